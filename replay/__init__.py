@@ -1,0 +1,1 @@
+"""Sends captured requests to other models and compares the replies. It never runs a tool."""

@@ -1,0 +1,1 @@
+"""A recording proxy for agents on local models. Its Python modules are internal; see docs/compatibility.md."""

@@ -1,0 +1,1 @@
+"""Pure rules that say which layer of tool calling broke."""

@@ -1,0 +1,1 @@
+"""Text for people: safe strings, figures, and documents that print as tables, Markdown or CSV."""

@@ -1,0 +1,1 @@
+"""The processes behind `tapbench serve` and `tapbench ui`."""

@@ -1,0 +1,142 @@
+"""What a request and a reply are, whichever API carried them.
+
+Every string here can be encoded as UTF-8: a lone surrogate on the wire becomes U+FFFD. A figure that the wire
+does not give is None, never 0. Integers fit in 64 bits, except inside JSON values.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from typing import Any, Literal, TypeAlias
+
+Json: TypeAlias = Any
+Dialect: TypeAlias = Literal["chat", "responses", "messages", "ollama"]
+Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
+Stop: TypeAlias = Literal["end", "calls", "length", "filter", "error", "other"]
+Outcome: TypeAlias = Literal[
+    "running", "complete", "client-left", "upstream-cut", "unreachable", "too-large", "interrupted"
+]
+
+
+@dataclass(frozen=True, slots=True)
+class ToolCall:
+    id: str | None
+    name: str | None
+    arguments: str
+    """As sent; JSON text where an object was sent."""
+
+
+@dataclass(frozen=True, slots=True)
+class Message:
+    """One turn. Developer text counts as system text, and each tool result is a message of its own."""
+
+    role: Role
+    text: str = ""
+    reasoning: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    call_id: str | None = None
+    """The call that a tool message answers."""
+    name: str | None = None
+    """The tool that a tool message says it came from."""
+    attachments: tuple[str, ...] = ()
+    """The kind of each part that is not text, such as "image"."""
+
+
+@dataclass(frozen=True, slots=True)
+class Tool:
+    name: str
+    description: str = ""
+    parameters: Json = None
+    """The JSON Schema as sent; None if there is none."""
+    chars: int = 0
+    """The length of the whole definition as compact JSON."""
+
+
+@dataclass(frozen=True, slots=True)
+class ToolChoice:
+    mode: Literal["auto", "none", "required"] = "auto"
+    name: str | None = None
+    """The one tool that must be called."""
+
+
+@dataclass(frozen=True, slots=True)
+class Request:
+    dialect: Dialect
+    model: str | None = None
+    stream: bool = False
+    messages: tuple[Message, ...] = ()
+    """A top-level `system` or `instructions` comes first, as a system message."""
+    tools: tuple[Tool, ...] = ()
+    tool_choice: ToolChoice = ToolChoice()
+    max_output_tokens: int | None = None
+    previous_response_id: str | None = None
+    """Set when the server, not the request, holds the history."""
+    settings: Mapping[str, Json] = field(default_factory=dict)
+    """Every top-level field other than the model, the messages, the system text and the tools."""
+
+    @property
+    def system_chars(self) -> int:
+        return sum(len(message.text) for message in self.messages if message.role == "system")
+
+    @property
+    def tools_chars(self) -> int:
+        return sum(tool.chars for tool in self.tools)
+
+
+@dataclass(frozen=True, slots=True)
+class Usage:
+    prompt_tokens: int | None = None
+    """Cached tokens included."""
+    cached_tokens: int | None = None
+    completion_tokens: int | None = None
+    cost_usd: float | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Timings:
+    """The server's own clock."""
+
+    prompt_ms: float | None = None
+    generation_ms: float | None = None
+    raw: Mapping[str, Json] = field(default_factory=dict)
+    """The fields as the server named them."""
+
+
+@dataclass(frozen=True, slots=True)
+class ServerError:
+    """An error body, or an error event inside a 200."""
+
+    message: str
+    kind: str | None = None
+    """The server's type or code for it."""
+    fields: Mapping[str, Json] = field(default_factory=dict)
+    """The whole error object, where there is one."""
+
+
+@dataclass(frozen=True, slots=True)
+class Reply:
+    """Choice 0 of a reply, or as much of it as came."""
+
+    id: str | None = None
+    model: str | None = None
+    content: str = ""
+    reasoning: str = ""
+    calls: tuple[ToolCall, ...] = ()
+    finish_reason: str | None = None
+    """In the server's own word."""
+    stop: Stop | None = None
+    """The finish reason in one vocabulary; None if the server gave none."""
+    usage: Usage = Usage()
+    timings: Timings = field(default_factory=Timings)
+    error: ServerError | None = None
+    streamed: bool = False
+    finished: bool = False
+    """The dialect's own end was seen: a whole JSON body, or a stream's finish reason or closing event."""
+    first_output_chunk: int | None = None
+    """For a stream, the index of the network chunk that completed the first text, reasoning or call."""
+    call_defects: tuple[str, ...] = ()
+    """A sentence for each way in which the calls break their dialect's rules."""
+    unreadable: str | None = None
+    """Why the body, or a part of it, could not be parsed."""
+
+    def as_message(self) -> Message:
+        return Message("assistant", self.content, self.reasoning, self.calls)
