@@ -1,0 +1,158 @@
+"""tapbench.toml, and the targets that it names. Keys stay in the environment; a mistake is named, never skipped."""
+
+import difflib
+import math
+import os
+import tomllib
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any
+
+import platformdirs
+
+from tapbench.endpoint import NAME, Endpoint, split_named
+from tapbench.errors import UsageError
+from tapbench.files import read_text
+
+FILE_NAME = "tapbench.toml"
+
+
+@dataclass(frozen=True, slots=True)
+class Target:
+    """A named thing that answers: a URL, or an agent's command line."""
+
+    name: str
+    url: str | None = None
+    model: str | None = None
+    api_key_env: str | None = None
+    dialect: str | None = None
+    command: tuple[str, ...] | None = None
+    client: str | None = None
+    usd_per_hour: float | None = None
+    usd_per_million_input: float | None = None
+    usd_per_million_output: float | None = None
+
+    @property
+    def endpoint(self) -> Endpoint:
+        if self.url is None:
+            raise UsageError(f"target {self.name} is a command, and this needs a target with a url.")
+        return Endpoint.parse(self.url)
+
+    def api_key(self) -> str | None:
+        if self.api_key_env is None:
+            return None
+        key = os.environ.get(self.api_key_env, "").strip()
+        if not (key and key.isascii() and key.isprintable()):
+            raise UsageError(f"target {self.name} takes its key from ${self.api_key_env}, which holds no key.")
+        return key
+
+    def settings(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if value is not None and key != "name"}
+
+    @classmethod
+    def from_settings(cls, name: str, settings: Mapping[str, Any]) -> "Target":
+        command = settings.get("command")
+        return cls(name, **{**settings, "command": tuple(command) if command else None})
+
+
+@dataclass(frozen=True, slots=True)
+class Config:
+    path: Path | None = None
+    targets: Mapping[str, Target] = field(default_factory=dict)
+    contenders: tuple[str, ...] = ()
+    mute: tuple[str, ...] = ()
+
+    def target(self, text: str) -> Target:
+        """What `--to` means: NAME, URL or NAME=URL."""
+        name, url = split_named(text)
+        if name is None and text in self.targets:
+            return self.targets[text]
+        if name is None and "/" not in text and ":" not in text:
+            where = f"in {self.path}" if self.path else f"(there is no {FILE_NAME})"
+            advice = suggestion(text, self.targets) or " Give a URL, such as http://127.0.0.1:8080."
+            raise UsageError(f"no target named {text!r} {where}.{advice}")
+        endpoint = Endpoint.parse(url)
+        return Target(name or endpoint.authority + endpoint.prefix, url)
+
+    def targets_for(self, texts: Sequence[str]) -> list[Target]:
+        targets = [self.target(text) for text in texts]
+        names = [target.name for target in targets]
+        if twice := next((name for name in names if names.count(name) > 1), None):
+            raise UsageError(f"target {twice} is given twice. Tell the two apart with NAME=URL.")
+        return targets
+
+
+def suggestion(word: str, known: Iterable[str]) -> str:
+    """A sentence to follow an error about a mistyped word, with its leading space; empty if nothing is known."""
+    choices = sorted(known)
+    if close := difflib.get_close_matches(word.lower(), choices, n=1):
+        return f" Did you mean {close[0]!r}?"
+    return f" Choose from: {', '.join(choices)}." if choices else ""
+
+
+def default_database() -> Path:
+    return platformdirs.user_data_path("tapbench", appauthor=False) / "tapbench.db"
+
+
+def load_config(path: Path | None = None) -> Config:
+    places = (Path(FILE_NAME), platformdirs.user_config_path("tapbench", appauthor=False) / FILE_NAME)
+    path = path or next((place for place in places if place.is_file()), None)
+    if path is None:
+        return Config()
+    text = read_text(path)
+    try:
+        return _config(path, tomllib.loads(text))
+    except (tomllib.TOMLDecodeError, UsageError) as error:
+        raise UsageError(f"{path}: {error}") from None
+
+
+_Kind = tuple[str, Callable[[Any], bool]]
+_TEXT: _Kind = ("a string", lambda value: isinstance(value, str) and value != "")
+_TEXTS: _Kind = ("a list of strings", lambda value: isinstance(value, list) and all(isinstance(v, str) for v in value))
+_TABLE: _Kind = ("a table", lambda value: isinstance(value, dict))
+_AMOUNT: _Kind = ("a number, zero or more", lambda value: type(value) in (int, float) and 0 <= value < math.inf)
+_TOP_KEYS = {"contenders": _TEXTS, "mute": _TEXTS, "targets": _TABLE}
+_TARGET_KEYS: dict[str, _Kind] = {
+    "url": _TEXT,
+    "model": _TEXT,
+    "api_key_env": ("the name of an environment variable, not the key", lambda value: str(value).isidentifier()),
+    "dialect": ('"chat"', lambda value: value == "chat"),
+    "command": _TEXTS,
+    "client": ("a label of letters, digits, dots and dashes", lambda v: isinstance(v, str) and bool(NAME.fullmatch(v))),
+    "usd_per_hour": _AMOUNT,
+    "usd_per_million_input": _AMOUNT,
+    "usd_per_million_output": _AMOUNT,
+}
+
+
+def _check(table: Mapping[str, Any], kinds: Mapping[str, _Kind], prefix: str = "") -> None:
+    for key, value in table.items():
+        if key not in kinds:
+            raise UsageError(f"unknown key {prefix + key!r}.{suggestion(key, kinds)}")
+        wanted, holds = kinds[key]
+        if not holds(value):
+            raise UsageError(f"{prefix}{key} must be {wanted}.")
+
+
+def _target(name: str, table: Mapping[str, Any]) -> Target:
+    _check(table, _TARGET_KEYS, f"targets.{name}.")
+    if ("url" in table) == bool(table.get("command")):
+        raise UsageError(f"targets.{name} needs a url or a command, and not both.")
+    if "url" in table:
+        try:
+            Endpoint.parse(table["url"])
+        except UsageError as error:
+            raise UsageError(f"targets.{name}.url: {error}") from None
+    return Target.from_settings(name, table)
+
+
+def _config(path: Path, document: Mapping[str, Any]) -> Config:
+    _check(document, _TOP_KEYS)
+    tables = document.get("targets", {})
+    _check(tables, dict.fromkeys(tables, _TABLE), "targets.")
+    targets = {name: _target(name, table) for name, table in tables.items()}
+    contenders = tuple(document.get("contenders", ()))
+    if unknown := next((name for name in contenders if name not in targets), None):
+        raise UsageError(f"contenders names {unknown!r}, which is not a target.{suggestion(unknown, targets)}")
+    return Config(path, targets, contenders, tuple(document.get("mute", ())))

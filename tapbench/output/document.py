@@ -1,0 +1,66 @@
+"""The one way to print a report: headings, paragraphs and tables, rendered as text, Markdown or CSV.
+
+Blocks hold plain text. Each renderer makes it harmless for its own medium.
+"""
+
+import csv
+import io
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from tabulate import tabulate
+
+from tapbench.output.text import safe
+
+_MARKDOWN = re.compile(r"[\\`*\[\]<|&]|(?<![^\W_])_|_(?![^\W_])")
+_NUMBER = re.compile(r"-|[+-]?\d+(\.\d+)?%?")
+
+
+@dataclass(frozen=True, slots=True)
+class Heading:
+    text: str
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    columns: Sequence[str]
+    rows: Sequence[Sequence[str]]
+
+
+Block: TypeAlias = Heading | Table | str
+
+
+def as_text(blocks: Iterable[Block]) -> str:
+    def render(block: Block) -> str:
+        if isinstance(block, Table):
+            rows = [[safe(cell) for cell in row] for row in block.rows]
+            return tabulate(rows, [safe(column) for column in block.columns], disable_numparse=True)
+        return safe(f"== {block.text}" if isinstance(block, Heading) else block)
+
+    return "\n\n".join(map(render, blocks))
+
+
+def as_markdown(blocks: Iterable[Block]) -> str:
+    def escape(text: str) -> str:
+        return _MARKDOWN.sub(r"\\\g<0>", safe(text))
+
+    def render(block: Block) -> str:
+        if isinstance(block, Table):
+            head, *rows = ([escape(cell).replace("\n", " ") for cell in row] for row in (block.columns, *block.rows))
+            return tabulate(rows, head, tablefmt="github", disable_numparse=True)
+        return f"## {escape(block.text)}" if isinstance(block, Heading) else escape(block).replace("\n", "  \n")
+
+    return "\n\n".join(map(render, blocks))
+
+
+def as_csv(table: Table) -> str:
+    def inert(cell: str) -> str:
+        """A spreadsheet runs a cell that starts like a formula; a leading apostrophe keeps it text."""
+        formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
+        return "'" + safe(cell) if formula or cell.startswith("\t") else safe(cell)
+
+    out = io.StringIO()
+    csv.writer(out, lineterminator="\n").writerows([inert(c) for c in row] for row in (table.columns, *table.rows))
+    return out.getvalue().removesuffix("\n")
