@@ -1,0 +1,141 @@
+"""What the rules are given, and what they give back.
+
+An Observation is one generation request and what became of it. Other traffic, such as a framework's probe of
+/v1/models, is never judged. A figure that is not known is None, and a rule that needs it stays silent.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field
+from itertools import takewhile
+from typing import Literal, TypeAlias
+
+from tapbench.wire.model import Outcome, Reply, Request, Tool, ToolCall
+
+Severity: TypeAlias = Literal["error", "warning", "note"]
+ServerKind: TypeAlias = Literal["llama-server", "ollama", "vllm", "lm-studio", "openai", "anthropic"]
+
+SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+"""Worst first."""
+LAYERS = {
+    1: "the tool definitions reach the prompt",
+    2: "the model writes a call",
+    3: "the server parses the call out of the text",
+    4: "the framework runs the call and sends the result back",
+}
+EARLIER_LIMIT = 4
+"""How many earlier exchanges of a conversation the rules can use."""
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    layer: int
+    code: str
+    severity: Severity
+    evidence: str
+    fix: str
+    inferred: bool = False
+    """The evidence points this way but does not prove it. The evidence says so too."""
+    cause: str = ""
+    """A short key, such as a tool's name. Findings with the same code and cause are repeats of one fault."""
+
+
+@dataclass(frozen=True, slots=True)
+class ServerFacts:
+    """What probes said about the server at the time of the exchange."""
+
+    kind: ServerKind | None = None
+    context: int | None = None
+    """Tokens in one slot."""
+    training_context: int | None = None
+    supports_tools: bool | None = None
+    """`chat_template_caps.supports_tools` in /props."""
+    same_prompt_without_tools: bool | None = None
+    """/apply-template gave one prompt with this request's tools and without them."""
+    tokens_with_tools: int | None = None
+    tokens_without_tools: int | None = None
+    """Two counts of the same messages. Only their difference is used, so any messages will do."""
+    system_tokens: int | None = None
+    """The count of `system_text(request)`."""
+
+    @property
+    def tools_tokens(self) -> int | None:
+        if self.tokens_with_tools is None or self.tokens_without_tools is None:
+            return None
+        return max(0, self.tokens_with_tools - self.tokens_without_tools)
+
+
+@dataclass(frozen=True, slots=True)
+class Prefix:
+    """The start of a prompt, which a server can keep in its cache from turn to turn."""
+
+    system: str
+    """`system_text(request)`."""
+    tools: tuple[Tool, ...]
+
+    @classmethod
+    def of(cls, request: Request) -> "Prefix":
+        return cls(system_text(request), request.tools)
+
+
+@dataclass(frozen=True, slots=True)
+class Earlier:
+    """The figures of an earlier exchange in the same conversation."""
+
+    status: int | None = None
+    messages_count: int | None = None
+    """`len(request.messages)`."""
+    text_chars: int | None = None
+    """`text_chars(request)`."""
+    prompt_tokens: int | None = None
+    calls: tuple[ToolCall, ...] = ()
+    """The calls in its reply. They are read of the latest exchange only."""
+    codes: frozenset[str] = frozenset()
+    """The codes of its findings, muted ones included."""
+
+
+@dataclass(frozen=True, slots=True)
+class Observation:
+    request: Request | None
+    """None if the body could not be parsed."""
+    reply: Reply = field(default_factory=Reply)
+    status: int | None = 200
+    outcome: Outcome = "complete"
+    headers: Mapping[str, str] = field(default_factory=dict)
+    """The response's headers, with names in lower case."""
+    upstream: str = ""
+    """The server's URL, without credentials. Its host and port hint at which server it is."""
+    fingerprint: str | None = None
+    """The reply's `system_fingerprint`, a further hint."""
+    failure: str | None = None
+    """Why the connection failed or broke, in the transport's words."""
+    facts: ServerFacts | None = None
+    earlier: tuple[Earlier, ...] = ()
+    """Up to EARLIER_LIMIT exchanges before this one in its conversation, oldest first."""
+    previous_prefix: Prefix | None = None
+    """That of `earlier[-1]`. It may be left out when it is known to equal this request's."""
+
+    @property
+    def previous(self) -> Earlier | None:
+        return self.earlier[-1] if self.earlier else None
+
+    @property
+    def answered(self) -> bool:
+        """The server took the request and gave a whole reply, so the model's output can be judged."""
+        reply = self.reply
+        return (
+            self.status is not None
+            and self.status < 300
+            and reply.finished
+            and reply.error is None
+            and reply.stop != "error"
+        )
+
+
+def system_text(request: Request) -> str:
+    """The system messages that open the request. A later one is part of the history."""
+    opening = takewhile(lambda message: message.role == "system", request.messages)
+    return "\n\n".join(message.text for message in opening)
+
+
+def text_chars(request: Request) -> int:
+    return sum(len(message.text) for message in request.messages)
