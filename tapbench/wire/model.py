@@ -23,6 +23,8 @@ class ToolCall:
     name: str | None
     arguments: str
     """As sent; JSON text where an object was sent."""
+    freeform: bool = False
+    """A call of a custom tool, whose input is plain text and need not be JSON."""
 
 
 @dataclass(frozen=True, slots=True)

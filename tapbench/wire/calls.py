@@ -1,0 +1,196 @@
+"""When two tool calls are equal.
+
+Ids, key order, spacing, 5 against 5.0 and a default left out make no difference. Types do: true is not 1, and "5"
+is not 5. Arguments that are not JSON are compared as text.
+"""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from enum import Enum
+from typing import Final
+
+from tapbench.wire.jsontext import Verbatim, clean, dumps, loads, loads_clean
+from tapbench.wire.model import Json, Tool, ToolCall
+from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text
+
+# Deeper values are compared as they were written, which keeps the recursion here bounded.
+_MAX_DEPTH = 64
+_LONGEST_SHOWN = 120
+
+
+class Missing(Enum):
+    MISSING = "(missing)"
+
+
+MISSING: Final = Missing.MISSING
+
+
+@dataclass(frozen=True, slots=True)
+class Difference:
+    path: str
+    """Such as `filter.tags[0]`; empty for the arguments as a whole."""
+    before: Json
+    """MISSING where the call has no such argument, and so for `after`."""
+    after: Json
+
+    def __str__(self) -> str:
+        before, after = _shown(self.before, self.after), _shown(self.after, self.before)
+        return f"{self.path or 'arguments'}: {before} → {after}"
+
+
+def arguments_of(call: ToolCall) -> Json:
+    """Raises ValueError if the arguments are not JSON. A custom tool's input is its text."""
+    if call.freeform:
+        return call.arguments
+    return loads_clean(call.arguments) if call.arguments.strip() else {}
+
+
+def call_key(call: ToolCall, tools: Sequence[Tool] = ()) -> str:
+    """A string that two calls share exactly when they are equal."""
+    try:
+        arguments = arguments_of(call)
+    except ValueError:
+        return dumps([call.name or "", "not JSON", call.arguments.strip()])
+    schema = _schema(call, tools)
+    return dumps([call.name or "", _canonical(arguments, [schema], schema, 0)])
+
+
+def argument_differences(a: ToolCall, b: ToolCall, tools: Sequence[Tool] = ()) -> list[Difference]:
+    """Where the arguments of `b` differ from those of `a`. The names of the calls are not compared."""
+    try:
+        before, after = arguments_of(a), arguments_of(b)
+    except ValueError:
+        texts = a.arguments.strip(), b.arguments.strip()
+        return [] if texts[0] == texts[1] else [Difference("", *texts)]
+    schema = _schema(a, tools)
+    return list(_differences("", before, after, [schema], schema, 0))
+
+
+def _schema(call: ToolCall, tools: Sequence[Tool]) -> Json:
+    return next((tool.parameters for tool in tools if tool.name == call.name), None)
+
+
+def _canonical(value: Json, schemas: list[Json], root: Json, depth: int) -> Json:
+    if isinstance(value, float) and value.is_integer():
+        return int(value)
+    if not isinstance(value, dict | list):
+        return value
+    if depth > _MAX_DEPTH:
+        return Verbatim(dumps(value))
+    forms = _forms(schemas, root)
+    if isinstance(value, list):
+        return [_canonical(item, _item_schemas(forms, at), root, depth + 1) for at, item in enumerate(value)]
+    members = {}
+    for key in sorted(value):
+        inner = _member_schemas(forms, key)
+        member = _canonical(value[key], inner, root, depth + 1)
+        if not _is_default(member, inner, root, depth + 1):
+            members[key] = member
+    return members
+
+
+def _is_default(canonical: Json, schemas: list[Json], root: Json, depth: int) -> bool:
+    """Where the branches of a union give different defaults, none of them is sure."""
+    defaults = [form["default"] for form in _forms(schemas, root) if "default" in form]
+    if not defaults:
+        return False
+    written = dumps(canonical)
+    return all(dumps(_without_defaults(default, schemas, root, depth)) == written for default in defaults)
+
+
+def _without_defaults(default: Json, schemas: list[Json], root: Json, depth: int) -> Json:
+    """A default in canonical form. Its own members are held against their defaults as written, so a schema that
+    refers to itself cannot send this round in circles."""
+    plain = _canonical(default, [], None, depth)
+    if not isinstance(plain, dict):
+        return plain
+    forms = _forms(schemas, root)
+
+    def is_implied(key: str) -> bool:
+        inner = _forms(_member_schemas(forms, key), root)
+        implied = {dumps(_canonical(form["default"], [], None, depth + 1)) for form in inner if "default" in form}
+        return implied == {dumps(plain[key])}
+
+    return {key: member for key, member in plain.items() if not is_implied(key)}
+
+
+def _forms(schemas: list[Json], root: Json) -> list[Object]:
+    """The schemas with all that they refer to or combine."""
+    found: dict[int, Object] = {}
+    pending = list(schemas)
+    while pending:
+        schema = pending.pop()
+        if isinstance(schema, dict) and id(schema) not in found:
+            found[id(schema)] = schema
+            pending.append(_referent(as_text(schema.get("$ref")), root))
+            for key in ("allOf", "anyOf", "oneOf"):
+                pending += as_objects(schema.get(key))
+    return list(found.values())
+
+
+def _referent(reference: str, root: Json) -> Json:
+    start, *steps = reference.split("/")
+    if start != "#":
+        return None
+    for step in steps:
+        root = as_object(root).get(step.replace("~1", "/").replace("~0", "~"))
+    return root
+
+
+def _member_schemas(forms: list[Object], key: str) -> list[Json]:
+    schemas = []
+    for form in forms:
+        # An entry of a map has no default: leaving it out is not the same as giving it.
+        entry = {k: v for k, v in as_object(form.get("additionalProperties")).items() if k != "default"}
+        schemas.append(as_object(form.get("properties")).get(key, entry))
+    return schemas
+
+
+def _item_schemas(forms: list[Object], position: int) -> list[Json]:
+    schemas = []
+    for form in forms:
+        items = form.get("items")
+        leading = items if isinstance(items, list) else as_list(form.get("prefixItems"))
+        schemas.append(leading[position] if position < len(leading) else items)
+    return schemas
+
+
+def _differences(path: str, a: Json, b: Json, schemas: list[Json], root: Json, depth: int) -> Iterator[Difference]:
+    if a is MISSING or b is MISSING:
+        if not _is_default(_canonical(b if a is MISSING else a, schemas, root, depth), schemas, root, depth):
+            yield Difference(path, a, b)
+        return
+    if dumps(_canonical(a, schemas, root, depth)) == dumps(_canonical(b, schemas, root, depth)):
+        return
+    forms = _forms(schemas, root)
+    if depth <= _MAX_DEPTH and isinstance(a, dict) and isinstance(b, dict):
+        for key in a | b:
+            place, inner = f"{path}.{key}" if path else key, _member_schemas(forms, key)
+            yield from _differences(place, a.get(key, MISSING), b.get(key, MISSING), inner, root, depth + 1)
+    elif depth <= _MAX_DEPTH and isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
+        for at, (left, right) in enumerate(zip(a, b, strict=True)):
+            yield from _differences(f"{path}[{at}]", left, right, _item_schemas(forms, at), root, depth + 1)
+    else:
+        yield Difference(path, a, b)
+
+
+def _shown(value: Json, other: Json) -> str:
+    """A string goes without quotes unless that would hide the difference. A long value shows where it differs."""
+    if value is MISSING:
+        return MISSING.value
+    text, against = _spelled(value), "" if other is MISSING else _spelled(other)
+    if len(text) <= _LONGEST_SHOWN:
+        return text
+    shared = next((at for at, (x, y) in enumerate(zip(text, against, strict=False)) if x != y), len(against))
+    start = max(0, min(shared, len(text)) - _LONGEST_SHOWN // 4)
+    end = start + _LONGEST_SHOWN
+    return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
+
+
+def _spelled(value: Json) -> str:
+    if isinstance(value, str) and value and value == value.strip() and value.isprintable():
+        try:
+            loads(value)
+        except ValueError:
+            return clean(value)
+    return dumps(value)

@@ -1,0 +1,109 @@
+"""OpenAI's chat completions, as llama-server, vLLM, Ollama, LM Studio and OpenRouter speak it."""
+
+from tapbench.wire.draft import CallDraft, Reader, arguments_text
+from tapbench.wire.failures import reported_error
+from tapbench.wire.fragments import Assembler
+from tapbench.wire.model import Json, Message, ToolCall
+from tapbench.wire.parts import Turn, content_of, definition_of, plain_text, role_of
+from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_objects, as_text
+
+# vLLM sends the same text under the first two names, so only the first that is there counts.
+_REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "reasoning_text")
+
+
+def turns(body: Object) -> list[Turn]:
+    items = enumerate(as_list(body.get("messages")))
+    return [Turn(_message(item), (position,)) for position, item in items if isinstance(item, dict)]
+
+
+def reasoning_of(message: Object) -> str:
+    for key in _REASONING_KEYS:
+        if key in message and (text := plain_text(message[key])):
+            return text
+    if details := message.get("reasoning_details") or message.get("thinking_blocks"):  # OpenRouter; LiteLLM
+        return "".join(as_text(d.get("text") or d.get("summary") or d.get("thinking")) for d in as_objects(details))
+    return ""
+
+
+def _message(item: Object) -> Message:
+    role = role_of(item)
+    content = content_of(item.get("content"), role)
+    attachments = content.attachments + ("image",) * len(as_list(item.get("images")))
+    if role == "tool":
+        call_id, name = as_id(item.get("tool_call_id")), as_text(item.get("name") or item.get("tool_name"))
+        return Message(role, content.text, call_id=call_id, name=name or None, attachments=attachments)
+    if role != "assistant":
+        return Message(role, content.text, attachments=attachments)
+    entries = as_objects(item.get("tool_calls")) or as_objects(item.get("function_call"))
+    text = content.text or as_text(item.get("refusal"))
+    reasoning = reasoning_of(item) or content.reasoning
+    return Message(role, text, reasoning, tuple(map(_sent_call, entries)), attachments=attachments)
+
+
+def _sent_call(entry: Object) -> ToolCall:
+    call_id, name, arguments = _call_fields(entry)
+    return ToolCall(call_id, name or None, arguments_text(arguments), _is_custom(entry))
+
+
+def _call_fields(entry: Object) -> tuple[str | None, str, Json]:
+    function = definition_of(entry)
+    arguments = function.get("input" if _is_custom(entry) else "arguments", "")
+    return as_id(entry.get("id")), as_text(function.get("name")), arguments
+
+
+def _is_custom(entry: Object) -> bool:
+    return bool(entry.get("custom")) and not entry.get("function")
+
+
+class ChatReader(Reader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._assembler = Assembler(self.calls)
+
+    def read(self, event: Object) -> bool:
+        self.note_envelope(event)
+        if "x_groq" in event:
+            self.note_usage(as_object(event["x_groq"]).get("usage"))
+        for choice in as_list(event.get("choices")):
+            if isinstance(choice, dict) and choice.get("index") in (0, None, "0"):
+                self._read_choice(choice)
+                break
+        return "choices" in event
+
+    def _read_choice(self, choice: Object) -> None:
+        if delta := as_object(choice.get("delta")):
+            self._read_message(delta, is_whole=False)
+        # Some servers close a stream with the whole message again.
+        if "message" in choice and not self.has_output():
+            self._read_message(as_object(choice["message"]), is_whole=True)
+        if reason := as_text(choice.get("finish_reason")):
+            # A gateway may follow the true reason with a "stop" of its own, beside the usage.
+            if reason != "stop" or not self.finish_reason:
+                self.finish_reason = reason
+            self.finished = True
+        if "usage" in choice:
+            self.note_usage(choice["usage"])
+        if "error" in choice:
+            self.error = self.error or reported_error(choice)
+
+    def _read_message(self, message: Object, *, is_whole: bool) -> None:
+        content = message.get("content")
+        if len(message) == 1 and isinstance(content, str):  # nearly every event of a stream
+            self.add_text(content)
+            return
+        text, thought, _ = content_of(content)
+        self.add_text(text or as_text(message.get("refusal")), reasoning_of(message) or thought)
+        entries = as_objects(message.get("tool_calls"))
+        for entry in entries or as_objects(message.get("function_call")):
+            if call := self._read_call(entry, is_whole=is_whole):
+                call.needs_id = bool(entries)  # the older `function_call` has none
+                call.freeform = call.freeform or _is_custom(entry)
+
+    def _read_call(self, entry: Object, *, is_whole: bool) -> CallDraft | None:
+        call_id, name, arguments = _call_fields(entry)
+        if not is_whole:
+            return self._assembler.add(as_count(entry.get("index")), call_id, name, arguments)
+        call = CallDraft(call_id, name)
+        call.add(arguments, str)
+        self.calls.append(call)
+        return call

@@ -1,0 +1,150 @@
+"""Undoing Content-Encoding.
+
+Chunks are decoded one at a time, so each decoded byte is known by the network chunk that brought it. A cut stream
+yields what came. No layer may expand past MAX_DECODED_BYTES. A codec is imported when it is first needed.
+"""
+
+import sys
+import zlib
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any, Protocol
+
+MAX_DECODED_BYTES = 128 * 1024 * 1024
+_MAX_LAYERS = 4
+_STEP = 1024 * 1024
+# Each member's end copies the input that is left, so input is fed in slices to keep many members linear.
+_SLICE = 16 * 1024
+
+
+@dataclass(frozen=True, slots=True)
+class Decoded:
+    chunks: Sequence[bytes]
+    """One for each chunk given, until a problem ends the decoding."""
+    problem: str | None = None
+    whole: bool = True
+    """The compressed data reached its own end."""
+
+
+def decode(body: bytes, content_encoding: str | None) -> bytes:
+    """A whole body's plain bytes. Raises ValueError if they cannot all be had."""
+    decoded = decode_chunks([body], content_encoding)
+    if decoded.problem or not decoded.whole:
+        raise ValueError(decoded.problem or f"the {content_encoding} data ends early")
+    return b"".join(decoded.chunks)
+
+
+def decode_chunks(chunks: Sequence[bytes], content_encoding: str | None) -> Decoded:
+    names = [name.strip() for name in (content_encoding or "").lower().split(",")]
+    layers = [name for name in names if name not in ("", "identity")]
+    if len(layers) > _MAX_LAYERS or not set(layers) <= _CODECS.keys():
+        return Decoded((), f"the content encoding {content_encoding!r} is not supported", whole=False)
+    decoded = Decoded(chunks)
+    for name in reversed(layers):
+        inner = _undo(name, decoded.chunks)
+        decoded = Decoded(inner.chunks, decoded.problem or inner.problem, decoded.whole and inner.whole)
+    return decoded
+
+
+class _Codec(Protocol):
+    error: type[Exception]
+    ended: bool
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        """The output for this input, in pieces of bounded size."""
+
+
+def _undo(name: str, chunks: Sequence[bytes]) -> Decoded:
+    head = b""
+    for chunk in chunks:
+        head += chunk[: 2 - len(head)]
+    if not head:
+        return Decoded(chunks)
+    codec = _CODECS[name](head)
+    done: list[bytes] = []
+    pieces: list[bytes] = []
+    room = MAX_DECODED_BYTES
+    try:
+        for chunk in chunks:
+            for start in range(0, len(chunk), _SLICE):
+                for piece in codec.feed(chunk[start : start + _SLICE]):
+                    pieces.append(piece[:room])
+                    room -= len(piece)
+                    if room < 0:
+                        problem = f"the {name} data expands past {MAX_DECODED_BYTES >> 20} MiB"
+                        return Decoded([*done, b"".join(pieces)], problem, whole=False)
+            done.append(b"".join(pieces))
+            pieces.clear()
+    except codec.error as error:
+        return Decoded([*done, b"".join(pieces)], f"the {name} data is damaged: {error}", whole=False)
+    return Decoded(done, whole=codec.ended)
+
+
+class _Members:
+    """gzip and zstd allow one compressed member after another, and gzip allows zeros as padding."""
+
+    def __init__(self, start: Callable[[], Any], error: type[Exception]) -> None:
+        self.error = error
+        self.ended = False
+        self._start = start
+        self._member = start()
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        while True:
+            if self.ended:
+                data = data.lstrip(b"\0")
+                if not data:
+                    return
+                self._member = self._start()
+            piece = self._member.decompress(data, _STEP)
+            self.ended = self._member.eof
+            yield piece
+            # zlib hands back the input that it has not read; zstd keeps it.
+            data = self._member.unused_data if self.ended else getattr(self._member, "unconsumed_tail", b"")
+            if not data and len(piece) < _STEP:
+                return
+
+
+class _Brotli:
+    def __init__(self) -> None:
+        import brotli
+
+        self.error: type[Exception] = brotli.error
+        self.ended = False
+        self._stream = brotli.Decompressor()
+
+    def feed(self, data: bytes) -> Iterator[bytes]:
+        while True:
+            piece = self._stream.process(data, output_buffer_limit=_STEP)
+            self.ended = self._stream.is_finished()
+            yield piece
+            data = b""
+            if self.ended or (not piece and self._stream.can_accept_more_data()):
+                return
+
+
+def _gzip(head: bytes) -> _Codec:
+    return _Members(lambda: zlib.decompressobj(16 + zlib.MAX_WBITS), zlib.error)
+
+
+def _deflate(head: bytes) -> _Codec:
+    """The standard asks for a zlib wrapper, and some servers leave it out."""
+    wrapped = head[0] & 0x0F == zlib.DEFLATED and int.from_bytes(head) % 31 == 0
+    return _Members(lambda: zlib.decompressobj(zlib.MAX_WBITS if wrapped else -zlib.MAX_WBITS), zlib.error)
+
+
+def _zstd(head: bytes) -> _Codec:
+    if sys.version_info >= (3, 14):
+        from compression import zstd
+    else:
+        from backports import zstd
+    return _Members(zstd.ZstdDecompressor, zstd.ZstdError)
+
+
+_CODECS: dict[str, Callable[[bytes], _Codec]] = {
+    "gzip": _gzip,
+    "x-gzip": _gzip,
+    "deflate": _deflate,
+    "br": lambda head: _Brotli(),
+    "zstd": _zstd,
+}

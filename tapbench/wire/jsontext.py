@@ -1,0 +1,140 @@
+"""JSON in and out, as fast as orjson and as tolerant as the servers are.
+
+orjson refuses a BOM, NaN, lone surrogates and bad UTF-8, and rounds integers past 64 bits without a word. Such
+input takes the standard library's slower road. Reading raises only ValueError; writing takes whatever was read.
+"""
+
+import json
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import orjson
+
+from tapbench.wire.model import Json
+
+# Translating and searching is ten times as fast as a regular expression. -2**63 has 19 digits.
+_DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
+_LONG_NUMBER = b"0" * 19
+_SURROGATE = re.compile("[\ud800-\udfff]")
+_TOO_DEEP = "the JSON is nested too deeply"
+
+
+@dataclass(frozen=True, slots=True)
+class Verbatim:
+    """JSON text that `dumps` writes as it is."""
+
+    text: str
+
+
+def loads(data: bytes | str) -> Json:
+    """The value of a JSON text. Lone surrogates are kept, since the other half may be in the next event."""
+    return _load(data)[0]
+
+
+def loads_clean(data: bytes | str) -> Json:
+    """Like `loads`, with every string passed through `clean`."""
+    value, is_clean = _load(data)
+    return value if is_clean else clean_all(value)
+
+
+def loads_verbatim(data: bytes | str) -> Json:
+    """Like `loads`, but a number that would not be written back the same is a `Verbatim`."""
+    return _load_slowly(data, _VERBATIM_DECODER)
+
+
+def dumps(value: Json) -> str:
+    """Compact JSON. A lone surrogate is written as an escape, and a float that is not finite as null."""
+    try:
+        return orjson.dumps(value, default=_fragment, option=orjson.OPT_PASSTHROUGH_DATACLASS).decode()
+    except TypeError:
+        return _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", "".join(_pieces(value)))
+
+
+def clean(text: str) -> str:
+    """Join the halves of surrogate pairs, and turn those left alone into U+FFFD."""
+    if not text.isascii():
+        try:
+            text.encode()
+        except UnicodeEncodeError:
+            return text.encode("utf-16-le", "surrogatepass").decode("utf-16-le", "replace")
+    return text
+
+
+def clean_all(value: Json) -> Json:
+    """A copy with `clean` applied to every key and string."""
+    root = [value]
+    pending: list[Json] = [root]
+    while pending:
+        holder = pending.pop()
+        for key, item in holder.items() if isinstance(holder, dict) else enumerate(holder):
+            if isinstance(item, str):
+                holder[key] = clean(item)
+            elif isinstance(item, dict | list):
+                holder[key] = {clean(k): v for k, v in item.items()} if isinstance(item, dict) else list(item)
+                pending.append(holder[key])
+    return root[0]
+
+
+def _load(data: bytes | str) -> tuple[Json, bool]:
+    """The value, and whether it is known to be free of lone surrogates."""
+    raw = data.encode("utf-8", "surrogatepass") if isinstance(data, str) else data
+    try:
+        value = orjson.loads(raw)
+    except orjson.JSONDecodeError as error:
+        if "depth" in error.msg or "recursion" in error.msg:
+            raise ValueError(_TOO_DEEP) from None
+        return _load_slowly(data, _DECODER), False
+    if _LONG_NUMBER in raw.translate(_DIGITS_TO_ZERO):
+        value = _load_slowly(data, _DECODER)
+    return value, True
+
+
+def _load_slowly(data: bytes | str, decoder: json.JSONDecoder) -> Json:
+    text = data if isinstance(data, str) else data.decode("utf-8", "replace")
+    try:
+        return decoder.decode(text.removeprefix("\ufeff"))
+    except RecursionError:
+        raise ValueError(_TOO_DEEP) from None
+
+
+def _exact_float(text: str) -> float | Verbatim:
+    number = float(text)
+    return number if orjson.dumps(number).decode() == text else Verbatim(text)
+
+
+def _exact_int(text: str) -> int | Verbatim:
+    return int(text) if len(text) < len(_LONG_NUMBER) and text != "-0" else Verbatim(text)
+
+
+_DECODER = json.JSONDecoder()
+_VERBATIM_DECODER = json.JSONDecoder(parse_float=_exact_float, parse_int=_exact_int, parse_constant=Verbatim)
+
+
+def _fragment(value: object) -> orjson.Fragment:
+    if isinstance(value, Verbatim):
+        return orjson.Fragment(value.text)
+    raise TypeError
+
+
+def _pieces(value: Json) -> Iterator[str]:
+    """Write without recursion, since orjson reads 1,024 levels and writes only 255."""
+    pending = [value]
+    while pending:
+        item = pending.pop()
+        if isinstance(item, Verbatim):
+            yield item.text
+        elif isinstance(item, dict):
+            yield "{"
+            pending.append(Verbatim("}"))
+            for position, (key, member) in reversed(list(enumerate(item.items()))):
+                pending += (member, Verbatim(":"), str(key), Verbatim("," if position else ""))
+        elif isinstance(item, list | tuple):
+            yield "["
+            pending.append(Verbatim("]"))
+            for position, member in reversed(list(enumerate(item))):
+                pending += (member, Verbatim("," if position else ""))
+        elif isinstance(item, float):
+            yield orjson.dumps(item).decode()
+        else:
+            yield json.dumps(item, ensure_ascii=False)

@@ -1,0 +1,113 @@
+"""Anthropic's Messages API. Tools that the server runs itself are not calls: the client owes them no result."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from tapbench.wire.draft import CallDraft, Reader, arguments_text
+from tapbench.wire.model import Json, Message, ToolCall, Usage
+from tapbench.wire.parts import Turn, content_of, kind_of, role_of, system_turns
+from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_text
+
+_PROMPT_KEYS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
+
+
+def turns(body: Object) -> list[Turn]:
+    found = system_turns(body.get("system"))
+    for position, item in enumerate(as_list(body.get("messages"))):
+        if isinstance(item, dict):
+            found += _item_turns(item, position)
+    return found
+
+
+def _item_turns(item: Object, position: int) -> Iterator[Turn]:
+    """Each result is a message of its own, and whatever else the item holds follows them."""
+    role, content = role_of(item), item.get("content")
+    blocks = as_list(content)
+    calls, rest, others = [], [], []
+    for number, block in enumerate(blocks):
+        fields = as_object(block)
+        if kind_of(fields) == "tool_result":
+            text, _, attachments = content_of(fields.get("content"), "tool")
+            result = Message("tool", text, call_id=as_id(fields.get("tool_use_id")), attachments=attachments)
+            yield Turn(result, (position,), (number,))
+            continue
+        rest.append(number)
+        if kind_of(fields) == "tool_use":
+            name = as_text(fields.get("name")) or None
+            calls.append(ToolCall(as_id(fields.get("id")), name, arguments_text(fields.get("input"))))
+        else:
+            others.append(block)
+    if rest or not blocks:
+        text, reasoning, attachments = content_of(others if blocks else content, role)
+        message = Message(role, text, reasoning, tuple(calls), attachments=attachments)
+        yield Turn(message, (position,), None if len(rest) == len(blocks) else tuple(rest))
+
+
+class MessagesReader(Reader):
+    def __init__(self) -> None:
+        super().__init__()
+        self._blocks: dict[int | None, CallDraft | None] = {}
+        self._latest: CallDraft | None = None
+        self._continued: set[int] = set()
+
+    def read(self, event: Object) -> bool:
+        kind = kind_of(event)
+        if kind == "content_block_delta":
+            self._read_delta(as_count(event.get("index")), as_object(event.get("delta")))
+        elif kind == "content_block_start":
+            self._latest = self._read_block(event.get("content_block"))
+            self._blocks[as_count(event.get("index"))] = self._latest
+        elif kind == "message_start":
+            self._read_message(as_object(event.get("message")))
+            self.usage_fields.pop("output_tokens", None)  # a placeholder until message_delta
+        elif kind == "message_delta":
+            self.note_envelope(event)
+            self._note_stop(as_object(event.get("delta")))
+        elif kind == "message_stop":
+            self.note_envelope(event)
+            self.finished = True
+        elif kind == "message" or "content" in event:
+            self._read_message(event)
+        else:
+            return kind in ("ping", "content_block_stop")
+        return True
+
+    def usage(self) -> Usage:
+        """`input_tokens` leaves out the tokens that were read from the cache or written to it."""
+        usage = super().usage()
+        fresh, cached, written = (as_count(self.usage_fields.get(key)) for key in _PROMPT_KEYS)
+        total = (fresh or 0) + (cached or 0) + (written or 0)
+        if fresh is None or not total:
+            return usage
+        return replace(usage, prompt_tokens=total, cached_tokens=usage.cached_tokens if cached is None else cached)
+
+    def _read_message(self, message: Object) -> None:
+        self.note_envelope(message)
+        self.add_text(as_text(message.get("content")))
+        for block in as_list(message.get("content")):
+            self._read_block(block)
+        self._note_stop(message)
+
+    def _note_stop(self, fields: Object) -> None:
+        if reason := as_text(fields.get("stop_reason")):
+            self.finish_reason, self.finished = reason, True
+
+    def _read_block(self, block: Json) -> CallDraft | None:
+        fields = as_object(block)
+        if kind_of(fields) != "tool_use":
+            self.add_text(*content_of([block])[:2])
+            return None
+        call = CallDraft(as_id(fields.get("id")), as_text(fields.get("name")))
+        if "input" in fields:
+            call.add(fields["input"], dict)
+        self.calls.append(call)
+        return call
+
+    def _read_delta(self, index: int | None, delta: Object) -> None:
+        self.add_text(as_text(delta.get("text")), as_text(delta.get("thinking")))
+        fragment = delta.get("partial_json")
+        if fragment and (call := self._blocks.get(index, self._latest)):
+            if id(call) not in self._continued:  # the block's opening `input` was only a placeholder
+                self._continued.add(id(call))
+                call.pieces, call.wrong_type = [], None
+            call.add(fragment, str)

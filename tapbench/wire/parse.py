@@ -1,0 +1,168 @@
+"""From the bytes on the wire to a Request and a Reply. Past this module nobody needs to know the dialect."""
+
+import re
+from bisect import bisect_right
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, chain
+
+from tapbench.wire import chat, framing, messages, ollama, responses
+from tapbench.wire.draft import Reader
+from tapbench.wire.encoding import decode, decode_chunks
+from tapbench.wire.failures import error_from_json, error_from_text, reported_error
+from tapbench.wire.framing import Event
+from tapbench.wire.jsontext import loads, loads_clean
+from tapbench.wire.model import Dialect, Json, Reply, Request
+from tapbench.wire.parts import Turn, tool_choice_of, tools_of
+from tapbench.wire.shapes import Object, as_count, as_object, as_text, type_name
+
+
+@dataclass(frozen=True, slots=True)
+class Grammar:
+    turns: Callable[[Object], list[Turn]]
+    reader: Callable[[], Reader]
+    items_key: str
+    system_key: str | None = None
+    """The top-level field for system text, where there is one."""
+
+
+GRAMMARS: dict[Dialect, Grammar] = {
+    "chat": Grammar(chat.turns, chat.ChatReader, "messages"),
+    "responses": Grammar(responses.turns, responses.ResponsesReader, "input", "instructions"),
+    "messages": Grammar(messages.turns, messages.MessagesReader, "messages", "system"),
+    "ollama": Grammar(chat.turns, ollama.OllamaReader, "messages"),
+}
+_ENDINGS: dict[str, Dialect] = {
+    "/chat/completions": "chat",
+    "/responses": "responses",
+    "/messages": "messages",
+    "/api/chat": "ollama",
+}
+# Other APIs keep a collection of messages under one of these; MCP's older transport posts to /mcp/messages.
+_COLLECTION = re.compile(r"/(?:(?:threads|conversations|sessions?|channels|chats)/(?!v\d+/)[^/]+|mcp|sse)/[^/]+$")
+_LIMIT_KEYS = ("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict")
+
+
+def dialect_of(method: str, path: str) -> Dialect | None:
+    """The API that a request asks to generate in, if any."""
+    path = "/" + path.partition("?")[0].strip("/")
+    if method.upper() != "POST" or _COLLECTION.search(path):
+        return None
+    return next((dialect for ending, dialect in _ENDINGS.items() if path.endswith(ending)), None)
+
+
+def request_object(body: bytes, load: Callable[[bytes], Json]) -> Object:
+    """A request's body as a JSON object. Raises ValueError with the cause if it is none."""
+    try:
+        value = load(body)
+    except ValueError as error:
+        raise ValueError(f"the body is not JSON: {error}" if body else "the body is empty") from None
+    if not isinstance(value, dict):
+        raise ValueError(f"the body is {type_name(value)}, not a JSON object")
+    return value
+
+
+def parse_request(dialect: Dialect, body: bytes, content_encoding: str | None = None) -> Request:
+    """Raises ValueError if the body is no JSON object. Within one, a value of the wrong type counts as absent."""
+    fields = request_object(decode(body, content_encoding) if content_encoding else body, loads_clean)
+    grammar = GRAMMARS[dialect]
+    taken = ("model", "tools", "functions", grammar.items_key, grammar.system_key)
+    limits = [fields.get(key) for key in _LIMIT_KEYS]
+    if dialect == "ollama":
+        limits = [as_object(fields.get("options")).get("num_predict")]
+    return Request(
+        dialect=dialect,
+        model=as_text(fields.get("model")) or None,
+        stream=fields.get("stream") is not False if dialect == "ollama" else fields.get("stream") is True,
+        messages=tuple(turn.message for turn in grammar.turns(fields)),
+        tools=tools_of(fields),
+        tool_choice=tool_choice_of(fields),
+        max_output_tokens=next(filter(None, map(as_count, limits)), None),
+        previous_response_id=_held_history(fields) if dialect == "responses" else None,
+        settings={key: value for key, value in fields.items() if key not in taken},
+    )
+
+
+def _held_history(fields: Object) -> str | None:
+    conversation = fields.get("conversation")
+    ids = (fields.get("previous_response_id"), conversation, as_object(conversation).get("id"))
+    return next(filter(None, map(as_text, ids)), None)
+
+
+def parse_reply(
+    dialect: Dialect,
+    chunks: Sequence[bytes],
+    *,
+    status: int = 200,
+    content_type: str | None = None,
+    content_encoding: str | None = None,
+) -> Reply:
+    """As much of a reply as can be read. Never raises. Content types lie, so the body's own form decides."""
+    decoded = decode_chunks(chunks, content_encoding)
+    body = b"".join(decoded.chunks)
+    reader = GRAMMARS[dialect].reader()
+    labelled_stream = any(word in (content_type or "").lower() for word in ("event-stream", "ndjson"))
+    if framing.looks_like_json(body):
+        reply = _read_json(reader, body, decoded.chunks, status, labelled_stream)
+    elif framing.looks_like_sse(body):
+        reply = _read_stream(reader, framing.server_sent_events(body), decoded.chunks)
+    elif body.strip():
+        reply = Reply(unreadable=f"the body is neither JSON nor a stream of events: {_excerpt(body)}")
+    else:
+        reply = Reply(streamed=labelled_stream, unreadable="the body is empty")
+    if status >= 300:
+        reply = replace(reply, error=reply.error or error_from_text(body, f"HTTP {status}"), unreadable=None)
+    return replace(reply, unreadable=decoded.problem) if decoded.problem else reply
+
+
+def _read_json(reader: Reader, body: bytes, chunks: Sequence[bytes], status: int, labelled_stream: bool) -> Reply:
+    try:
+        value = loads(body)
+    except ValueError as error:
+        lines = framing.json_lines(body)
+        first = next(lines, None)
+        if first is None or not isinstance(first.value, dict):
+            return Reply(streamed=labelled_stream, unreadable=f"the body is not JSON: {error}")
+        return _read_stream(reader, chain([first], lines), chunks)
+    fields = as_object(value)
+    if "done" in fields and (labelled_stream or fields["done"] is False):  # an Ollama stream of one line
+        return _read_stream(reader, [Event(b"", body, value, len(body.rstrip()) - 1)], chunks)
+    is_reply = reader.read(fields)
+    reader.finished = True
+    reader.error = reader.error or reported_error(fields)
+    if reader.error is None and (status >= 300 or (not is_reply and "detail" in fields)):
+        reader.error = error_from_json(value)
+    if is_reply or reader.error:
+        return reader.reply()
+    return replace(reader.reply(), unreadable=f"the body is not a reply of this API: {_excerpt(body)}")
+
+
+def _read_stream(reader: Reader, events: Iterable[Event], chunks: Sequence[bytes]) -> Reply:
+    first_output: int | None = None
+    unreadable: str | None = None
+    stranger: bytes | None = None
+    is_reply = False
+    for name, data, value, last_byte in events:
+        if name == b"error" and reader.error is None:
+            reader.error = error_from_json(value) if value else error_from_text(data, "the server sent an error event")
+        elif isinstance(value, dict):
+            if name and "type" not in value:
+                value["type"] = name.decode("utf-8", "replace")
+            if reader.read(value):
+                is_reply = True
+            else:
+                stranger = stranger or data
+            reader.error = reader.error or reported_error(value)
+            if first_output is None and reader.has_output():
+                first_output = bisect_right(list(accumulate(map(len, chunks))), last_byte)
+        elif data.strip() == b"[DONE]":
+            reader.finished = True
+        elif unreadable is None and name not in (b"ping", b"error"):
+            unreadable = f"an event is not a JSON object: {_excerpt(data)}"
+    if stranger and not is_reply and reader.error is None:
+        unreadable = f"the events are not those of this API: {_excerpt(stranger)}"
+    return replace(reader.reply(), streamed=True, first_output_chunk=first_output, unreadable=unreadable)
+
+
+def _excerpt(data: bytes) -> str:
+    return repr(data.lstrip()[:80].decode("utf-8", "replace"))

@@ -1,0 +1,139 @@
+"""What the dialects' requests share: roles, content parts, tool definitions and the tool choice."""
+
+from typing import NamedTuple
+
+from tapbench.wire.jsontext import dumps
+from tapbench.wire.model import Json, Message, Role, Tool, ToolChoice
+from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text
+
+TEXT_KINDS = ("text", "input_text", "output_text", "refusal", "")
+THOUGHT_KINDS = ("thinking", "reasoning", "reasoning_text", "summary_text", "redacted_thinking")
+_ATTACHMENTS = {
+    "image_url": "image",
+    "input_image": "image",
+    "computer_screenshot": "image",
+    "input_audio": "audio",
+    "audio_url": "audio",
+    "video_url": "video",
+    "input_file": "file",
+    "document": "file",
+}
+_ROLES: dict[str, Role] = {
+    "system": "system",
+    "developer": "system",
+    "assistant": "assistant",
+    "model": "assistant",
+    "tool": "tool",
+    "function": "tool",
+    "ipython": "tool",
+}
+
+
+class Turn(NamedTuple):
+    """A message, and where in the request's list of items it came from."""
+
+    message: Message
+    items: tuple[int, ...]
+    """Empty for the top-level system text."""
+    blocks: tuple[int, ...] | None = None
+    """Which of the item's content blocks, where one item holds several messages."""
+
+
+class Content(NamedTuple):
+    text: str = ""
+    reasoning: str = ""
+    attachments: tuple[str, ...] = ()
+
+
+def role_of(item: Object) -> Role:
+    return _ROLES.get(as_text(item.get("role")).lower(), "user")
+
+
+def kind_of(item: Object) -> str:
+    return as_text(item.get("type"))
+
+
+def content_of(content: Json, role: Role = "assistant") -> Content:
+    """Read a string or a list of parts.
+
+    A user's or a tool's parts are separate texts, and get a line each. Nothing is put between the others: system
+    text is measured, and an assistant's must equal the stream that it came in.
+    """
+    if isinstance(content, str):
+        return Content(content)
+    if role == "tool" and _is_bare_data(content):
+        return Content(dumps(content))
+    texts, thoughts, attachments = [], [], []
+    for part in as_list(content):
+        fields = part if isinstance(part, dict) else {"text": part}
+        kind = kind_of(fields)
+        if kind in TEXT_KINDS:
+            texts.append(as_text(fields.get("text")) or as_text(fields.get("refusal")))
+        elif kind in THOUGHT_KINDS:
+            thoughts.append(plain_text(fields.get("thinking") or fields.get("text") or fields.get("reasoning")))
+        else:
+            attachments.append(_ATTACHMENTS.get(kind, kind))
+    separator = "\n" if role in ("user", "tool") else ""
+    return Content(separator.join(filter(None, texts)), "".join(thoughts), tuple(attachments))
+
+
+def plain_text(value: Json) -> str:
+    """A string, or the `text` of each part, whatever its type."""
+    return as_text(value) or "".join(as_text(part) or as_text(as_object(part).get("text")) for part in as_list(value))
+
+
+def system_turns(content: Json) -> list[Turn]:
+    text = content_of(content, "system").text
+    return [Turn(Message("system", text), ())] if text else []
+
+
+def definition_of(entry: Object) -> Object:
+    """The object that holds a tool's name: chat nests it, and the other APIs do not."""
+    return as_object(entry.get("function")) or as_object(entry.get("custom")) or entry
+
+
+def tool_name(entry: Object) -> str:
+    """A built-in tool such as `web_search` has only a type."""
+    kind = kind_of(entry)
+    return as_text(definition_of(entry).get("name")) or ("" if kind in ("function", "custom") else kind)
+
+
+def tools_of(body: Object) -> tuple[Tool, ...]:
+    entries = as_objects(body.get("tools")) + as_objects(body.get("functions"))
+    return tuple(_tool(member) for entry in entries for member in members_of(entry))
+
+
+def members_of(entry: Object) -> list[Object]:
+    """The Responses API can group tools in a namespace."""
+    return as_objects(entry.get("tools")) if kind_of(entry) == "namespace" else [entry]
+
+
+def tool_choice_of(body: Object) -> ToolChoice:
+    choice = body.get("tool_choice") or body.get("function_call")
+    fields = as_object(choice)
+    mode = as_text(choice) or kind_of(fields)
+    if mode == "allowed_tools":
+        mode = as_text((as_object(fields.get(mode)) or fields).get("mode")) or "auto"
+    if mode == "none":
+        return ToolChoice("none")
+    if mode in ("required", "any"):
+        return ToolChoice("required")
+    if mode == "auto" or not fields:
+        return ToolChoice()
+    # A forced built-in tool runs on the server, so no call is owed to the client.
+    name = as_text(definition_of(fields).get("name"))
+    return ToolChoice("required", name) if name and mode != "mcp" else ToolChoice()
+
+
+def _tool(entry: Object) -> Tool:
+    definition = definition_of(entry)
+    schema = definition.get("parameters", definition.get("input_schema"))
+    return Tool(tool_name(entry), as_text(definition.get("description")), schema, len(dumps(entry)))
+
+
+def _is_bare_data(content: Json) -> bool:
+    """Some frameworks send a tool's result as JSON, not as text or parts."""
+    if content is None or content == []:
+        return False
+    parts = as_list(content)
+    return not parts or not all(isinstance(part, str) or kind_of(as_object(part)) for part in parts)

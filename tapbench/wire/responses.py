@@ -1,0 +1,218 @@
+"""OpenAI's Responses API.
+
+A stream says everything up to three times: in deltas, in each finished item, and in the closing response. The later
+word counts, unless it is empty. Tools that the server runs itself are not calls: the client owes them no result.
+"""
+
+from dataclasses import dataclass, field
+from itertools import groupby
+
+from tapbench.wire.draft import CallDraft, Reader
+from tapbench.wire.failures import reported_error
+from tapbench.wire.model import Json, Message, Reply
+from tapbench.wire.parts import Turn, content_of, kind_of, plain_text, role_of, system_turns
+from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_objects, as_text
+
+# Built-in tools that the client runs: the tool's name, and the field that holds its arguments.
+_CLIENT_TOOLS = {
+    "local_shell_call": ("local_shell", "action"),
+    "shell_call": ("shell", "action"),
+    "computer_call": ("computer_use_preview", "action"),
+    "apply_patch_call": ("apply_patch", "operation"),
+}
+_CALL_KINDS = ("function_call", "custom_tool_call", *_CLIENT_TOOLS)
+_RESULT_KINDS = tuple(f"{kind}_output" for kind in _CALL_KINDS)
+# The event's name without ".delta" or ".done": the kind of item, the part of it, and the field of the ".done" event.
+_STREAMS = {
+    "response.output_text": ("message", "text", "text"),
+    "response.refusal": ("message", "text", "refusal"),
+    "response.reasoning_text": ("reasoning", "thought", "text"),
+    "response.reasoning": ("reasoning", "thought", "text"),
+    "response.reasoning_summary_text": ("reasoning", "summary", "text"),
+    "response.function_call_arguments": ("call", "", "arguments"),
+    "response.custom_tool_call_input": ("call", "", "input"),
+}
+_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done", "response.cancelled")
+
+
+@dataclass(slots=True)
+class _Item:
+    kind: str
+    text: list[str] = field(default_factory=list)
+    thought: list[str] = field(default_factory=list)
+    summary: list[str] = field(default_factory=list)
+    call: CallDraft | None = None
+    is_done: bool = False
+
+    @property
+    def reasoning(self) -> list[str]:
+        return self.thought or self.summary
+
+    def update(self, later: "_Item") -> None:
+        self.text, self.thought = later.text or self.text, later.thought or self.thought
+        self.summary = later.summary or self.summary
+        if self.call and later.call:
+            later.call.id, later.call.name = later.call.id or self.call.id, later.call.name or self.call.name
+            later.call.pieces = later.call.pieces or self.call.pieces
+        self.call = later.call or self.call
+
+
+def _item(fields: Object) -> _Item:
+    kind = kind_of(fields) or "message"
+    if kind in _CALL_KINDS:
+        return _Item("call", call=_call(fields))
+    if kind == "reasoning":
+        thought, summary = plain_text(fields.get("content")), plain_text(fields.get("summary"))
+        return _Item(kind, thought=_listed(thought), summary=_listed(summary))
+    if kind == "message":
+        text, thought, _ = content_of(fields.get("content"))
+        return _Item(kind, _listed(text), _listed(thought))
+    return _Item(kind)
+
+
+def _listed(text: str) -> list[str]:
+    return [text] if text else []
+
+
+def _call(fields: Object) -> CallDraft:
+    kind = kind_of(fields)
+    call = CallDraft(as_id(fields.get("call_id")), as_text(fields.get("name")), freeform=kind == "custom_tool_call")
+    if kind in _CLIENT_TOOLS:
+        call.name, key = _CLIENT_TOOLS[kind]
+        call.add(fields.get(key) or {}, dict)
+    else:
+        call.add(fields.get("input" if call.freeform else "arguments", ""), str)
+    return call
+
+
+def turns(body: Object) -> list[Turn]:
+    found = system_turns(body.get("instructions"))
+    sent = body.get("input")
+    if isinstance(sent, str):
+        return [*found, Turn(Message("user", sent), (0,))]
+    items = [(position, item) for position, item in enumerate(as_list(sent)) if isinstance(item, dict)]
+    for is_assistant, run in groupby(items, lambda pair: _is_assistants(pair[1])):
+        if is_assistant:
+            found.append(_assistant_turn(dict(run)))
+        else:
+            found += (Turn(message, (position,)) for position, item in run if (message := _other_message(item)))
+    return found
+
+
+def _is_assistants(item: Object) -> bool:
+    kind = kind_of(item)
+    return kind == "reasoning" or kind.endswith("_call") or (kind in ("message", "") and role_of(item) == "assistant")
+
+
+def _assistant_turn(run: dict[int, Object]) -> Turn:
+    items = [_item(fields) for fields in run.values()]
+    text = "".join(piece for item in items for piece in item.text)
+    reasoning = "".join(piece for item in items for piece in item.reasoning)
+    calls = tuple(item.call.freeze() for item in items if item.call)
+    return Turn(Message("assistant", text, reasoning, calls), tuple(run))
+
+
+def _other_message(item: Object) -> Message | None:
+    kind = kind_of(item)
+    if kind in _RESULT_KINDS:
+        text, _, attachments = content_of(item.get("output"), "tool")
+        return Message("tool", text, call_id=as_id(item.get("call_id") or item.get("id")), attachments=attachments)
+    if kind == "message" or (not kind and "role" in item):
+        role = role_of(item)
+        text, _, attachments = content_of(item.get("content"), role)
+        return Message(role, text, attachments=attachments)
+    return None
+
+
+class ResponsesReader(Reader):
+    stop_means_calls = True
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._streamed: list[_Item] = []
+        self._closing: list[_Item] = []
+        self._known: dict[tuple[str, Json], _Item] = {}
+        self._latest: dict[str, _Item] = {}
+        self._has_output = False
+
+    def read(self, event: Object) -> bool:
+        kind = kind_of(event)
+        stream, _, phase = kind.rpartition(".")
+        if stream in _STREAMS:
+            self._read_text(event, stream, is_delta=phase == "delta")
+        elif stream == "response.output_item":
+            self._read_item(event, is_done=phase == "done")
+        elif "response" in event and kind.startswith("response."):
+            self.note_envelope({key: event[key] for key in ("timings", "usage") if key in event})
+            self._read_response(as_object(event["response"]), phase if kind in _ENDINGS else None)
+        elif "output" in event or event.get("object") == "response":
+            self._read_response(event, "")
+        else:
+            return kind.startswith("response.")
+        return True
+
+    def has_output(self) -> bool:
+        return self._has_output
+
+    def reply(self) -> Reply:
+        for items in (self._closing, self._streamed):
+            self.content = self.content or [piece for item in items for piece in item.text]
+            self.reasoning = self.reasoning or [piece for item in items for piece in item.reasoning]
+            self.calls = self.calls or [item.call for item in items if item.call]
+        return super().reply()
+
+    def _read_response(self, response: Object, ending: str | None) -> None:
+        self.note_envelope(response)
+        self.error = self.error or reported_error(response)
+        if ending is not None:
+            self.finished = True
+            reason = as_text(as_object(response.get("incomplete_details")).get("reason"))
+            self.finish_reason = reason or as_text(response.get("status")) or ending
+            self._closing = [self._seen(_item(fields)) for fields in as_objects(response.get("output"))]
+
+    def _read_item(self, event: Object, *, is_done: bool) -> None:
+        fields = as_object(event.get("item"))
+        item = self._seen(_item(fields))
+        keys = [as_id(fields.get("id")), as_id(fields.get("call_id")), as_count(event.get("output_index"))]
+        earlier = self._find(item.kind, keys) if is_done else None
+        if earlier and not earlier.is_done:
+            earlier.update(item)
+            earlier.is_done = True
+            return
+        item.is_done = is_done
+        if item.call and not is_done:  # the arguments of an item that has just begun are only a placeholder
+            item.call.wrong_type = None
+            item.call.pieces = [piece for piece in item.call.pieces if piece != "{}"]
+        self._begin(item, keys)
+
+    def _read_text(self, event: Object, stream: str, *, is_delta: bool) -> None:
+        kind, part, done_key = _STREAMS[stream]
+        text = as_text(event.get("delta" if is_delta else done_key))
+        if not text:
+            return
+        keys = [as_id(event.get("item_id")), as_count(event.get("output_index"))]
+        item = self._find(kind, keys) or self._begin(_Item(kind, call=CallDraft() if kind == "call" else None), keys)
+        pieces = item.call.pieces if item.call else getattr(item, part)
+        if item.call and not is_delta:
+            pieces.clear()
+        if is_delta or not pieces:
+            pieces.append(text)
+        self._has_output = True
+
+    def _find(self, kind: str, keys: list[Json]) -> _Item | None:
+        """llama-server sends no output_index, and some gateways change an item's id as it goes."""
+        for key in keys:
+            if item := self._known.get((kind, key)):
+                return item
+        latest = self._latest.get(kind)
+        return latest if latest and not latest.is_done else None
+
+    def _begin(self, item: _Item, keys: list[Json]) -> _Item:
+        self._streamed.append(item)
+        self._latest[item.kind] = item
+        self._known.update(((item.kind, key), item) for key in keys if key is not None)
+        return item
+
+    def _seen(self, item: _Item) -> _Item:
+        self._has_output = self._has_output or bool(item.text or item.reasoning or item.call)
+        return item
