@@ -1,0 +1,153 @@
+"""Requests as chat completions, for servers that speak nothing else.
+
+A request is converted only if the model would see the same conversation and the same tools. What chat has no place
+for, and no other model could use, is dropped: signatures, encrypted reasoning, cache marks, a result's error flag.
+"""
+
+from collections.abc import Sequence
+from dataclasses import replace
+
+from tapbench.wire.jsontext import dumps, loads_verbatim
+from tapbench.wire.model import Dialect, Json, Message, Tool
+from tapbench.wire.parse import GRAMMARS, request_object
+from tapbench.wire.parts import TEXT_KINDS, THOUGHT_KINDS, Turn, definition_of, kind_of, tool_choice_of, tool_name
+from tapbench.wire.settings import chat_settings
+from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text
+from tapbench.wire.write import chat_item, chat_tool, present, with_ids, write_items
+
+_HELD_BY_SERVER = {
+    "responses": ("previous_response_id", "conversation", "prompt"),
+    "messages": ("mcp_servers", "container"),
+    "ollama": (),
+}
+_RESPONSES_ITEMS = ("message", "reasoning", "function_call", "function_call_output")
+# Ollama sends an image as bare base64. These are the formats' first bytes in that form.
+_IMAGE_TYPES = {"/9j/": "image/jpeg", "R0lGOD": "image/gif", "UklGR": "image/webp"}
+
+
+class Unconvertible(ValueError):
+    """Chat completions cannot say what this request says. The message gives the reason."""
+
+
+def chat_body(model: str | None, messages: Sequence[Message], tools: Sequence[Tool] = (), **settings: Json) -> bytes:
+    """A request of tapbench's own."""
+    offered = [chat_tool(tool) for tool in tools] or None
+    return dumps(present(model=model, messages=write_items("chat", messages), tools=offered) | settings).encode()
+
+
+def to_chat(dialect: Dialect, body: bytes) -> bytes:
+    """The same request as chat completions. Raises Unconvertible where meaning would be lost."""
+    if dialect == "chat":
+        return body
+    try:
+        fields = request_object(body, loads_verbatim)
+    except ValueError as error:
+        raise Unconvertible(str(error)) from None
+    _refuse_server_state(dialect, fields)
+    grammar = GRAMMARS[dialect]
+    turns = grammar.turns(fields)
+    messages = with_ids([turn.message for turn in turns])
+    items = [_item(dialect, fields, turn._replace(message=m)) for turn, m in zip(turns, messages, strict=True)]
+    tools = [_tool(dialect, entry) for entry in as_objects(fields.get("tools"))]
+    taken = ("model", "tools", "tool_choice", grammar.items_key, grammar.system_key)
+    settings = chat_settings(dialect, {key: value for key, value in fields.items() if key not in taken})
+    if tools:
+        settings = {"tools": tools} | _choice(fields) | settings
+    else:
+        settings.pop("parallel_tool_calls", None)
+    return dumps(present(model=fields.get("model"), messages=items) | settings).encode()
+
+
+def _refuse_server_state(dialect: Dialect, fields: Object) -> None:
+    for key in _HELD_BY_SERVER[dialect]:
+        if fields.get(key):
+            raise Unconvertible(f"{key} refers to something that only the original server holds")
+    for item in as_objects(fields.get("input")) if dialect == "responses" else ():
+        kind = kind_of(item) or ("message" if "role" in item else "item_reference")
+        if kind not in _RESPONSES_ITEMS:
+            raise Unconvertible(f"chat completions has no {kind!r} item")
+
+
+def _tool(dialect: Dialect, entry: Object) -> Object:
+    if kind_of(entry) not in ("", "custom" if dialect == "messages" else "function"):
+        raise Unconvertible(f"the tool {tool_name(entry)!r} is of type {kind_of(entry)!r}, not a function")
+    source = definition_of(entry)
+    function = present(
+        name=source.get("name"),
+        description=source.get("description"),
+        parameters=source.get("parameters", source.get("input_schema")),
+        strict=source.get("strict"),
+    )
+    return {"type": "function", "function": function}
+
+
+def _choice(fields: Object) -> Object:
+    if not fields.get("tool_choice"):
+        return {}
+    sent, choice = as_object(fields["tool_choice"]), tool_choice_of(fields)
+    written: Json = _named(choice.name) if choice.name else choice.mode
+    if kind_of(sent) == "allowed_tools":
+        allowed = [_named(tool_name(entry)) for entry in as_objects(sent.get("tools"))]
+        written = {"type": "allowed_tools", "allowed_tools": {"mode": choice.mode, "tools": allowed}}
+    return present(tool_choice=written, parallel_tool_calls=False if sent.get("disable_parallel_tool_use") else None)
+
+
+def _named(name: str) -> Object:
+    return {"type": "function", "function": {"name": name}}
+
+
+def _item(dialect: Dialect, fields: Object, turn: Turn) -> Object:
+    message = turn.message
+    parts = [_part(part) for part in _sent_parts(dialect, fields, turn)]
+    if message.role != "user" and (message.attachments or any(kind_of(part) != "text" for part in parts)):
+        kind = message.attachments[0] if message.attachments else "attachment"
+        raise Unconvertible(f"chat completions takes only text from the {message.role}, and this request has {kind!r}")
+    item = chat_item(replace(message, name=None) if message.call_id else message)
+    # Separate system blocks stay separate, and the server joins them as it does on its other APIs.
+    if message.attachments or (message.role == "system" and len(parts) > 1):
+        item["content"] = parts
+    return item
+
+
+def _sent_parts(dialect: Dialect, fields: Object, turn: Turn) -> list[Object]:
+    """The parts behind a message, other than its calls and its reasoning."""
+    grammar = GRAMMARS[dialect]
+    if turn.message.role == "tool":
+        return []
+    if not turn.items:
+        return as_objects(fields.get(grammar.system_key or ""))
+    sent, parts = as_list(fields.get(grammar.items_key)), []
+    for item in (sent[at] for at in turn.items if at < len(sent)):
+        content = item.get("content")
+        blocks = [content] if as_text(content) else as_list(content)
+        for block in blocks if turn.blocks is None else [blocks[number] for number in turn.blocks]:
+            parts.append(block if isinstance(block, dict) else {"type": "text", "text": as_text(block)})
+        parts += ({"type": "image", "source": _bare_image(as_text(data))} for data in as_list(item.get("images")))
+    return [part for part in parts if kind_of(part) not in ("tool_use", *THOUGHT_KINDS)]
+
+
+def _bare_image(data: str) -> Object:
+    media_type = next((name for start, name in _IMAGE_TYPES.items() if data.startswith(start)), "image/png")
+    return {"type": "base64", "media_type": media_type, "data": data}
+
+
+def _part(part: Object) -> Object:
+    kind, source = kind_of(part), as_object(part.get("source"))
+    if kind in TEXT_KINDS:
+        return {"type": "text", "text": as_text(part.get("text")) or as_text(part.get("refusal"))}
+    if kind == "input_image" and (url := as_text(part.get("image_url"))):
+        return {"type": "image_url", "image_url": present(url=url, detail=part.get("detail"))}
+    if kind == "image" and (url := as_text(source.get("url")) or _data_url(source)):
+        return {"type": "image_url", "image_url": {"url": url}}
+    if kind == "input_audio":
+        return part
+    if kind == "input_file" and part.get("file_data"):
+        return {"type": "file", "file": present(filename=part.get("filename"), file_data=part["file_data"])}
+    if part.get("file_id") or source.get("file_id"):
+        raise Unconvertible("a file_id refers to something that only the original server holds")
+    raise Unconvertible(f"chat completions has no {kind!r} part")
+
+
+def _data_url(source: Object) -> str:
+    data = as_text(source.get("data"))
+    return data and f"data:{as_text(source.get('media_type'))};base64,{data}"

@@ -1,0 +1,171 @@
+"""Edits of a captured request, in its own dialect.
+
+What an edit does not touch survives: key order, unknown fields, and numbers as they were written. A body that no
+edit changed is the same bytes; any other is compact JSON.
+"""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from typing import Self
+
+from tapbench.wire.jsontext import dumps, loads_verbatim
+from tapbench.wire.model import Dialect, Json, Message
+from tapbench.wire.parse import GRAMMARS, request_object
+from tapbench.wire.parts import Turn, kind_of, members_of, tool_choice_of, tool_name, tools_of
+from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text, type_name
+from tapbench.wire.write import write_items
+
+_TOOL_LISTS = ("tools", "functions")
+_CHOICES = ("tool_choice", "function_call")
+
+
+@dataclass(frozen=True, slots=True)
+class Body:
+    dialect: Dialect
+    _fields: Object
+    _captured: Object
+    _bytes: bytes
+
+    @classmethod
+    def parse(cls, dialect: Dialect, body: bytes) -> Self:
+        """Raises ValueError if the body is no JSON object."""
+        fields = request_object(body, loads_verbatim)
+        return cls(dialect, fields, fields, body)
+
+    def encode(self) -> bytes:
+        if self._fields is self._captured:
+            return self._bytes
+        written = dumps(self._fields)
+        return self._bytes if written == dumps(self._captured) else written.encode()
+
+    def with_field(self, key: str, value: Json) -> Self:
+        """Set a field. `a.b` is `b` in the object `a`, which is made if need be; ValueError if `a` is no object."""
+        return self._with(_set(self._fields, key, value))
+
+    def with_system(self, text: str) -> Self:
+        """Put this in place of all system and developer text, where the first of it was. Empty text removes it."""
+        turns = self._turns()
+        system = [at for at, turn in enumerate(turns) if turn.message.role == "system"]
+        first = system[0] if system and text else None
+        body = self.keeping_messages(set(range(len(turns))) - set(system) | ({first} if first is not None else set()))
+        if not text or (first is not None and turns[first].message.text == text):
+            return body
+        items, key = body._items(), GRAMMARS[self.dialect].system_key
+        if first is not None and turns[first].items:
+            at = turns[first].items[0]
+            return body._with_items([*items[:at], {**items[at], "content": text}, *items[at + 1 :]])
+        if key:
+            return body._with({**body._fields, key: text})
+        return body._with_items([{"role": "system", "content": text}, *items])
+
+    def with_tools(self, keep: Callable[[str], bool]) -> Self:
+        """Keep the tools whose names pass, and drop the settings that servers refuse without the others."""
+        if all(keep(tool.name) for tool in tools_of(self._fields)):
+            return self
+        fields = dict(self._fields)
+        for key in fields.keys() & _TOOL_LISTS:
+            fields[key] = _kept_tools(fields[key], keep)
+        dropped = {key for key in _TOOL_LISTS if not fields.get(key)}
+        if not tools_of(fields):
+            dropped |= {*_CHOICES, "parallel_tool_calls"}
+        elif kind_of(as_object(fields.get("tool_choice"))) == "allowed_tools":
+            fields["tool_choice"] = _narrowed(fields["tool_choice"], keep)
+            dropped |= set() if fields["tool_choice"] else {"tool_choice"}
+        elif not _choice_holds(self._fields, keep):
+            dropped |= set(_CHOICES)
+        return self._with({key: value for key, value in fields.items() if key not in dropped})
+
+    def with_messages(self, messages: Sequence[Message]) -> Self:
+        """Write these in place of the whole history, system text included."""
+        key, body = GRAMMARS[self.dialect].system_key, self._with_items([])
+        if key and messages and messages[0].role == "system" and messages[0].text:
+            return body._with({**body._fields, key: messages[0].text}).appending(messages[1:])
+        return body._without_system_field().appending(messages)
+
+    def keeping_messages(self, indexes: Iterable[int]) -> Self:
+        """Keep the items, as they were sent, behind these of `Request.messages`. Items that are no message stay."""
+        kept = set(indexes)
+        dropped = [turn for at, turn in enumerate(self._turns()) if at not in kept]
+        body = self._without_system_field() if any(not turn.items for turn in dropped) else self
+        if not any(turn.items for turn in dropped):
+            return body
+        items = dict(enumerate(self._items()))
+        lost_blocks: dict[int, set[int]] = {}
+        for turn in dropped:
+            if turn.blocks is not None:
+                lost_blocks.setdefault(turn.items[0], set()).update(turn.blocks)
+                continue
+            for at in turn.items:
+                del items[at]
+        for at, lost in lost_blocks.items():
+            blocks = [block for number, block in enumerate(as_list(items[at]["content"])) if number not in lost]
+            items[at] = {**items[at], "content": blocks}
+            if not blocks:
+                del items[at]
+        return body._with_items(list(items.values()))
+
+    def appending(self, messages: Sequence[Message]) -> Self:
+        """Add turns after the items that were sent."""
+        body, items = self, self._items()
+        if self.dialect == "messages":  # it has no system role
+            for text in (message.text for message in messages if message.role == "system"):
+                body = body._with({**body._fields, "system": _extended(body._fields.get("system"), text)})
+            messages = [message for message in messages if message.role != "system"]
+        return body._with_items(items + write_items(self.dialect, messages, len(items))) if messages else body
+
+    def _turns(self) -> list[Turn]:
+        return GRAMMARS[self.dialect].turns(self._fields)
+
+    def _items(self) -> list[Json]:
+        sent = self._fields.get(GRAMMARS[self.dialect].items_key)
+        if self.dialect == "responses" and isinstance(sent, str):
+            return [{"role": "user", "content": sent}]
+        return as_list(sent)
+
+    def _with(self, fields: Object) -> Self:
+        return replace(self, _fields=fields)
+
+    def _with_items(self, items: list[Json]) -> Self:
+        return self._with({**self._fields, GRAMMARS[self.dialect].items_key: items})
+
+    def _without_system_field(self) -> Self:
+        system_key = GRAMMARS[self.dialect].system_key
+        return self._with({key: value for key, value in self._fields.items() if key != system_key})
+
+
+def _set(fields: Object, key: str, value: Json) -> Object:
+    head, dot, rest = key.partition(".")
+    if not dot or key in fields:
+        return {**fields, key: value}
+    inner = fields.get(head)
+    if inner is not None and not isinstance(inner, dict):
+        raise ValueError(f"cannot set {key}: {head} is {type_name(inner)}, not an object")
+    return {**fields, head: _set(inner or {}, rest, value)}
+
+
+def _extended(system: Json, text: str) -> Json:
+    blocks = [{"type": "text", "text": system}] if as_text(system) else as_list(system)
+    return [*blocks, {"type": "text", "text": text}] if blocks else text
+
+
+def _kept_tools(entries: Json, keep: Callable[[str], bool]) -> list[Object]:
+    kept = []
+    for entry in as_objects(entries):
+        if members := [member for member in members_of(entry) if keep(tool_name(member))]:
+            kept.append({**entry, "tools": members} if kind_of(entry) == "namespace" else entry)
+    return kept
+
+
+def _narrowed(choice: Object, keep: Callable[[str], bool]) -> Object | None:
+    """An `allowed_tools` choice without the dropped tools. Chat nests its list, and Responses does not."""
+    nested = as_object(choice.get("allowed_tools"))
+    tools = _kept_tools((nested or choice).get("tools"), keep)
+    if not tools:
+        return None
+    return {**choice, "allowed_tools": {**nested, "tools": tools}} if nested else {**choice, "tools": tools}
+
+
+def _choice_holds(fields: Object, keep: Callable[[str], bool]) -> bool:
+    """A choice names a tool of the client's by its name, and a built-in one by its type."""
+    forced = tool_choice_of(fields).name or kind_of(as_object(fields.get("tool_choice")))
+    return keep(forced) or all(tool.name != forced for tool in tools_of(fields))
