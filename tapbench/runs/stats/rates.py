@@ -1,6 +1,6 @@
 """Rates over clusters: conversations whose turns go wrong together, or tasks with their repeats.
 
-The cluster is the unit of evidence. A long one weighs more in the rate, but more turns of it never stand in for more
+The cluster is the unit of evidence. A long one weighs more in a rate, but more turns of it never stand in for more
 clusters. A cluster with no trials is ignored.
 """
 
@@ -34,7 +34,7 @@ class Rate:
 
 @dataclass(frozen=True, slots=True)
 class Comparison:
-    """The contender's rate minus the baseline's, with its 95% interval. The figures are None with no shared cluster."""
+    """Contender minus baseline in the mean cluster, with a 95% interval. The figures are None if they share none."""
 
     verdict: Verdict
     difference: float | None
@@ -56,23 +56,23 @@ def rate(clusters: Iterable[Cluster]) -> Rate | None:
 def compare(pairs: Iterable[tuple[Cluster, Cluster]]) -> Comparison:
     """Compare a contender with a baseline, given (contender, baseline) on each cluster.
 
-    Each cluster gives one difference, so its own difficulty cancels. It weighs as much as its smaller side.
+    Each cluster gives one difference, so its own difficulty cancels. All count alike: weighed by length, one long
+    conversation would hide a loss in twenty short ones. So the result need not be the gap between two pooled rates.
     """
-    gaps = [(a[0] / a[1] - b[0] / b[1], min(a[1], b[1])) for a, b in pairs if _has_trials(a) and _has_trials(b)]
+    gaps = [a[0] / a[1] - b[0] / b[1] for a, b in pairs if _has_trials(a) and _has_trials(b)]
     if not gaps:
         return Comparison("too little data", None, None, None, 0)
-    difference = fsum(gap * n for gap, n in gaps) / sum(n for _, n in gaps)
-    low, high = (2 * bound - 1 for bound in _interval([((gap + 1) / 2, n) for gap, n in gaps]))
+    low, high = (2 * bound - 1 for bound in _interval([((gap + 1) / 2, 1) for gap in gaps]))
     verdict: Verdict
     if high < 0:
         verdict = "worse"
     elif low > 0:
         verdict = "better"
-    elif _lower_bound([(1.0, n) for _, n in gaps]) <= 0.5:  # not even a clean sweep of these clusters would show
+    elif _lower_bound([(1.0, 1)] * len(gaps)) <= 0.5:  # not even a clean sweep of these clusters would show
         verdict = "too little data"
     else:
         verdict = "no clear difference"
-    return Comparison(verdict, difference, low, high, len(gaps))
+    return Comparison(verdict, fmean(gaps), low, high, len(gaps))
 
 
 def pass_hat_k(tasks: Iterable[tuple[int, int]], k: int) -> float | None:
