@@ -6,10 +6,11 @@ is not 5. Arguments that are not JSON are compared as text.
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from decimal import Decimal
 from enum import Enum
 from typing import Final
 
-from tapbench.wire.jsontext import Verbatim, clean, dumps, loads, loads_clean
+from tapbench.wire.jsontext import Verbatim, dumps, loads, loads_strict
 from tapbench.wire.model import Json, Tool, ToolCall
 from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text
 
@@ -20,6 +21,9 @@ _LONGEST_SHOWN = 120
 
 class Missing(Enum):
     MISSING = "(missing)"
+
+    def __str__(self) -> str:
+        return self.value
 
 
 MISSING: Final = Missing.MISSING
@@ -42,7 +46,7 @@ def arguments_of(call: ToolCall) -> Json:
     """Raises ValueError if the arguments are not JSON. A custom tool's input is its text."""
     if call.freeform:
         return call.arguments
-    return loads_clean(call.arguments) if call.arguments.strip() else {}
+    return loads_strict(call.arguments) if call.arguments.strip() else {}
 
 
 def call_key(call: ToolCall, tools: Sequence[Tool] = ()) -> str:
@@ -72,7 +76,7 @@ def _schema(call: ToolCall, tools: Sequence[Tool]) -> Json:
 
 def _canonical(value: Json, schemas: list[Json], root: Json, depth: int) -> Json:
     if isinstance(value, float) and value.is_integer():
-        return int(value)
+        return int(Decimal(repr(value)))  # int(1e23) is not 10**23
     if not isinstance(value, dict | list):
         return value
     if depth > _MAX_DEPTH:
@@ -177,7 +181,7 @@ def _differences(path: str, a: Json, b: Json, schemas: list[Json], root: Json, d
 def _shown(value: Json, other: Json) -> str:
     """A string goes without quotes unless that would hide the difference. A long value shows where it differs."""
     if value is MISSING:
-        return MISSING.value
+        return str(MISSING)
     text, against = _spelled(value), "" if other is MISSING else _spelled(other)
     if len(text) <= _LONGEST_SHOWN:
         return text
@@ -192,5 +196,5 @@ def _spelled(value: Json) -> str:
         try:
             loads(value)
         except ValueError:
-            return clean(value)
+            return value
     return dumps(value)

@@ -64,6 +64,8 @@ class ChatReader(Reader):
         self.note_envelope(event)
         if "x_groq" in event:
             self.note_usage(as_object(event["x_groq"]).get("usage"))
+        if "hermes" in event and as_object(event["hermes"]).get("failed"):  # Hermes Agent fails with a 200
+            self.error = self.error or reported_error(event) or reported_error(event["hermes"])
         for choice in as_list(event.get("choices")):
             if isinstance(choice, dict) and choice.get("index") in (0, None, "0"):
                 self._read_choice(choice)

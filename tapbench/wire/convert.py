@@ -49,7 +49,7 @@ def to_chat(dialect: Dialect, body: bytes) -> bytes:
     messages = with_ids([turn.message for turn in turns])
     items = [_item(dialect, fields, turn._replace(message=m)) for turn, m in zip(turns, messages, strict=True)]
     tools = [_tool(dialect, entry) for entry in as_objects(fields.get("tools"))]
-    taken = ("model", "tools", "tool_choice", grammar.items_key, grammar.system_key)
+    taken = ("model", "messages", "tools", "tool_choice", grammar.items_key, grammar.system_key)
     settings = chat_settings(dialect, {key: value for key, value in fields.items() if key not in taken})
     if tools:
         settings = {"tools": tools} | _choice(fields) | settings

@@ -8,9 +8,9 @@ from tapbench.wire.model import Json, ServerError
 from tapbench.wire.shapes import Object, as_id, as_object, as_objects, as_text
 
 _MESSAGE_KEYS = ("message", "detail", "msg", "error", "error_message", "title")
-_KIND_KEYS = ("type", "error_type", "code", "status")
+_KIND_KEYS = ("type", "error_type", "error_code", "code", "status")
 _LONGEST_TEXT = 4000
-_MARKUP = re.compile(r"<(head|script|style)\b.*?</\1>|<[^<>]*>", re.DOTALL | re.IGNORECASE)
+_MARKUP = re.compile(r"<(head|script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
 _TITLE = re.compile(r"<title>([^<]*)", re.IGNORECASE)
 
 

@@ -2,7 +2,7 @@
 
 By OpenAI's rules the index says which call a fragment belongs to, and only the first has an id and a name. Ollama
 gives every call index 0, Gemini gives none, LM Studio gives each fragment a new id, and others repeat the name. So
-a fragment goes on with the call at its index unless it names a tool and cannot be a part of that call.
+a fragment goes on with the call at its index unless it cannot be a part of that call.
 """
 
 import re
@@ -24,6 +24,8 @@ class _Open:
     depth: int = 0
     in_string: bool = False
     escaping: bool = False
+    heading: tuple[str | None, str] = (None, "")
+    """An id or a name that came without arguments after the call was whole: an echo, or the next call's start."""
 
     def is_closed(self) -> bool:
         for piece in self.call.pieces[self.scanned :]:
@@ -53,6 +55,10 @@ class Assembler:
         current = self._find(index, call_id, name)
         if current and name and _repeats(current, call_id, name, text):
             return current.call
+        if current and not text and current.is_closed():
+            current.heading = call_id or current.heading[0], name or current.heading[1]
+        elif current and (any(current.heading) or call_id not in (None, current.call.id)) and _opens(current, text):
+            call_id, name, current = call_id or current.heading[0], name or current.heading[1], None
         if current is None or (name and _starts_another(current, call_id, name, text)):
             current = _Open(CallDraft(), index)
             self._calls.append(current.call)
@@ -96,4 +102,9 @@ def _starts_another(current: _Open, call_id: str | None, name: str, text: str) -
         return has_new_id or bool(call.pieces) or current.index is None
     if not text:
         return has_new_id and (not call.pieces or current.is_closed())
+    return _opens(current, text)
+
+
+def _opens(current: _Open, text: str) -> bool:
+    """New arguments begin where the call's own are whole."""
     return text.lstrip().startswith("{") and current.is_closed()

@@ -38,6 +38,13 @@ def loads_clean(data: bytes | str) -> Json:
     return value if is_clean else clean_all(value)
 
 
+def loads_strict(text: str) -> Json:
+    """Like `loads_clean`, but NaN and Infinity are refused, as they are everywhere but in Python."""
+    if "NaN" in text or "Infinity" in text:
+        _load_slowly(text, _STRICT_DECODER)
+    return loads_clean(text)
+
+
 def loads_verbatim(data: bytes | str) -> Json:
     """Like `loads`, but a number that would not be written back the same is a `Verbatim`."""
     return _load_slowly(data, _VERBATIM_DECODER)
@@ -107,7 +114,12 @@ def _exact_int(text: str) -> int | Verbatim:
     return int(text) if len(text) < len(_LONG_NUMBER) and text != "-0" else Verbatim(text)
 
 
+def _refuse(constant: str) -> None:
+    raise ValueError(f"{constant} is not JSON")
+
+
 _DECODER = json.JSONDecoder()
+_STRICT_DECODER = json.JSONDecoder(parse_constant=_refuse)
 _VERBATIM_DECODER = json.JSONDecoder(parse_float=_exact_float, parse_int=_exact_int, parse_constant=Verbatim)
 
 

@@ -16,7 +16,8 @@ def write_items(dialect: Dialect, messages: Sequence[Message], after: int = 0) -
     if dialect == "chat":
         return [chat_item(message) for message in paired]
     if dialect == "responses":
-        return [item for at, message in enumerate(paired, after) for item in _responses_items(message, at)]
+        custom = {call.id for message in paired for call in message.calls if call.freeform}
+        return [item for at, message in enumerate(paired, after) for item in _responses_items(message, at, custom)]
     return _messages_items(paired)
 
 
@@ -97,15 +98,22 @@ def _ollama_item(message: Message) -> Object:
     )
 
 
-def _responses_items(message: Message, position: int) -> Iterator[Object]:
+def _responses_items(message: Message, position: int, custom_ids: set[str | None]) -> Iterator[Object]:
     if message.role == "tool":
-        yield {"type": "function_call_output", "call_id": message.call_id, "output": message.text}
+        kind = "custom_tool_call_output" if message.call_id in custom_ids else "function_call_output"
+        yield {"type": kind, "call_id": message.call_id, "output": message.text}
+        return
+    if message.role != "assistant":
+        yield {"type": "message", "role": message.role, "content": message.text}
         return
     if message.reasoning:
         thought = {"type": "reasoning_text", "text": message.reasoning}
         yield {"type": "reasoning", "id": f"rs_{position}", "summary": [], "content": [thought]}
     if message.text or not (message.calls or message.reasoning):
-        yield {"type": "message", "role": message.role, "content": message.text}
+        # llama-server needs the type, and vLLM the id and the status.
+        content = [{"type": "output_text", "text": message.text, "annotations": []}]
+        envelope = {"type": "message", "id": f"msg_{position}", "status": "completed"}
+        yield {**envelope, "role": "assistant", "content": content}
     for call in message.calls:
         named = {"call_id": call.id, "name": call.name or ""}
         if call.freeform:
