@@ -1,0 +1,88 @@
+"""A tool's JSON Schema: whether it is sound, and whether a call keeps to it. No `$ref` is ever fetched."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from jsonschema import Draft202012Validator, FormatChecker
+from jsonschema.exceptions import SchemaError, best_match
+from jsonschema.protocols import Validator
+from jsonschema.validators import validator_for
+from referencing import Registry
+from referencing.exceptions import Unresolvable
+from referencing.jsonschema import DRAFT202012
+
+from tapbench.wire.calls import arguments_of
+from tapbench.wire.model import Json, Tool, ToolCall
+from tapbench.wire.shapes import as_object
+
+Place = Sequence[str | int]
+_LONGEST_MESSAGE = 300
+
+
+class BadArguments(Exception):
+    """Why a call cannot be run, in words for the model."""
+
+
+def _draft(schema: Json) -> type[Validator]:
+    named = isinstance(schema.get("$schema"), str)
+    return validator_for(schema, default=Draft202012Validator) if named else Draft202012Validator
+
+
+def schema_fault(schema: Json) -> tuple[Place, str] | None:
+    """The place and cause of a mistake in a schema."""
+    try:
+        _draft(schema).check_schema(schema)
+        resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
+        for place, reference in _references(schema, ()):
+            try:
+                resolver.lookup(reference)
+            except Unresolvable:
+                return place, f"the $ref {reference!r} is not in this schema, and none is fetched"
+    except SchemaError as error:
+        return list(error.absolute_path), error.message[:_LONGEST_MESSAGE]
+    except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
+        return (), str(error)
+    return None
+
+
+def _references(value: Json, place: Place) -> Iterator[tuple[Place, str]]:
+    for key, member in value.items() if isinstance(value, dict) else enumerate(value):
+        if key == "$ref" and isinstance(member, str):
+            yield (*place, key), member
+        elif isinstance(member, dict | list):
+            yield from _references(member, (*place, key))
+
+
+def parameter_names(schema: Json) -> list[str] | None:
+    """None where the schema leaves the names open."""
+    schema = as_object(schema)
+    is_open = ("additionalProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf")
+    return None if "properties" not in schema or any(map(schema.get, is_open)) else list(schema["properties"])
+
+
+def parsed_arguments(call: ToolCall) -> dict[str, Json]:
+    try:
+        arguments = arguments_of(call)
+    except ValueError:
+        raise BadArguments("the arguments are not valid JSON") from None
+    if not isinstance(arguments, dict):
+        raise BadArguments("the arguments must be a JSON object")
+    return arguments
+
+
+def checked_arguments(call: ToolCall, tool: Tool) -> dict[str, Json]:
+    """The arguments with the schema's defaults. Models write null for an option they do not want, so it is left out."""
+    schema = as_object(tool.parameters)
+    required = schema.get("required", ())
+    arguments = {key: value for key, value in parsed_arguments(call).items() if value is not None or key in required}
+    validator = _draft(schema)(schema, registry=Registry(), format_checker=FormatChecker(["date"]))
+    try:
+        error = best_match(validator.iter_errors(arguments))
+    except (Unresolvable, RecursionError, OverflowError, re.error):
+        raise BadArguments("the arguments cannot be checked against the schema") from None
+    if error is not None:
+        place = f"{error.json_path.removeprefix('$.')}: " if error.absolute_path else ""
+        raise BadArguments(place + error.message[:_LONGEST_MESSAGE])
+    properties = as_object(schema.get("properties"))
+    defaults = {key: as_object(member).get("default") for key, member in properties.items()}
+    return {key: value for key, value in defaults.items() if value is not None} | arguments

@@ -1,0 +1,110 @@
+"""A project folder that exists only in memory, with the read, write and search tools that work on it.
+
+Nothing here touches the disk. `a/b`, `./a/b`, `/project/a/b`, `~/a/b` and `a\\b` are one file.
+"""
+
+import posixpath
+from collections.abc import Iterable, Mapping
+
+ROOT = "/project"
+_MAX_FILE_CHARS = 1_000_000
+
+
+class Refused(Exception):
+    """What a real tool would print as its error."""
+
+
+def canonical(path: str, folder: str = "") -> str:
+    """The path from the project's root, which is itself "". A path outside the project starts with a slash."""
+    path = path.strip().strip("'\"").replace("\\", "/")
+    if path == "~" or path.startswith("~/"):
+        path = ROOT + path[1:]
+    full = posixpath.normpath(posixpath.join(ROOT, folder, path))
+    return full[len(ROOT) + 1 :] if f"{full}/".startswith(f"{ROOT}/") else full if full.strip("/") else ""
+
+
+def _within(path: str, folder: str) -> bool:
+    return not folder or path == folder or path.startswith(f"{folder}/")
+
+
+class Workspace:
+    """Every method takes paths as a model wrote them, relative to `folder`."""
+
+    def __init__(self, files: Mapping[str, str], locked: Iterable[str]) -> None:
+        self.files = dict(files)
+        self.folder = ""
+        self._locked = tuple(locked)
+        self._folders = {""}
+        for path in self.files:
+            self._add_folders(posixpath.dirname(path))
+
+    def _add_folders(self, path: str) -> None:
+        while path.strip("/"):
+            self._folders.add(path)
+            path = posixpath.dirname(path)
+
+    def resolve(self, path: str) -> str:
+        return canonical(path, self.folder)
+
+    def is_folder(self, path: str) -> bool:
+        return self.resolve(path) in self._folders
+
+    def is_locked(self, path: str) -> bool:
+        return any(_within(self.resolve(path), locked) for locked in self._locked)
+
+    def size(self, path: str) -> int:
+        return len(self.files.get(self.resolve(path), "").encode("utf-8", "replace"))
+
+    def require(self, path: str) -> None:
+        if not self.is_folder(path) and self.resolve(path) not in self.files:
+            raise Refused(f"{path}: No such file or directory")
+
+    def _permit(self, path: str) -> None:
+        if self.is_locked(path) or self.resolve(path).startswith("/"):
+            raise Refused(f"{path}: Permission denied")
+
+    def walk(self, path: str) -> list[str]:
+        """The path and everything below it, each spelled as a continuation of `path`."""
+        self.require(path)
+        top = self.resolve(path)
+        below = sorted(p for p in (*self.files, *self._folders) if p != top and _within(p, top))
+        return [path, *(posixpath.join(path, p[len(top) :].lstrip("/")) for p in below)]
+
+    def children(self, path: str) -> list[str]:
+        top = self.resolve(path)
+        return sorted(posixpath.basename(p) for p in (*self.files, *self._folders) if p and posixpath.dirname(p) == top)
+
+    def readable(self, path: str) -> list[str]:
+        return [p for p in self.walk(path) if not self.is_folder(p) and not self.is_locked(p)]
+
+    def read(self, path: str) -> str:
+        self.require(path)
+        if self.is_folder(path):
+            raise Refused(f"{path}: Is a directory. It holds: {', '.join(self.children(path))}")
+        self._permit(path)
+        return self.files[self.resolve(path)]
+
+    def write(self, path: str, text: str, *, append: bool = False) -> None:
+        self._permit(path)
+        if self.is_folder(path):
+            raise Refused(f"{path}: Is a directory")
+        target = self.resolve(path)
+        text = self.files.get(target, "") + text if append else text
+        if len(text) > _MAX_FILE_CHARS:
+            raise Refused(f"{path}: No space left on device")
+        self.files[target] = text
+        self._add_folders(posixpath.dirname(target))
+
+    def make_folder(self, path: str) -> None:
+        if not self.is_folder(path):
+            self._permit(path)
+            self._add_folders(self.resolve(path))
+
+    def remove(self, path: str) -> None:
+        doomed = self.walk(path)
+        for each in doomed:
+            if not self.is_locked(each):
+                self.files.pop(self.resolve(each), None)
+        for each in doomed:
+            self._permit(each)
+        self._folders -= {self.resolve(each) for each in doomed} - {""}
