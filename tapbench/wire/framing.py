@@ -14,8 +14,8 @@ from tapbench.wire.model import Json
 
 BOM = b"\xef\xbb\xbf"
 _BARE_CR = re.compile(rb"\r(?!\n)")
-_SSE_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*(?:data|event|id|retry|error)?:")
-_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?\s*[{\[]")
+_SSE_START = re.compile(rb"(?:\xef\xbb\xbf)?+\s*+(?:data|event|id|retry|error)?:")
+_JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?+\s*+[{\[]")
 
 
 class Event(NamedTuple):

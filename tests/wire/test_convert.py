@@ -27,6 +27,10 @@ def test_a_conversation_becomes_the_one_written_for_chat(dialect):
     assert converted(dialect, **REQUESTS[dialect], stream=False) == expected
 
 
+def test_a_stray_messages_field_does_not_replace_the_history():
+    assert converted("responses", input="Hi", messages=[]) == {"messages": [{"role": "user", "content": "Hi"}]}
+
+
 def test_chat_is_left_alone():
     assert to_chat("chat", b'{ "a": 1 }') == b'{ "a": 1 }'
 
