@@ -84,8 +84,7 @@ class Earlier:
     status: int | None = None
     messages_count: int | None = None
     """`len(request.messages)`."""
-    text_chars: int | None = None
-    """`text_chars(request)`."""
+    request_bytes: int | None = None
     prompt_tokens: int | None = None
     calls: tuple[ToolCall, ...] = ()
     """The calls in its reply. They are read of the latest exchange only."""
@@ -100,12 +99,14 @@ class Observation:
     reply: Reply = field(default_factory=Reply)
     status: int | None = 200
     outcome: Outcome = "complete"
+    request_bytes: int | None = None
+    """The size of the body, which tells a plain retry from a reworked one."""
     headers: Mapping[str, str] = field(default_factory=dict)
     """The response's headers, with names in lower case."""
     upstream: str = ""
     """The server's URL, without credentials. Its host and port hint at which server it is."""
     fingerprint: str | None = None
-    """The reply's `system_fingerprint`, a further hint."""
+    """The reply's `system_fingerprint`, a further hint: see `servers.fingerprint_in`."""
     failure: str | None = None
     """Why the connection failed or broke, in the transport's words."""
     facts: ServerFacts | None = None
@@ -135,7 +136,3 @@ def system_text(request: Request) -> str:
     """The system messages that open the request. A later one is part of the history."""
     opening = takewhile(lambda message: message.role == "system", request.messages)
     return "\n\n".join(message.text for message in opening)
-
-
-def text_chars(request: Request) -> int:
-    return sum(len(message.text) for message in request.messages)

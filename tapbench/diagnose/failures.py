@@ -1,0 +1,125 @@
+"""What a server's error means.
+
+The first row that matches wins. Some errors quote the model's text or the request, which can hold any words, so
+those rows come first, and only the start of a message is read.
+"""
+
+import re
+from dataclasses import dataclass
+from functools import lru_cache
+from typing import Literal, TypeAlias
+
+from tapbench.diagnose.model import Observation, ServerKind
+from tapbench.diagnose.wording import quote
+
+Meaning: TypeAlias = Literal[
+    "parser", "arguments", "overflow", "tools-off", "schema", "template", "pairing", "unavailable", "unknown"
+]
+
+_READ_CHARS = 1500
+_MESSAGES: tuple[tuple[Meaning, ServerKind | None, str], ...] = (
+    ("parser", "llama-server", r"failed to parse input at pos|invalid diff:|does not match the expected .{0,40}format"),
+    ("parser", "ollama", r"error parsing tool call|tool call parsing failed|xml syntax error on line"),
+    ("parser", "vllm", r"error in extracting tool call|harmonyerror|unexpected tokens remaining in message header"),
+    ("parser", "vllm", r"unexpected token \d+ while expecting start token"),
+    ("arguments", "llama-server", r"failed to parse tool call arguments"),
+    ("arguments", "ollama", r"invalid tool call arguments"),
+    ("parser", None, r"failed to (parse|generate) (a valid |the )?(tool|function).?call|tool_use_failed"),
+    (
+        "parser",
+        None,
+        r"failed to parse (the )?(model|chat|generated) (output|response)|tool.?(call.)?parser (error|fail)",
+    ),
+    ("overflow", "llama-server", r"exceed_context_size|exceeds the available context|context size has been exceeded"),
+    ("overflow", "llama-server", r"larger than the max context size|context shift is disabled"),
+    (
+        "overflow",
+        "lm-studio",
+        r"tokens to keep from the initial prompt|trying to keep the first \d|reached context length",
+    ),
+    ("overflow", "ollama", r"input length exceeds (the |maximum )?context|prompt too long; exceeded"),
+    ("overflow", "vllm", r"longer than the maximum model length|exceeds? .{0,30}max_model_len"),
+    ("overflow", "anthropic", r"prompt is too long: \d|exceed context limit"),
+    ("overflow", None, r"context.length.exceeded|maximum context length|context.?window.?exceeded|context overflow"),
+    ("overflow", None, r"(exceed(s|ed)?|(long|larg|great)er than) .{0,40}context (window|length|size|limit)"),
+    ("overflow", None, r"context (window|size|limit) (is |was )?(exceeded|full)|(prompt|input) is too long"),
+    ("tools-off", "llama-server", r"requires --jinja|cannot use (tools with stream|custom grammar constraints with)"),
+    ("tools-off", "vllm", r"--enable-auto-tool-choice|--tool-call-parser"),
+    ("tools-off", "ollama", r"does not support tools"),
+    ("schema", "llama-server", r"json schema conversion failed|failed to parse (grammar|tools)|unrecognized schema"),
+    ("schema", "llama-server", r"error (parsing grammar|resolving ref)|number of repetitions exceeds"),
+    ("schema", "ollama", r"cannot unmarshal .{0,80}\btools\."),
+    ("template", "lm-studio", r"error rendering prompt with jinja"),
+    ("template", "llama-server", r"while executing \w+ at line|unable to generate parser for this template"),
+    ("template", "ollama", r"template: .{0,40}(executing|:\d+:)"),
+    ("template", None, r"jinja|template.?error|raise_exception|chat.template|undefinederror|roles must alternate"),
+    ("template", None, r"system message must be|no user query found|can only get item pairs from a mapping"),
+    ("template", None, r"only supports single tool.calls|tool call ids should be alphanumeric"),
+    ("pairing", None, r"must be followed by tool messages|must be a response to a prece|no tool (output|call) found"),
+    ("pairing", None, r"tool_use.? ids were found without|unexpected .?tool_use_id|same number of function calls"),
+    ("arguments", None, r"(function|call|tool_calls?)\W.{0,40}arguments|tool_use\.input|arguments.{0,40}valid json"),
+    ("arguments", None, r"unterminated string|expecting (value|property name|.{1,3} delimiter)|extra data: line"),
+    ("schema", None, r"invalid (json )?schema for (function|tool)|\btools(\[|\.|['\"], )\d|input_schema"),
+    ("schema", None, r"invalid .?tools\b|tool names must be unique|too many tools|grammar (error|compilation)"),
+    ("tools-off", None, r"(not|n't) support .{0,20}\b(tool|function.call)|support tool use"),
+    (
+        "tools-off",
+        None,
+        r"\b(tools?|tool.choice|function.calling)\b.{0,40}(not (supported|enabled|allowed)|unsupported)",
+    ),
+    ("tools-off", None, r"(unsupported|unrecognized|unknown|invalid) .{0,30}\b(tools|tool_choice)\b"),
+    ("unavailable", "llama-server", r"loading model"),
+    ("unavailable", None, r"out of memory|model.{0,120}(not found|not loaded|does not exist)|runner|overloaded"),
+)
+_ERROR_KINDS: dict[str | None, ServerKind] = {"BadRequestError": "vllm", "unavailable_error": "llama-server"}
+_NOT_ABOUT_THE_BODY = frozenset({401, 402, 403, 408, 429})
+_CONTEXT = (
+    r"(?:context (?:size|length|window)(?: is| of)?(?: only)?|maximum model length of|n_ctx|tokens >)\W{1,3}(\d{3,9})\b"
+)
+_PROMPT = r"(?:request \(|keep the first|resulted in|request has|too long:|n_keep:|prompt \(length) ?(\d{3,9})\b"
+
+
+@dataclass(frozen=True, slots=True)
+class Failure:
+    meaning: Meaning
+    server: ServerKind | None
+    message: str
+    said: str
+    """A sentence, without its full stop, that gives the status and the server's words."""
+    context: int | None
+    prompt_tokens: int | None
+
+
+def failure_of(seen: Observation) -> Failure | None:
+    """The error that the server reported, by its status or inside a 200."""
+    reply, status = seen.reply, seen.status
+    refused = status is not None and status >= 400
+    if not (refused or reply.error or reply.stop == "error"):
+        return None
+    error = reply.error
+    message = error.message if error else reply.content
+    kind, fields = (error.kind, error.fields) if error else (None, {})
+    text = f"{message[:_READ_CHARS]} {kind or ''} {fields.get('code', '')!s:.80}".lower()
+    meaning, server = ("unavailable", None) if status in _NOT_ABOUT_THE_BODY else _read(text)
+    opening = f"The server answered {status}" if refused else f"The server reported an error inside a {status}"
+    return Failure(
+        meaning=meaning,
+        server=server or _ERROR_KINDS.get(kind),
+        message=message[:_READ_CHARS],
+        said=f"{opening}: {quote(message, 300)}" if message.strip() else f"{opening}, with no message",
+        context=_figure(fields.get("n_ctx"), _CONTEXT, text) if meaning == "overflow" else None,
+        prompt_tokens=_figure(fields.get("n_prompt_tokens"), _PROMPT, text) if meaning == "overflow" else None,
+    )
+
+
+@lru_cache(maxsize=16)
+def _read(text: str) -> tuple[Meaning, ServerKind | None]:
+    rows = ((meaning, server) for meaning, server, pattern in _MESSAGES if re.search(pattern, text))
+    return next(rows, ("unknown", None))
+
+
+def _figure(given: object, pattern: str, text: str) -> int | None:
+    if isinstance(given, int) and 0 < given < 10**9:
+        return given
+    match = re.search(pattern, text)
+    return int(match[1]) if match else None

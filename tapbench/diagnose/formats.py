@@ -1,0 +1,71 @@
+"""The native markup of open model families, as their chat templates write it.
+
+A format is found by a literal marker, which keeps the search linear. `follows` must match just after the marker:
+that tells a call from a mention of the tag. Where formats share a marker, the first that fits is taken.
+"""
+
+import re
+from dataclasses import dataclass
+
+
+@dataclass(frozen=True, slots=True)
+class Format:
+    family: str
+    marker: str
+    follows: str
+    vllm_parser: str | None = None
+
+
+_JSON = r"\s*(?:```\w*\s*)?[\[{]"
+_NAME = r"\s*[\w.:-]+"
+_TAG = r"\s*<"
+
+FORMATS = (
+    Format("MiniMax M3", "]<]minimax[>[<", r"tool_call|invoke", "minimax_m3"),
+    Format("MiniMax M2", "<minimax:tool_call>", _TAG, "minimax_m2"),
+    Format("Qwen XML", "<tool_call>", r"\s*<function", "qwen3_coder"),
+    Format("Hermes or Qwen JSON", "<tool_call>", _JSON, "hermes"),
+    Format("GLM", "<tool_call>", rf"{_NAME}\s*(?:<arg_|</tool_call>|[({{])|[\w.-]+\s*(?:<\w*)?$", "glm45"),
+    Format("Seed-OSS", "<seed:tool_call>", _TAG, "seed_oss"),
+    Format("Llama 3", "<function=", r"[\w.-]+>\s*\{", "llama3_json"),
+    Format("Qwen XML", "<function=", r"[\w.-]+(?:>\s*(?:<|$)|$)", "qwen3_coder"),
+    Format("Llama 3", "<|python_tag|>", rf"{_JSON}|{_NAME}\(|\s*import ", "llama3_json"),
+    Format("Llama 4", "<|python_start|>", rf"{_JSON}|{_NAME}\(", "llama4_pythonic"),
+    Format("Mistral", "[TOOL_CALLS]", rf"{_JSON}|{_NAME}\s*[\[{{]|[\w.-]+$", "mistral"),
+    Format("ATEM", "<atem:function_calls>", _TAG),
+    Format("ATEM", "<atem:invoke", r"\s+name"),
+    Format("gpt-oss Harmony", "to=functions.", r"[\w.-]+\s*(?:<\||json|code|commentary|\{|$)", "openai"),
+    Format("gpt-oss Harmony", "<|channel|>commentary to=", r"\w", "openai"),
+    Format("gpt-oss Harmony", "<|channel|>analysis to=", r"\w", "openai"),
+    Format("Gemma 4", "<|tool_call>", r"\s*call:", "gemma4"),
+    Format("FunctionGemma", "<start_function_call>", r"\s*call[: ]", "functiongemma"),
+    Format("Gemma 3", "```tool_code", rf"\s*\[?{_NAME}\(", "pythonic"),
+    Format("Gemma 3", "```tool_call", rf"{_JSON}|{_NAME}\(", "pythonic"),
+    Format("DeepSeek V3 or R1", "<｜tool▁calls▁begin｜>", r"\s*<｜tool▁call▁begin｜>function<", "deepseek_v3"),
+    Format("DeepSeek V3.1", "<｜tool▁calls▁begin｜>", _TAG, "deepseek_v31"),
+    Format("DeepSeek V3.1", "<｜tool▁call▁begin｜>", rf"{_NAME}<", "deepseek_v31"),
+    Format("DeepSeek V3.2", "<｜DSML｜", r"function_calls>\s*(?:<|$)", "deepseek_v32"),
+    Format("DeepSeek V4", "<｜DSML｜", r" ?(?:(?:tool_)?calls>\s*(?:<|$)|invoke\s)", "deepseek_v4"),
+    Format("Kimi K2", "<|tool_calls_section_begin|>", _TAG, "kimi_k2"),
+    Format("Kimi K2", "<|tool_call_begin|>", rf"{_NAME}\s*(?:<|$)", "kimi_k2"),
+    Format("Kimi K3", "<|open|>", r"tools<\|sep|call tool=", "kimi_k3"),
+    Format("LFM", "<|tool_call_start|>", rf"{_JSON}|{_NAME}\(", "lfm2"),
+    Format("MiniMax M1", "<tool_calls>", rf"{_JSON}|{_TAG}"),
+    Format("Granite or Phi", "<|tool_call|>", _JSON),
+    Format("Nemotron", "<TOOLCALL>", _JSON),
+    Format("Command R", "<|START_ACTION|>", _JSON),
+    Format("Apertus", "<|tools_prefix|>", _JSON, "apertus"),
+)
+
+THINK_TAGS = (
+    ("<think>", "</think>"),
+    ("<mm:think>", "</mm:think>"),
+    ("<seed:think>", "</seed:think>"),
+    ("[THINK]", "[/THINK]"),
+)
+
+SPECIAL_TOKEN = re.compile(
+    r"<\|[A-Za-z_][\w/]{1,40}\|?>|<\|\"\|>|<[a-z_]{2,40}\|>|<｜[^｜<>\n]{1,40}｜>|<(?:start|end)_of_turn>|<(?:eos|bos)>"
+    r"|<unused\d{1,4}>|\[/?INST\]|\[/?(?:TOOL_CALLS|TOOL_RESULTS|AVAILABLE_TOOLS)\]|\[e~\[|\]<\]minimax\[>\["
+    r"|</s>\s{0,4}$|</(?:minimax:)?tool_call>|</?tool_response>"
+)

@@ -1,0 +1,184 @@
+"""Layer 1: does the prompt fit the context, and stay in the server's cache?"""
+
+from collections.abc import Iterator
+from os.path import commonprefix
+
+from tapbench.diagnose.failures import failure_of
+from tapbench.diagnose.model import Earlier, Observation, Prefix, system_text
+from tapbench.diagnose.registry import Fault, rule
+from tapbench.diagnose.servers import MORE_CONTEXT, fix_for
+from tapbench.diagnose.shortfall import shortfall_of
+from tapbench.diagnose.tokens import context_of, estimate_request, fixed_tokens
+from tapbench.diagnose.wording import counted, listed, quote
+from tapbench.wire.model import Request, Tool
+
+_CACHE_SLACK = 8
+"""A template's closing tokens differ from turn to turn, and are read again even when the cache holds."""
+
+
+@rule("context-overflow", 1, "error")
+def context_overflow(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The context ran out: the request was refused, the stream failed, or the context filled while generating."""
+    failure, context = failure_of(seen), context_of(seen)
+    if failure and failure.meaning == "overflow":
+        size = f"{failure.prompt_tokens:,}" if failure.prompt_tokens else f"about {estimate_request(request):,.0f}"
+        room = f", and the context holds {context:,}" if context else ""
+        yield Fault(f"{failure.said}. The prompt takes {size} tokens{room}.", _more_context(seen))
+    elif seen.answered:
+        yield from _filled_while_generating(seen, request, context)
+
+
+def _filled_while_generating(seen: Observation, request: Request, context: int | None) -> Iterator[Fault]:
+    reply, limit = seen.reply, request.max_output_tokens
+    prompt, written = reply.usage.prompt_tokens or 0, reply.usage.completion_tokens or 0
+    total = prompt + written
+    if reply.finish_reason == "model_context_window_exceeded":
+        yield Fault(f"The reply stopped with {reply.finish_reason} after {total:,} tokens.", _more_context(seen))
+    if not (prompt and written) or (limit and 0 < limit <= written):
+        return
+    stopped = f"The reply stopped after {prompt:,} prompt and {written:,} output tokens"
+    # llama-server's /v1/responses calls a cut reply "completed", so an exact fit needs no finish reason.
+    if context and (total == context or (reply.stop == "length" and abs(total - context) <= 2)):
+        yield Fault(f"{stopped}, which fill the context of {context:,}.", _more_context(seen))
+    elif not context and reply.stop == "length" and total >= 256 and total.bit_count() == 1:
+        evidence = f"{stopped}, short of any limit in the request. Their sum, {total:,}, looks like a full context."
+        yield Fault(evidence, _more_context(seen), inferred=True)
+
+
+def _more_context(seen: Observation) -> str:
+    facts = seen.facts
+    if facts and facts.context and facts.context == facts.training_context:
+        return (
+            f"The model was trained on {facts.context:,} tokens, and llama-server cuts any larger -c down to that. "
+            "Load a model with a longer context, or send less."
+        )
+    return fix_for(seen, MORE_CONTEXT)
+
+
+@rule("prompt-truncated", 1, "error")
+def prompt_truncated(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The server cut the prompt and said nothing. It is inferred from the token count."""
+    short = shortfall_of(seen, request)
+    if short and short.missing == "messages":
+        characters = sum(len(message.text) for message in request.messages) + request.tools_chars
+        yield Fault(
+            f"The server counted {short.counted:,} prompt tokens, but the request "
+            f"({characters:,} characters) takes about {estimate_request(request):,.0f}, "
+            f"and hardly fewer than {short.messages_floor + short.tools_floor:,}.",
+            _more_context(seen),
+            inferred=True,
+        )
+
+
+@rule("prompt-bloat", 1, "warning", unless=("tools-dropped", "overflow-spiral"))
+def prompt_bloat(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The system prompt and the tools take over half the context."""
+    context, failure = context_of(seen), failure_of(seen)
+    if not context or not (seen.answered or (failure and failure.meaning == "overflow")):
+        return
+    fixed, exact = fixed_tokens(seen, request)
+    if fixed > context / 2:
+        yield Fault(
+            f"{_fixed_part(request, fixed, exact)}: {fixed / context:.0%} of the context of {context:,}.",
+            f"{_slim_down(request)} Or: {_more_context(seen)}",
+            inferred=not exact,
+        )
+
+
+@rule("overflow-spiral", 1, "error")
+def overflow_spiral(seen: Observation, request: Request) -> Iterator[Fault]:
+    """Overflows repeat while the framework works on the history, and the system prompt and tools alone do not fit."""
+    failure, context = failure_of(seen), context_of(seen)
+    if not (failure and failure.meaning == "overflow" and context):
+        return
+    overflows = [each for each in seen.earlier if "context-overflow" in each.codes]
+    if not any(_history_was_reworked(each, len(request.messages), seen.request_bytes) for each in overflows):
+        return
+    fixed, exact = fixed_tokens(seen, request)
+    if fixed >= context:
+        yield Fault(
+            f"The context overflowed again after the framework reworked the history, now "
+            f"{counted(len(request.messages), 'message')}. {_fixed_part(request, fixed, exact)}, "
+            f"and the context holds {context:,}. No compaction can make that fit.",
+            f"{_more_context(seen)} Or: {_slim_down(request)}",
+            inferred=not exact,
+        )
+
+
+def _history_was_reworked(before: Earlier, count: int, size: int | None) -> bool:
+    """It is neither a plain retry nor the same history with more on the end."""
+    if before.messages_count is None or count < before.messages_count:
+        return True
+    if before.request_bytes is None or size is None:
+        return False
+    return size != before.request_bytes if count == before.messages_count else size < before.request_bytes
+
+
+def _fixed_part(request: Request, tokens: int, exact: bool) -> str:
+    return (
+        f"The system prompt ({len(system_text(request)):,} characters) and {counted(len(request.tools), 'tool')} "
+        f"({request.tools_chars:,} characters) take {'' if exact else 'about '}{tokens:,} tokens"
+    )
+
+
+def _slim_down(request: Request) -> str:
+    if request.tools_chars < len(system_text(request)):
+        return "Shorten the system prompt; `tapbench show ID --budget` sizes its sections."
+    largest = [tool.name for tool in sorted(request.tools, key=lambda tool: -tool.chars)[:3]]
+    return f"Send fewer tools (the largest: {listed(largest)}); `tapbench show ID --budget` sizes each."
+
+
+@rule("cache-bust", 1, "warning")
+def cache_bust(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The system prompt or the tools changed within a conversation, so the server's prefix cache is lost."""
+    before, previous = seen.previous_prefix, seen.previous
+    if before is None or not seen.answered or (previous and (previous.status or 0) >= 400):
+        return
+    cached = seen.reply.usage.cached_tokens
+    if cached and previous and previous.prompt_tokens and cached >= previous.prompt_tokens - _CACHE_SLACK:
+        return
+    now = Prefix.of(request)
+    if now.system != before.system:
+        yield Fault(
+            f"The system prompt changed {_text_change(before.system, now.system)}. {_cost(seen)}",
+            "Keep the system prompt the same from turn to turn: move what changes, such as a clock, "
+            "into the latest message.",
+            "system prompt",
+        )
+    if now.tools != before.tools:
+        yield Fault(
+            f"The tools changed: {_tools_change(before.tools, now.tools)}. {_cost(seen)}",
+            "Send the same tools in the same order on every turn: sort them by name, and use tool_choice to limit them.",
+            "tools",
+        )
+
+
+def _text_change(old: str, new: str) -> str:
+    start = len(commonprefix([old, new]))
+    end = len(commonprefix([old[start:][::-1], new[start:][::-1]]))
+    before, after = (quote(text[max(0, start - 30) : len(text) - end + 20]) for text in (old, new))
+    return f"at character {start:,} of {len(new):,}, from {before} to {after}"
+
+
+def _tools_change(old: tuple[Tool, ...], new: tuple[Tool, ...]) -> str:
+    was, now = ({tool.name: tool for tool in tools} for tools in (old, new))
+    added, removed = [name for name in now if name not in was], [name for name in was if name not in now]
+    if added or removed:
+        return "; ".join(f"{verb} {listed(names)}" for verb, names in (("added", added), ("removed", removed)) if names)
+    for name, tool in now.items():
+        if tool.description != was[name].description:
+            return f"the description of {name} differs {_text_change(was[name].description, tool.description)}"
+        if tool != was[name]:
+            return f"the schema of {name} differs {_text_change(str(was[name].parameters), str(tool.parameters))}"
+    return f"their order was {listed(list(was), 8)}, and is now {listed(list(now), 8)}"
+
+
+def _cost(seen: Observation) -> str:
+    usage, milliseconds = seen.reply.usage, seen.reply.timings.prompt_ms
+    took = "" if milliseconds is None else f", which took {milliseconds:,.0f} ms"
+    if usage.prompt_tokens and usage.cached_tokens is not None:
+        read = usage.prompt_tokens - usage.cached_tokens
+        return f"The server read {read:,} of {usage.prompt_tokens:,} prompt tokens afresh{took}."
+    if usage.prompt_tokens:
+        return f"The server had up to {usage.prompt_tokens:,} prompt tokens to read afresh{took}."
+    return f"The server had to read the prompt afresh from there{took}."

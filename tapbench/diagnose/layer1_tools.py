@@ -1,0 +1,125 @@
+"""Layer 1: do the tool definitions reach the prompt?"""
+
+import re
+from collections.abc import Iterator
+
+from tapbench.diagnose.failures import failure_of
+from tapbench.diagnose.model import Observation, system_text
+from tapbench.diagnose.prose import offered_in_prompt, runs_text_protocol
+from tapbench.diagnose.registry import Fault, rule
+from tapbench.diagnose.servers import OTHER_TEMPLATE, TOOL_TEMPLATE, Fixes, fix_for
+from tapbench.diagnose.shortfall import shortfall_of, tools_are_due
+from tapbench.diagnose.suspects import named_tool, suspects
+from tapbench.diagnose.wording import counted, listed
+from tapbench.wire.model import Request
+
+_TURN_TOOLS_ON: Fixes = {
+    "llama-server": "Restart llama-server with --jinja, and without --no-jinja.",
+    "vllm": "Restart vLLM with --enable-auto-tool-choice and the model's --tool-call-parser, such as hermes.",
+    "ollama": TOOL_TEMPLATE["ollama"],
+    None: "Choose a model that supports tools, and turn tool calling on in the server "
+    "(llama-server --jinja, vLLM --enable-auto-tool-choice --tool-call-parser NAME).",
+}
+_TEMPLATE_DEMANDS = (
+    (r"system message|system role", "system message", "Have the framework send one system message, first"),
+    (r"alternate", "role order", "Have the framework merge neighbouring messages of one role"),
+    (r"no user query", "no user message", "Have the framework keep a user message in the history"),
+    (r"single tool.call", "parallel calls", "Set parallel_tool_calls to false"),
+    (r"call ids", "call ids", "Have the framework send back the server's own call ids"),
+    (r"role", "role", "Have the framework use only the roles that the template knows"),
+    (r"", "", "Change the messages as the error asks"),
+)
+
+
+@rule("tools-not-sent", 1, "warning")
+def tools_not_sent(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The system prompt offers tools, the request has none, and the client is not running a text protocol of its
+    own."""
+    if request.tools or request.tool_choice.mode == "none" or not seen.answered or seen.reply.calls:
+        return
+    names = offered_in_prompt(request)
+    if names and not runs_text_protocol(request, names):
+        yield Fault(
+            f"The system prompt ({len(system_text(request)):,} characters) offers {listed(names)}, "
+            "but the request has no tools, and the prompt teaches no other way to call them.",
+            "Turn on native tool calling for this model in the framework, so that it sends the tools field; "
+            "or take the tools out of the prompt.",
+            inferred=True,
+        )
+
+
+@rule("tools-dropped", 1, "error")
+def tools_dropped(seen: Observation, request: Request) -> Iterator[Fault]:
+    """A reply succeeded, but the tools never reached the prompt. llama-server's probes prove it; elsewhere it is
+    inferred from the token count. Not with `tool_choice: none`, nor where truncation explains the count."""
+    if not tools_are_due(seen, request):
+        return
+    facts, count = seen.facts, seen.reply.usage.prompt_tokens
+    sent = f"The request has {counted(len(request.tools), 'tool')} ({request.tools_chars:,} characters)"
+    total = f" The server counted {count:,} prompt tokens." if count else ""
+    same = facts.same_prompt_without_tools if facts else None
+    if same:
+        proof = "/apply-template gives the same prompt with and without them"
+        yield Fault(f"{sent}, but {proof}.{total}", fix_for(seen, TOOL_TEMPLATE))
+    elif facts and facts.supports_tools is False and same is None and not seen.reply.calls:
+        proof = "/props says that the chat template does not render tools (supports_tools is false)"
+        yield Fault(f"{sent}, but {proof}.{total}", TOOL_TEMPLATE["llama-server"])
+    elif (short := shortfall_of(seen, request)) and short.missing == "tools":
+        yield Fault(
+            f"{sent}, but the server counted only {short.counted:,} prompt tokens. The messages alone take "
+            f"{short.messages_floor:,} or more, and the tools would add {short.tools_floor:,} or more.",
+            fix_for(seen, TOOL_TEMPLATE),
+            inferred=True,
+        )
+
+
+@rule("tools-rejected", 1, "error")
+def tools_rejected(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The server refuses tools, or one tool's schema. If it names no tool, the likely tool and field are named."""
+    failure = failure_of(seen)
+    if not failure or not request.tools:
+        return
+    if failure.meaning == "tools-off":
+        about_choice = "tool_choice" in failure.message and "--" not in failure.message
+        fix = "Have the framework send tool_choice auto." if about_choice else fix_for(seen, _TURN_TOOLS_ON)
+        yield Fault(f"{failure.said}. The request has {counted(len(request.tools), 'tool')}.", fix)
+    elif failure.meaning == "schema":
+        yield _schema_refused(request, failure.message, failure.said)
+
+
+def _schema_refused(request: Request, message: str, said: str) -> Fault:
+    named = named_tool(request.tools, message)
+    found = suspects([tool for tool in request.tools if named in (None, tool.name)], message)
+    if named and not found:
+        return Fault(
+            f"{said}. That is the tool {named}.", f"Correct the definition of {named} as the error says.", named
+        )
+    if not found:
+        return Fault(
+            f"{said}. The request has {counted(len(request.tools), 'tool')}, none with a field known to break servers.",
+            "Send half of the tools at a time to find the one at fault, then simplify its schema.",
+        )
+    first = found[0]
+    others = list(dict.fromkeys(f"{each.tool} at {each.field}" for each in found[1:]))
+    also = f" Also suspect: {listed(others)}." if others else ""
+    return Fault(
+        f"{said}. The likely cause is the tool {first.tool}, whose {first.field} is {first.value}.{also}",
+        f"In {first.tool}, at {first.field}: {first.fix}. Or turn that tool off.",
+        first.tool,
+        inferred=named is None,
+    )
+
+
+@rule("template-error", 1, "error", unless=("poisoned-history",))
+def template_error(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The chat template raises an error."""
+    failure = failure_of(seen)
+    if failure and failure.meaning == "template":
+        last_line = failure.message.strip().rpartition("\n")[2].lower()
+        cause, change = next((cause, fix) for words, cause, fix in _TEMPLATE_DEMANDS if re.search(words, last_line))
+        roles = listed([message.role for message in request.messages], 12)
+        yield Fault(
+            f"{failure.said}. The roles sent were: {roles or 'none'}.",
+            f"{change}, or {fix_for(seen, OTHER_TEMPLATE)}.",
+            cause,
+        )

@@ -1,0 +1,234 @@
+"""Layer 2: does the model write a call, and a good one?"""
+
+import difflib
+from collections import defaultdict
+from collections.abc import Iterator
+
+from tapbench.diagnose.arguments import broken_arguments, cut_call, hit_output_limit
+from tapbench.diagnose.history import Step, first_new, pair_up
+from tapbench.diagnose.markup import ends_in_prose, leaks
+from tapbench.diagnose.model import Observation
+from tapbench.diagnose.prose import promised_call
+from tapbench.diagnose.quoting import outside_thinking
+from tapbench.diagnose.registry import Fault, rule
+from tapbench.diagnose.schema import Violation, violations
+from tapbench.diagnose.servers import REASONING_PARSER, Fixes, fix_for, parser_fix
+from tapbench.diagnose.wording import clip, counted, listed, quote
+from tapbench.wire.calls import arguments_of, call_key
+from tapbench.wire.model import Request
+
+_CALLS_CHECKED = 32
+_LOOP = 3
+_NO_TOOLS_IN_SIGHT = ("tools-dropped", "prompt-truncated")
+_OUTPUT_LIMIT: Fixes = {
+    "llama-server": "Raise llama-server's -n (--n-predict), or its -c if the context is full.",
+    "ollama": "Raise num_predict, or OLLAMA_CONTEXT_LENGTH if the context is full.",
+    None: "Set a larger max_tokens in the request: the server's own limit applied.",
+}
+_FORCED_CALLS: Fixes = {
+    "llama-server": 'llama-server reads tool_choice only as a word: send "required", with only the wanted tool.',
+    "ollama": "Ollama ignores tool_choice: send only the wanted tool, and ask for it in the prompt.",
+    "vllm": "Run a current vLLM with --enable-auto-tool-choice and the model's --tool-call-parser.",
+    None: 'This server does not enforce that tool_choice: try "required" with only the wanted tool, '
+    "and ask for it in the prompt.",
+}
+
+
+@rule("narrated-call", 2, "warning", unless=(*_NO_TOOLS_IN_SIGHT, "unparsed-tool-call", "wrong-finish-reason"))
+def narrated_call(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The model says that it will call an offered tool, by name, and stops. Not when it asks the user something."""
+    reply = seen.reply
+    if not seen.answered or reply.calls or reply.stop == "length" or request.tool_choice.mode == "none":
+        return
+    if promise := promised_call(outside_thinking(reply.content), request):
+        name, sentence = promise
+        yield Fault(
+            f"The model wrote {quote(sentence)} and ended its turn without calling {name}.",
+            "Tell the model in the system prompt to call a tool at once instead of announcing it; "
+            'or send tool_choice "required" for this step, or use a model trained for tools.',
+            name,
+            inferred=True,
+        )
+
+
+@rule("unknown-tool", 2, "error")
+def unknown_tool(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The model called a name that was not offered."""
+    if not (seen.answered and seen.request and seen.reply.calls):
+        return
+    offered = dict.fromkeys(tool.name for tool in request.tools)
+    for name in (call.name for call in seen.reply.calls if call.name and call.name not in offered):
+        shown = clip(name, 80)
+        among = (
+            f"not among the tools offered: {listed(list(offered), 8)}" if offered else "and the request has no tools"
+        )
+        evidence = f"The model called {shown}, {among}."
+        stem = name.partition("<")[0].strip().removeprefix("functions.")
+        if stem in offered:
+            yield Fault(evidence, f"The server left markup around the name {stem}. {parser_fix(seen)}", shown)
+        else:
+            close = difflib.get_close_matches(shown, [each[:80] for each in list(offered)[:200]], n=1)
+            meant = f"It may have meant {close[0]}. " if close else ""
+            advice = "Make the prompt name only tools that the request offers, and return an error that lists them."
+            yield Fault(evidence, meant + advice, shown)
+
+
+@rule("bad-arguments", 2, "error")
+def bad_arguments(seen: Observation, request: Request) -> Iterator[Fault]:
+    """A call's arguments are not JSON."""
+    if not seen.answered:
+        return
+    for call in filter(broken_arguments, seen.reply.calls):
+        cut = call is seen.reply.calls[-1] and hit_output_limit(seen, request)
+        yield Fault(
+            f"The arguments of {clip(call.name or 'a call', 80)} are not JSON"
+            f"{', because the reply was cut off' if cut else ''}: {quote(call.arguments)}.",
+            _more_output(seen, request) if cut else f"Have the server hold the model to the schema. {parser_fix(seen)}",
+            call.name or "",
+        )
+
+
+@rule("schema-violation", 2, "error")
+def schema_violation(seen: Observation, request: Request) -> Iterator[Fault]:
+    """A call's arguments break its tool's schema. Remote references, formats and costly patterns are not checked."""
+    if not (seen.answered and seen.reply.calls):
+        return
+    schemas = {tool.name: tool.parameters for tool in request.tools}
+    for call in seen.reply.calls[:_CALLS_CHECKED]:
+        # A call that the limit cut before its first argument is the limit's fault.
+        if call.name not in schemas or broken_arguments(call) or call is cut_call(seen, request):
+            continue
+        arguments = arguments_of(call)
+        if isinstance(arguments, dict) and (found := violations(arguments, schemas[call.name])):
+            faults = "; ".join(f"{each.path or 'the arguments'}: {clip(each.message)}" for each in found)
+            yield Fault(
+                f"The call to {call.name} breaks its schema. In {faults}.", _mend(call.name, found[0]), call.name
+            )
+
+
+def _mend(tool: str, violation: Violation) -> str:
+    field = f"{tool}.{violation.path}" if violation.path else tool
+    if violation.keyword == "type" and isinstance(violation.value, str):
+        return (
+            f"{field} came as a string where the schema has type {clip(str(violation.expected), 60)}. Update the server, "
+            "whose parser may not convert values, or have the tool accept a string too."
+        )
+    return (
+        f"Spell out `{violation.keyword}` in the description of {field}, with an example, or loosen it; "
+        "and return the validation error to the model so that it can try again."
+    )
+
+
+@rule("tool-loop", 2, "warning")
+def tool_loop(seen: Observation, request: Request) -> Iterator[Fault]:
+    """Three or more equal calls got equal results in one user turn, in a row or not. It is raised at the third."""
+    results = [message.text for message in request.messages if message.role == "tool"]
+    if len(results) - len(set(results)) < _LOOP - 1:
+        return
+    alike: dict[tuple[int, str | None, str], list[Step]] = defaultdict(list)
+    for step in pair_up(request)[0]:
+        # Results that hold an image may differ in it.
+        if step.result_index is not None and not (result := request.messages[step.result_index]).attachments:
+            alike[step.turn, step.call.name, result.text].append(step)
+    for (_, name, text), steps in alike.items():
+        if len(steps) < _LOOP:
+            continue
+        equal: dict[object, list[Step]] = defaultdict(list)
+        for step in steps:
+            equal[call_key(step.call, request.tools)].append(step)
+        for loop in equal.values():
+            if len(loop) >= _LOOP and (loop[_LOOP - 1].result_index or 0) >= first_new(seen, request, "tool-loop"):
+                yield Fault(
+                    f"In one user turn, {clip(name or 'a tool', 80)} was called {len(loop)} times with "
+                    f"{quote(loop[0].call.arguments)}, and each time returned {quote(text)}.",
+                    "Make the result say what to do next, and have the framework stop repeated calls. "
+                    "Check that the chat template renders tool results.",
+                    name or "",
+                )
+
+
+@rule("budget-exhausted", 2, "error", unless=("context-overflow",))
+def budget_exhausted(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The output limit came before an answer or a whole call. A cut call is `bad-arguments` too."""
+    reply = seen.reply
+    # A limit of one token is how clients warm a cache or test a key.
+    if not seen.answered or not hit_output_limit(seen, request) or request.max_output_tokens in (0, 1):
+        return
+    if call := cut_call(seen, request):
+        where = f"inside the call to {clip(call.name or 'a tool', 80)}"
+    elif reply.calls:
+        return
+    elif not outside_thinking(reply.content):
+        thought = len(reply.reasoning) + len(reply.content.strip())
+        where = f"after {thought:,} characters of reasoning and no answer" if thought else "before any answer"
+    elif request.tools and not ends_in_prose(reply.content) and any(leaks(reply.content, request)):
+        where = "in a call that is still text"
+    else:
+        return
+    written, limit = reply.usage.completion_tokens, request.max_output_tokens
+    figures = f" at {counted(written, 'token')}" if written else ""
+    asked = f" The request allows {limit:,}." if limit and limit > 0 else ""
+    thinking = " Or turn the model's thinking down." if reply.reasoning else ""
+    yield Fault(f"The output limit came{figures}, {where}.{asked}", _more_output(seen, request) + thinking)
+
+
+def _more_output(seen: Observation, request: Request) -> str:
+    limit, written = request.max_output_tokens, seen.reply.usage.completion_tokens
+    if not limit or limit < 0 or (written and written < limit - 1):
+        return fix_for(seen, _OUTPUT_LIMIT)
+    fields = ("max_completion_tokens", "max_output_tokens", "max_tokens")
+    field = next((name for name in fields if name in request.settings), "num_predict")
+    return f"Raise {field} above {limit:,} in the framework's model settings."
+
+
+@rule(
+    "empty-reply",
+    2,
+    "error",
+    unless=("budget-exhausted", "context-overflow", "unparsed-tool-call", "wrong-finish-reason", "upstream-error"),
+)
+def empty_reply(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The reply has no text and no call."""
+    reply = seen.reply
+    if not seen.answered or not request.messages or reply.calls or reply.stop in ("length", "filter", "other"):
+        return
+    if outside_thinking(reply.content) or "audio" in request.settings or request.settings.get("background"):
+        return
+    written = reply.usage.completion_tokens
+    ended = f"The reply ended ({reply.finish_reason or 'no finish reason'}) with no text and no call"
+    if thought := reply.reasoning.strip() or reply.content.strip():
+        fix = f"If that is the answer, it was filed as reasoning. {fix_for(seen, REASONING_PARSER)}"
+        yield Fault(f"{ended}, only reasoning: {quote(thought)}.", fix, "reasoning only")
+    elif written and written > 8:
+        fix = f"The server's parser may have swallowed a call. {parser_fix(seen)}"
+        yield Fault(f"{ended}, although the model wrote {written:,} tokens.", fix, "output lost")
+    else:
+        yield Fault(
+            f"{ended}, in answer to a {request.messages[-1].role} message.",
+            "Check that the chat template is the model's own and that no stop sequence matches at once; "
+            "have the framework retry an empty reply.",
+        )
+
+
+@rule(
+    "tool-choice-ignored",
+    2,
+    "error",
+    unless=(*_NO_TOOLS_IN_SIGHT, "unparsed-tool-call", "budget-exhausted", "context-overflow", "malformed-call"),
+)
+def tool_choice_ignored(seen: Observation, request: Request) -> Iterator[Fault]:
+    """A required or named call did not come."""
+    choice, reply = request.tool_choice, seen.reply
+    if not (seen.answered and request.tools and (choice.mode == "required" or choice.name)):
+        return
+    if reply.stop in ("filter", "length"):
+        return
+    names = [call.name or "" for call in reply.calls]
+    if choice.name in names or (names and not choice.name):
+        return
+    got = f"called {listed(names)}" if names else f"made no call and wrote {quote(reply.content)}"
+    yield Fault(
+        f"tool_choice demands {choice.name or 'a call'}, but the model {got}.",
+        fix_for(seen, _FORCED_CALLS),
+        choice.name or "",
+    )

@@ -1,0 +1,211 @@
+"""Layer 3: does the server parse the call out of the text, and deliver it?"""
+
+import re
+from collections.abc import Iterator
+from itertools import islice
+
+from tapbench.diagnose.arguments import cut_call
+from tapbench.diagnose.failures import failure_of
+from tapbench.diagnose.formats import SPECIAL_TOKEN, THINK_TAGS
+from tapbench.diagnose.markup import Leak, ends_in_prose, leaks
+from tapbench.diagnose.model import Observation
+from tapbench.diagnose.quoting import outside_thinking, setting_of
+from tapbench.diagnose.registry import Fault, rule
+from tapbench.diagnose.servers import OTHER_TEMPLATE, REASONING_PARSER, fix_for, parser_fix
+from tapbench.diagnose.wording import clip, counted, quote
+from tapbench.wire.model import Reply, Request
+
+_TOKENS_WEIGHED = 16
+_EXPLAINED = ("context-overflow", "tools-rejected", "template-error", "parser-error", "poisoned-history")
+_STATUS_FIXES = {
+    401: "Give the framework the server's API key.",
+    403: "Check that the API key may use this model.",
+    404: "Check the model's name, and that the server has this route.",
+    413: "Raise the limit on request size in the server, or in the proxy before it.",
+    429: "Send fewer requests at a time, or check the account's quota.",
+    502: "Check that the server behind the gateway is running.",
+    503: "Wait until the server has loaded the model and has a free slot, then retry.",
+    504: "Raise the gateway's timeout: reading a long prompt can take minutes.",
+}
+_READ_THE_LOG = "Read the server's log at this time, for a crash, a lack of memory or a timeout in front of it."
+
+
+@rule("unparsed-tool-call", 3, "error")
+def unparsed_tool_call(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The request has tools, and a call is left as text in the content or the reasoning, whole or cut off: in a known
+    format, or in any markup around an offered tool's name. Not a quoted example, nor a draft in the reasoning."""
+    reply = seen.reply
+    if not request.tools or not (reply.content or reply.reasoning):
+        return
+    answer = outside_thinking(reply.content)
+    thinking = reply.reasoning or reply.content[: len(reply.content.rstrip()) - len(answer.rstrip())]
+    if leak := next((leak for leak in leaks(answer, request) if not _was_parsed(leak, answer, reply)), None):
+        yield _left_as_text(seen, request, leak, answer, "content")
+    elif seen.answered and not reply.calls:
+        thinking = thinking.rstrip().removesuffix("</think>")
+        # A model may draft a call as it thinks. The call is lost if the thinking ends on it, or nothing follows.
+        ends_on_it = not ends_in_prose(thinking)
+        stopped = not answer and reply.stop != "length"
+        for leak in leaks(thinking, request):
+            if (ends_on_it or stopped) if leak.native else (ends_on_it and stopped):
+                yield _left_as_text(seen, request, leak, thinking, "reasoning")
+                return
+
+
+def _was_parsed(leak: Leak, text: str, reply: Reply) -> bool:
+    """Some servers return a call and leave its text as well."""
+    near = text[leak.start : leak.start + 2000]
+    return any(
+        all(word in near for word in re.findall(r"\w+", re.sub(r"\\(?:u\w{0,4}|.)", " ", call.arguments[:200])))
+        for call in reply.calls[:32]
+        if leak.tool in (call.name, None)
+    )
+
+
+def _left_as_text(seen: Observation, request: Request, leak: Leak, text: str, field: str) -> Fault:
+    call = f"a call to {leak.tool}" if leak.tool else "a call"
+    form = f"{leak.family} form" if leak.family else "unknown markup"
+    fix = parser_fix(seen, leak.vllm_parser)
+    if request.tool_choice.mode == "none":
+        fix = "With tool_choice none the server parses no calls. Leave the tools out of this request, or allow calls."
+    elif field == "reasoning":
+        fix += " The model called before it closed its thinking; if that goes on, turn thinking off."
+    return Fault(
+        f"The {field} holds {call} in {form}, which the server did not parse: {quote(text[leak.start :], 200)}.",
+        fix,
+        leak.family or "unknown markup",
+        inferred=not leak.native,
+    )
+
+
+@rule("parser-error", 3, "error", unless=("poisoned-history",))
+def parser_error(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The server's own parser failed on the model's output."""
+    failure = failure_of(seen)
+    if not failure:
+        return
+    # llama-server words a failure on the model's arguments as it does one on the history's.
+    own_arguments = failure.meaning == "arguments" and failure.server == "llama-server"
+    if failure.meaning == "parser" or own_arguments:
+        yield Fault(f"{failure.said}.", parser_fix(seen))
+
+
+@rule("malformed-call", 3, "error")
+def malformed_call(seen: Observation, request: Request) -> Iterator[Fault]:
+    """A call breaks its API's own rules: a missing name, an id that is missing or doubled within one reply, or
+    arguments of the wrong JSON type."""
+    defects = seen.reply.call_defects
+    if seen.answered and defects:
+        yield Fault(
+            f"In a reply with {counted(len(seen.reply.calls), 'call')}, {'; '.join(map(clip, defects[:3]))}.",
+            f"{parser_fix(seen)}{' Until then, try without streaming.' if seen.reply.streamed else ''}",
+        )
+
+
+@rule("wrong-finish-reason", 3, "warning", unless=("unparsed-tool-call",))
+def wrong_finish_reason(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The finish reason contradicts the reply. `stop` is right for a forced call, and on Ollama's own API."""
+    reply, choice = seen.reply, request.tool_choice
+    if not seen.answered:
+        return
+    said = f"The finish reason is {quote(reply.finish_reason or '', 40)}"
+    if reply.stop == "calls" and not reply.calls:
+        yield Fault(f"{said}, but the reply has no call.", f"A call was lost in parsing. {parser_fix(seen)}", "no call")
+    elif reply.stop in ("calls", "end") and cut_call(seen, request):
+        yield Fault(
+            f"{said}, but the limit of {request.max_output_tokens} tokens cut the last call short.",
+            "Update the server. Until then, have the framework check that arguments parse before it runs a call.",
+            "cut call",
+        )
+    elif reply.stop == "end" and reply.calls and choice.mode != "required" and not choice.name:
+        yield Fault(
+            f"{said}, but the reply has {counted(len(reply.calls), 'call')}, so a framework may never run it.",
+            "Update the server. Until then, have the framework look for calls and not at the finish reason.",
+            "stop with calls",
+        )
+
+
+@rule("template-leak", 3, "warning", unless=("unparsed-tool-call",))
+def template_leak(seen: Observation, request: Request) -> Iterator[Fault]:
+    """Special tokens or stray think tags are in the content. Not when they are quoted, or the prompt speaks of them."""
+    content = seen.reply.content
+    if "<" not in content and "[" not in content:
+        return
+    for tag, position in _stray_think_tags(seen):
+        if _is_leaked(tag, position, content, request):
+            yield Fault(_shows("a stray", tag, position, content), fix_for(seen, REASONING_PARSER), tag)
+            return
+    for match in islice(SPECIAL_TOKEN.finditer(content), _TOKENS_WEIGHED):
+        token = match[0].strip()
+        # With no tools in the request, call tags are the client's own protocol. </s> also closes HTML's <s>.
+        if ("tool" in token.lower() and not request.tools) or (token == "</s>" and "<s>" in content):
+            continue
+        if _is_leaked(token, match.start(), content, request) and not _closes_an_example(token, content, seen):
+            fix = f"The template or the stop tokens do not match the model: {fix_for(seen, OTHER_TEMPLATE)}."
+            yield Fault(_shows("the special token", token, match.start(), content), fix, token)
+            return
+
+
+def _stray_think_tags(seen: Observation) -> Iterator[tuple[str, int]]:
+    """A whole think block is how some servers are meant to answer, and a cut reply cannot close one."""
+    content = seen.reply.content
+    for opening, closing in THINK_TAGS:
+        opened, closed = content.count(opening), content.count(closing)
+        if closed > opened:
+            yield closing, content.rfind(closing)
+        elif opened > closed and seen.answered and seen.reply.stop != "length":
+            yield opening, content.rfind(opening)
+
+
+def _is_leaked(token: str, position: int, content: str, request: Request) -> bool:
+    if setting_of(content, position)[0] != "bare":
+        return False
+    before, after = content[max(0, position - 24) : position], content[position + len(token) :][:24]
+    if re.search(r"\w $", before) and re.match(r" [a-z]|[,.;)]", after):
+        return False
+    return not any(token in message.text for message in request.messages if message.role != "assistant")
+
+
+def _closes_an_example(token: str, content: str, seen: Observation) -> bool:
+    return token.startswith("</") and token.replace("/", "") in content and not seen.reply.calls
+
+
+def _shows(what: str, token: str, position: int, content: str) -> str:
+    return f"The content holds {what} {token}: {quote(content[max(0, position - 60) : position + len(token) + 40])}."
+
+
+@rule("stream-cut", 3, "error", unless=_EXPLAINED)
+def stream_cut(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The server's stream ends early, or with an error that no other code explains. Not when the client left."""
+    reply = seen.reply
+    if not reply.streamed or seen.status is None or seen.status >= 300:
+        return
+    arguments = sum(len(call.arguments) for call in reply.calls)
+    came = f"{len(reply.content) + len(reply.reasoning):,} characters of text"
+    came += f" and {arguments:,} of arguments" if reply.calls else ""
+    if failure := failure_of(seen):
+        yield Fault(f"{failure.said}, after {came}.", _READ_THE_LOG, "error event")
+    elif not reply.finished and seen.outcome in ("complete", "upstream-cut"):
+        how = "The connection dropped" if seen.outcome == "upstream-cut" else "The stream ended"
+        yield Fault(f"{how} after {came}, with no finish reason.", _READ_THE_LOG, "ended early")
+
+
+@rule("upstream-error", 3, "error", unless=(*_EXPLAINED, "stream-cut"))
+def upstream_error(seen: Observation, request: Request) -> Iterator[Fault]:
+    """Any other failure of a generation request: an error status, no connection, or a reply that cannot be read."""
+    reply, status = seen.reply, seen.status
+    why = f": {clip(seen.failure)}" if seen.failure else ""
+    if seen.outcome == "unreachable":
+        evidence = f"{seen.upstream or 'The server'} could not be reached{why}."
+        yield Fault(evidence, "Start the server, or correct its address.", "unreachable")
+    elif failure := failure_of(seen):
+        general = "Correct what the server's message names." if status and 400 <= status < 500 else _READ_THE_LOG
+        yield Fault(f"{failure.said}.", _STATUS_FIXES.get(status or 0, general), f"status {status}")
+    elif seen.outcome == "upstream-cut" and not reply.finished:
+        yield Fault(f"The server dropped the connection before its reply was whole{why}.", _READ_THE_LOG, "dropped")
+    elif seen.outcome == "complete" and not reply.finished and status is not None and status < 300:
+        yield Fault(
+            f"The server answered {status}, but not with a reply of this API: {clip(reply.unreadable or 'it is empty')}.",
+            "Check that the upstream URL is the model server's own, and that it has this route.",
+            "unreadable",
+        )

@@ -1,0 +1,110 @@
+"""Layer 4: does the framework run the call and send the result back?"""
+
+from collections.abc import Iterator
+
+from tapbench.diagnose.arguments import broken_arguments
+from tapbench.diagnose.failures import failure_of
+from tapbench.diagnose.history import first_new, pair_up
+from tapbench.diagnose.model import Observation
+from tapbench.diagnose.registry import Fault, rule
+from tapbench.diagnose.wording import clip, quote
+from tapbench.wire.model import Request, ToolCall
+
+_SEND_EVERY_RESULT = (
+    "Have the framework send one result for every call, an error if the tool failed or was refused. "
+    "If it runs only one call a turn, set parallel_tool_calls to false."
+)
+_HARMLESS = frozenset({"prompt-bloat", "cache-bust", "wrong-finish-reason", "result-missing"})
+
+
+@rule("result-missing", 4, "error")
+def result_missing(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The conversation goes on without a call's result."""
+    steps = pair_up(request)[0]
+    unanswered = [step for step in steps if step.result_index is None]
+    new = _first_to_report(seen, request, "result-missing") if unanswered else 0
+    for step in unanswered:
+        if step.index >= new:
+            evidence = f"Message {step.index + 1} calls {_named(step.call)}, and no result for it follows."
+            yield Fault(evidence, _SEND_EVERY_RESULT, step.call.name or "")
+    for call in _forgotten_calls(seen, request):
+        evidence = f"The previous reply called {_named(call)}, and this request goes on without the call or its result."
+        yield Fault(evidence, _SEND_EVERY_RESULT, call.name or "", inferred=not request.previous_response_id)
+
+
+def _forgotten_calls(seen: Observation, request: Request) -> list[ToolCall]:
+    """Calls of the previous reply that the request does not bring back in any form."""
+    previous = seen.previous
+    if not previous or not previous.calls or previous.status != 200 or not previous.codes <= _HARMLESS:
+        return []
+    if request.previous_response_id:
+        answered = {message.call_id for message in request.messages}
+        return [call for call in previous.calls if call.id not in answered]
+    if previous.messages_count is None or len(request.messages) <= previous.messages_count:
+        return []
+    added = request.messages[max(0, previous.messages_count - 1) :]
+    since = request.messages[previous.messages_count :]
+    # Some clients turn a call and its result into plain text, or take the arguments as the answer.
+    if any(message.calls for message in added) or any(
+        message.role == "tool" or (message.role == "assistant" and message.text.strip()) for message in since
+    ):
+        return []
+    text = " ".join(message.text for message in since)
+    return [call for call in previous.calls[:32] if call.name and call.name not in text]
+
+
+@rule("orphan-result", 4, "error")
+def orphan_result(seen: Observation, request: Request) -> Iterator[Fault]:
+    """A tool result answers no call."""
+    if request.previous_response_id:
+        return
+    orphans = pair_up(request)[1]
+    new = _first_to_report(seen, request, "orphan-result") if orphans else 0
+    for index in (index for index in orphans if index >= new):
+        result = request.messages[index]
+        label = " ".join(clip(part, 80) for part in (result.name, result.call_id) if part)
+        yield Fault(
+            f"Message {index + 1} is a tool result{f' ({label})' if label else ''}, "
+            f"but no call before it is waiting for one: {quote(result.text, 80)}.",
+            "Have the framework send back the assistant's message with its calls and their ids unchanged, "
+            "and trim a call and its result from the history together.",
+            result.name or "",
+        )
+
+
+@rule("poisoned-history", 4, "error")
+def poisoned_history(seen: Observation, request: Request) -> Iterator[Fault]:
+    """The framework sends a broken call back, and the server now refuses the conversation."""
+    failure, reply = failure_of(seen), seen.reply
+    if not failure or failure.meaning not in ("arguments", "template", "unknown") or reply.content or reply.calls:
+        return
+    blamed = failure.meaning == "arguments"
+    if not blamed and seen.status not in (400, 422, 500):
+        return
+    # A broken call that the server has already accepted once is not why it refuses now.
+    accepted = [each.messages_count or 0 for each in seen.earlier if each.status == 200]
+    start = 0 if blamed else max(accepted, default=1) - 1
+    for step in pair_up(request)[0]:
+        call = step.call
+        empty = blamed and not call.arguments.strip()
+        if step.index >= start and (empty or not call.name or broken_arguments(call)):
+            defect = f"whose arguments are not JSON: {quote(call.arguments)}" if call.name else "which has no name"
+            yield Fault(
+                f"Message {step.index + 1} sends back the call {_named(call)}, {defect}. {failure.said}.",
+                "Start a new conversation, or remove that message: every retry will fail the same way. "
+                "Have the framework replace broken arguments with {} before it stores a call.",
+                call.name or "",
+                inferred=not blamed,
+            )
+            return
+
+
+def _first_to_report(seen: Observation, request: Request, code: str) -> int:
+    """An old fault is reported again when the server refuses the request because of it."""
+    failure = failure_of(seen)
+    return 0 if failure and failure.meaning == "pairing" else first_new(seen, request, code)
+
+
+def _named(call: ToolCall) -> str:
+    name = clip(call.name or "a tool", 80)
+    return f"{name} (id {clip(call.id, 60)})" if call.id else name

@@ -1,0 +1,183 @@
+"""Find a tool call that was left in a reply's text.
+
+Three searches run in turn: the known formats; a JSON object that names an offered tool; any other markup around an
+offered tool's name. Each candidate must then not be a quoted example. Known markers are sought in the whole text,
+the rest near its two ends, and only so many candidates are weighed, so the time is linear in the text.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import chain, islice
+
+from tapbench.diagnose.formats import FORMATS
+from tapbench.diagnose.prose import last_user_text, promises_action
+from tapbench.diagnose.quoting import setting_of
+from tapbench.wire.model import Request, Tool
+
+_CANDIDATES = 24
+_END_CHARS = 16_000
+_NEAR = 400
+
+_SYNTAX = re.compile(r"[<\[{(=@⟦【«]|Action Input")
+_IDENTIFIER = re.compile(r"[\w-]+(?:\.[\w-]+)*")
+_NAME_KEY = re.compile(
+    r"""["']?\b(?:name|tool|tool_name|function|function_name|action|recipient_name)["']?\s*:\s*["']$"""
+)
+_ARGUMENTS_KEY = re.compile(r"""\b(?:arguments|parameters|args|params|\w{0,8}input|tool_args)["']?\s*:""")
+_DEFINITION = re.compile(r'"(?:parameters|input_schema)"\s*:\s*\{\s*"(?:type"\s*:\s*"object|properties")')
+_OPENER = re.compile(
+    r"(?:<[^<>\n]{1,60}>|<[\w|｜:.-]{1,40}(?: [^<>\n]{0,40})?[=: ]|\[{1,2}[A-Za-z_ ]{3,30}(?:\]{1,2}|[:=])"
+    r"|[⟦【«][^\n]{0,30}?|[@%$#=]{2,3} ?\w{1,30}[@%$#=:]{0,3}|\bcall:|\bto=|>>>)\s{0,8}[\"']?$"
+)
+_CALLING_WORD = re.compile(r"call|tool|func|invoke|action|exec|\buse|<[|｜]|to=", re.IGNORECASE)
+_HTML = re.compile(r"</?(?:a|b|i|u|p|em|strong|code|pre|tt|kbd|li|td|th|dt|dd|h\d|span|div|br|summary|think)\b")
+_SHOWING = re.compile(
+    r"\bexample|\be\.g\.|for instance|like (?:this|so)|looks? like|such as|\bwould\b|\bformat|\bsyntax|\bsample"
+    r"|\btemplate|\bmarkup|\bliteral|you (?:can|could|should) (?:call|use|write|send)|\bi (?:called|sent|used|ran)\b"
+    r"|\b(?:contains|reads|says|emits|emitted|writes|wrote)\b"
+)
+_ASKS_TO_SEE = re.compile(
+    r"\b(?:example|syntax|markup|format|looks? like|template|would you|verbatim|raw|explain|json)\b"
+    r"|(?:not|n't|without) (?:actually )?(?:call|run|execut)"
+)
+_ABOUT_CALLS = re.compile(r"\b(?:tool|function|call|invo[ck])")
+_PROSE_AT_END = re.compile(r"(?:[^\W\d_]{1,30}[,;:]? ){2}[^<>{}\[\]\n]{1,200}[.!?]\s*$")
+
+
+@dataclass(frozen=True, slots=True)
+class Leak:
+    family: str | None
+    """None for markup that is in no table."""
+    tool: str | None
+    start: int
+    native: bool = False
+    vllm_parser: str | None = None
+
+
+def leaks(text: str, request: Request) -> Iterator[Leak]:
+    """Calls in the text, the surest first."""
+    if not _SYNTAX.search(text):
+        return
+    tools = {tool.name: tool for tool in request.tools if tool.name}
+    for candidates in (_known(text, tools), _around_names(text, tools)):
+        yield from (leak for leak in islice(candidates, _CANDIDATES) if not _is_quoted(text, leak, request))
+
+
+def ends_in_prose(text: str) -> bool:
+    return bool(_PROSE_AT_END.search(text[-_NEAR:]))
+
+
+def _positions(text: str, marker: str) -> Iterator[int]:
+    """The first few places of a marker, and the last."""
+    position = text.find(marker)
+    for _ in range(_CANDIDATES // 3):
+        if position < 0:
+            return
+        yield position
+        position = text.find(marker, position + len(marker))
+    if position >= 0:
+        yield text.rfind(marker)
+
+
+def _known(text: str, tools: dict[str, Tool]) -> Iterator[Leak]:
+    for form in FORMATS:
+        for start in _positions(text, form.marker):
+            end = start + len(form.marker)
+            after = text[end : end + _NEAR]
+            # A reply that is cut off ends at the marker, which a mention would not put at the start of a line.
+            cut_off = not after.strip() and text[max(0, start - 2) : start].rstrip(" ")[-1:] in ("", "\n", ".", ">")
+            if cut_off or re.match(form.follows, after):
+                words = (word.removeprefix("functions.") for word in _IDENTIFIER.findall(after))
+                tool = next((word for word in words if word in tools), None)
+                family = "native" if cut_off and form.marker == "<tool_call>" else form.family
+                yield Leak(family, tool, start, True, None if cut_off else form.vllm_parser)
+
+
+def _around_names(text: str, tools: dict[str, Tool]) -> Iterator[Leak]:
+    offsets = (0,) if len(text) <= _END_CHARS else (0, len(text) - _END_CHARS)
+    for offset in offsets:
+        part = text[offset : offset + _END_CHARS]
+        places = chain.from_iterable(
+            ((tool, offset + at) for at in _positions(part, tool.name)) for tool in tools.values()
+        )
+        for tool, position in islice(places, 8 * _CANDIDATES):
+            before = text[max(0, position - 120) : position].removesuffix("functions.")
+            after = text[position + len(tool.name) : position + len(tool.name) + _NEAR]
+            if re.search(r"[\w-]$", before[-1:]) or re.match(r"[\w-]", after):
+                continue
+            if leak := _as_json(text, tool, position, before, after) or _as_markup(tool, position, before, after):
+                yield leak
+
+
+def _as_json(text: str, tool: Tool, position: int, before: str, after: str) -> Leak | None:
+    if re.search(r'\{\s*"$', before) and re.match(r'"\s*:\s*\{', after) and _has_parameter(tool, after):
+        return Leak("JSON", tool.name, position - len(before) + before.rfind("{"))
+    nearby = text[max(0, position - _NEAR) : position]
+    bracket = re.search(r"(?:\[\s{0,8})?\{", nearby)
+    if not bracket or not _NAME_KEY.search(before) or _DEFINITION.search(after):
+        return None
+    start = position - len(nearby) + bracket.start()
+    alone = not text[:start].strip() and re.fullmatch(r"[\"']\s*[}\]\s]*", after)
+    if alone or _ARGUMENTS_KEY.search(nearby + after) or _has_parameter(tool, after):
+        return Leak("JSON", tool.name, start)
+    return None
+
+
+def _as_markup(tool: Tool, position: int, before: str, after: str) -> Leak | None:
+    has_parameter = _has_parameter(tool, after)
+    if before.endswith("<") and re.match(r"[>\s/]", after):
+        # A tool called `search` or `table` shares its name with an HTML element.
+        whole = after.lstrip().startswith("/>") or f"</{tool.name}>" in after
+        return Leak(None, tool.name, position - 1) if has_parameter or (whole and not tool.name.isalpha()) else None
+    opener = _OPENER.search(before)
+    if opener and not _HTML.match(opener[0]):
+        calling = _CALLING_WORD.search(opener[0])
+        in_markup = re.match(r"[\"']?\s*(?:[<>\[\]{(/|⟧】»]|$)|[\"']\s", after)
+        if (calling and (in_markup or has_parameter)) or (in_markup and has_parameter):
+            return Leak(None, tool.name, position - len(before) + opener.start())
+    if re.search(r"Action: ?$", before) and after.lstrip().startswith("Action Input"):
+        return Leak("ReAct", tool.name, position - len(before) + before.rfind("Action"))
+    line = before.rpartition("\n")[2]
+    if re.fullmatch(r"\s*`?\[?(?:print\()?(?:default_api\.)?", line):
+        if re.match(r"\s*(?:\[ARGS\]|\(|(?:```json\s*)?)\{\s*[\"}]", after) and (has_parameter or "{}" in after[:12]):
+            return Leak("name and JSON", tool.name, position - len(line))
+        if re.match(r"\(\s*(?:\w+\s*[=:]\s*[\"'\d\[{TFtf-]|[\"'])|\(\)[\]`)]*\s*(?:```\s*)?$", after):
+            return Leak("Python-style", tool.name, position - len(line), vllm_parser="pythonic")
+    return None
+
+
+def _has_parameter(tool: Tool, text: str) -> bool:
+    """One of the tool's own parameters stands in the text as a key."""
+    properties = tool.parameters.get("properties") if isinstance(tool.parameters, dict) else None
+    keys = re.findall(r"(?<![\w-])([\w-]+)[\"']?\s?[=:<>⟧】\]]", text)
+    return isinstance(properties, dict) and any(key in properties for key in keys)
+
+
+def _is_quoted(text: str, leak: Leak, request: Request) -> bool:
+    setting, opening = setting_of(text, leak.start)
+    lead_in = text[max(0, opening - 200) : opening].rpartition("</think>")[2].strip().lower()
+    last_words = re.split(r"(?<=[.!?])\s+(?=\w)", lead_in)[-1]
+    prose_follows = ends_in_prose(text)
+    asked = last_user_text(request).lower()
+    asked_to_see = bool(_ASKS_TO_SEE.search(asked) and (_ABOUT_CALLS.search(asked) or (leak.tool or "\0") in asked))
+    if not lead_in and not prose_follows:
+        # The markup is the whole reply. Only a fence that the user asked for makes it an example.
+        return asked_to_see and (setting != "bare" or not leak.native)
+    if setting == "inline" or _repeats_the_prompt(text, leak, request):
+        return True
+    promised = promises_action(last_words)
+    showing = bool(_SHOWING.search(last_words)) and not promised
+    if setting == "fenced":
+        return asked_to_see or showing or not (leak.tool and (promised or (leak.native and not prose_follows)))
+    if leak.native:
+        return (showing and (prose_follows or asked_to_see)) or (asked_to_see and prose_follows)
+    return asked_to_see or showing or (prose_follows and not promised and leak.family == "Python-style")
+
+
+def _repeats_the_prompt(text: str, leak: Leak, request: Request) -> bool:
+    """The markup comes from a file or a log that the model was given."""
+    snippet = text[leak.start : leak.start + 60]
+    return len(snippet) == 60 and any(
+        snippet in message.text for message in request.messages[-4:] if message.role in ("user", "tool")
+    )

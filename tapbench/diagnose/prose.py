@@ -1,0 +1,143 @@
+"""What English prose says about tools: that a prompt offers some, or that a reply promises to call one.
+
+These are judgements of wording, so each leans to silence, and each reads only a bounded part of the text.
+"""
+
+import re
+from collections.abc import Sequence
+
+from tapbench.diagnose.model import system_text
+from tapbench.wire.model import Request
+
+_PROMPT_CHARS = 200_000
+_NAME = r"[a-z][\w.-]{1,63}"
+_ADDRESSED = re.compile(
+    r"you (?:also )?(?:have|can (?:use|call)|may (?:use|call)|are (?:equipped|provided) with|'ve got)"
+    r"(?: access to)?(?: (?:the|these|following|several|some|a set of|two|three|four|\d+))* (?:tools|functions)\b"
+)
+_HEADING = re.compile(
+    r"(?:available (?:tools|functions)|(?:tools|functions) (?:are )?available|(?:following|these|your) tools)\b"
+    r"|^[#* ]{0,8}tools[*: ]{0,4}$|^tools:|<tools>",
+    re.MULTILINE,
+)
+_LISTED = re.compile(
+    rf"^ {{0,8}}(?:[-*•]|\d{{1,2}}[.)]|#{{2,4}}) +[`*]{{0,3}}({_NAME})[`*]{{0,3}}(?: ?[:(—–]| - |$)", re.M
+)
+_SNAKE = re.compile(r"(?<![\w./-])[a-z][a-z0-9]{0,30}(?:_{1,2}[a-z0-9]{1,30}){1,6}\b(?![./]\w)")
+_ORDERED = re.compile(r"(?<!not )(?<!n't )(?<!never )\b(?:use|call) the `?([a-z][a-z0-9]*_\w{1,60})`? tool\b")
+_PROTOCOL = re.compile(
+    r"<\|?/?(?:tool_?(?:call|use|code)|function|invoke|use_)|\[tool_|action input|action\"?:|```(?:tool|json|py|xml)"
+    r"|\"(?:tool|tool_name|arguments|args)\" ?:|<code>|xml.{0,12}tags?\b"
+    r"|\b(?:reply|respond|answer|output|write|emit|print|return)(?:ing)?\b[^.\n]{0,60}"
+    r"(?:\bjson\b|\bformat\b|\bline\b|\bblock\b|\bpython\b|\bcode\b|\btags?\b|\bexactly\b|tool(?:'s)? name|name of the)"
+    r"|\bto (?:use|call|invoke|run) (?:a tool|a function|one|them|any tool)\b|\bsyntax\b|following format"
+)
+_WITHDRAWN = re.compile(
+    r"(?:no|without(?: calling| using)?(?: any)?(?: more)?) tools|tools are (?:\w+ )?(?:disabled|unavailable|not available)"
+    r"|(?:not|n't|never) (?:call|use) (?:any )?(?:more )?tools"
+)
+_SIDE_JOB = re.compile(r"\b(?:summari[sz]e|summary of|title for)\b.{0,60}\b(?:conversation|chat|session|so far)\b")
+
+_PROMISE = re.compile(
+    r"\b(?:i['’]ll|i will|i shall|let me|let['’]s|i['’]m going to|i am going to|i need to|i['’]m about to"
+    r"|i(?:['’]m| am)(?: now)? (?=calling|using|running|invoking))"
+    r"|^\W{0,3}(?:now,? )?(?=calling|invoking|running)"
+)
+_VERB = r"\b(?:call|use|run|invoke|execute|try|query|trigger|calling|using|running|invoking|with|via|through|to)"
+_HEDGE = re.compile(
+    r"\b(?:if|once|when|whenever|unless|until|after you|before i|as soon as|next time|later|tomorrow|in (?:the )?future"
+    r"|from now on|not|never|won['’]t|can['’]t|cannot|don['’]t|avoid|without|instead of|rather than|no need"
+    r"|explain|describe|summari[sz]e|show you how|you (?:can|could|should))\b"
+)
+_ASKS = re.compile(
+    r"[?？]|let me know|tell me|\bplease (?!wait|hold|stand|bear|give me a)|need (?:you|your|to know)\b|could you"
+    r"|\bconfirm\b|say the word"
+)
+_WANTS_TALK = re.compile(
+    r"(?:not|n['’]t|without) (?:actually )?(?:call|run|us|execut|do any)|\b(?:your|a|the) plan\b"
+    r"|\b(?:how|what|which tools?) (?:would|will) you\b"
+)
+_SENTENCE_END = re.compile(r"(?<=[.!:…])\s+|\n+")
+
+
+def last_user_text(request: Request) -> str:
+    """The user's latest words. Some frameworks add a user message of their own after them."""
+    texts: list[str] = []
+    for message in reversed(request.messages):
+        if message.role == "user":
+            texts.append(message.text[:2000] + message.text[2000:][-2000:])
+        if len(texts) == 2 or (texts and message.role == "assistant"):
+            break
+    return "\n".join(texts)
+
+
+def offered_in_prompt(request: Request) -> list[str]:
+    """The names that the system prompt presents as the model's tools."""
+    original = system_text(request)[:_PROMPT_CHARS]
+    prompt = original.lower()
+    if "tool" not in prompt and "functions" not in prompt:
+        return []
+    names = _ORDERED.findall(prompt)
+    if offer := _ADDRESSED.search(prompt) or _HEADING.search(prompt):
+        section = prompt[offer.end() : offer.end() + 1500]
+        sentence = re.split(r"\.\s|\n\n", section, maxsplit=1)[0]
+        items = _LISTED.findall(re.split(r"\n\n(?![-*•\d#])|\n#{1,2} (?![a-z0-9]+_)", section.strip(), maxsplit=1)[0])
+        # A heading alone may be about a workshop or a build, so there the names must look like identifiers.
+        names += [name for name in items if offer.re is _ADDRESSED or "_" in name] or _SNAKE.findall(sentence)
+    asked = last_user_text(request).lower()
+    if not names or _WITHDRAWN.search(prompt) or _WITHDRAWN.search(asked) or _SIDE_JOB.search(asked):
+        return []
+    spelled = (re.search(re.escape(name), original, re.IGNORECASE) for name in list(dict.fromkeys(names))[:50])
+    return [match[0] for match in spelled if match]
+
+
+def runs_text_protocol(request: Request, names: Sequence[str]) -> bool:
+    """The client asks for calls in a form that it will read itself."""
+    if {"response_format", "format", "grammar", "json_schema"} & request.settings.keys():
+        return True
+    prompt = f"{system_text(request)[:_PROMPT_CHARS]}\n{last_user_text(request)}".lower()
+    return bool(_PROTOCOL.search(prompt)) or any(f"<{name.lower()}" in prompt for name in names[:50])
+
+
+def promises_action(text: str) -> bool:
+    return bool(_PROMISE.search(text.lower()))
+
+
+def promised_call(content: str, request: Request) -> tuple[str, str] | None:
+    """The tool that a reply ends by promising to call, and the sentence that does so."""
+    ending = content[-500:].strip()
+    lowered = ending.lower()
+    names = [tool.name for tool in request.tools if tool.name and tool.name.lower() in lowered]
+    if not names or _ASKS.search(lowered) or _WANTS_TALK.search(last_user_text(request).lower()):
+        return None
+    sentences = _SENTENCE_END.split(ending)
+    for distance, sentence in enumerate(reversed(sentences[-3:])):
+        words = sentence.lower()
+        promise = _PROMISE.search(words)
+        if not promise or _HEDGE.search(words):
+            continue
+        for name in names[:50]:
+            # "I'll use get_weather's answer. It is sunny" tells of a call that was made.
+            if _names_as_tool(words[promise.end() :], name.lower()) and not (distance and _was_called(request, name)):
+                return name, sentence
+    return None
+
+
+def _names_as_tool(words: str, name: str) -> bool:
+    """A name that is also a plain word, such as `search`, must be marked as a tool's."""
+    escaped = re.escape(name)
+    if name.isalpha():
+        return bool(
+            re.search(rf"[`*]{escaped}[`*(]|\b{escaped} (?:tool|function)\b|\b(?:call|invoke) {escaped}\b", words)
+        )
+    return bool(
+        re.search(
+            rf"(?:{_VERB}|^|check|ask)\W{{1,3}}(?:(?:the|my|tool|function)\W{{1,3}}){{0,2}}{escaped}(?![\w-])"
+            r"(?!\W{0,2}(?:['’]s|s )|\W{1,2}(?:results?|output|data|response)\b)",
+            words,
+        )
+    )
+
+
+def _was_called(request: Request, name: str) -> bool:
+    return any(call.name == name for message in request.messages[-8:] for call in message.calls)

@@ -1,0 +1,29 @@
+"""Is a piece of markup in a reply the real thing, or is the model showing it to the user?"""
+
+import re
+from typing import Literal, TypeAlias
+
+Setting: TypeAlias = Literal["bare", "fenced", "inline"]
+
+_LINE_CHARS = 400
+
+
+def setting_of(text: str, position: int) -> tuple[Setting, int]:
+    """How the text at a position is set off from the prose, and where that setting opens."""
+    for fence in ("```", "~~~"):
+        if text.count(fence, 0, position) % 2:
+            return "fenced", text.rfind(fence, 0, position)
+    line = text[max(0, position - _LINE_CHARS) : position].rpartition("\n")[2]
+    if line.replace("```", "").count("`") % 2:
+        return "inline", position - len(line) + line.rfind("`")
+    if re.match(r" {0,3}> ", line):
+        return "inline", position - len(line)
+    if re.search(r"(?:^|[\s(])[\"'“‘]$", line):
+        return "inline", position - 1
+    return "bare", position
+
+
+def outside_thinking(content: str) -> str:
+    """The content without a think block that opens it, closed or not."""
+    text = content.lstrip()
+    return text.partition("</think>")[2].strip() if text.startswith("<think>") else text

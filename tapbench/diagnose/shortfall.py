@@ -1,0 +1,91 @@
+"""When a server counts fewer prompt tokens than the request must take, what is missing?
+
+There are three answers: the tools, part of the messages, or nothing, because the server leaves its cache out of the
+count. Older Ollama does that, and reports no cached tokens.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from tapbench.diagnose.model import Observation
+from tapbench.diagnose.servers import server_kind
+from tapbench.diagnose.tokens import (
+    context_of,
+    estimate_messages,
+    estimate_request,
+    floor_of_messages,
+    floor_of_tools,
+)
+from tapbench.wire.model import Request
+
+_ORDINARY = 0.85
+"""A count above this share of the estimate is not looked into."""
+_MARGIN = 0.95
+_LEAST_CUT = 200
+"""No context is smaller, and no smaller loss can be told from a template's tidying."""
+_EDGE = 8
+
+
+@dataclass(frozen=True, slots=True)
+class Shortfall:
+    missing: Literal["tools", "messages"]
+    counted: int
+    messages_floor: int
+    tools_floor: int
+
+
+def shortfall_of(seen: Observation, request: Request) -> Shortfall | None:
+    count = seen.reply.usage.prompt_tokens
+    if not seen.answered or not count or request.previous_response_id:
+        return None
+    at_edge = _at_window_edge(count, context_of(seen))
+    if not at_edge and count >= _ORDINARY * estimate_request(request):
+        return None
+    kind = server_kind(seen)
+    if kind in ("openai", "anthropic") or (not at_edge and _counts_only_new_text(seen, request, count)):
+        return None
+    messages = floor_of_messages(request.messages)
+    tools = floor_of_tools(request.tools) if tools_are_due(seen, request) else 0
+    if count >= _MARGIN * (messages + tools):
+        return None
+    if count < 0.8 * messages:
+        cut = count >= _LEAST_CUT and messages - count >= _LEAST_CUT
+        return Shortfall("messages", count, messages, tools) if cut else None
+    # Ollama refuses a model whose template has no tools, and drops old messages to fit; so does a full window.
+    if at_edge or (kind == "ollama" and count > 1024) or _tools_did_arrive(seen):
+        cut = count >= _LEAST_CUT and messages + tools - count >= _LEAST_CUT
+        return Shortfall("messages", count, messages, tools) if cut else None
+    return Shortfall("tools", count, messages, tools) if tools else None
+
+
+def tools_are_due(seen: Observation, request: Request) -> bool:
+    """With `tool_choice: none`, a server may rightly leave the tools out."""
+    return bool(request.tools) and request.tool_choice.mode != "none" and seen.answered
+
+
+def _tools_did_arrive(seen: Observation) -> bool:
+    facts = seen.facts
+    if facts and (facts.same_prompt_without_tools is False or facts.supports_tools):
+        return True
+    previous = seen.previous
+    return bool(seen.reply.calls or (previous and previous.calls and "tools-dropped" not in previous.codes))
+
+
+def _at_window_edge(count: int, context: int | None) -> bool:
+    """A cut prompt fills the window or half of it, and windows are nearly always powers of two."""
+    edges = (context, context // 2) if context else tuple(2**power for power in range(10, 19))
+    return any(abs(count - edge) <= _EDGE for edge in edges)
+
+
+def _counts_only_new_text(seen: Observation, request: Request, count: int) -> bool:
+    if seen.reply.usage.cached_tokens is not None:
+        return False
+    messages = request.messages
+    answers = [index for index, message in enumerate(messages) if message.role == "assistant"]
+    previous = seen.previous
+    if not answers or (previous and "tools-dropped" in previous.codes):
+        return False
+    new, old = messages[answers[-1] :], messages[: answers[-1]]
+    # The count must be far nearer to the new turn alone than to all the messages.
+    new_tokens = estimate_messages(new)
+    return 0.5 * floor_of_messages(new[1:]) <= count <= 1.3 * new_tokens + max(16, 0.3 * estimate_messages(old))

@@ -1,0 +1,121 @@
+"""Which tool, and which field of it, a server probably refused.
+
+llama-server turns every schema into one grammar, and its error names none of them. Each row is a construct known
+to break a server, with the words by which that server's error gives it away.
+"""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+from tapbench.diagnose.wording import clip
+from tapbench.wire.model import Json, Tool
+
+_LARGEST_REPEAT = 2000
+_TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
+_MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
+_HOLDERS_OF_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not")
+_DEEPEST = 32
+
+
+@dataclass(frozen=True, slots=True)
+class _Hazard:
+    keywords: tuple[str, ...]
+    applies: Callable[[Json, dict[str, Json]], bool]
+    error: str
+    fix: str
+
+
+@dataclass(frozen=True, slots=True)
+class Suspect:
+    tool: str
+    field: str
+    value: str
+    fix: str
+
+
+_HAZARDS = (
+    _Hazard(
+        ("pattern",),
+        lambda value, _: isinstance(value, str) and not (value.startswith("^") and value.endswith("$")),
+        r"pattern must start",
+        "anchor the pattern with ^ and $, or remove it",
+    ),
+    _Hazard(
+        ("maxLength", "maxItems", "minLength", "minItems"),
+        lambda value, _: isinstance(value, int | float) and value >= _LARGEST_REPEAT,
+        r"grammar|repetitions",
+        f"remove the limit, or keep it under {_LARGEST_REPEAT:,}",
+    ),
+    _Hazard(
+        ("pattern",),
+        lambda value, _: isinstance(value, str) and bool(re.search(r"\(\?[=!<]|\\[dDwWsSbBp]", value)),
+        r"grammar|pattern syntax|regex",
+        "write the pattern with plain classes such as [0-9] and no lookaround, or remove it",
+    ),
+    _Hazard(("$ref",), lambda value, _: not str(value).startswith("#"), r"\bref\b", "write the schema inline"),
+    _Hazard(("$ref",), lambda *_: True, r"resolving ref", "write the schema inline"),
+    _Hazard(
+        ("type",),
+        lambda value, _: isinstance(value, str) and value not in _TYPES,
+        r"unrecognized schema|is not valid under",
+        f"use one of JSON Schema's types: {', '.join(_TYPES)}",
+    ),
+    _Hazard(("type",), lambda value, _: isinstance(value, list), r"unmarshal array", "give it a single type"),
+    _Hazard(
+        ("enum",),
+        lambda value, _: isinstance(value, list) and not all(isinstance(each, str) for each in value),
+        r"unmarshal.*enum",
+        "make the enum's values strings",
+    ),
+    _Hazard(
+        ("type",), lambda value, schema: value == "array" and "items" not in schema, r"missing items", "give it items"
+    ),
+    _Hazard(("not",), lambda *_: True, r"unrecognized schema.*\bnot\b", "remove it"),
+)
+
+
+def named_tool(tools: Sequence[Tool], message: str) -> str | None:
+    """The tool that an error names, or gives the position of."""
+    position = re.search(r"\btools(?:\[|\.|['\"], )(\d{1,6})", message)
+    if position and int(position[1]) < len(tools):
+        return tools[int(position[1])].name
+    names = {tool.name for tool in tools}
+    quoted = re.findall(r"(?:function|tool|\"name\":) ?['\"`]([^'\"`]{1,128})['\"`]", message)
+    return next((name for name in quoted if name in names), None)
+
+
+def suspects(tools: Sequence[Tool], message: str) -> list[Suspect]:
+    """The fields that fit the error's words or, if there are none, those that have broken a grammar before."""
+    words = message.lower()
+    fitting = [hazard for hazard in _HAZARDS if re.search(hazard.error, words)]
+    if "unique" in words or "duplicate" in words:
+        doubled = [name for name, count in Counter(tool.name for tool in tools).items() if count > 1]
+        return [Suspect(name, "name", "used twice", "give each tool a name of its own") for name in doubled]
+    return list(_matching(tools, fitting)) or list(_matching(tools, _HAZARDS[:4]))
+
+
+def _matching(tools: Sequence[Tool], hazards: Sequence[_Hazard]) -> Iterator[Suspect]:
+    for hazard in hazards:
+        for tool in tools:
+            for path, schema in _subschemas(tool.parameters, "parameters", 0):
+                for keyword in hazard.keywords:
+                    if keyword in schema and hazard.applies(schema[keyword], schema):
+                        yield Suspect(tool.name, f"{path}.{keyword}", clip(str(schema[keyword]), 60), hazard.fix)
+
+
+def _subschemas(schema: Json, path: str, depth: int) -> Iterator[tuple[str, dict[str, Json]]]:
+    if depth > _DEEPEST:
+        return
+    if isinstance(schema, list):
+        for index, each in enumerate(schema):
+            yield from _subschemas(each, f"{path}[{index}]", depth + 1)
+    elif isinstance(schema, dict):
+        yield path, schema
+        for keyword, value in schema.items():
+            if keyword in _HOLDERS_OF_SCHEMAS:
+                yield from _subschemas(value, f"{path}.{keyword}", depth + 1)
+            elif keyword in _MAPS_OF_SCHEMAS and isinstance(value, dict):
+                for name, each in value.items():
+                    yield from _subschemas(each, f"{path}.{keyword}.{clip(name, 60)}", depth + 1)

@@ -1,0 +1,94 @@
+"""Token figures without a tokenizer: a likely count, and a floor that a real count hardly goes under.
+
+An estimate sizes things up. Only a floor may accuse a server of leaving something out.
+"""
+
+from collections.abc import Iterable
+
+from tapbench.diagnose.failures import failure_of
+from tapbench.diagnose.model import Observation, system_text
+from tapbench.wire.model import Message, Request, Tool
+
+CHARS_PER_TOKEN = 4.0
+TOKENS_PER_MESSAGE = 4
+"""The role and the markers around it."""
+
+_WORDS = bytes(ord("a") if chr(byte).isalnum() or byte > 127 else ord(" ") for byte in range(256))
+_MARKS = bytes(ord(" ") if byte <= 32 else ord("a") if _WORDS[byte] == ord("a") else ord(".") for byte in range(256))
+
+
+def estimate(text: str) -> float:
+    """Other scripts take more tokens a character than English, about in step with their UTF-8 length."""
+    return (len(text) if text.isascii() else len(text.encode())) / CHARS_PER_TOKEN
+
+
+def message_text(message: Message) -> str:
+    """What a template renders of a message. Most drop old reasoning, so it is left out."""
+    if not message.calls:
+        return message.text
+    return " ".join([message.text, *(f"{call.name or ''} {call.arguments}" for call in message.calls)])
+
+
+def estimate_messages(messages: Iterable[Message]) -> float:
+    return sum(estimate(message_text(message)) + TOKENS_PER_MESSAGE for message in messages)
+
+
+def estimate_request(request: Request) -> float:
+    return estimate_messages(request.messages) + request.tools_chars / CHARS_PER_TOKEN
+
+
+def _floor(text: str) -> int:
+    """Tokenizers split text into words and runs of punctuation before they merge, so each is a token at least."""
+    data = b" " + text.encode(errors="replace") + b" "
+    pieces = data.translate(_WORDS).count(b" a") + data.translate(_MARKS).count(b". ")
+    return max(pieces, (len(data) - len(text)) // 6)
+
+
+def floor_of_messages(messages: Iterable[Message]) -> int:
+    # Templates cut an old assistant turn down to what follows its thinking.
+    texts = [
+        message_text(message).rpartition("</think>")[2] if message.role == "assistant" else message.text
+        for message in messages
+    ]
+    return _floor(" ".join(texts)) + 2 * len(texts)
+
+
+def floor_of_tools(tools: Iterable[Tool]) -> int:
+    """The tersest templates, such as Harmony's, write a tool as a type: names, descriptions, top-level parameters."""
+    texts: list[str] = []
+    syntax = 0
+    for tool in tools:
+        texts += (tool.name, tool.description)
+        syntax += 7
+        properties = tool.parameters.get("properties") if isinstance(tool.parameters, dict) else None
+        for name, schema in properties.items() if isinstance(properties, dict) else ():
+            description = schema.get("description") if isinstance(schema, dict) else None
+            texts += (name, description if isinstance(description, str) else "")
+            syntax += 4
+    return _floor(" ".join(texts)) + syntax
+
+
+def context_of(seen: Observation) -> int | None:
+    """The tokens that one request may take, by the server's error or its probes."""
+    failure = failure_of(seen)
+    return (failure.context if failure else None) or (seen.facts.context if seen.facts else None) or None
+
+
+def fixed_tokens(seen: Observation, request: Request) -> tuple[int, bool]:
+    """The tokens of the system prompt and the tools, and whether the server counted them."""
+    facts, failure = seen.facts, failure_of(seen)
+    system = system_text(request)
+    system_tokens = 0 if not system else facts.system_tokens if facts else None
+    tools_tokens = 0 if not request.tools else facts.tools_tokens if facts else None
+    if system_tokens is not None and tools_tokens is not None:
+        return system_tokens + tools_tokens, True
+    # The server's total tells how dense this text is, unless it is far off: then images or a cut are in it.
+    total = failure.prompt_tokens if failure else seen.reply.usage.prompt_tokens
+    scale = (total or 0) / max(1.0, estimate_request(request))
+    if not 0.6 <= scale <= 2 or request.previous_response_id or any(each.attachments for each in request.messages):
+        scale = 1.0
+    if system_tokens is None:
+        system_tokens = round(estimate(system) * scale)
+    if tools_tokens is None:
+        tools_tokens = round(request.tools_chars / CHARS_PER_TOKEN * scale)
+    return system_tokens + tools_tokens, False
