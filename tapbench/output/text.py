@@ -1,10 +1,18 @@
 """Strings and figures for a terminal. Text from a model or a client passes through `safe` before it is shown."""
 
+import io
 import re
+import sys
 
 UNKNOWN = "-"
 # C0 and C1 controls but for tab and newline, and the bidirectional controls, which reorder what is shown.
 _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
+
+
+def tolerate_any_text() -> None:
+    """A console or pipe in a legacy code page must not turn a model's emoji into a traceback."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def safe(text: str) -> str:

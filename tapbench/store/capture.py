@@ -1,0 +1,72 @@
+"""An exchange as it crossed the wire, less its credentials. Every parsed column can be derived again from this."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import TypeAlias
+
+from tapbench.wire.model import Dialect, Outcome, Reply, Request
+from tapbench.wire.parse import dialect_of, parse_reply, parse_request
+
+HeaderPairs: TypeAlias = Sequence[Sequence[str]]
+"""Names in lower case, in the order sent, repeats kept."""
+
+
+def header(headers: HeaderPairs, name: str) -> str | None:
+    return ", ".join(value for key, value in headers if key == name) or None
+
+
+@dataclass(frozen=True, slots=True)
+class Sent:
+    uid: str
+    started_at: str
+    writer: str
+    """The process that journalled it."""
+    client: str
+    upstream: str
+    upstream_url: str
+    origin: str
+    trial_id: int | None
+    method: str
+    path: str
+    query: str
+    headers: HeaderPairs
+    body: bytes
+
+    @property
+    def dialect(self) -> Dialect | None:
+        return dialect_of(self.method, self.path)
+
+    def parse(self) -> Request | None:
+        """None without a dialect; ValueError if the body is not a JSON object."""
+        dialect = self.dialect
+        return parse_request(dialect, self.body, header(self.headers, "content-encoding")) if dialect else None
+
+
+@dataclass(frozen=True, slots=True)
+class Received:
+    outcome: Outcome
+    status: int | None = None
+    headers: HeaderPairs = ()
+    chunks: Sequence[bytes] = ()
+    chunk_ms: Sequence[float] = ()
+    """When each chunk came, from the start of the request."""
+    latency_ms: float | None = None
+    error: str | None = None
+    """What went wrong on the connection, in tapbench's words."""
+
+    @property
+    def body(self) -> bytes:
+        return b"".join(self.chunks)
+
+    def parse(self, dialect: Dialect | None) -> Reply | None:
+        """None without a dialect, or if no reply began."""
+        if dialect is None or self.status is None:
+            return None
+        content_type, encoding = header(self.headers, "content-type"), header(self.headers, "content-encoding")
+        return parse_reply(
+            dialect, self.chunks, status=self.status, content_type=content_type, content_encoding=encoding
+        )
+
+    def ttft_ms(self, reply: Reply | None) -> float | None:
+        first = reply.first_output_chunk if reply else None
+        return None if first is None else self.chunk_ms[first]

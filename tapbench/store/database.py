@@ -1,0 +1,152 @@
+"""Opening the database, migrating it, and writing to it.
+
+Migrations are the files in migrations/, applied in name order. Once released they are only ever appended.
+"""
+
+import contextlib
+import os
+import sqlite3
+import time
+from collections.abc import Iterator, Mapping
+from datetime import UTC, datetime
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from tapbench.errors import TapbenchError
+from tapbench.files import open_private, reason
+
+Db: TypeAlias = sqlite3.Connection
+
+_MIGRATIONS = Path(__file__).with_name("migrations")
+_APPLICATION_ID = int.from_bytes(b"tapb")
+_BUSY_S = 30
+
+
+def timestamp(seconds: float | None = None) -> str:
+    """UTC in ISO 8601, at a fixed width so that text order is time order. The default is now."""
+    moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
+    return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+
+
+def connect(path: Path, *, create: bool = False) -> Db:
+    """A connection in autocommit mode, to a database that is at this version's schema. The caller closes it."""
+    if create:
+        _create_privately(path)
+    elif not path.is_file():
+        raise TapbenchError(f"there is no database at {path}. Record some traffic with `tapbench serve`, or give --db.")
+    try:
+        with contextlib.ExitStack() as on_failure:
+            db = sqlite3.connect(path, timeout=_BUSY_S, isolation_level=None)
+            on_failure.callback(db.close)
+            db.row_factory = sqlite3.Row
+            _migrate(db, path)
+            db.execute("pragma synchronous = normal")
+            db.execute("pragma journal_size_limit = 16777216")
+            on_failure.pop_all()
+    except sqlite3.Error as error:
+        raise TapbenchError(f"cannot open the database {path}: {error}.") from None
+    return db
+
+
+def opened(path: Path, *, create: bool = False) -> contextlib.closing[Db]:
+    return contextlib.closing(connect(path, create=create))
+
+
+def path_of(db: Db) -> Path:
+    return Path(db.execute("pragma database_list").fetchone()["file"])
+
+
+@contextlib.contextmanager
+def writing(db: Db) -> Iterator[None]:
+    """All or nothing. It takes the write lock first, since a deferred transaction fails at once on meeting a writer."""
+    nested = db.in_transaction
+    db.execute("savepoint inner" if nested else "begin immediate")
+    try:
+        yield
+        db.execute("release inner" if nested else "commit")
+    except BaseException:
+        if db.in_transaction:  # SQLite has rolled back by itself after some errors, such as a full disk
+            db.execute("rollback to inner" if nested else "rollback")
+            if nested:
+                db.execute("release inner")
+        raise
+
+
+def insert(db: Db, table: str, row: Mapping[str, Any]) -> int:
+    cursor = db.execute(
+        f"insert into {table} ({', '.join(row)}) values ({', '.join('?' * len(row))})", (*row.values(),)
+    )
+    assert cursor.lastrowid is not None
+    return cursor.lastrowid
+
+
+def update(db: Db, table: str, row_id: int, changes: Mapping[str, Any]) -> None:
+    assignments = ", ".join(f"{column} = ?" for column in changes)
+    db.execute(f"update {table} set {assignments} where rowid = ?", (*changes.values(), row_id))
+
+
+def _create_privately(path: Path) -> None:
+    """SQLite gives its side files the database's own mode."""
+    try:
+        path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
+        if not path.is_file() or not path.stat().st_size:
+            os.close(open_private(path, os.O_RDWR))
+            path.chmod(0o600)
+        elif not os.access(path, os.W_OK):  # closing a descriptor would drop this process's SQLite locks
+            raise PermissionError("permission denied")
+    except OSError as error:
+        cause = f"{error.filename} is not a folder" if isinstance(error, FileExistsError) else reason(error)
+        raise TapbenchError(f"cannot write the database {path}: {cause}. Give another with --db.") from None
+
+
+def _pending(db: Db, path: Path, files: list[Path]) -> bool:
+    [(application, version, tables)] = db.execute(
+        "select application_id, user_version, (select count(*) from sqlite_master) "
+        "from pragma_application_id, pragma_user_version"
+    )
+    if tables and application != _APPLICATION_ID:
+        raise TapbenchError(f"{path} is not a tapbench database, so it was left alone. Give another with --db.")
+    applied = {name for (name,) in db.execute("select name from _sqlite_migrations")} if tables else set()
+    if version > len(files) or applied - {file.stem for file in files}:
+        raise TapbenchError(
+            f"{path} was written by a newer tapbench, so it was left alone. Upgrade tapbench to open it."
+        )
+    return len(applied) < len(files)
+
+
+def _migrate(db: Db, path: Path) -> None:
+    files = sorted(_MIGRATIONS.glob("*.sql"))
+    if not _pending(db, path, files):
+        return
+    import sqlite_utils  # slow to import, and seldom needed
+
+    migrations = sqlite_utils.Migrations("tapbench")
+    for file in files:
+        migrations(name=file.stem)(lambda _, file=file: _run_script(db, file))
+    _use_wal(db)
+    with writing(db):
+        migrations.apply(sqlite_utils.Database(db, execute_plugins=False, recursive_triggers=False))
+        db.execute(f"pragma application_id = {_APPLICATION_ID}")
+        db.execute(f"pragma user_version = {len(files)}")
+
+
+def _use_wal(db: Db) -> None:
+    """The switch does not wait for a lock, so when two processes make one database, one may have to try again."""
+    for tries_left in range(100, -1, -1):
+        try:
+            db.execute("pragma journal_mode = wal")
+            return
+        except sqlite3.OperationalError as error:
+            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not tries_left:
+                raise
+            time.sleep(0.02)
+
+
+def _run_script(db: Db, file: Path) -> None:
+    """One statement at a time, since `executescript` would commit the open transaction."""
+    statement = ""
+    for line in file.read_text(encoding="utf-8").splitlines(keepends=True):
+        statement += line
+        if sqlite3.complete_statement(statement):
+            db.execute(statement)
+            statement = ""

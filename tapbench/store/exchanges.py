@@ -1,0 +1,211 @@
+"""The `exchanges` table: a row is added when its request starts, and filled in when it ends."""
+
+import sqlite3
+import threading
+from collections.abc import Iterator
+from dataclasses import dataclass, fields
+from typing import Any
+
+from tapbench.store import bodies, prompts
+from tapbench.store.capture import Received, Sent
+from tapbench.store.database import Db, insert, update
+from tapbench.store.selection import Selection, condition, selected_ids
+from tapbench.wire import jsontext
+from tapbench.wire.model import Dialect, Outcome, Reply, Request, ToolCall
+
+
+@dataclass(frozen=True, slots=True)
+class Exchange:
+    id: int
+    uid: str
+    trial_id: int | None
+    started_at: str
+    client: str
+    upstream: str
+    upstream_url: str
+    origin: str
+    method: str
+    path: str
+    dialect: Dialect | None
+    model: str | None
+    served_model: str | None
+    stream: int | None
+    status: int | None
+    outcome: Outcome
+    conversation_id: int | None
+    previous_id: int | None
+    system_chars: int | None
+    has_tools: int | None
+    tools_count: int | None
+    tools_chars: int | None
+    tool_list_id: int | None
+    messages_count: int | None
+    tool_calls_count: int | None
+    content: str | None
+    reasoning: str | None
+    finish_reason: str | None
+    prompt_tokens: int | None
+    cached_tokens: int | None
+    completion_tokens: int | None
+    ttft_ms: float | None
+    latency_ms: float | None
+    prompt_ms: float | None
+    generation_ms: float | None
+    cost_usd: float | None
+    request_bytes: int
+    response_bytes: int | None
+    error: str | None
+    parse_error: str | None
+    end_order: int | None
+    calls: tuple[ToolCall, ...]
+
+
+_FOLLOW_BATCH = 200
+_FOLLOW_S = 0.1
+_COLUMNS = ", ".join(field.name for field in fields(Exchange) if field.name != "calls")
+
+
+def add(db: Db, sent: Sent, request: Request | None, parse_error: str | None) -> int:
+    row: dict[str, Any] = {
+        "uid": sent.uid,
+        "trial_id": sent.trial_id,
+        "started_at": sent.started_at,
+        "client": sent.client,
+        "upstream": sent.upstream,
+        "upstream_url": sent.upstream_url,
+        "origin": sent.origin,
+        "method": sent.method,
+        "path": sent.path,
+        "query": sent.query,
+        "writer": sent.writer,
+        "outcome": "running",
+        "request_bytes": len(sent.body),
+    }
+    exchange_id = insert(db, "exchanges", row | _request_columns(db, sent, request, parse_error))
+    message_ids = prompts.save_messages(db, exchange_id, request.messages) if request else []
+    bodies.save_request(db, exchange_id, sent, message_ids, split=request is not None)
+    return exchange_id
+
+
+def finish(db: Db, exchange_id: int, received: Received, reply: Reply | None, parse_error: str | None) -> None:
+    [(end_order,)] = db.execute("update counters set value = value + 1 where name = 'end_order' returning value")
+    columns = {
+        "outcome": received.outcome,
+        "status": received.status,
+        "latency_ms": received.latency_ms,
+        "response_bytes": None if received.status is None else sum(map(len, received.chunks)),
+        "end_order": end_order,
+    }
+    update(db, "exchanges", exchange_id, columns | _reply_columns(received, reply, parse_error))
+    bodies.save_response(db, exchange_id, received)
+    calls = enumerate(reply.calls if reply else ())
+    db.executemany(
+        "insert into tool_calls (exchange_id, position, call_id, name, arguments, freeform) values (?, ?, ?, ?, ?, ?)",
+        [(exchange_id, at, call.id, call.name, call.arguments, call.freeform) for at, call in calls],
+    )
+
+
+def _request_columns(db: Db, sent: Sent, request: Request | None, parse_error: str | None) -> dict[str, Any]:
+    columns: dict[str, Any] = {"dialect": sent.dialect, "parse_error": parse_error}
+    if request is None:
+        return columns
+    return columns | {
+        "model": request.model,
+        "stream": request.stream,
+        "system_chars": request.system_chars,
+        "has_tools": bool(request.tools),
+        "tools_count": len(request.tools),
+        "tools_chars": request.tools_chars,
+        "tool_list_id": prompts.save_tools(db, request.tools),
+        "messages_count": len(request.messages),
+    }
+
+
+def _reply_columns(received: Received, reply: Reply | None, parse_error: str | None) -> dict[str, Any]:
+    columns: dict[str, Any] = {"error": received.error, "parse_error": parse_error}
+    if reply is None:
+        return columns
+    answered = (received.status or 0) // 100 == 2 and (reply.streamed or not reply.unreadable)
+    return columns | {
+        "error": reply.error.message if reply.error else received.error,
+        "served_model": reply.model,
+        "reply_id": reply.id,
+        "content": reply.content or None,
+        "reasoning": reply.reasoning or None,
+        "tool_calls_count": len(reply.calls) if answered or reply.calls else None,
+        "finish_reason": reply.finish_reason,
+        "prompt_tokens": reply.usage.prompt_tokens,
+        "cached_tokens": reply.usage.cached_tokens,
+        "completion_tokens": reply.usage.completion_tokens,
+        "cost_usd": reply.usage.cost_usd,
+        "ttft_ms": received.ttft_ms(reply),
+        "prompt_ms": reply.timings.prompt_ms,
+        "generation_ms": reply.timings.generation_ms,
+        "server_timings": jsontext.dumps(dict(reply.timings.raw)) if reply.timings.raw else None,
+    }
+
+
+def find(db: Db, uid: str) -> tuple[int, Outcome] | None:
+    row = db.execute("select id, outcome from exchanges where uid = ?", (uid,)).fetchone()
+    return (row["id"], row["outcome"]) if row else None
+
+
+def running(db: Db) -> dict[str, int]:
+    """The id of each exchange that has not ended, by its uid."""
+    return dict(db.execute("select uid, id from exchanges where end_order is null"))
+
+
+def add_gap(db: Db, uid: str, noted_at: str, count: int, reason: str) -> None:
+    db.execute("insert or ignore into gaps values (?, ?, ?, ?)", (uid, noted_at, count, reason))
+
+
+def get(db: Db, exchange_id: int) -> Exchange:
+    row = db.execute(f"select {_COLUMNS} from exchanges where id = ?", (exchange_id,)).fetchone()
+    if row is None:
+        raise bodies.no_such_exchange(exchange_id)
+    return _exchange(db, row)
+
+
+def of_trial(db: Db, trial_id: int) -> list[Exchange]:
+    """For a trial that was cut short and run again, those of its last attempt."""
+    rows = db.execute(
+        f"""select {_COLUMNS} from exchanges
+            where trial_id = ?1 and started_at >= (select started_at from trials where id = ?1) order by id""",
+        (trial_id,),
+    )
+    return [_exchange(db, row) for row in rows.fetchall()]
+
+
+def last_end_order(db: Db) -> int:
+    return int(db.execute("select value from counters where name = 'end_order'").fetchone()[0])
+
+
+def follow(db: Db, selection: Selection, stop: threading.Event, after: int | None = None) -> Iterator[Exchange]:
+    """The selected exchanges as they end, from `after` (by default from now) until `stop` is set."""
+    where, values = condition(selection)
+    sql = f"""select {_COLUMNS} from exchanges indexed by exchanges_by_end
+              where end_order > ? and end_order <= ? and {where} order by end_order"""
+    after = last_end_order(db) if after is None else after
+    while True:
+        stopping, last = stop.is_set(), last_end_order(db)
+        while after < last:
+            until = min(last, after + _FOLLOW_BATCH)
+            yield from [_exchange(db, row) for row in db.execute(sql, (after, until, *values))]
+            after = until
+        if stopping:
+            return
+        stop.wait(_FOLLOW_S)
+
+
+def recent_then_new(db: Db, selection: Selection) -> Iterator[Exchange]:
+    """The selected exchanges that have ended, and then, for ever, each further one as it ends."""
+    after = last_end_order(db)
+    recent = (get(db, exchange_id) for exchange_id in selected_ids(db, selection))
+    yield from (exchange for exchange in recent if exchange.end_order and exchange.end_order <= after)
+    yield from follow(db, selection, threading.Event(), after)
+
+
+def _exchange(db: Db, row: sqlite3.Row) -> Exchange:
+    sql = "select call_id, name, arguments, freeform from tool_calls where exchange_id = ? order by position"
+    made = db.execute(sql, (row["id"],)) if row["tool_calls_count"] else ()
+    return Exchange(**row, calls=tuple(ToolCall(call[0], call[1], call[2], bool(call[3])) for call in made))

@@ -1,0 +1,69 @@
+"""Messages and tool lists in a form that SQL can read, each stored once."""
+
+from collections.abc import Sequence
+
+import orjson
+
+from tapbench.store.bodies import content_hash, known_ids
+from tapbench.store.database import Db, insert
+from tapbench.wire import jsontext
+from tapbench.wire.model import Message, Tool, ToolCall
+
+
+def save_messages(db: Db, exchange_id: int, messages: Sequence[Message]) -> list[int]:
+    hashes = [
+        content_hash(orjson.dumps((m.role, m.text, m.reasoning, m.calls, m.call_id, m.name, m.attachments)))
+        for m in messages
+    ]
+    ids = known_ids(db, "messages", hashes)
+    for message, digest in zip(messages, hashes, strict=True):
+        if digest not in ids:
+            row = {
+                "hash": digest,
+                "first_exchange_id": exchange_id,
+                "role": message.role,
+                "call_id": message.call_id,
+                "name": message.name,
+                "attachments": orjson.dumps(message.attachments).decode() if message.attachments else None,
+                "calls": orjson.dumps(message.calls).decode() if message.calls else None,
+                "text": message.text,
+                "reasoning": message.reasoning or None,
+            }
+            ids[digest] = insert(db, "messages", row)
+    return [ids[digest] for digest in hashes]
+
+
+def save_tools(db: Db, tools: Sequence[Tool]) -> int | None:
+    if not tools:
+        return None
+    definitions = jsontext.dumps(
+        [{"name": t.name, "description": t.description, "parameters": t.parameters, "chars": t.chars} for t in tools]
+    )
+    digest = content_hash(definitions.encode())
+    known = known_ids(db, "tool_lists", [digest])
+    return known.get(digest) or insert(db, "tool_lists", {"hash": digest, "definitions": definitions})
+
+
+def load_messages(db: Db, exchange_id: int, role: str | None = None) -> list[Message]:
+    rows = db.execute(
+        """select m.* from requests r, json_each(r.message_ids) j cross join messages m on m.id = j.value
+           where r.exchange_id = ?1 and (?2 is null or m.role = ?2) order by j.key""",
+        (exchange_id, role),
+    )
+    return [
+        Message(
+            row["role"],
+            row["text"],
+            row["reasoning"] or "",
+            tuple(ToolCall(**call) for call in orjson.loads(row["calls"] or "[]")),
+            row["call_id"],
+            row["name"],
+            tuple(orjson.loads(row["attachments"] or "[]")),
+        )
+        for row in rows
+    ]
+
+
+def load_tools(db: Db, tool_list_id: int | None) -> tuple[Tool, ...]:
+    row = db.execute("select definitions from tool_lists where id = ?", (tool_list_id,)).fetchone()
+    return tuple(Tool(**tool) for tool in jsontext.loads(row["definitions"])) if row else ()

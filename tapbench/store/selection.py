@@ -1,0 +1,133 @@
+"""The one way to choose exchanges, for every command that takes some. Different filters must all hold."""
+
+import contextlib
+import heapq
+import re
+import sqlite3
+import time
+from collections.abc import Iterator
+from dataclasses import dataclass
+from datetime import datetime
+from hashlib import blake2b
+from typing import Any
+
+import orjson
+
+from tapbench.errors import UsageError
+from tapbench.store.database import Db, timestamp
+
+RATINGS = ("rated", "unrated", "won", "lost")
+_SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+_SCORES = """select avg(score) from scores where dimension = 'overall'
+             and (scores.exchange_id = exchanges.id or scores.trial_id = exchanges.trial_id)"""
+_CHOSEN = "trial_id in (select iif(choice = '{0}', trial_a, trial_b) from votes where choice in ('a', 'b'))"
+_RATED = """(id in (select exchange_id from scores where exchange_id is not null) or ifnull(trial_id, 0) in (
+              select trial_id from scores where trial_id is not null
+              union select trial_a from votes union select trial_b from votes))"""
+_BY_RATING = {"rated": _RATED, "unrated": f"not {_RATED}", "won": _CHOSEN.format("a"), "lost": _CHOSEN.format("b")}
+
+
+@dataclass(frozen=True, slots=True)
+class Selection:
+    ids: tuple[int, ...] = ()
+    clients: tuple[str, ...] = ()
+    models: tuple[str, ...] = ()
+    """The name in the request, or the one in the reply."""
+    conversations: tuple[int, ...] = ()
+    runs: tuple[int, ...] = ()
+    origins: tuple[str, ...] = ()
+    findings: tuple[str, ...] = ()
+    since: str | None = None
+    until: str | None = None
+    rating: str | None = None
+    """One of RATINGS, or a bound on the mean score such as `4`, `4+` or `1-2`."""
+    failed: bool = False
+    generation: bool = False
+    """Only ended requests for a generation whose body could be parsed."""
+    writer: str | None = None
+    where: str | None = None
+    sample: int | None = None
+    seed: int = 0
+    limit: int | None = None
+    """Keeps the newest."""
+
+
+def moment(text: str) -> str:
+    """A stored timestamp from an age such as `90m` or `30d`, or an ISO date or time (local unless it has a zone)."""
+    try:
+        if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower()):
+            return timestamp(max(0, time.time() - float(age[1]) * _SECONDS[age[2]]))
+        return timestamp(datetime.fromisoformat(text.strip()).timestamp())
+    except (ValueError, OverflowError, OSError):
+        raise UsageError(
+            f"{text!r} is not a time. Give an age such as 2h or 30d, or a date such as 2026-06-10."
+        ) from None
+
+
+def condition(selection: Selection) -> tuple[str, list[Any]]:
+    """The filters as SQL over `exchanges`, with its parameters. The sample and the limit are not part of it."""
+    lists = (
+        ("id in ({})", selection.ids),
+        ("client in ({})", selection.clients),
+        ("(model in ({0}) or served_model in ({0}))", selection.models),
+        ("conversation_id in ({})", selection.conversations),
+        ("trial_id in (select id from trials where run_id in ({}))", selection.runs),
+        ("origin in ({})", selection.origins),
+        ("id in (select exchange_id from findings where code in ({}))", selection.findings),
+    )
+    clauses: list[str] = ["1"]
+    values: list[Any] = []
+    for template, wanted in lists:
+        if wanted:
+            one = len(wanted) == 1
+            clauses.append(template.format("?" if one else "select value from json_each(?)"))
+            values += [wanted[0] if one else orjson.dumps(wanted).decode()] * template.count("{")
+    bounds = (
+        ("started_at >= ?", selection.since),
+        ("started_at < ?", selection.until),
+        ("writer = ?", selection.writer),
+    )
+    clauses += [clause for clause, value in bounds if value]
+    values += [value for _, value in bounds if value]
+    if selection.rating:
+        clauses.append(_rating(selection.rating))
+    if selection.failed:
+        clauses.append("(outcome not in ('complete', 'running') or status >= 400 or error is not null)")
+    if selection.generation:
+        clauses.append("messages_count is not null and outcome != 'running'")
+    if selection.where:
+        clauses.append(f"({selection.where}\n)")
+    return " and ".join(clauses), values
+
+
+def selected_ids(db: Db, selection: Selection) -> list[int]:
+    """Oldest first. A seed draws the same sample from the same exchanges, on any machine."""
+    where, values = condition(selection)
+    with blaming_where(selection):
+        if selection.sample is None:
+            sql = f"select id from exchanges where {where} order by id desc limit ?"
+            return [row[0] for row in db.execute(sql, (*values, selection.limit or -1))][::-1]
+        rows = db.execute(f"select id, uid from exchanges where {where}", values)
+        drawn = heapq.nsmallest(
+            selection.sample, rows, key=lambda row: blake2b(f"{selection.seed}/{row[1]}".encode()).digest()
+        )
+    return sorted(row[0] for row in drawn)[-(selection.limit or 0) :]
+
+
+@contextlib.contextmanager
+def blaming_where(selection: Selection) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.OperationalError, sqlite3.ProgrammingError) as error:
+        if selection.where is None:
+            raise
+        raise UsageError(f"bad --where: {error}. It is a condition on the exchanges table.") from None
+
+
+def _rating(text: str) -> str:
+    if text in _BY_RATING:
+        return _BY_RATING[text]
+    if bound := re.fullmatch(r"([1-5])(\+|-([1-5]))?", text):
+        highest = 5 if bound[2] == "+" else bound[3] or bound[1]
+        return f"{_RATED} and ({_SCORES}) between {bound[1]} and {highest}"
+    raise UsageError(f"bad --rating {text!r}: give {', '.join(RATINGS)}, or a score such as 5, 4+ or 1-2.")
