@@ -1,0 +1,103 @@
+"""A helper process that is started again if it dies, and ends when its parent does, however that happens.
+
+The parent writes the child's settings to its standard input, as one line of JSON, and holds the pipe open. The pipe's
+end is the only order to stop: the child ignores Ctrl-C and SIGTERM, which reach a whole process group, so that it
+can finish its work after the parent has finished its own.
+"""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Mapping
+from typing import Any
+
+from tapbench.output.text import safe
+
+_LONGEST_PAUSE_S = 30
+
+
+def warn(message: str) -> None:
+    with contextlib.suppress(OSError, ValueError):
+        print(f"tapbench: {safe(message)}", file=sys.stderr, flush=True)
+
+
+def warn_without_waiting(message: str) -> None:
+    """For the traffic's path: a paused terminal blocks whoever writes to it."""
+    threading.Thread(target=warn, args=(message,)).start()
+
+
+class Child:
+    def __init__(self, name: str, module: str, settings: Mapping[str, Any]) -> None:
+        self._name = name
+        self._module = module
+        self._settings = settings
+        self._lock = threading.Lock()
+        self._stopping = threading.Event()
+        self._status = 1
+        self._process = self._spawn(restarted=False)
+        self._watcher = threading.Thread(target=self._watch, daemon=True)
+        self._watcher.start()
+
+    def stop(self) -> int:
+        """Tell the child to finish, wait for it, and return its exit status."""
+        with self._lock:
+            self._stopping.set()
+            self._hang_up()
+        self._watcher.join()
+        return self._status
+
+    def _spawn(self, *, restarted: bool) -> subprocess.Popen[bytes]:
+        # -P keeps the working folder off the import path, where a user's own replay.py would shadow ours.
+        process = subprocess.Popen([sys.executable, "-P", "-m", self._module], stdin=subprocess.PIPE, bufsize=0)
+        assert process.stdin
+        with contextlib.suppress(OSError):
+            process.stdin.write(json.dumps({**self._settings, "restarted": restarted}).encode() + b"\n")
+        return process
+
+    def _hang_up(self) -> None:
+        assert self._process.stdin
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+
+    def _watch(self) -> None:
+        pause, tries_at_stop = 0.1, 3
+        while tries_at_stop:
+            started = time.monotonic()
+            self._status = self._process.wait()
+            if self._stopping.is_set() and self._status >= 0:
+                return
+            how = f"signal {-self._status}" if self._status < 0 else f"status {self._status}"
+            warn(f"the {self._name} ended with {how}. Traffic still flows; starting it again.")
+            pause = 0.1 if time.monotonic() - started > _LONGEST_PAUSE_S else min(pause * 2, _LONGEST_PAUSE_S)
+            self._stopping.wait(pause)
+            with self._lock, contextlib.suppress(OSError):
+                tries_at_stop -= self._stopping.is_set()
+                self._hang_up()
+                self._process = self._spawn(restarted=True)
+                if self._stopping.is_set():
+                    self._hang_up()
+        self._status = self._process.wait()
+
+
+def meet_parent() -> tuple[dict[str, Any], threading.Event]:
+    """In the child: its settings, and an event that is set when the parent has gone or wants it to finish."""
+    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
+        if hasattr(signal, name):
+            signal.signal(getattr(signal, name), signal.SIG_IGN)
+    if hasattr(os, "nice"):
+        os.nice(10)
+    pipe = os.fdopen(os.dup(0), "rb")  # not sys.stdin, whose lock would be held at interpreter exit
+    settings = json.loads(pipe.readline() or sys.exit(1))
+    stop = threading.Event()
+
+    def listen() -> None:
+        pipe.read()
+        stop.set()
+
+    threading.Thread(target=listen, daemon=True).start()
+    return settings, stop

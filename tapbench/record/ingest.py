@@ -1,0 +1,89 @@
+"""One exchange's way into the database: parse, thread, store. Its bytes are kept whatever happens to the parsing."""
+
+import dataclasses
+import sqlite3
+from dataclasses import dataclass
+
+from tapbench.output.text import one_line
+from tapbench.record import locks
+from tapbench.record.threading import thread, usable
+from tapbench.store import conversations, exchanges, runs
+from tapbench.store.capture import Received, Sent
+from tapbench.store.database import Db, path_of, writing
+from tapbench.wire import jsontext
+from tapbench.wire.model import Reply, Request
+
+
+@dataclass(frozen=True, slots=True)
+class Parsed:
+    """An exchange and what could be made of it. `received` is None while it runs."""
+
+    sent: Sent
+    request: Request | None = None
+    received: Received | None = None
+    reply: Reply | None = None
+    problem: str | None = None
+
+
+def parse_sent(sent: Sent) -> Parsed:
+    try:
+        return Parsed(sent, sent.parse())
+    except ValueError as error:
+        return Parsed(sent, problem=jsontext.clean(f"request: {error}"))
+    except Exception as error:  # noqa: BLE001  one bad exchange must not stop the next
+        return Parsed(sent, problem=_crash(error))
+
+
+def parse_received(began: Parsed, received: Received) -> Parsed:
+    try:
+        reply = received.parse(began.sent.dialect)
+    except Exception as error:  # noqa: BLE001
+        return dataclasses.replace(began, received=received, problem=_crash(error))
+    if reply and reply.finished and received.outcome == "client-left":
+        # Many clients hang up on the stream's last event, without waiting for the end of the HTTP body.
+        received = dataclasses.replace(received, outcome="complete", latency_ms=received.chunk_ms[-1], error=None)
+    problem = began.problem or (f"reply: {reply.unreadable}" if reply and reply.unreadable else None)
+    return Parsed(began.sent, began.request, received, reply, problem)
+
+
+def store(db: Db, parsed: Parsed) -> int:
+    """Add the exchange, or what is new of it, and return its id. Storing it again changes nothing."""
+    try:
+        with writing(db):
+            return _store(db, parsed)
+    except sqlite3.OperationalError:
+        raise  # the database's fault, not this exchange's
+    except Exception as error:  # noqa: BLE001
+        with writing(db):
+            return _store(db, Parsed(parsed.sent, received=parsed.received, problem=_crash(error)))
+
+
+def _store(db: Db, parsed: Parsed) -> int:
+    exchange_id, outcome = exchanges.find(db, parsed.sent.uid) or (_add(db, parsed), "running")
+    if parsed.received is not None and outcome == "running":
+        exchanges.finish(db, exchange_id, parsed.received, parsed.reply, parsed.problem)
+        conversations.note_reply(db, exchange_id, usable(parsed.received, parsed.reply))
+    return exchange_id
+
+
+def _add(db: Db, parsed: Parsed) -> int:
+    sent = parsed.sent
+    if sent.trial_id is None and sent.origin == "proxy" and (trial_id := _agents_trial(db, sent)):
+        sent = dataclasses.replace(sent, trial_id=trial_id)
+    exchange_id = exchanges.add(db, sent, parsed.request, parsed.problem)
+    if sent.dialect:
+        thread(db, exchange_id, sent, parsed.request)
+    return exchange_id
+
+
+def _agents_trial(db: Db, sent: Sent) -> int | None:
+    """An agent's model calls carry nothing but its label. A trial whose runner was killed claims none of them."""
+    found = runs.trial_under_label(db, sent.client, sent.started_at)
+    if found is None:
+        return None
+    trial_id, run_id, ended = found
+    return trial_id if ended or locks.is_held(path_of(db), f"run-{run_id}") else None
+
+
+def _crash(error: Exception) -> str:
+    return jsontext.clean(f"tapbench failed on this exchange: {type(error).__name__}: {one_line(str(error), 200)}")

@@ -1,0 +1,234 @@
+"""Writes the journal. This is on the traffic's path, so it never raises, never syncs and never waits for the recorder.
+
+What cannot be written is counted, reported through `warn`, and noted in the journal once there is room again.
+"""
+
+import contextlib
+import os
+import secrets
+import time
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+import orjson
+
+from tapbench.errors import TapbenchError
+from tapbench.files import open_private, reason
+from tapbench.output.text import counted, size
+from tapbench.record import redact, segments
+from tapbench.record.segments import Kind
+from tapbench.store.database import timestamp
+from tapbench.wire.model import Outcome
+
+RawHeaders = Iterable[tuple[bytes, bytes]]
+
+DEFAULT_LIMIT = 2**30
+_SEGMENT_BYTES = 8 * 2**20
+_LONGEST_REPLY = 256 * 2**20
+_FEW_SEGMENTS = 32
+
+
+@dataclass(frozen=True, slots=True)
+class Source:
+    """Who sent a request, and to whom."""
+
+    client: str
+    upstream: str
+    upstream_url: str
+    origin: str = "proxy"
+    trial_id: int | None = None
+
+
+class _Segment:
+    def __init__(self, path: Path) -> None:
+        self.descriptor: int | None = open_private(path, os.O_WRONLY | os.O_APPEND | os.O_EXCL)
+        self.size = 0
+        self.users = 1  # the journal itself, and each open entry
+        try:
+            segments.try_lock(self.descriptor)  # the recorder leaves an empty segment alone, so the lock is free
+            self.write(segments.MAGIC)
+        except OSError:
+            self.close()
+            with contextlib.suppress(OSError):
+                path.unlink()
+            raise
+
+    def write(self, data: bytes) -> None:
+        """After a failed write the tail may be torn, so nothing more goes into this segment."""
+        if self.descriptor is None:
+            raise OSError("an earlier write failed")
+        try:
+            written = os.write(self.descriptor, data)
+            while written < len(data):
+                written += os.write(self.descriptor, data[written:])
+        except OSError:
+            self.close()
+            raise
+        self.size += written
+
+    def release(self) -> None:
+        self.users -= 1
+        if not self.users:
+            self.close()
+
+    def close(self) -> None:
+        if self.descriptor is not None:
+            with contextlib.suppress(OSError):
+                os.close(self.descriptor)
+            self.descriptor = None
+
+
+class Entry:
+    """One exchange on its way into the journal. Each call returns only when the bytes are with the OS."""
+
+    def __init__(self, journal: "Journal", segment: _Segment | None) -> None:
+        self._journal = journal
+        self._segment = segment
+        self._uid = time.time_ns().to_bytes(8) + secrets.token_bytes(8)  # rising, so that its index grows at one end
+        self._started = time.perf_counter()
+        self._reply_bytes = 0
+
+    @property
+    def uid(self) -> str:
+        return self._uid.hex()
+
+    def elapsed_ms(self) -> float:
+        return round((time.perf_counter() - self._started) * 1000, 2)
+
+    def reply(self, status: int, headers: RawHeaders) -> None:
+        self._write(Kind.REPLY, orjson.dumps((status, redact.headers(headers))))
+
+    def chunk(self, data: bytes) -> None:
+        self._reply_bytes += len(data)
+        if self._reply_bytes <= _LONGEST_REPLY:
+            self._write(Kind.CHUNK, data)
+
+    def end(self, outcome: Outcome, error: str | None = None) -> None:
+        """Only the first call counts."""
+        if error is None and self._reply_bytes > _LONGEST_REPLY:
+            error = f"the reply was {size(self._reply_bytes)}; only the first {size(_LONGEST_REPLY)} is recorded"
+        self._write(Kind.END, orjson.dumps((outcome, error)))
+        if self._segment is not None:
+            self._segment.release()
+            self._segment = None
+
+    def _write(self, kind: Kind, payload: bytes) -> None:
+        if self._segment is None:
+            return
+        try:
+            self._segment.write(segments.frame(kind, self._uid, self.elapsed_ms(), payload))
+        except OSError as error:
+            self._segment = None
+            self._journal._lose(f"the journal cannot be written: {reason(error)}")
+        else:
+            self._journal._used += len(payload)
+
+
+class Journal:
+    """One process's part of the journal. Use it from one thread, and call `tend` about once a second."""
+
+    def __init__(self, database: Path, warn: Callable[[str], None], limit: int = DEFAULT_LIMIT) -> None:
+        self.folder = segments.folder_of(database)
+        self.writer = secrets.token_hex(4)
+        self.unrecorded = 0
+        self._warn = warn
+        self._limit = limit
+        self._used = sum(segments.sizes(self.folder).values())
+        self._current: _Segment | None = None
+        self._serial = 0
+        self._gap, self._gap_reason = 0, ""
+        try:
+            self.folder.mkdir(mode=0o700, exist_ok=True)
+            if not os.access(self.folder, os.W_OK):
+                raise PermissionError("permission denied")
+        except OSError as error:
+            raise TapbenchError(f"cannot write the journal {self.folder}: {reason(error)}.") from None
+
+    def begin(
+        self,
+        source: Source,
+        method: str,
+        path: str,
+        query: str,
+        headers: RawHeaders,
+        body: bytes,
+        *,
+        quiet: bool = False,
+    ) -> Entry:
+        """A quiet exchange is stored only if it fails."""
+        entry = Entry(self, self._segment_for_entry())
+        described = {
+            "at": time.time(),
+            "writer": self.writer,
+            "client": source.client,
+            "upstream": source.upstream,
+            "upstream_url": source.upstream_url,
+            "origin": source.origin,
+            "trial_id": source.trial_id,
+            "method": method,
+            "path": path,
+            "query": query and redact.query(query),
+            "headers": redact.headers(headers),
+            "quiet": quiet,
+        }
+        entry._write(Kind.REQUEST, orjson.dumps(described, option=orjson.OPT_APPEND_NEWLINE) + body)
+        return entry
+
+    def tend(self) -> None:
+        """Measure the journal, and let go of the segment so that the recorder can delete it once it is stored."""
+        with contextlib.suppress(OSError):
+            waiting = segments.sizes(self.folder)
+            self._used = sum(waiting.values())
+            if self._used < self._limit:
+                self._note_gap()
+            if len(waiting) < _FEW_SEGMENTS or self._used >= self._limit:  # a stalled recorder must not breed files
+                self._retire()
+
+    def close(self) -> None:
+        self._note_gap()
+        self._retire()
+
+    def _segment_for_entry(self) -> _Segment | None:
+        if self._used >= self._limit:
+            self._lose(f"the journal is at its limit of {size(self._limit)}")
+            return None
+        try:
+            segment = self._open_segment()
+        except OSError as error:
+            self._lose(f"the journal cannot be written: {reason(error)}")
+            return None
+        segment.users += 1
+        return segment
+
+    def _open_segment(self) -> _Segment:
+        if self._current is None or self._current.descriptor is None or self._current.size > _SEGMENT_BYTES:
+            self._retire()
+            self._serial = max(self._serial + 1, time.time_ns())
+            path = self.folder / f"{self._serial:020}-{self.writer}{segments.SUFFIX}"
+            try:
+                self._current = _Segment(path)
+            except FileNotFoundError:
+                self.folder.mkdir(mode=0o700, exist_ok=True)
+                self._current = _Segment(path)
+        return self._current
+
+    def _retire(self) -> None:
+        if self._current is not None:
+            self._current.release()
+            self._current = None
+
+    def _lose(self, why: str) -> None:
+        if not self._gap:
+            self._gap_reason = why
+            self._warn(f"{why}. Traffic still flows, but is not being recorded.")
+        self._gap += 1
+        self.unrecorded += 1
+
+    def _note_gap(self) -> None:
+        if self._gap:
+            with contextlib.suppress(OSError):
+                note = orjson.dumps((timestamp(), self._gap, self._gap_reason))
+                self._open_segment().write(segments.frame(Kind.GAP, secrets.token_bytes(16), 0, note))
+                self._warn(f"the journal has room again; {counted(self._gap, 'exchange')} went unrecorded.")
+                self._gap = 0

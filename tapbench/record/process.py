@@ -1,0 +1,63 @@
+"""The recorder as a process of its own, and the journal that feeds it. Every command that sends traffic uses this."""
+
+import asyncio
+import contextlib
+import sys
+import threading
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from tapbench.child import Child, meet_parent, warn, warn_without_waiting
+from tapbench.errors import TapbenchError
+from tapbench.output.text import counted
+from tapbench.record.journal import DEFAULT_LIMIT, Journal
+from tapbench.store.database import opened
+from tapbench.store.exchanges import last_end_order
+
+
+@contextlib.contextmanager
+def recording(database: Path, *, journal_limit: int = DEFAULT_LIMIT, module: str = __name__) -> Iterator[Journal]:
+    """A journal to write to. On leaving, all that was written to it is in the database.
+
+    `module` is the child's entry point, for a caller that wants more of it than recording.
+    """
+    with opened(database, create=True) as db:
+        end_order = last_end_order(db)
+    journal = Journal(database, warn_without_waiting, journal_limit)
+    child = Child("recorder", module, {"database": str(database), "writer": journal.writer, "end_order": end_order})
+    try:
+        yield journal
+    finally:
+        journal.close()
+        stored = child.stop() == 0
+        if journal.unrecorded:
+            warn(f"{counted(journal.unrecorded, 'exchange')} could not be recorded.")
+    if not stored:
+        raise TapbenchError(f"some traffic is not stored yet. It is safe in {journal.folder} until the next start.")
+
+
+@contextlib.contextmanager
+def tended(journal: Journal) -> Iterator[None]:
+    """Look after the journal from the running event loop, which is the one that writes to it."""
+
+    async def tend() -> None:
+        while True:
+            await asyncio.sleep(1)
+            journal.tend()
+
+    task = asyncio.create_task(tend())
+    try:
+        yield
+    finally:
+        task.cancel()
+
+
+def run_recorder(settings: Mapping[str, Any], stop: threading.Event) -> int:
+    from tapbench.record.recorder import record  # the parent has no use for the parsers and the rules
+
+    return 0 if record(Path(settings["database"]), settings["writer"], stop, warn) else 1
+
+
+if __name__ == "__main__":
+    sys.exit(run_recorder(*meet_parent()))

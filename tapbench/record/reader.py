@@ -1,0 +1,162 @@
+"""Reads the journal as a series of events, and deletes each segment once the caller has stored all of it."""
+
+import contextlib
+import os
+import secrets
+import time
+import zlib
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import BinaryIO, TypeAlias
+
+import orjson
+
+from tapbench.record import segments
+from tapbench.record.segments import CHECKSUM, HEAD, HEADER_SIZE, MAGIC, Kind
+from tapbench.store.capture import HeaderPairs, Received, Sent
+from tapbench.store.database import timestamp
+from tapbench.wire.model import Outcome
+
+_BATCH_BYTES = 2**20
+_ABANDONED_S = 60
+
+
+@dataclass(frozen=True, slots=True)
+class Began:
+    sent: Sent
+
+
+@dataclass(frozen=True, slots=True)
+class Ended:
+    sent: Sent
+    received: Received
+
+
+@dataclass(frozen=True, slots=True)
+class Gap:
+    uid: str
+    noted_at: str
+    exchanges: int
+    reason: str
+
+
+Event: TypeAlias = Began | Ended | Gap
+
+
+@dataclass(slots=True)
+class _Open:
+    sent: Sent
+    quiet: bool
+    status: int | None = None
+    headers: HeaderPairs = ()
+    chunks: list[bytes] = field(default_factory=list)
+    chunk_ms: list[float] = field(default_factory=list)
+
+    def ended(self, outcome: Outcome, ms: float | None, error: str | None) -> Iterator[Event]:
+        if not (self.quiet and outcome in ("complete", "interrupted") and (self.status or 0) < 400):
+            if outcome == "complete" and self.chunk_ms:
+                ms = self.chunk_ms[-1]
+            yield Ended(self.sent, Received(outcome, self.status, self.headers, self.chunks, self.chunk_ms, ms, error))
+
+
+@dataclass(slots=True)
+class _Cursor:
+    offset: int = 0
+    open: dict[bytes, _Open] = field(default_factory=dict)
+    spent: bool = False
+    """The segment is final and has been read to its end."""
+    damaged: bool = False
+
+
+class Reader:
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._cursors: dict[str, _Cursor] = {}
+        self._budget = 0
+        self.caught_up = False
+
+    def read(self) -> list[Event]:
+        """The next batch, in the order written. `caught_up` then says whether that was all there was."""
+        events: list[Event] = []
+        self._budget = _BATCH_BYTES
+        for name, size in segments.sizes(self._folder).items():
+            cursor = self._cursors.setdefault(name, _Cursor())
+            if self._budget > 0 and not cursor.spent:
+                with contextlib.suppress(FileNotFoundError), (self._folder / name).open("rb") as file:
+                    events += self._read_segment(file, size, cursor)
+        self.caught_up = self._budget > 0
+        return events
+
+    def release(self) -> None:
+        """Everything read so far is committed. A damaged segment is set aside, since it may hold more."""
+        for name, cursor in list(self._cursors.items()):
+            if cursor.spent:
+                path = self._folder / name
+                with contextlib.suppress(PermissionError):  # on Windows, while another process has it open
+                    if cursor.damaged and path.exists():
+                        path.rename(path.with_suffix(".damaged"))
+                    path.unlink(missing_ok=True)
+                    del self._cursors[name]
+
+    def open_uids(self) -> set[str]:
+        return {uid.hex() for cursor in self._cursors.values() for uid in cursor.open}
+
+    def _read_segment(self, file: BinaryIO, size: int, cursor: _Cursor) -> Iterator[Event]:
+        if not size:  # its writer has yet to lock it, or died just then
+            cursor.spent = time.time() - os.fstat(file.fileno()).st_mtime > _ABANDONED_S
+            return
+        final = segments.try_lock(file.fileno()) and os.fstat(file.fileno()).st_size == size
+        file.seek(cursor.offset)
+        if not cursor.offset and size >= len(MAGIC):
+            cursor.damaged = file.read(len(MAGIC)) != MAGIC
+            cursor.offset = len(MAGIC)
+        while not cursor.damaged and cursor.offset + HEADER_SIZE <= size:
+            if self._budget <= 0:
+                return
+            header = file.read(HEADER_SIZE)
+            length, kind, uid, ms = HEAD.unpack_from(header, CHECKSUM.size)
+            if cursor.offset + HEADER_SIZE + length > size:
+                break  # still being written, or torn by the writer's death
+            payload = file.read(length)
+            if zlib.crc32(payload, zlib.crc32(header[CHECKSUM.size :])) != CHECKSUM.unpack_from(header)[0]:
+                cursor.damaged = True
+                break
+            cursor.offset += HEADER_SIZE + length
+            self._budget -= HEADER_SIZE + length
+            if kind == Kind.CHUNK:
+                cursor.open[uid].chunks.append(payload)
+                cursor.open[uid].chunk_ms.append(ms)
+            else:
+                yield from _events(cursor, kind, uid, ms, payload)
+        if final:
+            yield from _leftovers(cursor, Path(file.name))
+
+
+def _events(cursor: _Cursor, kind: int, uid: bytes, ms: float, payload: bytes) -> Iterator[Event]:
+    if kind == Kind.REQUEST:
+        line, _, body = payload.partition(b"\n")
+        described = orjson.loads(line)
+        quiet, started_at = described.pop("quiet"), timestamp(described.pop("at"))
+        cursor.open[uid] = _Open(sent := Sent(uid.hex(), started_at, body=body, **described), quiet)
+        if not quiet:
+            yield Began(sent)
+    elif kind == Kind.REPLY:
+        cursor.open[uid].status, cursor.open[uid].headers = orjson.loads(payload)
+    elif kind == Kind.END:
+        outcome, error = orjson.loads(payload)
+        yield from cursor.open.pop(uid).ended(outcome, ms, error)
+    elif kind == Kind.GAP:
+        yield Gap(uid.hex(), *orjson.loads(payload))
+
+
+def _leftovers(cursor: _Cursor, path: Path) -> Iterator[Event]:
+    for exchange in cursor.open.values():
+        yield from exchange.ended(
+            "interrupted", None, "the recording ends here: tapbench was stopped or could not write"
+        )
+    cursor.open.clear()
+    cursor.spent = True
+    if cursor.damaged:
+        why = f"a journal segment is damaged from byte {cursor.offset:,}; it is kept as {path.with_suffix('.damaged')}"
+        yield Gap(secrets.token_hex(16), timestamp(), 0, why)

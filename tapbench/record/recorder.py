@@ -1,0 +1,121 @@
+"""Moves the journal into the database. One recorder a database holds the lock; any other waits to take over."""
+
+import contextlib
+import sqlite3
+import threading
+import time
+from collections.abc import Callable
+from pathlib import Path
+
+from tapbench.errors import TapbenchError
+from tapbench.record import ingest, locks, segments
+from tapbench.record.ingest import Parsed
+from tapbench.record.reader import Began, Ended, Event, Gap, Reader
+from tapbench.record.suspects import Suspects
+from tapbench.store import bodies, exchanges
+from tapbench.store.capture import Received
+from tapbench.store.database import opened, writing
+
+_IDLE_S = 0.05
+_RETRY_S = 1
+_TRIES_AT_STOP = 2
+_WAIT_FOR_OTHER_S = 45
+
+
+class Recorder:
+    """Make one only while holding the recorder lock."""
+
+    def __init__(self, database: Path, stack: contextlib.ExitStack, warn: Callable[[str], None]) -> None:
+        folder = segments.folder_of(database)
+        self._db = stack.enter_context(opened(database, create=True))
+        self._suspects = stack.enter_context(contextlib.closing(Suspects(folder)))
+        self._reader = Reader(folder)
+        self._warn = warn
+        self._open: dict[str, Parsed] = {}
+        self._batch: list[Parsed | Gap] = []
+        self._swept = False
+
+    def step(self) -> bool:
+        """Store one batch, and say whether that was all. After an error, the next step tries the same batch again."""
+        retrying = bool(self._batch)
+        if not retrying:
+            self._batch = [self._parse(event) for event in self._reader.read()]
+        if self._batch:
+            with writing(self._db):
+                for item in self._batch:
+                    self._store(item)
+            self._batch = []
+        self._reader.release()
+        if self._reader.caught_up and not self._swept:
+            self._end_orphans()
+        return self._reader.caught_up and not retrying
+
+    def _parse(self, event: Event) -> Parsed | Gap:
+        if isinstance(event, Gap):
+            return event
+        sent = event.sent
+        if self._suspects.is_guilty(sent.uid):
+            received = event.received if isinstance(event, Ended) else None
+            return Parsed(sent, received=received, problem="the recorder died twice on this exchange")
+        with self._suspects.watching(sent.uid):
+            if isinstance(event, Began):
+                self._open[sent.uid] = ingest.parse_sent(sent)
+                return self._open[sent.uid]
+            began = self._open.pop(sent.uid) if sent.uid in self._open else ingest.parse_sent(sent)
+            return ingest.parse_received(began, event.received)
+
+    def _store(self, item: Parsed | Gap) -> None:
+        if isinstance(item, Parsed):
+            with self._suspects.watching(item.sent.uid):
+                ingest.store(self._db, item)
+        else:
+            exchanges.add_gap(self._db, item.uid, item.noted_at, item.exchanges, item.reason)
+            if not item.exchanges:
+                self._warn(item.reason)
+
+    def _end_orphans(self) -> None:
+        """A row whose segment is gone, as after a power cut, would otherwise be running for ever."""
+        still_open = self._reader.open_uids()
+        for uid, exchange_id in exchanges.running(self._db).items():
+            if uid not in still_open:
+                ending = Received("interrupted", error="the rest of this exchange is missing from the journal")
+                ingest.store(self._db, Parsed(bodies.load_sent(self._db, exchange_id), received=ending))
+        self._swept = True
+
+
+def _take_over(database: Path, stack: contextlib.ExitStack, warn: Callable[[str], None]) -> Recorder | None:
+    with contextlib.ExitStack() as attempt:
+        if not attempt.enter_context(locks.holding(database, "recorder")):
+            return None
+        recorder = Recorder(database, attempt, warn)
+        stack.push(attempt.pop_all())
+        return recorder
+
+
+def record(database: Path, writer: str, stop: threading.Event, warn: Callable[[str], None]) -> bool:
+    """Record until `stop` is set and this writer's traffic is stored. False if some had to be left in the journal."""
+    folder = segments.folder_of(database)
+    recorder, failing, tries_left, waits_left = None, False, _TRIES_AT_STOP, _WAIT_FOR_OTHER_S / _IDLE_S
+    with contextlib.ExitStack() as stack:
+        while tries_left and waits_left > 0:
+            stopping = stop.is_set()
+            try:
+                recorder = recorder or _take_over(database, stack, warn)
+                done = recorder.step() if recorder else not any(writer in name for name in segments.sizes(folder))
+            except (sqlite3.OperationalError, OSError, TapbenchError) as error:
+                if not failing:
+                    warn(f"cannot store traffic: {str(error).rstrip('.')}. It waits in the journal; trying again.")
+                failing, tries_left = True, tries_left - stop.is_set()
+                time.sleep(_RETRY_S)
+                continue
+            if failing:
+                warn("storing works again.")
+                failing = False
+            if done and stopping:
+                return True
+            if recorder is None:
+                waits_left -= stopping
+                time.sleep(_IDLE_S)
+            elif done:
+                stop.wait(_IDLE_S)
+    return False

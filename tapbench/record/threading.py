@@ -1,0 +1,157 @@
+"""Which conversation a request continues.
+
+Frameworks respell assistant turns and rewrite the system text, so only user messages and tool results identify a
+history. They are hashed into a chain, seeded with the *scope* (the client and the trial). A conversation keeps these
+marks of its latest request:
+
+    head       the whole chain
+    stem       the chain without a last user message that may be synthetic: OpenClaw moves one along with each request
+    tail       the last message of the stem, or else of the head, by itself
+    last_call  its last tool call, with the chain before that call
+
+A request joins the conversation whose head or stem is its longest prefix. Failing that it joins one that it compacts.
+Otherwise it starts its own, as a branch or a side call does.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from tapbench.output.text import one_line
+from tapbench.store import conversations
+from tapbench.store.capture import Received, Sent
+from tapbench.store.conversations import Latest, Marks
+from tapbench.store.database import Db
+from tapbench.wire.calls import arguments_of, call_key
+from tapbench.wire.model import Message, Reply, Request, ToolCall
+
+_SHORTEST_CALL_ID = 8  # some servers number calls from call_0 in every reply
+_JUST_BEFORE_S = 900  # a local model can take minutes over the summary that a compaction needs
+
+
+def _hash(*parts: object) -> int:
+    digest = hashlib.sha256("\0".join(map(str, parts)).encode()).digest()
+    return int.from_bytes(digest[:8], signed=True)
+
+
+def _identity(message: Message) -> int:
+    """Old tool results get trimmed or cleared, so one with an id is known by that."""
+    if message.role == "tool" and message.call_id:
+        return _hash("result", message.call_id)
+    return _hash(message.role, " ".join(message.text.split()) if len(message.text) < 4096 else message.text.strip())
+
+
+def _call_mark(scope: int, call: ToolCall) -> int:
+    return _hash(scope, call.id, call_key(call))
+
+
+@dataclass(slots=True)
+class _History:
+    scope: int
+    system: int
+    identities: list[int] = field(default_factory=list)
+    chain: list[int] = field(default_factory=list)
+    answers: dict[int, Message] = field(default_factory=dict)
+    """The assistant turn that follows a link of the chain."""
+    calls: list[tuple[ToolCall, int]] = field(default_factory=list)
+    """Each call with a telling id, and the chain before it."""
+    last_may_move: bool = False
+
+    def marks(self) -> Marks:
+        head = self.chain[-1] if self.chain else None
+        stem = self.chain[-2] if self.last_may_move else None
+        tail = self.identities[-2 if self.last_may_move else -1] if self.chain else None
+        last_call = (_call_mark(self.scope, self.calls[-1][0]), self.calls[-1][1]) if self.calls else (None, None)
+        return Marks(self.scope, head, stem, tail, self.system, *last_call)
+
+
+def _history(sent: Sent, messages: Sequence[Message]) -> _History:
+    link = _hash(sent.client, sent.trial_id)
+    history = _History(link, _hash(*(message.text for message in messages if message.role == "system")))
+    for message in messages:
+        if message.role == "assistant":
+            history.answers.setdefault(link, message)
+            history.calls += [(call, link) for call in message.calls if len(call.id or "") >= _SHORTEST_CALL_ID]
+            history.last_may_move = False
+        elif message.role != "system":
+            history.last_may_move = message.role == "user" and bool(history.chain) and link not in history.answers
+            history.identities.append(_identity(message))
+            history.chain.append(link := _hash(link, history.identities[-1]))
+    return history
+
+
+def thread(db: Db, exchange_id: int, sent: Sent, request: Request | None) -> None:
+    """Put a new exchange into its conversation. A request that could not be parsed gets one of its own."""
+    history = _history(sent, request.messages if request else ())
+    found = _continued(db, sent, request, history) if request else None
+    conversation_id, previous_id = found or (
+        conversations.begin(db, exchange_id, sent.client, sent.started_at, _title(request)),
+        None,
+    )
+    conversations.extend(db, conversation_id, exchange_id, previous_id, history.marks())
+
+
+def usable(received: Received, reply: Reply | None) -> bool:
+    """Whether a framework could go on from this reply. If not, the same request again is a retry."""
+    if reply is None or reply.error or received.outcome != "complete" or not reply.finished:
+        return False
+    try:
+        for call in reply.calls:
+            arguments_of(call)
+    except ValueError:
+        return False
+    return all(call.name for call in reply.calls) and bool(reply.calls or reply.content.strip())
+
+
+def _continued(db: Db, sent: Sent, request: Request, history: _History) -> tuple[int, int] | None:
+    if request.previous_response_id:
+        return conversations.answered_by(db, request.previous_response_id, sent.client)
+    for group in _candidates(db, sent, history):
+        for latest in group:
+            side_call = latest.tools_count and not request.tools and latest.system != history.system
+            if not side_call:
+                return latest.conversation_id, latest.exchange_id
+    return None
+
+
+def _candidates(db: Db, sent: Sent, history: _History) -> Iterator[list[Latest]]:
+    """Groups of conversations that the request may continue, the likeliest first."""
+    known = conversations.known_marks(db, history.chain)
+    for link in reversed(history.chain):
+        if link in known:
+            answer = history.answers.get(link)
+            goes_on = answer is not None or link != history.chain[-1]
+            found = [c for c in conversations.latest_with(db, "head", link) if goes_on or c.usable == 0]
+            found += [c for c in conversations.latest_with(db, "stem", link) if answer or (goes_on and c.usable == 0)]
+            yield sorted(found, key=lambda c: (_gave(c, answer), c.system == history.system), reverse=True)
+    for call, before in reversed(history.calls[-8:]):
+        same_call = conversations.latest_with(db, "last_call", _call_mark(history.scope, call))
+        yield [latest for latest in same_call if latest.before_last_call != before]
+    yield [
+        latest for latest in conversations.latest_with(db, "scope", history.scope) if _shrinks(latest, sent, history)
+    ]
+
+
+def _gave(latest: Latest, answer: Message | None) -> bool:
+    """Whether the conversation's last reply is the assistant turn that the new request carries."""
+    if answer is None:
+        return latest.usable == 0
+    if answer.calls and latest.call_id:
+        return answer.calls[0].id == latest.call_id
+    said, carried = ("".join(text.split()) for text in (latest.content or "", answer.text[:400]))
+    return bool(said and carried) and (said.startswith(carried) or carried.startswith(said))
+
+
+def _shrinks(latest: Latest, sent: Sent, history: _History) -> bool:
+    """Whether the request is a shorter form of one that has just failed."""
+    if not latest.failed or len(sent.body) >= latest.request_bytes:
+        return False
+    waited = datetime.fromisoformat(sent.started_at) - datetime.fromisoformat(latest.started_at)
+    summarised = bool(history.answers) and latest.system == history.system
+    return waited.total_seconds() < _JUST_BEFORE_S and (latest.tail in history.identities or summarised)
+
+
+def _title(request: Request | None) -> str | None:
+    asked = (m.text for m in (request.messages if request else ()) if m.role == "user" and m.text.strip())
+    return one_line(next(asked, ""), 120) or None
