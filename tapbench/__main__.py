@@ -1,0 +1,3 @@
+from tapbench.cli import main
+
+main(prog_name="tapbench")

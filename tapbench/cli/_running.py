@@ -1,0 +1,100 @@
+"""What the commands that start a run share: their options, the progress bar, and how an early end is told."""
+
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tapbench.cli._options import COUNT, ID, Decorator, stacked
+from tapbench.errors import TapbenchError, UsageError
+
+if TYPE_CHECKING:
+    from tapbench.config import Config, Target
+    from tapbench.runs.runner import Kind
+    from tapbench.store.database import Db
+    from tapbench.store.runs import Contender
+
+to = click.option("--to", multiple=True, metavar="TARGET", help="NAME, URL or NAME=URL. Can be repeated.")
+model = click.option("--model", metavar="NAME", help="The model to ask for, in place of the target's own.")
+
+
+def timeout(default: float | None) -> Decorator:
+    seconds = click.FloatRange(0, 10**6, min_open=True)
+    return click.option(
+        "--timeout",
+        type=seconds,
+        default=default,
+        show_default=True,
+        metavar="SECONDS",
+        help="The limit for a request.",
+    )
+
+
+concurrency = click.option(
+    "--concurrency", type=click.IntRange(1, 256), default=1, metavar="N", help="Conversations at once. Default: 1."
+)
+run_options = stacked(
+    to,
+    model,
+    click.option("--repeat", type=COUNT, default=1, metavar="K", help="Give each task K times."),
+    click.option("--resume", type=ID, metavar="RUN", help="Send only what this run is missing."),
+    click.option("--add-to", type=ID, metavar="RUN", help="Add the --to targets to this run, on the same tasks."),
+)
+
+
+def targets(config: "Config", names: Sequence[str], model: str | None) -> "list[Target]":
+    """The --to targets. A missing key is found here, before a run is stored."""
+    import dataclasses
+
+    found = [dataclasses.replace(target, model=model or target.model) for target in config.targets_for(names)]
+    for target in found:
+        target.api_key()
+    return found
+
+
+@dataclass(frozen=True, slots=True)
+class Which:
+    """--resume and --add-to."""
+
+    resume: int | None
+    add_to: int | None
+
+    def run(self, db: "Db", kind: str, contenders: "Sequence[Contender]", create: Callable[[], int]) -> int:
+        """The id of the run to work on: an earlier one, or the one that `create` stores."""
+        from tapbench.store import runs
+
+        if self.resume and (self.add_to or contenders):
+            raise UsageError("--resume takes its targets from the run. To add one, use --add-to RUN --to TARGET.")
+        if self.resume:
+            return runs.get(db, self.resume, kind).id
+        if not contenders:
+            raise UsageError("say where to send it, with --to NAME or --to URL.")
+        if self.add_to:
+            runs.add_contenders(db, runs.get(db, self.add_to, kind).id, contenders)
+        return self.add_to or create()
+
+
+def complete(
+    database: Path, run_id: int, name: str, kind: "Kind", *, concurrency: int = 1, timeout: float | None = None
+) -> list[str]:
+    """Run what is missing, under a progress bar. Returns why the run ended early, for `end` once it is reported."""
+    from tapbench.output.progress import progress
+    from tapbench.runs.runner import Options, execute
+
+    again = f"Go on with: tapbench {name} --resume {run_id}"
+    try:
+        with progress(f"run {run_id}") as show:
+            dead = execute(database, run_id, Options(concurrency, timeout, show), lambda runner: runner.complete(kind))
+    except KeyboardInterrupt:
+        raise TapbenchError(f"run {run_id} was interrupted. {again}") from None
+    return [
+        f"gave up on {contender}: {why.rstrip('.')}{'' if why.endswith('?') else '.'} {again}"
+        for contender, why in dead.items()
+    ]
+
+
+def end(problems: Iterable[str]) -> None:
+    if text := "\n".join(problems):
+        raise TapbenchError(text)

@@ -1,0 +1,53 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tapbench.cli import _options as options
+from tapbench.cli._selection import selection
+
+if TYPE_CHECKING:
+    from tapbench.store.selection import Selection
+
+
+@click.command("log")
+@selection()
+@click.option(
+    "--follow", "-f", is_flag=True, help="Go on printing exchanges as they end. JSON is then an object a line."
+)
+@options.as_json
+@options.database
+@options.config_unused
+def command(selection: "Selection", follow: bool, as_json: bool, database: Path) -> None:
+    """List exchanges, by default the newest 20.
+
+    \b
+    Example:
+      tapbench log --client hermes --since 2h --follow
+    """
+    import contextlib
+    import dataclasses
+
+    from tapbench.describe.line import exchange_line
+    from tapbench.store import exchanges
+    from tapbench.store.database import opened
+    from tapbench.store.selection import selected_ids
+
+    if not (selection.limit or selection.sample):
+        selection = dataclasses.replace(selection, limit=20)
+    with opened(database) as db, contextlib.suppress(KeyboardInterrupt):
+        if follow:
+            listed = exchanges.recent_then_new(db, selection)
+        else:
+            listed = (exchanges.get(db, exchange_id) for exchange_id in selected_ids(db, selection))
+        if as_json and not follow:
+            options.print_json(list(listed))
+            return
+        count = 0
+        for count, exchange in enumerate(listed, 1):  # noqa: B007
+            if as_json:
+                options.print_json(exchange, indent=None)
+            else:
+                click.echo(exchange_line(exchange))
+        if not count:
+            click.echo("No exchange matches.", err=True)

@@ -1,0 +1,50 @@
+"""An exchange in one line, for `serve` and `log`."""
+
+from collections.abc import Sequence
+from datetime import datetime
+
+from tapbench.output.text import counted, duration, number, one_line, safe
+from tapbench.store.exchanges import Exchange
+from tapbench.wire.model import ToolCall
+
+_NAMED_CALLS = 3
+
+
+def local_time(stamp: str) -> str:
+    moment = datetime.fromisoformat(stamp).astimezone()
+    return f"{moment:%H:%M:%S}" if moment.date() == datetime.now().astimezone().date() else f"{moment:%Y-%m-%d %H:%M}"
+
+
+def exchange_line(exchange: Exchange) -> str:
+    parts = [f"#{exchange.id}", local_time(exchange.started_at), exchange.client]
+    if exchange.messages_count is None:
+        parts.append(f"{exchange.method} {exchange.path}")
+    else:
+        parts += [
+            exchange.served_model or exchange.model or "no model",
+            f"system {number(exchange.system_chars)} chars",
+            counted(exchange.tools_count or 0, "tool"),
+        ]
+    if exchange.tool_calls_count is not None:
+        parts.append(_calls(exchange.calls))
+    if exchange.prompt_tokens is not None or exchange.completion_tokens is not None:
+        parts.append(f"tokens {number(exchange.prompt_tokens)} in, {number(exchange.completion_tokens)} out")
+    if exchange.latency_ms is not None:
+        parts.append(duration(exchange.latency_ms))
+    line = "  ".join(one_line(part, 100) for part in parts)
+    return safe(f"{line}  {one_line(state(exchange), 200)}".rstrip())
+
+
+def state(exchange: Exchange) -> str:
+    """What is not as it should be; empty for a reply that came whole and says 200."""
+    words = [] if exchange.outcome == "complete" else [str(exchange.outcome)]
+    if exchange.status is not None and (exchange.status != 200 or exchange.dialect is None):
+        words.append(f"HTTP {exchange.status}")
+    cause = exchange.error or exchange.parse_error
+    return ": ".join(filter(None, (", ".join(words), cause)))
+
+
+def _calls(calls: Sequence[ToolCall]) -> str:
+    names = ", ".join(call.name or "(no name)" for call in calls[:_NAMED_CALLS])
+    more = ", …" if len(calls) > _NAMED_CALLS else ""
+    return counted(len(calls), "call") + (f" ({names}{more})" if calls else "")

@@ -1,0 +1,69 @@
+"""An exchange as a page to read in a terminal: its figures, its messages and its reply."""
+
+import textwrap
+from collections.abc import Iterator, Sequence
+
+from tapbench.describe.line import local_time, state
+from tapbench.output.document import Block, Heading
+from tapbench.output.text import counted, duration, number, size
+from tapbench.store.exchanges import Exchange
+from tapbench.wire.model import Message, Tool
+
+_FOLD_AT = 600
+
+
+def exchange_page(exchange: Exchange, messages: Sequence[Message], tools: Sequence[Tool], *, full: bool) -> list[Block]:
+    blocks: list[Block] = [
+        Heading(f"Exchange {exchange.id}: {exchange.method} {exchange.path}"),
+        "\n".join(f"{label:14}{value}" for label, value in _facts(exchange) if value),
+    ]
+    if tools:
+        blocks += [
+            Heading(f"{counted(len(tools), 'tool')}, {number(exchange.tools_chars)} characters"),
+            textwrap.fill(", ".join(tool.name for tool in tools), 100),
+        ]
+    if messages:
+        blocks += [Heading(counted(len(messages), "message")), *(_turn(message, full) for message in messages)]
+    if exchange.content or exchange.reasoning or exchange.calls:
+        reply = Message("assistant", exchange.content or "", exchange.reasoning or "", exchange.calls)
+        blocks += [Heading("Reply"), _turn(reply, full=True)]
+    elif exchange.response_bytes:
+        blocks.append(f"For the reply's bytes: tapbench show {exchange.id} --raw response")
+    return blocks
+
+
+def _facts(e: Exchange) -> Iterator[tuple[str, str | None]]:
+    yield "started", local_time(e.started_at)
+    yield "client", e.client if e.origin == "proxy" else f"{e.client} ({e.origin}, trial {e.trial_id})"
+    yield "upstream", e.upstream_url if e.upstream in e.upstream_url else f"{e.upstream}, {e.upstream_url}"
+    yield "outcome", state(e) or "complete, HTTP 200"
+    yield "size", f"{size(e.request_bytes)} sent" + (f", {size(e.response_bytes)} back" if e.response_bytes else "")
+    if e.latency_ms is not None:
+        first = f", first token after {duration(e.ttft_ms)}" if e.ttft_ms is not None else ""
+        yield "latency", duration(e.latency_ms) + first
+    if e.prompt_ms is not None:
+        yield "server", f"{duration(e.prompt_ms)} on the prompt, {duration(e.generation_ms)} generating"
+    if e.dialect:
+        renamed = f" (the request said {e.model})" if e.served_model and e.model not in (None, e.served_model) else ""
+        yield "dialect", e.dialect + (", streamed" if e.stream else "")
+        yield "model", (e.served_model or e.model or "") + renamed
+        yield "conversation", f"{e.conversation_id}" + (f", after exchange {e.previous_id}" if e.previous_id else "")
+        yield "system", f"{number(e.system_chars)} characters"
+        cached = f" ({number(e.cached_tokens)} cached)" if e.cached_tokens else ""
+        yield "tokens", f"{number(e.prompt_tokens)} in{cached}, {number(e.completion_tokens)} out"
+        yield "finish", e.finish_reason
+
+
+def _turn(message: Message, full: bool) -> str:
+    def folded(text: str) -> str:
+        hidden = len(text) - _FOLD_AT
+        return text if full or hidden < 100 else f"{text[:_FOLD_AT]}… [{hidden:,} more characters; --full shows them]"
+
+    lines = [f"(reasoning) {folded(message.reasoning)}"] if message.reasoning else []
+    lines += [folded(message.text)] if message.text else []
+    lines += [f"[{kind}]" for kind in message.attachments]
+    lines += [
+        f"-> {call.name or '(no name)'}({folded(call.arguments)})  {call.id or ''}".rstrip() for call in message.calls
+    ]
+    about = " ".join(filter(None, (message.role, message.name, message.call_id)))
+    return f"[{about}]\n" + textwrap.indent("\n".join(lines) or "(empty)", "  ")

@@ -1,0 +1,43 @@
+"""The two ends of an ASGI request that the proxy port handles by itself: reading a body, and refusing."""
+
+import orjson
+from starlette.types import Receive, Send
+
+from tapbench.record.journal import Entry
+from tapbench.transport import Headers
+from tapbench.wire.model import Outcome
+
+DEFAULT_MAX_BODY = 128 * 2**20
+
+
+class TooLarge(Exception):
+    pass
+
+
+async def read_body(headers: Headers, receive: Receive, limit: int) -> tuple[bytes, bool]:
+    """The body, and whether it is whole. A declared length over the limit is refused before any of it is read."""
+    if any(name == b"content-length" and int(value) > limit for name, value in headers):
+        raise TooLarge
+    parts, size = [], 0
+    while (message := await receive())["type"] == "http.request":
+        parts.append(message["body"])
+        if (size := size + len(parts[-1])) > limit:
+            raise TooLarge
+        if not message.get("more_body"):
+            return b"".join(parts), True
+    return b"".join(parts), False
+
+
+async def refuse(send: Send, entry: Entry | None, status: int, outcome: Outcome, message: str) -> None:
+    """Answer with an error in the shape that OpenAI clients show to their users."""
+    code = outcome.replace("-", "_")
+    body = orjson.dumps(
+        {"error": {"message": f"tapbench: {message}", "type": "proxy_error", "param": None, "code": code}}
+    )
+    headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
+    if entry:
+        entry.reply(status, headers)
+        entry.chunk(body)
+        entry.end(outcome, message)
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    await send({"type": "http.response.body", "body": body})

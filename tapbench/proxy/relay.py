@@ -1,0 +1,116 @@
+"""Copies bytes between a client and an upstream, journals them first, and parses nothing.
+
+It is a plain ASGI callable, because Starlette's router redirects slashes and its responses add a charset.
+"""
+
+import asyncio
+from collections.abc import Mapping
+
+import httpx
+from starlette.types import Receive, Scope, Send
+
+from tapbench.endpoint import Endpoint
+from tapbench.output.text import size
+from tapbench.proxy.asgi import TooLarge, read_body, refuse
+from tapbench.proxy.route import end_to_end, route
+from tapbench.record.journal import Entry, Journal, Source
+from tapbench.transport import Transport, explain
+
+_POLLED = frozenset({"/health", "/v1/health", "/metrics", "/slots"})
+_CHUNKED = (b"transfer-encoding", b"chunked")
+
+
+class Relay:
+    def __init__(
+        self, upstreams: Mapping[str, Endpoint], journal: Journal, transport: Transport, max_body: int, record_all: bool
+    ) -> None:
+        self._upstreams = upstreams
+        self._default = next(iter(upstreams))
+        self._journal = journal
+        self._transport = transport
+        self._max_body = max_body
+        self._record_all = record_all
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        method, headers, query = scope["method"], scope["headers"], scope["query_string"].decode("latin-1")
+        routed = route(scope["raw_path"], headers)
+        name = routed.upstream or self._default
+        endpoint = self._upstreams.get(name)
+
+        def begin(body: bytes) -> Entry:
+            source = Source(routed.client, name, endpoint.root if endpoint else "")
+            quiet = method == "GET" and routed.path in _POLLED and not self._record_all
+            return self._journal.begin(source, method, routed.path, query, headers, body, quiet=quiet)
+
+        try:
+            body, whole = await read_body(headers, receive, self._max_body)
+        except TooLarge:
+            message = f"the request's body is over the limit of {size(self._max_body)}. Raise it with --max-body."
+            await refuse(send, begin(b""), 413, "too-large", message)
+            return
+        entry = begin(body)
+        if not whole:
+            entry.end("client-left", "the client left before it had sent the whole request")
+        elif endpoint is None:
+            message = f"there is no upstream named {name!r}. Choose from: {', '.join(self._upstreams)}."
+            await refuse(send, entry, 404, "unreachable", message)
+        else:
+            target = endpoint.path_for(routed.path) + (f"?{query}" if query else "")
+            await self._forward_until_left(endpoint, target, scope, body, entry, receive, send)
+
+    async def _forward_until_left(
+        self, endpoint: Endpoint, target: str, scope: Scope, body: bytes, entry: Entry, receive: Receive, send: Send
+    ) -> None:
+        """ASGI servers do not cancel a handler whose client has gone, and a model would think on for nobody."""
+        handler = asyncio.current_task()
+        assert handler
+
+        async def cancel_when_left() -> None:
+            await receive()
+            entry.end("client-left")
+            handler.cancel()
+
+        watcher = asyncio.create_task(cancel_when_left())
+        try:
+            await self._forward(endpoint, target, scope, body, entry, watcher, send)
+        except asyncio.CancelledError:
+            if not watcher.done():
+                raise
+        finally:
+            watcher.cancel()
+            entry.end("interrupted", "tapbench stopped before the reply ended")
+
+    async def _forward(
+        self,
+        endpoint: Endpoint,
+        target: str,
+        scope: Scope,
+        body: bytes,
+        entry: Entry,
+        watcher: asyncio.Task[None],
+        send: Send,
+    ) -> None:
+        headers = end_to_end(scope["headers"])
+        if any(name == b"transfer-encoding" for name, _ in scope["headers"]):
+            headers.append(_CHUNKED)
+        try:
+            response = await self._transport.send(endpoint, scope["method"], target, headers, body)
+        except httpx.TransportError as error:
+            connected = not isinstance(error, httpx.ConnectError)
+            await refuse(send, entry, 502, "upstream-cut" if connected else "unreachable", explain(endpoint, error))
+            return
+        try:
+            status, reply_headers = response.status_code, response.headers.raw
+            entry.reply(status, reply_headers)
+            await send({"type": "http.response.start", "status": status, "headers": end_to_end(reply_headers)})
+            async for chunk in response.stream:  # type: ignore[union-attr]
+                entry.chunk(chunk)
+                await send({"type": "http.response.body", "body": chunk, "more_body": True})
+            entry.end("complete")
+            watcher.cancel()
+            await send({"type": "http.response.body", "body": b""})
+        except httpx.TransportError as error:
+            # Returning with the response unfinished makes the server drop the connection, so the client sees the cut.
+            entry.end("upstream-cut", explain(endpoint, error))
+        finally:
+            await response.aclose()

@@ -1,0 +1,106 @@
+"""Listening sockets, and uvicorn set up to add nothing of its own."""
+
+import asyncio
+import contextlib
+import errno
+import ipaddress
+import os
+import signal
+import socket
+import threading
+from collections.abc import Coroutine, Iterator
+from typing import Any
+
+import uvicorn
+from starlette.types import ASGIApp
+
+from tapbench.errors import TapbenchError
+from tapbench.files import reason
+
+_GRACE_S = 5
+
+
+def listen(host: str, port: int, port_flag: str) -> socket.socket:
+    try:
+        found = socket.getaddrinfo(host, port, type=socket.SOCK_STREAM, proto=socket.IPPROTO_TCP)
+        family, kind, protocol, _, address = min(found, key=lambda info: info[0] != socket.AF_INET)
+        with contextlib.ExitStack() as on_failure:
+            # asyncio turns Nagle's delay off only on sockets that name the protocol.
+            listener = on_failure.enter_context(socket.socket(family, kind, protocol))
+            if os.name == "posix":  # on Windows this option would let two servers share the port
+                listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+            listener.bind(address)
+            listener.listen(2048)
+            on_failure.pop_all()
+    except (OSError, UnicodeError) as error:
+        cause = reason(error) if isinstance(error, OSError) else "that is no host name"
+        busy = isinstance(error, OSError) and error.errno in (errno.EADDRINUSE, errno.EACCES)
+        advice = f" Choose another port with {port_flag}." if busy else ""
+        raise TapbenchError(f"cannot listen on {host}:{port}: {cause}.{advice}") from None
+    return listener
+
+
+def url_of(listener: socket.socket) -> str:
+    host, port = listener.getsockname()[:2]
+    if ipaddress.ip_address(host).is_unspecified:
+        host = "::1" if ":" in host else "127.0.0.1"
+    return f"http://[{host}]:{port}" if ":" in host else f"http://{host}:{port}"
+
+
+def is_loopback(listener: socket.socket) -> bool:
+    return ipaddress.ip_address(listener.getsockname()[0]).is_loopback
+
+
+@contextlib.contextmanager
+def stop_signal() -> Iterator[threading.Event]:
+    """Inside, Ctrl-C and SIGTERM set the event, and interrupt nothing."""
+    stop = threading.Event()
+    before = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield stop
+    finally:
+        for number, handler in before.items():
+            signal.signal(number, handler)
+
+
+class _Server(uvicorn.Server):
+    def __init__(self, config: uvicorn.Config, stop: threading.Event) -> None:
+        super().__init__(config)
+        self._stop = stop
+
+    @contextlib.contextmanager
+    def capture_signals(self) -> Iterator[None]:
+        yield
+
+    async def on_tick(self, counter: int) -> bool:
+        return self._stop.is_set()
+
+
+async def serve_until(app: ASGIApp, listener: socket.socket, stop: threading.Event) -> None:
+    """Serve until `stop` is set, and then give open replies a few seconds."""
+    config = uvicorn.Config(
+        app,
+        interface="asgi3",
+        http="h11",  # httptools refuses methods that it does not know
+        ws="none",
+        lifespan="off",
+        log_config=None,
+        log_level="critical",  # uvicorn logs an error for each cut that is passed on
+        access_log=False,
+        date_header=False,
+        server_header=False,
+        proxy_headers=False,
+        timeout_keep_alive=620,  # longer than clients keep theirs, so that they never meet a stale connection here
+        timeout_graceful_shutdown=_GRACE_S,
+        h11_max_incomplete_event_size=2**20,
+    )
+    await _Server(config, stop).serve([listener])
+
+
+def run(main: Coroutine[Any, Any, None]) -> None:
+    try:
+        import uvloop
+    except ImportError:
+        asyncio.run(main)
+    else:
+        uvloop.run(main)

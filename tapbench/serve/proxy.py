@@ -1,0 +1,73 @@
+"""`tapbench serve`: the relay in this process, with the recorder and the UI as its children."""
+
+import contextlib
+import socket
+import threading
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tapbench.child import warn
+from tapbench.config import Config
+from tapbench.endpoint import Endpoint
+from tapbench.errors import UsageError
+from tapbench.proxy.relay import Relay
+from tapbench.record.journal import Journal
+from tapbench.record.process import recording, tended
+from tapbench.serve.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
+from tapbench.serve.ui import UiAddress, ui_child
+from tapbench.transport import Transport
+
+
+@dataclass(frozen=True, slots=True)
+class ProxySettings:
+    upstreams: Mapping[str, Endpoint]
+    host: str
+    port: int
+    max_body: int
+    journal_limit: int
+    record_all: bool
+
+
+def upstreams_from(texts: Sequence[str], config: Config) -> dict[str, Endpoint]:
+    return {target.name: target.endpoint for target in config.targets_for(texts)}
+
+
+def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress | None) -> None:
+    with contextlib.ExitStack() as stack:
+        stop = stack.enter_context(stop_signal())
+        listener = stack.enter_context(listen(settings.host, settings.port, "--port"))
+        url = url_of(listener)
+        _refuse_loop(listener, settings.upstreams)
+        journal = stack.enter_context(
+            recording(database, journal_limit=settings.journal_limit, module="tapbench.serve.announce")
+        )
+        browse = stack.enter_context(ui_child(database, config, ui, url)) if ui else None
+        print(_banner(url, settings.upstreams, browse, database), flush=True)
+        if not is_loopback(listener):
+            warn(f"listening on {settings.host}: anyone who can reach this port can use the upstream.")
+        run(_relay(settings, journal, listener, stop))
+
+
+async def _relay(settings: ProxySettings, journal: Journal, listener: socket.socket, stop: threading.Event) -> None:
+    async with Transport() as transport:
+        with tended(journal):
+            relay = Relay(settings.upstreams, journal, transport, settings.max_body, settings.record_all)
+            await serve_until(relay, listener, stop)
+
+
+def _refuse_loop(listener: socket.socket, upstreams: Mapping[str, Endpoint]) -> None:
+    host, port = listener.getsockname()[:2]
+    own = {url_of(listener).removeprefix("http://"), f"{host}:{port}", f"localhost:{port}"}
+    if looping := next((endpoint for endpoint in upstreams.values() if endpoint.authority in own), None):
+        raise UsageError(f"the upstream {looping.root} is the proxy itself. Give the model server's address.")
+
+
+def _banner(url: str, upstreams: Mapping[str, Endpoint], browse: str | None, database: Path) -> str:
+    (_, first), *others = upstreams.items()
+    lines = [f"Base URL  {url}/v1  ->  {first.root}"]
+    lines += [f"          {url}/u/{name}/v1  ->  {endpoint.root}" for name, endpoint in others]
+    lines.append(f"          {url}/t/NAME/v1 labels an agent's traffic")
+    if browse:
+        lines.append(f"Browse    {browse}")
+    return "\n".join((*lines, f"Database  {database}", ""))
