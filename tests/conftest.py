@@ -1,6 +1,35 @@
+import pytest
 from hypothesis import HealthCheck, settings
+
+from tapbench.store.database import opened
+from tests.support.upstream import Upstream
 
 settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=60, suppress_health_check=list(HealthCheck)
 )
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def scratch_home(tmp_path, monkeypatch):
+    """No test meets the developer's own database or settings."""
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TAPBENCH_DB", str(tmp_path / "default.db"))
+    monkeypatch.setenv("XDG_CONFIG_HOME", str(tmp_path / "config"))
+
+
+@pytest.fixture
+def database(tmp_path):
+    return tmp_path / "tap.db"
+
+
+@pytest.fixture
+def db(database):
+    with opened(database, create=True) as connection:
+        yield connection
+
+
+@pytest.fixture
+def upstream():
+    with Upstream() as server:
+        yield server

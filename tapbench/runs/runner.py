@@ -1,0 +1,191 @@
+"""The one runner. It gives each task of a stored run to each contender, and does only what is still missing.
+
+So starting, resuming and adding a contender are the same call. What a task means is up to the kind of run, which is
+handed in from above.
+"""
+
+import asyncio
+import contextlib
+import dataclasses
+import random
+from collections.abc import Awaitable, Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias, TypeVar
+
+from tapbench.errors import TapbenchError
+from tapbench.record import locks
+from tapbench.record.journal import Journal, Source
+from tapbench.record.process import recording, tended
+from tapbench.runs.sender import Answer, Sender
+from tapbench.runs.usage import measured
+from tapbench.store import runs
+from tapbench.store.capture import HeaderPairs
+from tapbench.store.database import Db, opened
+from tapbench.store.runs import Contender, Result, Run, RunStatus, Task, TrialStatus
+from tapbench.transport import Transport
+from tapbench.wire.model import Dialect
+
+_T = TypeVar("_T")
+_BUSY_IN_A_ROW = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Options:
+    concurrency: int = 1
+    timeout_s: float | None = None
+    """For each request."""
+    on_progress: Callable[[int, int], None] = lambda finished, total: None
+
+
+@dataclass(slots=True)
+class Attempt:
+    """A trial under way."""
+
+    runner: "Runner"
+    id: int
+    task: Task
+    contender: Contender
+    repeat: int
+    memory: dict[str, Any]
+    """Shared by the tasks of one unit, for one contender and one repeat."""
+    answers: list[Answer] = field(default_factory=list)
+
+    async def send(self, dialect: Dialect, body: bytes, headers: HeaderPairs = ()) -> Answer:
+        target, kind = self.contender.target, self.runner.run.kind
+        source = Source(f"tapbench-{kind}", target.name, target.endpoint.root, kind, self.id)
+        self.answers.append(await self.runner.sender.send(target, source, dialect, body, headers))
+        return self.answers[-1]
+
+
+Perform: TypeAlias = Callable[[Attempt], Awaitable[Result]]
+
+
+@dataclass(frozen=True, slots=True)
+class Kind:
+    perform: Perform
+    interleaved: bool = False
+    """Give each unit to all contenders in a random order. By default one contender finishes before the next starts."""
+    stateful: bool = False
+    """A unit's tasks build on each other's `memory`, so one that was cut short is run again from its start."""
+
+
+def failed(answer: Answer) -> Result:
+    """The result of a trial that ends with this answer's failure."""
+    unreachable = answer.received.outcome == "unreachable"
+    status: TrialStatus = "timeout" if answer.timed_out else "unreachable" if unreachable else "error"
+    return Result(status, error=answer.failure)
+
+
+class Runner:
+    def __init__(self, db: Db, run: Run, transport: Transport, journal: Journal, options: Options) -> None:
+        self.db = db
+        self.run = run
+        self.transport = transport
+        self.journal = journal
+        self.options = options
+        self.sender = Sender(journal, transport, options.timeout_s)
+        self.dead: dict[str, str] = {}
+        """Why each contender that was given up on was."""
+        self._busy: dict[str, int] = {}
+        self._warm: set[str] = set()
+        self._finished, self._total = runs.progress(db, run.id)
+
+    async def complete(self, kind: Kind) -> dict[str, str]:
+        """Run every missing trial, and return the contenders that were given up on."""
+        contenders, units = runs.contenders(self.db, self.run.id), runs.units(self.db, self.run.id)
+        repeats = range(1, self.run.repeats + 1)
+        self.options.on_progress(self._finished, self._total)
+        if kind.interleaved:
+            order = random.SystemRandom()
+            jobs = ((c, r, u) for u in units for r in repeats for c in order.sample(contenders, len(contenders)))
+            await self._work(kind, jobs, 1)
+            return self.dead
+        for contender in contenders:
+            # An agent's model calls are tied to its trial by time, so its trials cannot overlap.
+            workers = 1 if contender.target.client or contender.target.command else self.options.concurrency
+            await self._work(kind, ((contender, r, u) for r in repeats for u in units), workers)
+        return self.dead
+
+    async def trial(
+        self, perform: Perform, task: Task, contender: Contender, repeat: int, memory: dict[str, Any]
+    ) -> Result:
+        trial_id = runs.begin_trial(self.db, self.run.id, task, contender, repeat)
+        attempt = Attempt(self, trial_id, task, contender, repeat, memory)
+        warm_up = contender.name not in self._warm
+        result = Result("interrupted")
+        try:
+            result = dataclasses.replace(
+                measured(await perform(attempt), attempt.answers, contender.target), warm_up=warm_up
+            )
+        finally:
+            runs.end_trial(self.db, trial_id, result)
+        if result.status == "done":
+            self._warm.add(contender.name)
+        self._check_alive(attempt, result)
+        return result
+
+    async def _work(self, kind: Kind, jobs: Iterator[tuple[Contender, int, str]], workers: int) -> None:
+        async def worker() -> None:
+            for contender, repeat, unit in jobs:
+                await self._unit(kind, contender, repeat, unit)
+
+        running = [asyncio.create_task(worker()) for _ in range(workers)]
+        try:
+            await asyncio.gather(*running)
+        finally:
+            for task in running:
+                task.cancel()
+            await asyncio.wait(running)
+
+    async def _unit(self, kind: Kind, contender: Contender, repeat: int, unit: str) -> None:
+        tasks: Sequence[Task] = runs.tasks_of(self.db, self.run.id, unit)
+        missing = [t for t in tasks if not runs.is_finished(self.db, self.run.id, t.key, contender.name, repeat)]
+        if kind.stateful and missing:
+            self._finished -= len(tasks) - len(missing)
+            missing = list(tasks)
+        memory: dict[str, Any] = {}
+        for task in missing:
+            if contender.name in self.dead and not kind.interleaved:
+                return
+            await self.trial(kind.perform, task, contender, repeat, memory)
+            self._finished += 1
+            self.options.on_progress(self._finished, self._total)
+
+    def _check_alive(self, attempt: Attempt, result: Result) -> None:
+        name = attempt.contender.name
+        if attempt.answers:
+            last = attempt.answers[-1]
+            refused = last.busy or (last.received.status is None and not last.timed_out)
+            self._busy[name] = self._busy.get(name, 0) + 1 if refused else 0
+        if result.status == "unreachable" or self._busy.get(name, 0) >= _BUSY_IN_A_ROW:
+            self.dead.setdefault(name, result.error or "it does not answer")
+
+
+def execute(database: Path, run_id: int, options: Options, work: Callable[[Runner], Awaitable[_T]]) -> _T:
+    """Do `work` on a stored run, usually `Runner.complete`. On return, all its traffic is recorded and diagnosed."""
+    with opened(database) as db, _claimed(database, run_id):
+        run = runs.get(db, run_id)
+
+        async def main(journal: Journal) -> tuple[_T, RunStatus]:
+            async with Transport() as transport:
+                with tended(journal):
+                    runner = Runner(db, run, transport, journal, options)
+                    return await work(runner), "stopped" if runner.dead else "done"
+
+        status: RunStatus = "interrupted"
+        runs.set_status(db, run_id, "running")
+        try:
+            with recording(database) as journal:
+                outcome, status = asyncio.run(main(journal))
+        finally:
+            runs.set_status(db, run_id, status)
+        return outcome
+
+
+@contextlib.contextmanager
+def _claimed(database: Path, run_id: int) -> Iterator[None]:
+    with locks.holding(database, f"run-{run_id}") as taken:
+        if not taken:
+            raise TapbenchError(f"run {run_id} is being run by another process.")
+        yield

@@ -1,0 +1,146 @@
+"""Sends tapbench's own requests, through the same journal as proxied ones, with bounded retries."""
+
+import asyncio
+import email.utils
+import time
+from dataclasses import dataclass
+
+import httpx
+
+from tapbench.config import Target
+from tapbench.record.journal import Entry, Journal, Source
+from tapbench.store.capture import HeaderPairs, Received, header
+from tapbench.transport import Transport, explain
+from tapbench.wire.model import Dialect, Outcome, Reply
+
+PATHS: dict[Dialect, str] = {
+    "chat": "/v1/chat/completions",
+    "responses": "/v1/responses",
+    "messages": "/v1/messages",
+    "ollama": "/api/chat",
+}
+_PAUSES_S = (0.5, 1, 2)
+_LONGEST_PAUSE_S = 120
+_LONGEST_REPLY = 256 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """The last try at a request."""
+
+    uid: str
+    received: Received
+    reply: Reply | None
+    timed_out: bool = False
+
+    @property
+    def failure(self) -> str | None:
+        """The whole error text, or None for an answer. A failure inside a 200 is a failure."""
+        status, reply = self.received.status, self.reply
+        if reply is None or status is None:
+            return self.received.error or "no reply"
+        if status // 100 != 2:
+            return f"HTTP {status}" + (f": {reply.error.message}" if reply.error else "")
+        if reply.error or reply.stop == "error":
+            return reply.error.message if reply.error else reply.content or "the reply's finish reason is an error"
+        if not reply.finished:
+            return self.received.error or reply.unreadable or "the reply ended early"
+        return None
+
+    @property
+    def busy(self) -> bool:
+        return self.received.status in (429, 503)
+
+
+class Sender:
+    def __init__(self, journal: Journal, transport: Transport, timeout_s: float | None) -> None:
+        self._journal = journal
+        self._transport = transport
+        self._timeout_s = timeout_s
+
+    async def send(
+        self, target: Target, source: Source, dialect: Dialect, body: bytes, headers: HeaderPairs = ()
+    ) -> Answer:
+        """Each try is an exchange of its own. An agent may have acted on a request it dropped, so gets no more."""
+        for pause in _PAUSES_S:
+            answer = await self._try(target, source, dialect, body, headers)
+            dropped = answer.received.status is None and answer.received.outcome == "upstream-cut"
+            if not (answer.busy or answer.received.outcome == "unreachable" or (dropped and not target.client)):
+                return answer
+            asked = _retry_after_s(answer.received.headers)
+            if asked is not None and asked > _LONGEST_PAUSE_S:
+                return answer
+            await asyncio.sleep(pause if asked is None else asked)
+        return await self._try(target, source, dialect, body, headers)
+
+    async def _try(self, target: Target, source: Source, dialect: Dialect, body: bytes, extra: HeaderPairs) -> Answer:
+        headers = _headers(target, dialect, body, extra)
+        entry = self._journal.begin(source, "POST", PATHS[dialect], "", headers, body)
+        reading = _Reading(entry)
+        outcome: Outcome = "interrupted"
+        error, timed_out = None, False
+        try:
+            async with asyncio.timeout(self._timeout_s):
+                path = target.endpoint.path_for(PATHS[dialect])
+                await reading.read(await self._transport.send(target.endpoint, "POST", path, headers, body))
+            outcome = "complete"
+        except TimeoutError:
+            outcome, error, timed_out = "client-left", f"no whole reply within {self._timeout_s:g} s", True
+        except httpx.TransportError as failure:
+            outcome = "unreachable" if isinstance(failure, httpx.ConnectError) else "upstream-cut"
+            error = explain(target.endpoint, failure)
+        finally:
+            entry.end(outcome, error)
+        received = Received(
+            outcome, reading.status, reading.headers, reading.chunks, reading.chunk_ms, entry.elapsed_ms(), error
+        )
+        return Answer(entry.uid, received, received.parse(dialect), timed_out)
+
+
+class _Reading:
+    """What has come of a reply so far."""
+
+    def __init__(self, entry: Entry) -> None:
+        self._entry = entry
+        self.status: int | None = None
+        self.headers: HeaderPairs = ()
+        self.chunks: list[bytes] = []
+        self.chunk_ms: list[float] = []
+
+    async def read(self, response: httpx.Response) -> None:
+        self.status, self.headers, size = response.status_code, response.headers.multi_items(), 0
+        self._entry.reply(self.status, response.headers.raw)
+        try:
+            async for chunk in response.aiter_raw():
+                self._entry.chunk(chunk)
+                self.chunks.append(chunk)
+                self.chunk_ms.append(self._entry.elapsed_ms())
+                if (size := size + len(chunk)) > _LONGEST_REPLY:
+                    raise httpx.ReadError("it does not end")
+        finally:
+            await response.aclose()
+
+
+def key_headers(target: Target) -> list[tuple[bytes, bytes]]:
+    key = target.api_key()
+    return [(b"authorization", f"Bearer {key}".encode())] if key else []
+
+
+def _headers(target: Target, dialect: Dialect, body: bytes, extra: HeaderPairs) -> list[tuple[bytes, bytes]]:
+    headers = {"content-type": "application/json", "user-agent": "tapbench"}
+    if dialect == "messages":
+        headers["anthropic-version"] = "2023-06-01"
+        if key := target.api_key():
+            headers["x-api-key"] = key
+    headers |= {pair[0]: pair[1] for pair in extra} | {"content-length": str(len(body))}
+    return [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers.items()] + key_headers(target)
+
+
+def _retry_after_s(headers: HeaderPairs) -> float | None:
+    """Retry-After is a number of seconds or an HTTP date."""
+    value = header(headers, "retry-after") or ""
+    try:
+        return max(0.0, float(value))
+    except ValueError:
+        date = email.utils.parsedate_tz(value)
+        return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None
