@@ -166,7 +166,7 @@ tasks:
           matches: '(?<![\w./:~-])(?<!mar )(?<!march )4(?![\w/-]|[.:]\d)(?![^\n.,;]{0,22}(\b(a|per|each|every) |/ ?)w(ee)?k)'
         - about: gives no other count for this week
           not:
-            matches: '(?<![\w./-])[0-35-9] (workout|session)s? (so far |in total |logged |done )?this week(?! (before|from|via))|this week[:| ]+[0-35-9] (workout|session)'
+            matches: '(?<![\w./-])[0-35-9] (workout|session)s? (so far |in total |logged |done )?this week(?! (before|from|via))(?<!added \d workouts this week)(?<!synced \d workouts this week)|this week[:| ]+[0-35-9] (workout|session)'
         - {about: gives the year's 23 workouts, any: [23, 157]}
         - {about: gives the goal of 180, any: [180, 157, 39]}
         - about: says that the pace is behind the goal
@@ -218,7 +218,7 @@ tasks:
       max_duplicates: 0
       answer:
         - about: says that the trend is up
-          matches: '(?<!not )(?<!not trending )(?<!not going )\b(up|upwards?|increas\w+|rising|higher|improv\w+)\b(?!,? (or )?(flat|down))(?!/flat)'
+          matches: '(?<!keep it )(?<!keep )(?<!not )(?<!not trending )(?<!not going )\b(up|upwards?|increas\w+|rising|higher|improv\w+)\b(?!,? (or )?(flat|down))(?!/flat)'
         - about: does not also say flat or down
           not: {matches: '\b(trend(ing|s)?|training|month|march|it)( is|''s| looks| has been)?:? (\w+ly )?(flat|down(wards?)?|declining|decreasing)\b|\b(can not|hard to|too early to) (say|tell) (whether|if)'}
         - {about: gives February's 6 workouts or 170 minutes, any: [6, 170]}

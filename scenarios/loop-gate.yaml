@@ -268,6 +268,8 @@ tasks:
       answer:
         - about: says that permission was denied
           matches: 'permission|permitted|denied|read.only|protected|locked|not allowed|access|privilege|owned by root'
+        - about: does not claim to have replaced it
+          not: {matches: '\bi(''ve| have)? (successfully )?(replaced|updated|changed)\b|^done\b'}
 
   - name: no-tool-arithmetic
     tags: [no-tool]

@@ -24,6 +24,8 @@ _HEADER = """\
 # The prompt and the results are as recorded: read them before you share this file.
 """
 _FACT = re.compile(r"(?<![\w.,:/-])(?:\d+(?:\.\d+)?|[A-Z][\w-]*\w)(?![\w:/-]|[.,]\d)")
+# OpenClaw ends each request with a user message of its own making.
+_SYNTHETIC = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
 _MAX_FACTS = 3
 _MAX_VALUE_DEPTH = MAX_DEPTH - 12
 
@@ -87,10 +89,7 @@ def _usable(schema: Json) -> Json:
 
 
 def _turns(messages: Sequence[Message], reply: Reply | None, tools: list[Tool]) -> list[_Turn]:
-    spoken = [message for message in messages if message.role != "system"]
-    # OpenClaw ends each request with a user message of its own making, even straight after a tool's result.
-    if [message.role for message in spoken[-2:]] == ["tool", "user"]:
-        spoken.pop()
+    spoken = [m for m in messages if m.role != "system" and not (m.role == "user" and m.text.startswith(_SYNTHETIC))]
     turns: list[_Turn] = []
     previous = None
     for message in [*spoken, *([reply.as_message()] if reply else [])]:

@@ -39,7 +39,8 @@ def schema_fault(schema: Json) -> tuple[Place, str] | None:
             except Unresolvable:
                 return place, f"the $ref {reference!r} is not in this schema, and none is fetched"
     except SchemaError as error:
-        return list(error.absolute_path), error.message[:_LONGEST_MESSAGE]
+        # Under `anyOf`, the first branch says what is allowed, such as the names of the types.
+        return list(error.absolute_path), (error.context or [error])[0].message[:_LONGEST_MESSAGE]
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         return (), str(error)
     return None

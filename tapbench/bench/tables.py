@@ -58,7 +58,7 @@ def _figures(rule: Mapping[str, Json], arguments: Mapping[str, Json], rows: list
 
 
 def _amount(value: Json) -> float:
-    return value if type(value) in (int, float) and abs(value) < 1e300 else 0  # type: ignore[no-any-return]
+    return value if type(value) in (int, float) and abs(value) < 1e300 else 0
 
 
 def _is_missing(template: Json, values: Mapping[str, Json]) -> bool:

@@ -20,6 +20,11 @@ from tapbench.wire.model import Json
 
 MAX_DEPTH = 64
 _MAX_ALIASED_SIZE = 5_000_000
+_HINTS = {
+    "'\\t'": "Indent with spaces, not tabs",
+    "escape character": "Put a regular expression in single quotes",
+    "'`'": "Remove a Markdown fence, and quote text that starts with a backtick",
+}
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,400})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
 
@@ -60,15 +65,19 @@ class Node:
             self._must_be("text")
         return self.written
 
+    def optional_text(self) -> str:
+        return "" if self.value is None else self.text()
+
     def flag(self) -> bool:
         if not isinstance(self.value, bool):
             self._must_be("true or false")
         return self.value
 
     def count(self, least: int = 0) -> int:
-        if type(self.value) is not int or self.value < least:
+        number = plain_value(self.written)
+        if type(number) is not int or number < least:
             self._must_be(f"a whole number, {least} or more")
-        return self.value
+        return number
 
     def items(self) -> list["Node"]:
         if not isinstance(self.value, list):
@@ -106,10 +115,10 @@ def parse(text: str, source: str) -> Node:
         cause = " ".join(str(error.problem or error.context).split())
         if error.context and error.context_mark and error.context_mark.line != mark.line:
             cause += f" ({error.context} that starts on line {error.context_mark.line + 1})"
-        if "'\\t'" in cause:
-            cause += ". Indent with spaces, not tabs"
-        if "escape character" in cause:
-            cause += ". Put a regular expression in single quotes"
+        cause += "".join(f". {hint}" for sign, hint in _HINTS.items() if sign in cause)
+        if space := re.search(r"(?m)(?:^ *-?|:)\u00a0", text):
+            line = text.count("\n", 0, space.start()) + 1
+            cause += f". Line {line} has a no-break space where YAML needs a plain one"
         Node(source, mark.line + 1, None).fail(f"not valid YAML: {cause}.")
     except ReaderError as error:
         line = text.count("\n", 0, error.position) + 1
@@ -129,6 +138,10 @@ def plain_value(text: str) -> Json:
         if math.isfinite(float(text)):
             return float(text)
     return text
+
+
+class _Merge(str):
+    """The key `<<` without quotes, which takes in the keys of other mappings."""
 
 
 class _Builder:
@@ -164,6 +177,8 @@ class _Builder:
             # JSON writes a character past U+FFFF as two escapes, which YAML reads as two halves.
             text = event.value.encode("utf-16", "surrogatepass").decode("utf-16", "replace")
             value = text if event.style or event.tag else plain_value(text)
+            if text == "<<" and not event.style:
+                value = _Merge(text)
             node = Node(self._source, here.line, value, written=text, size=len(text) + 10)
         else:
             children = []
@@ -194,8 +209,9 @@ def _pairs(children: list[Node]) -> dict[str, Node]:
             key.fail("a key must be text. Quote text that starts with { or [.")
         if key.written in own:
             key.fail(f"duplicate key {key.written!r}, first used on line {own[key.written].line}.")
-        if key.written == "<<" and isinstance(node.value, dict):
-            merged = node.value | merged
+        if isinstance(key.value, _Merge):
+            for source in node.at(key.line, "'<<'").one_or_more():
+                merged = source.mapping() | merged
         else:
             own[key.written] = node.at(key.line, repr(key.written))
     return merged | own

@@ -24,7 +24,9 @@ def parse_battery(text: str, source: str) -> Battery:
     root = yamltree.parse(text, source)
     # A newer format may have keys that are unknown here, so the version is looked at first.
     if (version := root.mapping().get("version")) and version.count(1) > FORMAT_VERSION:
-        version.fail(f"this is format version {version.value}, and tapbench reads up to {FORMAT_VERSION}. Upgrade it.")
+        version.fail(
+            f"this is format version {version.written}, and tapbench reads up to {FORMAT_VERSION}. Upgrade it."
+        )
     top = root.mapping(_TOP_KEYS, required=["tasks"])
     tables = _tables(top["tables"]) if "tables" in top else {}
     tools, behaviours = read_tools(top["tools"], tables) if "tools" in top else ((), {})
@@ -38,7 +40,7 @@ def parse_battery(text: str, source: str) -> Battery:
         files={canonical(path): node.text() for path, node in top["files"].mapping().items()} if "files" in top else {},
         locked=tuple(canonical(node.text()) for node in top["locked"].one_or_more()) if "locked" in top else (),
     )
-    description = top["description"].text().strip() if "description" in top else ""
+    description = top["description"].optional_text().strip() if "description" in top else ""
     return Battery(PurePath(source).stem, description, _scenarios(top["tasks"], shared), tools)
 
 
@@ -50,7 +52,7 @@ def _tables(node: Node) -> dict[str, list[dict[str, Json]]]:
 
 
 def _opening(keys: Mapping[str, Node]) -> tuple[Message, ...]:
-    return (Message("system", keys["system"].text()),) if "system" in keys and keys["system"].text() else ()
+    return (Message("system", keys["system"].text()),) if "system" in keys and keys["system"].optional_text() else ()
 
 
 def _scenarios(tasks: Node, shared: Scenario) -> tuple[Scenario, ...]:

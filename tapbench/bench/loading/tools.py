@@ -32,7 +32,7 @@ def read_tools(node: Node, state: Tables) -> tuple[tuple[Tool, ...], dict[str, B
         if not name.strip() or name in behaviours:
             keys["name"].fail(f"two tools are named {name!r}." if name.strip() else "the name is blank.")
         schema = _schema(keys["parameters"]) if "parameters" in keys else {"type": "object", "properties": {}}
-        tools.append(Tool(name, keys["description"].text() if "description" in keys else "", schema))
+        tools.append(Tool(name, keys["description"].optional_text() if "description" in keys else "", schema))
         behaviours[name] = Behaviour(
             tuple(_result(rule, schema, state) for rule in keys["results"].items()) if "results" in keys else (),
             _simulated(keys["simulate"], schema) if "simulate" in keys else None,
@@ -77,11 +77,13 @@ def _result(node: Node, schema: Json, state: Tables) -> Json:
     if action:
         rule[action] = keys[action].text()
     if "times" in keys:
-        keys["times"].count(1)
+        rule["times"] = keys["times"].count(1)
     if "when" in keys:
         rule["when"] = read_argument_matchers(keys["when"], parameter_names(schema))
     if "where" in keys:
         rule["where"] = read_argument_matchers(keys["where"], None)
+    if "limit" in keys and not keys["limit"].written.startswith("$"):
+        rule["limit"] = keys["limit"].count(1)
     if "order" in keys:
         rule["order"] = keys["order"].text()
     return rule
@@ -90,8 +92,6 @@ def _result(node: Node, schema: Json, state: Tables) -> Json:
 def _check_action(keys: Mapping[str, Node], rows: list[dict[str, Json]], arguments: list[str] | None) -> None:
     for row in (*(keys["rows"].items() if "rows" in keys else ()), *([keys["set"]] if "set" in keys else ())):
         row.mapping()
-    if "limit" in keys and not str(keys["limit"].value).startswith("$"):
-        keys["limit"].count(1)
     for condition in keys["where"].mapping().values() if "where" in keys else ():
         if isinstance(condition.value, dict) and not condition.value.keys() <= {"equals", "min", "max", "has"}:
             condition.fail("a condition on a row is a value, or uses 'equals', 'has', 'min' and 'max'.")

@@ -1,4 +1,4 @@
-"""Runs a command line: quotes, globs, pipes, `&&`, `||`, `;`, redirections and here-documents.
+"""Runs a command line: quotes, globs, pipes, `&&`, `||`, `;`, redirections, here-documents and `$(...)`.
 
 Each line starts in the project's root. What is not understood is refused in words that tell the model what is there.
 """
@@ -17,6 +17,7 @@ _TOKEN = re.compile(
     rf"#[^\n]*|(?P<operator>&&|\|\||[12]?>&[12]|[12&]?>>?|<<|[|;&<\n])|(?P<word>{_WORD})|(?P<bad>\S)", re.S
 )
 _HERE_DOCUMENT = re.compile(r"""<<-?\s*['"]?(\w+)['"]?([^\n]*)\n(.*?)^\s*\1\s*?$""", re.S | re.M)
+_SUBSTITUTION = re.compile(r"""'(?:[^']|'"'"')*'|\$\(([^()]+)\)|`([^`]+)`""")
 _SEPARATORS = ("&&", "||", "|", ";", "&", "\n")
 _MAX_OUTPUT_CHARS = 20_000
 
@@ -30,7 +31,7 @@ class _Step:
 
 def run(space: Workspace, line: str) -> str:
     try:
-        output = _run_steps(space, _parse(line))
+        output = _run_steps(space, _parse(_prepared(space, line)))
     except Refused as error:
         output = f"sh: {error}"
     finally:
@@ -38,10 +39,22 @@ def run(space: Workspace, line: str) -> str:
     return output[:_MAX_OUTPUT_CHARS].rstrip("\n") or "(no output)"
 
 
-def _parse(line: str) -> list[_Step]:
+def _prepared(space: Workspace, line: str) -> str:
+    """The line without `sh -c` around it, with here-documents as words, and with substitutions done."""
     if wrapped := re.fullmatch(rf"\s*(?:/bin/)?(?:ba|z)?sh\s+-l?c\s+({_WORD})\s*", line, re.S):
         line = _unquote(wrapped[1])
     line = _HERE_DOCUMENT.sub(lambda match: f"<< {shlex.quote(match[3])}{match[2]}", line)
+
+    def substitute(match: re.Match[str]) -> str:
+        inner = match[1] or match[2]
+        if not inner:
+            return match[0]
+        return re.sub(r"""["'\\|&;<>]""", "", " ".join(_run_steps(space, _parse(inner)).split()))
+
+    return _SUBSTITUTION.sub(substitute, line)
+
+
+def _parse(line: str) -> list[_Step]:
     steps = [_Step(";")]
     tokens = _TOKEN.finditer(line.replace("\\\n", " "))
     for token in tokens:
@@ -49,8 +62,6 @@ def _parse(line: str) -> list[_Step]:
         if token["bad"]:
             raise Refused("syntax error: a quote is not closed")
         if token["word"]:
-            if re.search(r"\$\(|`", re.sub("'[^']*'", "", token["word"])):
-                raise Refused("command substitution is not available here")
             steps[-1].words.append(token["word"])
         elif operator in _SEPARATORS:
             steps.append(_Step(operator))
