@@ -87,7 +87,7 @@ def budget_of(
     context: int | None = None,
     count: Callable[[str], int] | None = None,
 ) -> Budget:
-    """`prompt_tokens` is the server's count of this request, and `count` its tokenizer. `context` overrides the facts'."""
+    """`prompt_tokens` is the server's count of this request, and `count` its tokenizer."""
     facts = facts or ServerFacts()
     pieces = {kind: found for kind, found in _pieces(request, count).items() if found}
     weights = {kind: sum(piece.weight for piece in found) for kind, found in pieces.items()}

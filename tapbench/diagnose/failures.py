@@ -50,7 +50,11 @@ _MESSAGES: tuple[tuple[Meaning, ServerKind | None, str], ...] = (
     ("schema", "llama-server", r"error (parsing grammar|resolving ref)|number of repetitions exceeds"),
     ("schema", "ollama", r"cannot unmarshal .{0,80}\btools\."),
     ("template", "lm-studio", r"error rendering prompt with jinja"),
-    ("template", "llama-server", r"while executing \w+ at line|unable to generate parser for this template"),
+    (
+        "template",
+        "llama-server",
+        r"while executing \w+ at line|at row \d+, column \d|unable to generate parser for this template",
+    ),
     ("template", "ollama", r"template: .{0,40}(executing|:\d+:)"),
     ("template", None, r"jinja|template.?error|raise_exception|chat.template|undefinederror|roles must alternate"),
     ("template", None, r"system message must be|no user query found|can only get item pairs from a mapping"),

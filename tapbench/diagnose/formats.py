@@ -25,16 +25,16 @@ FORMATS = (
     Format("MiniMax M2", "<minimax:tool_call>", _TAG, "minimax_m2"),
     Format("Qwen XML", "<tool_call>", r"\s*<function", "qwen3_coder"),
     Format("Hermes or Qwen JSON", "<tool_call>", _JSON, "hermes"),
-    Format("GLM", "<tool_call>", rf"{_NAME}\s*(?:<arg_|</tool_call>|[({{])|[\w.-]+\s*(?:<\w*)?$", "glm45"),
+    Format("GLM", "<tool_call>", rf"{_NAME}\s*<arg_|\n?[\w.-]+\s*(?:</tool_call>|[({{]|(?:</?\w*)?$)", "glm45"),
     Format("Seed-OSS", "<seed:tool_call>", _TAG, "seed_oss"),
     Format("Llama 3", "<function=", r"[\w.-]+>\s*\{", "llama3_json"),
     Format("Qwen XML", "<function=", r"[\w.-]+(?:>\s*(?:<|$)|$)", "qwen3_coder"),
-    Format("Llama 3", "<|python_tag|>", rf"{_JSON}|{_NAME}\(|\s*import ", "llama3_json"),
+    Format("Llama 3", "<|python_tag|>", rf"{_JSON}|{_NAME}(?:\(|$)|\s*import ", "llama3_json"),
     Format("Llama 4", "<|python_start|>", rf"{_JSON}|{_NAME}\(", "llama4_pythonic"),
     Format("Mistral", "[TOOL_CALLS]", rf"{_JSON}|{_NAME}\s*[\[{{]|[\w.-]+$", "mistral"),
     Format("ATEM", "<atem:function_calls>", _TAG),
     Format("ATEM", "<atem:invoke", r"\s+name"),
-    Format("gpt-oss Harmony", "to=functions.", r"[\w.-]+\s*(?:<\||json|code|commentary|\{|$)", "openai"),
+    Format("gpt-oss Harmony", "to=functions.", r"[\w.-]+\s*(?:<\||json|code|commentary|\{|[<a-z]{0,10}$)", "openai"),
     Format("gpt-oss Harmony", "<|channel|>commentary to=", r"\w", "openai"),
     Format("gpt-oss Harmony", "<|channel|>analysis to=", r"\w", "openai"),
     Format("Gemma 4", "<|tool_call>", r"\s*call:", "gemma4"),
@@ -68,4 +68,5 @@ SPECIAL_TOKEN = re.compile(
     r"<\|[A-Za-z_][\w/]{1,40}\|?>|<\|\"\|>|<[a-z_]{2,40}\|>|<｜[^｜<>\n]{1,40}｜>|<(?:start|end)_of_turn>|<(?:eos|bos)>"
     r"|<unused\d{1,4}>|\[/?INST\]|\[/?(?:TOOL_CALLS|TOOL_RESULTS|AVAILABLE_TOOLS)\]|\[e~\[|\]<\]minimax\[>\["
     r"|</s>\s{0,4}$|</(?:minimax:)?tool_call>|</?tool_response>"
+    r"|assistantfinal"  # Harmony's framing, with its special tokens taken out
 )

@@ -1,7 +1,7 @@
 """Layer 1: does the prompt fit the context, and stay in the server's cache?"""
 
+from bisect import bisect_left
 from collections.abc import Iterator
-from os.path import commonprefix
 
 from tapbench.diagnose.failures import failure_of
 from tapbench.diagnose.model import Earlier, Observation, Prefix, system_text
@@ -70,7 +70,7 @@ def prompt_truncated(seen: Observation, request: Request) -> Iterator[Fault]:
         )
 
 
-@rule("prompt-bloat", 1, "warning", unless=("tools-dropped", "overflow-spiral"))
+@rule("prompt-bloat", 1, "warning", unless=("tools-dropped", "prompt-truncated", "overflow-spiral"))
 def prompt_bloat(seen: Observation, request: Request) -> Iterator[Fault]:
     """The system prompt and the tools take over half the context."""
     context, failure = context_of(seen), failure_of(seen)
@@ -148,16 +148,21 @@ def cache_bust(seen: Observation, request: Request) -> Iterator[Fault]:
     if now.tools != before.tools:
         yield Fault(
             f"The tools changed: {_tools_change(before.tools, now.tools)}. {_cost(seen)}",
-            "Send the same tools in the same order on every turn: sort them by name, and use tool_choice to limit them.",
+            "Send the same tools in the same order on every turn: sort them, and use tool_choice to limit them.",
             "tools",
         )
 
 
 def _text_change(old: str, new: str) -> str:
-    start = len(commonprefix([old, new]))
-    end = len(commonprefix([old[start:][::-1], new[start:][::-1]]))
+    start = _shared(old, new)
+    end = _shared(old[start:][::-1], new[start:][::-1])
     before, after = (quote(text[max(0, start - 30) : len(text) - end + 20]) for text in (old, new))
     return f"at character {start:,} of {len(new):,}, from {before} to {after}"
+
+
+def _shared(old: str, new: str) -> int:
+    """The length of the start that two texts have in common."""
+    return bisect_left(range(min(len(old), len(new))), True, key=lambda last: not new.startswith(old[: last + 1]))
 
 
 def _tools_change(old: tuple[Tool, ...], new: tuple[Tool, ...]) -> str:

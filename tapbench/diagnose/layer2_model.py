@@ -6,10 +6,10 @@ from collections.abc import Iterator
 
 from tapbench.diagnose.arguments import broken_arguments, cut_call, hit_output_limit
 from tapbench.diagnose.history import Step, first_new, pair_up
-from tapbench.diagnose.markup import ends_in_prose, leaks
+from tapbench.diagnose.markup import leaks
 from tapbench.diagnose.model import Observation
 from tapbench.diagnose.prose import promised_call
-from tapbench.diagnose.quoting import outside_thinking
+from tapbench.diagnose.quoting import ends_in_prose, outside_thinking
 from tapbench.diagnose.registry import Fault, rule
 from tapbench.diagnose.schema import Violation, violations
 from tapbench.diagnose.servers import REASONING_PARSER, Fixes, fix_for, parser_fix
@@ -94,12 +94,15 @@ def schema_violation(seen: Observation, request: Request) -> Iterator[Fault]:
     if not (seen.answered and seen.reply.calls):
         return
     schemas = {tool.name: tool.parameters for tool in request.tools}
-    for call in seen.reply.calls[:_CALLS_CHECKED]:
+    calls, cut = seen.reply.calls[:_CALLS_CHECKED], cut_call(seen, request)
+    for call in calls:
         # A call that the limit cut before its first argument is the limit's fault.
-        if call.name not in schemas or broken_arguments(call) or call is cut_call(seen, request):
+        if call.name not in schemas or broken_arguments(call) or call is cut:
             continue
         arguments = arguments_of(call)
-        if isinstance(arguments, dict) and (found := violations(arguments, schemas[call.name])):
+        if not isinstance(arguments, dict) and (call.freeform or seen.reply.call_defects):
+            continue
+        if found := violations({} if arguments is None else arguments, schemas[call.name], among=len(calls)):
             faults = "; ".join(f"{each.path or 'the arguments'}: {clip(each.message)}" for each in found)
             yield Fault(
                 f"The call to {call.name} breaks its schema. In {faults}.", _mend(call.name, found[0]), call.name
@@ -110,8 +113,8 @@ def _mend(tool: str, violation: Violation) -> str:
     field = f"{tool}.{violation.path}" if violation.path else tool
     if violation.keyword == "type" and isinstance(violation.value, str):
         return (
-            f"{field} came as a string where the schema has type {clip(str(violation.expected), 60)}. Update the server, "
-            "whose parser may not convert values, or have the tool accept a string too."
+            f"{field} came as a string where the schema has type {clip(str(violation.expected), 60)}. "
+            "Update the server, whose parser may not convert values, or have the tool accept a string too."
         )
     return (
         f"Spell out `{violation.keyword}` in the description of {field}, with an example, or loosen it; "
@@ -130,6 +133,7 @@ def tool_loop(seen: Observation, request: Request) -> Iterator[Fault]:
         # Results that hold an image may differ in it.
         if step.result_index is not None and not (result := request.messages[step.result_index]).attachments:
             alike[step.turn, step.call.name, result.text].append(step)
+    new = first_new(seen, request, "tool-loop")
     for (_, name, text), steps in alike.items():
         if len(steps) < _LOOP:
             continue
@@ -137,7 +141,7 @@ def tool_loop(seen: Observation, request: Request) -> Iterator[Fault]:
         for step in steps:
             equal[call_key(step.call, request.tools)].append(step)
         for loop in equal.values():
-            if len(loop) >= _LOOP and (loop[_LOOP - 1].result_index or 0) >= first_new(seen, request, "tool-loop"):
+            if len(loop) >= _LOOP and (loop[_LOOP - 1].result_index or 0) >= new:
                 yield Fault(
                     f"In one user turn, {clip(name or 'a tool', 80)} was called {len(loop)} times with "
                     f"{quote(loop[0].call.arguments)}, and each time returned {quote(text)}.",
@@ -192,7 +196,8 @@ def empty_reply(seen: Observation, request: Request) -> Iterator[Fault]:
     reply = seen.reply
     if not seen.answered or not request.messages or reply.calls or reply.stop in ("length", "filter", "other"):
         return
-    if outside_thinking(reply.content) or "audio" in request.settings or request.settings.get("background"):
+    unclosed = "<think>" in reply.content and "</think>" not in reply.content
+    if unclosed or outside_thinking(reply.content) or "audio" in request.settings or request.settings.get("background"):
         return
     written = reply.usage.completion_tokens
     ended = f"The reply ended ({reply.finish_reason or 'no finish reason'}) with no text and no call"

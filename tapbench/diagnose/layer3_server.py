@@ -7,9 +7,10 @@ from itertools import islice
 from tapbench.diagnose.arguments import cut_call
 from tapbench.diagnose.failures import failure_of
 from tapbench.diagnose.formats import SPECIAL_TOKEN, THINK_TAGS
-from tapbench.diagnose.markup import Leak, ends_in_prose, leaks
+from tapbench.diagnose.history import pair_up
+from tapbench.diagnose.markup import Leak, leaks
 from tapbench.diagnose.model import Observation
-from tapbench.diagnose.quoting import outside_thinking, setting_of
+from tapbench.diagnose.quoting import ends_in_prose, outside_thinking, setting_of
 from tapbench.diagnose.registry import Fault, rule
 from tapbench.diagnose.servers import OTHER_TEMPLATE, REASONING_PARSER, fix_for, parser_fix
 from tapbench.diagnose.wording import clip, counted, quote
@@ -38,15 +39,15 @@ def unparsed_tool_call(seen: Observation, request: Request) -> Iterator[Fault]:
     if not request.tools or not (reply.content or reply.reasoning):
         return
     answer = outside_thinking(reply.content)
-    thinking = reply.reasoning or reply.content[: len(reply.content.rstrip()) - len(answer.rstrip())]
     if leak := next((leak for leak in leaks(answer, request) if not _was_parsed(leak, answer, reply)), None):
         yield _left_as_text(seen, request, leak, answer, "content")
     elif seen.answered and not reply.calls:
-        thinking = thinking.rstrip().removesuffix("</think>")
+        thinking = reply.reasoning or reply.content.rstrip().removesuffix(answer).rstrip().removesuffix("</think>")
+        thinking = thinking.lstrip().removeprefix("<think>")
         # A model may draft a call as it thinks. The call is lost if the thinking ends on it, or nothing follows.
-        ends_on_it = not ends_in_prose(thinking)
         stopped = not answer and reply.stop != "length"
         for leak in leaks(thinking, request):
+            ends_on_it = not ends_in_prose(thinking)
             if (ends_on_it or stopped) if leak.native else (ends_on_it and stopped):
                 yield _left_as_text(seen, request, leak, thinking, "reasoning")
                 return
@@ -129,7 +130,7 @@ def wrong_finish_reason(seen: Observation, request: Request) -> Iterator[Fault]:
 def template_leak(seen: Observation, request: Request) -> Iterator[Fault]:
     """Special tokens or stray think tags are in the content. Not when they are quoted, or the prompt speaks of them."""
     content = seen.reply.content
-    if "<" not in content and "[" not in content:
+    if "<" not in content and "[" not in content and "assistantfinal" not in content:
         return
     for tag, position in _stray_think_tags(seen):
         if _is_leaked(tag, position, content, request):
@@ -199,13 +200,16 @@ def upstream_error(seen: Observation, request: Request) -> Iterator[Fault]:
         evidence = f"{seen.upstream or 'The server'} could not be reached{why}."
         yield Fault(evidence, "Start the server, or correct its address.", "unreachable")
     elif failure := failure_of(seen):
+        steps, orphans = pair_up(request)
+        if failure.meaning == "pairing" and (orphans or any(step.result_index is None for step in steps)):
+            return  # Layer 4 reports it.
         general = "Correct what the server's message names." if status and 400 <= status < 500 else _READ_THE_LOG
         yield Fault(f"{failure.said}.", _STATUS_FIXES.get(status or 0, general), f"status {status}")
     elif seen.outcome == "upstream-cut" and not reply.finished:
         yield Fault(f"The server dropped the connection before its reply was whole{why}.", _READ_THE_LOG, "dropped")
-    elif seen.outcome == "complete" and not reply.finished and status is not None and status < 300:
+    elif seen.outcome == "complete" and (seen.garbled or not reply.finished) and status is not None and status < 300:
         yield Fault(
-            f"The server answered {status}, but not with a reply of this API: {clip(reply.unreadable or 'it is empty')}.",
+            f"The server answered {status}, but {clip(reply.unreadable or 'its reply is not whole')}.",
             "Check that the upstream URL is the model server's own, and that it has this route.",
             "unreadable",
         )

@@ -26,6 +26,7 @@ def result_missing(seen: Observation, request: Request) -> Iterator[Fault]:
     for step in unanswered:
         if step.index >= new:
             evidence = f"Message {step.index + 1} calls {_named(step.call)}, and no result for it follows."
+            evidence += _refusal(seen)
             yield Fault(evidence, _SEND_EVERY_RESULT, step.call.name or "")
     for call in _forgotten_calls(seen, request):
         evidence = f"The previous reply called {_named(call)}, and this request goes on without the call or its result."
@@ -65,7 +66,7 @@ def orphan_result(seen: Observation, request: Request) -> Iterator[Fault]:
         label = " ".join(clip(part, 80) for part in (result.name, result.call_id) if part)
         yield Fault(
             f"Message {index + 1} is a tool result{f' ({label})' if label else ''}, "
-            f"but no call before it is waiting for one: {quote(result.text, 80)}.",
+            f"but no call before it is waiting for one: {quote(result.text, 80)}.{_refusal(seen)}",
             "Have the framework send back the assistant's message with its calls and their ids unchanged, "
             "and trim a call and its result from the history together.",
             result.name or "",
@@ -101,8 +102,12 @@ def poisoned_history(seen: Observation, request: Request) -> Iterator[Fault]:
 
 def _first_to_report(seen: Observation, request: Request, code: str) -> int:
     """An old fault is reported again when the server refuses the request because of it."""
+    return 0 if _refusal(seen) else first_new(seen, request, code)
+
+
+def _refusal(seen: Observation) -> str:
     failure = failure_of(seen)
-    return 0 if failure and failure.meaning == "pairing" else first_new(seen, request, code)
+    return f" {failure.said}." if failure and failure.meaning == "pairing" else ""
 
 
 def _named(call: ToolCall) -> str:

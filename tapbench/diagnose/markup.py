@@ -12,14 +12,14 @@ from itertools import chain, islice
 
 from tapbench.diagnose.formats import FORMATS
 from tapbench.diagnose.prose import last_user_text, promises_action
-from tapbench.diagnose.quoting import setting_of
+from tapbench.diagnose.quoting import ends_in_prose, setting_of
 from tapbench.wire.model import Request, Tool
 
 _CANDIDATES = 24
 _END_CHARS = 16_000
 _NEAR = 400
 
-_SYNTAX = re.compile(r"[<\[{(=@⟦【«]|Action Input")
+_SYNTAX = re.compile(r"[<\[{(=@⟦【«✿]|Action Input")
 _IDENTIFIER = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 _NAME_KEY = re.compile(
     r"""["']?\b(?:name|tool|tool_name|function|function_name|action|recipient_name)["']?\s*:\s*["']$"""
@@ -28,21 +28,22 @@ _ARGUMENTS_KEY = re.compile(r"""\b(?:arguments|parameters|args|params|\w{0,8}inp
 _DEFINITION = re.compile(r'"(?:parameters|input_schema)"\s*:\s*\{\s*"(?:type"\s*:\s*"object|properties")')
 _OPENER = re.compile(
     r"(?:<[^<>\n]{1,60}>|<[\w|｜:.-]{1,40}(?: [^<>\n]{0,40})?[=: ]|\[{1,2}[A-Za-z_ ]{3,30}(?:\]{1,2}|[:=])"
-    r"|[⟦【«][^\n]{0,30}?|[@%$#=]{2,3} ?\w{1,30}[@%$#=:]{0,3}|\bcall:|\bto=|>>>)\s{0,8}[\"']?$"
+    r"|[⟦【«][^\n]{0,30}?|[@%$#=]{2,3} ?\w{1,30}[@%$#=:]{0,3}|\bcall:|\bto=|>>>|✿\w{1,20}✿:)"
+    r"\s{0,8}[\"']?$"
 )
 _CALLING_WORD = re.compile(r"call|tool|func|invoke|action|exec|\buse|<[|｜]|to=", re.IGNORECASE)
 _HTML = re.compile(r"</?(?:a|b|i|u|p|em|strong|code|pre|tt|kbd|li|td|th|dt|dd|h\d|span|div|br|summary|think)\b")
 _SHOWING = re.compile(
-    r"\bexample|\be\.g\.|for instance|like (?:this|so)|looks? like|such as|\bwould\b|\bformat|\bsyntax|\bsample"
+    r"\bexample|\be\.g\.|for instance|like (?:this|so)|looks? like|such as|\bwould\b(?! like| need)|\bformat|\bsyntax|\bsample"
     r"|\btemplate|\bmarkup|\bliteral|you (?:can|could|should) (?:call|use|write|send)|\bi (?:called|sent|used|ran)\b"
     r"|\b(?:contains|reads|says|emits|emitted|writes|wrote)\b"
 )
 _ASKS_TO_SEE = re.compile(
-    r"\b(?:example|syntax|markup|format|looks? like|template|would you|verbatim|raw|explain|json)\b"
-    r"|(?:not|n't|without) (?:actually )?(?:call|run|execut)"
+    r"\b(?:example|syntax|markup|verbatim)\b|\b(?:how|what)\b[^.?]{0,40}\bwould you\b"
+    r"|(?:not|n't|without) (?:actually )?(?:call|run|execut)|\b(?:calls?|json|format)\b[^.?]{0,40}\blooks? like"
+    r"|\b(?:show|print|write|explain|what|how)\b[^.?]{0,40}\b(?:json|xml|payload|format|(?:tool|function).?calls?)\b"
 )
 _ABOUT_CALLS = re.compile(r"\b(?:tool|function|call|invo[ck])")
-_PROSE_AT_END = re.compile(r"(?:[^\W\d_]{1,30}[,;:]? ){2}[^<>{}\[\]\n]{1,200}[.!?]\s*$")
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,10 +63,6 @@ def leaks(text: str, request: Request) -> Iterator[Leak]:
     tools = {tool.name: tool for tool in request.tools if tool.name}
     for candidates in (_known(text, tools), _around_names(text, tools)):
         yield from (leak for leak in islice(candidates, _CANDIDATES) if not _is_quoted(text, leak, request))
-
-
-def ends_in_prose(text: str) -> bool:
-    return bool(_PROSE_AT_END.search(text[-_NEAR:]))
 
 
 def _positions(text: str, marker: str) -> Iterator[int]:
@@ -88,7 +85,7 @@ def _known(text: str, tools: dict[str, Tool]) -> Iterator[Leak]:
             # A reply that is cut off ends at the marker, which a mention would not put at the start of a line.
             cut_off = not after.strip() and text[max(0, start - 2) : start].rstrip(" ")[-1:] in ("", "\n", ".", ">")
             if cut_off or re.match(form.follows, after):
-                words = (word.removeprefix("functions.") for word in _IDENTIFIER.findall(after))
+                words = (word.removeprefix("functions.").removesuffix(".call") for word in _IDENTIFIER.findall(after))
                 tool = next((word for word in words if word in tools), None)
                 family = "native" if cut_off and form.marker == "<tool_call>" else form.family
                 yield Leak(family, tool, start, True, None if cut_off else form.vllm_parser)
@@ -118,7 +115,8 @@ def _as_json(text: str, tool: Tool, position: int, before: str, after: str) -> L
     if not bracket or not _NAME_KEY.search(before) or _DEFINITION.search(after):
         return None
     start = position - len(nearby) + bracket.start()
-    alone = not text[:start].strip() and re.fullmatch(r"[\"']\s*[}\]\s]*", after)
+    # With nothing before it, the name is enough: the tool takes no arguments, or the reply was cut off.
+    alone = not text[:start].strip() and re.fullmatch(r"[\"']?[\s,}\]]*(?:\"\w*\"?)?", after)
     if alone or _ARGUMENTS_KEY.search(nearby + after) or _has_parameter(tool, after):
         return Leak("JSON", tool.name, start)
     return None
@@ -134,7 +132,9 @@ def _as_markup(tool: Tool, position: int, before: str, after: str) -> Leak | Non
     if opener and not _HTML.match(opener[0]):
         calling = _CALLING_WORD.search(opener[0])
         in_markup = re.match(r"[\"']?\s*(?:[<>\[\]{(/|⟧】»]|$)|[\"']\s", after)
-        if (calling and (in_markup or has_parameter)) or (in_markup and has_parameter):
+        # "[tool: get_weather]" after a sentence cites a source.
+        cites = opener[0].startswith("[") and before[: opener.start()].strip() and not has_parameter
+        if (calling and not cites and (in_markup or has_parameter)) or (in_markup and has_parameter):
             return Leak(None, tool.name, position - len(before) + opener.start())
     if re.search(r"Action: ?$", before) and after.lstrip().startswith("Action Input"):
         return Leak("ReAct", tool.name, position - len(before) + before.rfind("Action"))
@@ -161,18 +161,23 @@ def _is_quoted(text: str, leak: Leak, request: Request) -> bool:
     prose_follows = ends_in_prose(text)
     asked = last_user_text(request).lower()
     asked_to_see = bool(_ASKS_TO_SEE.search(asked) and (_ABOUT_CALLS.search(asked) or (leak.tool or "\0") in asked))
+    if setting == "fenced" and not leak.native and text[opening : leak.start].partition("\n")[2].strip():
+        return True  # It is a line of some longer program or document.
     if not lead_in and not prose_follows:
-        # The markup is the whole reply. Only a fence that the user asked for makes it an example.
+        # The markup is the whole reply, so only the user's own request can make it an example.
         return asked_to_see and (setting != "bare" or not leak.native)
     if setting == "inline" or _repeats_the_prompt(text, leak, request):
         return True
     promised = promises_action(last_words)
     showing = bool(_SHOWING.search(last_words)) and not promised
-    if setting == "fenced":
-        return asked_to_see or showing or not (leak.tool and (promised or (leak.native and not prose_follows)))
-    if leak.native:
-        return (showing and (prose_follows or asked_to_see)) or (asked_to_see and prose_follows)
-    return asked_to_see or showing or (prose_follows and not promised and leak.family == "Python-style")
+    if setting == "bare" and leak.native:
+        return showing + prose_follows + asked_to_see >= 2
+    if leak.family == "Python-style":
+        has_values = "=" in text[leak.start : leak.start + 200].partition(")")[0]
+        meant = promised or (setting == "bare" and has_values and not prose_follows)
+    else:
+        meant = setting == "bare" or bool(leak.tool and (promised or not prose_follows))
+    return asked_to_see or showing or not meant
 
 
 def _repeats_the_prompt(text: str, leak: Leak, request: Request) -> bool:

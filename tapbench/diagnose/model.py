@@ -120,6 +120,12 @@ class Observation:
         return self.earlier[-1] if self.earlier else None
 
     @property
+    def garbled(self) -> bool:
+        """The body could not be read, and nothing of a reply came out of it."""
+        reply = self.reply
+        return bool(reply.unreadable) and not (reply.content or reply.reasoning or reply.calls or reply.stop)
+
+    @property
     def answered(self) -> bool:
         """The server took the request and gave a whole reply, so the model's output can be judged."""
         reply = self.reply
@@ -129,6 +135,7 @@ class Observation:
             and reply.finished
             and reply.error is None
             and reply.stop != "error"
+            and not self.garbled
         )
 
 

@@ -17,23 +17,28 @@ _ADDRESSED = re.compile(
 )
 _HEADING = re.compile(
     r"(?:available (?:tools|functions)|(?:tools|functions) (?:are )?available|(?:following|these|your) tools)\b"
-    r"|^[#* ]{0,8}tools[*: ]{0,4}$|^tools:|<tools>",
+    r"|^[#* ]{0,8}tool(?:s|ing)[*: ]{0,4}$|^tools:|<tools>",
     re.MULTILINE,
 )
 _LISTED = re.compile(
     rf"^ {{0,8}}(?:[-*•]|\d{{1,2}}[.)]|#{{2,4}}) +[`*]{{0,3}}({_NAME})[`*]{{0,3}}(?: ?[:(—–]| - |$)", re.M
 )
 _SNAKE = re.compile(r"(?<![\w./-])[a-z][a-z0-9]{0,30}(?:_{1,2}[a-z0-9]{1,30}){1,6}\b(?![./]\w)")
-_ORDERED = re.compile(r"(?<!not )(?<!n't )(?<!never )\b(?:use|call) the `?([a-z][a-z0-9]*_\w{1,60})`? tool\b")
+_ORDERED = re.compile(
+    r" the (?:(?<=use the )|(?<=call the ))(?<!not use the )(?<!n't use the )(?<!never use the )"
+    r"`?([a-z][a-z0-9]*_\w{1,60})`? tool\b"
+)
 _PROTOCOL = re.compile(
     r"<\|?/?(?:tool_?(?:call|use|code)|function|invoke|use_)|\[tool_|action input|action\"?:|```(?:tool|json|py|xml)"
     r"|\"(?:tool|tool_name|arguments|args)\" ?:|<code>|xml.{0,12}tags?\b"
     r"|\b(?:reply|respond|answer|output|write|emit|print|return)(?:ing)?\b[^.\n]{0,60}"
-    r"(?:\bjson\b|\bformat\b|\bline\b|\bblock\b|\bpython\b|\bcode\b|\btags?\b|\bexactly\b|tool(?:'s)? name|name of the)"
+    r"(?:\bjson\b|(?:this|the) format\b|line (?:of|by|like|that|start)|own line"
+    r"|\bblock\b|\bpython\b|\bcode\b|\btags?\b|\bexactly\b|tool(?:'s)? name|name of the)"
     r"|\bto (?:use|call|invoke|run) (?:a tool|a function|one|them|any tool)\b|\bsyntax\b|following format"
 )
 _WITHDRAWN = re.compile(
-    r"(?:no|without(?: calling| using)?(?: any)?(?: more)?) tools|tools are (?:\w+ )?(?:disabled|unavailable|not available)"
+    r"(?:no|without(?: calling| using)?(?: any)?(?: more)?) tools"
+    r"|tools are (?:\w+ )?(?:disabled|unavailable|not available)"
     r"|(?:not|n't|never) (?:call|use) (?:any )?(?:more )?tools"
 )
 _SIDE_JOB = re.compile(r"\b(?:summari[sz]e|summary of|title for)\b.{0,60}\b(?:conversation|chat|session|so far)\b")
@@ -41,23 +46,24 @@ _SIDE_JOB = re.compile(r"\b(?:summari[sz]e|summary of|title for)\b.{0,60}\b(?:co
 _PROMISE = re.compile(
     r"\b(?:i['’]ll|i will|i shall|let me|let['’]s|i['’]m going to|i am going to|i need to|i['’]m about to"
     r"|i(?:['’]m| am)(?: now)? (?=calling|using|running|invoking))"
-    r"|^\W{0,3}(?:now,? )?(?=calling|invoking|running)"
+    r"|^\W{0,3}(?:now,? )?(?=(?:calling|invoking|running|using)\b[^,]{0,120}(?:\bnow\W{0,3}|\.\.\.|…|:)$)"
 )
 _VERB = r"\b(?:call|use|run|invoke|execute|try|query|trigger|calling|using|running|invoking|with|via|through|to)"
 _HEDGE = re.compile(
-    r"\b(?:if|once|when|whenever|unless|until|after you|before i|as soon as|next time|later|tomorrow|in (?:the )?future"
+    r"\b(?:(?<!see )(?<!check )(?<!out )if|(?:me|it|them)\b.{0,60}\band i['’]ll|i['’]ll need (?!to)\w+"
+    r"|once|when|whenever|unless|until|after you|before i|as soon as|next time|later|tomorrow|in (?:the )?future"
     r"|from now on|not|never|won['’]t|can['’]t|cannot|don['’]t|avoid|without|instead of|rather than|no need"
     r"|explain|describe|summari[sz]e|show you how|you (?:can|could|should))\b"
 )
 _ASKS = re.compile(
     r"[?？]|let me know|tell me|\bplease (?!wait|hold|stand|bear|give me a)|need (?:you|your|to know)\b|could you"
-    r"|\bconfirm\b|say the word"
+    r"|(?<!to )\bconfirm\b|say the word"
 )
 _WANTS_TALK = re.compile(
     r"(?:not|n['’]t|without) (?:actually )?(?:call|run|us|execut|do any)|\b(?:your|a|the) plan\b"
     r"|\b(?:how|what|which tools?) (?:would|will) you\b"
 )
-_SENTENCE_END = re.compile(r"(?<=[.!:…])\s+|\n+")
+_SENTENCE_END = re.compile(r"(?<=[.!?:…])\s+|\n+")
 
 
 def last_user_text(request: Request) -> str:
@@ -108,11 +114,13 @@ def promised_call(content: str, request: Request) -> tuple[str, str] | None:
     ending = content[-500:].strip()
     lowered = ending.lower()
     names = [tool.name for tool in request.tools if tool.name and tool.name.lower() in lowered]
-    if not names or _ASKS.search(lowered) or _WANTS_TALK.search(last_user_text(request).lower()):
+    if not names or _WANTS_TALK.search(last_user_text(request).lower()):
         return None
     sentences = _SENTENCE_END.split(ending)
     for distance, sentence in enumerate(reversed(sentences[-3:])):
         words = sentence.lower()
+        if _ASKS.search(words):
+            return None
         promise = _PROMISE.search(words)
         if not promise or _HEDGE.search(words):
             continue

@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 Setting: TypeAlias = Literal["bare", "fenced", "inline"]
 
 _LINE_CHARS = 400
+_PROSE_AT_END = re.compile(r"(?:[^\W\d_]{1,30}[,;:]? ){2}[^<>{}\[\]\n]{1,200}[.!?]\s*$")
 
 
 def setting_of(text: str, position: int) -> tuple[Setting, int]:
@@ -23,7 +24,12 @@ def setting_of(text: str, position: int) -> tuple[Setting, int]:
     return "bare", position
 
 
+def ends_in_prose(text: str) -> bool:
+    ending = text[-_LINE_CHARS:].rstrip()
+    return ending.endswith((".", "!", "?")) and bool(_PROSE_AT_END.search(ending.rpartition("\n")[2]))
+
+
 def outside_thinking(content: str) -> str:
     """The content without a think block that opens it, closed or not."""
-    text = content.lstrip()
+    text = content.strip()
     return text.partition("</think>")[2].strip() if text.startswith("<think>") else text

@@ -31,7 +31,8 @@ _LIMITS = """
 
 - `narrated-call` and `tools-not-sent` read English only. So does the test for a quoted example, apart from code fences.
 - Without probes, `tools-dropped` is missed when the tools are small beside the messages.
-- `prompt-bloat` and `overflow-spiral` need the context's size, from a probe or from the server's error.
+- `prompt-bloat` and `overflow-spiral` need the context's size, from a probe, the server's error or `num_ctx`.
+- `schema-violation` runs a `pattern` only if its worst case is cheap, so never one with a repeated group.
 """
 
 

@@ -19,13 +19,16 @@ from tapbench.wire.model import Json
 
 _Keyword: TypeAlias = Callable[[Any, Json, Json, Json], Iterator[Any]]
 
-_STEPS = 20_000
-"""Keywords that one check may evaluate. $ref and anyOf can multiply a small schema without limit."""
+_STEPS = 6_000
+"""Keywords that the checks of one reply may evaluate. $ref and anyOf can multiply a small schema without limit."""
 _MATCH_STEPS_PER_STEP = 2_000
-_CHARS_PER_STEP = 200
+_CHARS_PER_STEP = 1_000
+_LONGEST_UNIQUE = 500
 _NEVER_CHECKED = ("unevaluatedProperties", "unevaluatedItems", "$dynamicRef", "format")
 _NEGATING = ("not", "oneOf", "if", "contains")
 """Under these, a keyword that was passed over could turn into a violation."""
+_KEPT_AS_SENT = ("enum", "const", "default", "examples")
+_TAKE_A_SCHEMA = ("not", "if", "then", "else", "contains", "propertyNames")
 _MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
 
 
@@ -40,7 +43,7 @@ class Violation:
 
 @dataclass(slots=True)
 class _Effort:
-    left: float = _STEPS
+    left: float
     passed_over: int = 0
 
 
@@ -51,12 +54,12 @@ class _Exhausted(Exception):
 _effort: ContextVar[_Effort] = ContextVar("effort")
 
 
-def violations(arguments: Json, schema: Json) -> list[Violation]:
-    """The first few ways in which the arguments certainly break the schema."""
+def violations(arguments: Json, schema: Json, among: int = 1) -> list[Violation]:
+    """The first few ways in which the arguments certainly break the schema. `among` calls share the effort."""
     if not isinstance(schema, dict):
         return []
     found: list[Violation] = []
-    _effort.set(_Effort())
+    _effort.set(_Effort(_STEPS / among))
     try:
         for error in islice(_validator()(_plain(schema)).iter_errors(arguments), 3):
             path = ".".join(clip(str(part), 60) for part in error.absolute_path)
@@ -67,7 +70,12 @@ def violations(arguments: Json, schema: Json) -> list[Violation]:
 
 
 def _plain(schema: Json) -> Json:
-    """Drop `$schema`, at which jsonschema would switch to its unguarded validator, and honour OpenAPI's `nullable`."""
+    """Drop `$schema`, at which jsonschema would switch to its unguarded validator, and honour OpenAPI's `nullable`.
+
+    The schema `false` writes out the whole value without passing a guard, so it becomes a keyword.
+    """
+    if schema is False:
+        return {"not": {}}
     if isinstance(schema, list):
         return [_plain(each) for each in schema]
     if not isinstance(schema, dict):
@@ -77,7 +85,9 @@ def _plain(schema: Json) -> Json:
         if key in _MAPS_OF_SCHEMAS and isinstance(value, dict):
             plain[key] = {name: _plain(each) for name, each in value.items()}
         elif key not in ("$schema", "$id"):
-            plain[key] = value if key in ("enum", "const") else _plain(value)
+            plain[key] = (
+                value if key in _KEPT_AS_SENT or (value is False and key not in _TAKE_A_SCHEMA) else _plain(value)
+            )
     return {"if": {"type": "null"}, "else": plain} if schema.get("nullable") is True else plain
 
 
@@ -102,7 +112,8 @@ def _guarded(name: str, check: _Keyword) -> _Keyword:
         passed_over = effort.passed_over
         try:
             for error in check(validator, value, instance, schema) or ():
-                _spend(len(error.message) / _CHARS_PER_STEP)
+                # Capped, so that one fault in a huge value is still reported.
+                _spend(min(len(error.message) / _CHARS_PER_STEP, _STEPS / 12))
                 if name not in _NEGATING or effort.passed_over == passed_over:
                     yield error
         except (_Exhausted, RecursionError):
@@ -137,7 +148,11 @@ def _can_check(name: str, value: Json, instance: Json, schema: Json) -> bool:
             )
         case "uniqueItems":
             # jsonschema compares every pair of items that cannot be sorted.
-            return _afford(_length(instance) * len(repr(instance)) / 100)
+            if not isinstance(instance, list) or len(instance) > _LONGEST_UNIQUE:
+                return False
+            size = len(repr(instance))
+            _spend(size / _MATCH_STEPS_PER_STEP)
+            return _afford(len(instance) * size / 100)
         case "required" | "enum":
             return isinstance(value, list)
         case "multipleOf":
@@ -150,7 +165,7 @@ def _can_check(name: str, value: Json, instance: Json, schema: Json) -> bool:
 
 
 def _afford(steps: float) -> bool:
-    affordable = steps <= _STEPS / 4
+    affordable = steps <= _effort.get().left / 2
     if affordable:
         _spend(steps)
     return affordable

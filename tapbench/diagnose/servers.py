@@ -67,7 +67,7 @@ OTHER_TEMPLATE: Fixes = {
 CALL_PARSER: Fixes = {
     "llama-server": "Run a current llama-server with --jinja, without --skip-chat-parsing, "
     "and with the model's own template (--chat-template-file).",
-    "ollama": "Update Ollama and pull the model again: its Modelfile's TEMPLATE or PARSER must match the model's calls.",
+    "ollama": "Update Ollama and pull the model again: the Modelfile's TEMPLATE or PARSER must match its calls.",
     "vllm": "Run a current vLLM with --enable-auto-tool-choice --tool-call-parser {parser}.",
     "lm-studio": "Update LM Studio's runtime, and reset the model's Prompt Template to its own.",
     None: "Update the server and turn on its parser for this model (llama-server --jinja with the model's own "
@@ -78,7 +78,7 @@ REASONING_PARSER: Fixes = {
     "ollama": "Pull the model again so that its template knows about thinking, and set think in the request.",
     "vllm": "Run vLLM with the --reasoning-parser for this model, and set enable_thinking to match.",
     "lm-studio": "In LM Studio, set the model's Reasoning Section Parsing to its own think tags.",
-    None: "Match the server's reasoning parser to the model (llama-server --reasoning-format, vLLM --reasoning-parser).",
+    None: "Match the reasoning parser to the model (llama-server --reasoning-format, vLLM --reasoning-parser).",
 }
 
 

@@ -23,6 +23,7 @@ _ORDINARY = 0.85
 _MARGIN = 0.95
 _LEAST_CUT = 200
 """No context is smaller, and no smaller loss can be told from a template's tidying."""
+_LEAST_WINDOW = 1000
 _EDGE = 8
 
 
@@ -42,18 +43,17 @@ def shortfall_of(seen: Observation, request: Request) -> Shortfall | None:
     if not at_edge and count >= _ORDINARY * estimate_request(request):
         return None
     kind = server_kind(seen)
-    if kind in ("openai", "anthropic") or (not at_edge and _counts_only_new_text(seen, request, count)):
+    if kind in ("openai", "anthropic"):
         return None
     messages = floor_of_messages(request.messages)
     tools = floor_of_tools(request.tools) if tools_are_due(seen, request) else 0
     if count >= _MARGIN * (messages + tools):
         return None
-    if count < 0.8 * messages:
-        cut = count >= _LEAST_CUT and messages - count >= _LEAST_CUT
-        return Shortfall("messages", count, messages, tools) if cut else None
-    # Ollama refuses a model whose template has no tools, and drops old messages to fit; so does a full window.
-    if at_edge or (kind == "ollama" and count > 1024) or _tools_did_arrive(seen):
-        cut = count >= _LEAST_CUT and messages + tools - count >= _LEAST_CUT
+    # Ollama refuses a model whose template has no tools, and drops old messages to fit.
+    if count < 0.8 * messages or at_edge or (kind == "ollama" and count > _LEAST_WINDOW) or _tools_arrived(seen, count):
+        cut = min(count, messages + tools - count) >= _LEAST_CUT and (
+            at_edge or not _may_be_cache(seen, request, count)
+        )
         return Shortfall("messages", count, messages, tools) if cut else None
     return Shortfall("tools", count, messages, tools) if tools else None
 
@@ -63,12 +63,13 @@ def tools_are_due(seen: Observation, request: Request) -> bool:
     return bool(request.tools) and request.tool_choice.mode != "none" and seen.answered
 
 
-def _tools_did_arrive(seen: Observation) -> bool:
-    facts = seen.facts
-    if facts and (facts.same_prompt_without_tools is False or facts.supports_tools):
+def _tools_arrived(seen: Observation, count: int) -> bool:
+    facts, previous = seen.facts, seen.previous
+    if seen.reply.calls or (facts and (facts.same_prompt_without_tools is False or facts.supports_tools)):
         return True
-    previous = seen.previous
-    return bool(seen.reply.calls or (previous and previous.calls and "tools-dropped" not in previous.codes))
+    if not previous or "tools-dropped" in previous.codes or seen.reply.usage.cached_tokens is not None:
+        return False
+    return bool(previous.calls) or (previous.prompt_tokens or 0) > count
 
 
 def _at_window_edge(count: int, context: int | None) -> bool:
@@ -77,15 +78,11 @@ def _at_window_edge(count: int, context: int | None) -> bool:
     return any(abs(count - edge) <= _EDGE for edge in edges)
 
 
-def _counts_only_new_text(seen: Observation, request: Request, count: int) -> bool:
+def _may_be_cache(seen: Observation, request: Request, count: int) -> bool:
+    """The count is too small to be a window, or is about that of the latest turn alone."""
     if seen.reply.usage.cached_tokens is not None:
         return False
     messages = request.messages
     answers = [index for index, message in enumerate(messages) if message.role == "assistant"]
-    previous = seen.previous
-    if not answers or (previous and "tools-dropped" in previous.codes):
-        return False
-    new, old = messages[answers[-1] :], messages[: answers[-1]]
-    # The count must be far nearer to the new turn alone than to all the messages.
-    new_tokens = estimate_messages(new)
-    return 0.5 * floor_of_messages(new[1:]) <= count <= 1.3 * new_tokens + max(16, 0.3 * estimate_messages(old))
+    new = messages[answers[-1] :] if answers else messages[-1:]
+    return count < _LEAST_WINDOW or _MARGIN * floor_of_messages(new[-1:]) <= count <= 1.3 * estimate_messages(new) + 64

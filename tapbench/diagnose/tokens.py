@@ -8,6 +8,7 @@ from collections.abc import Iterable
 from tapbench.diagnose.failures import failure_of
 from tapbench.diagnose.model import Observation, system_text
 from tapbench.wire.model import Message, Request, Tool
+from tapbench.wire.shapes import as_count, as_object
 
 CHARS_PER_TOKEN = 4.0
 TOKENS_PER_MESSAGE = 4
@@ -69,9 +70,12 @@ def floor_of_tools(tools: Iterable[Tool]) -> int:
 
 
 def context_of(seen: Observation) -> int | None:
-    """The tokens that one request may take, by the server's error or its probes."""
+    """The tokens that one request may take: by the server's error, its probes, or what the request set."""
     failure = failure_of(seen)
-    return (failure.context if failure else None) or (seen.facts.context if seen.facts else None) or None
+    # Ollama obeys num_ctx on its own API only, which is also the only one to report its durations.
+    options = seen.request.settings.get("options") if seen.request else None
+    asked = as_count(as_object(options).get("num_ctx")) if "total_duration" in seen.reply.timings.raw else None
+    return (failure.context if failure else None) or asked or (seen.facts.context if seen.facts else None) or None
 
 
 def fixed_tokens(seen: Observation, request: Request) -> tuple[int, bool]:

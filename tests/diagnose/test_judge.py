@@ -1,0 +1,67 @@
+import subprocess
+import sys
+from pathlib import Path
+
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tapbench.diagnose.formats import FORMATS
+from tapbench.diagnose.judge import RULES, judge
+from tapbench.diagnose.model import Observation
+from tapbench.wire.model import Reply, Request, Tool, ToolCall
+from tests.support.dialects import Answer, call, user
+from tests.support.judging import TOOLS, Conversation, Refusal
+
+KEYWORDS = "type properties items enum anyOf $ref pattern patternProperties required not maxLength nullable city"
+JSON = st.recursive(
+    st.none() | st.booleans() | st.integers() | st.sampled_from(["string", "#", "(", "\ud800"]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYWORDS.split()), inner, max_size=3),
+    max_leaves=8,
+)
+PIECES = [form.marker for form in FORMATS] + [
+    "get_weather",
+    "```",
+    '{"name": "',
+    "</think>",
+    "I'll call ",
+    "\x1b",
+    "\n",
+]
+
+
+def test_a_rule_that_raises_is_reported_and_the_others_still_speak():
+    request = Request("chat", tools=(Tool("get_time", description=None),))
+    reply = Reply(calls=(ToolCall("a", "nap", "{}"), ToolCall("b", "get_time", None)), finished=True)
+    failed = {}
+    findings = judge(Observation(request, reply), failed.__setitem__)
+    assert [finding.code for finding in findings] == ["unknown-tool"]
+    assert isinstance(failed["bad-arguments"], AttributeError)
+
+
+def test_repeats_of_one_cause_in_a_reply_are_one_finding(chat):
+    calls = (call("nap", id="a"), call("nap", id="b"), call("doze", id="c"))
+    assert [finding.cause for finding in chat.findings(Answer(calls=calls))] == ["nap", "doze"]
+
+
+@given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join), JSON, JSON)
+def test_no_input_breaks_a_rule_or_reaches_the_terminal_raw(text, schema, arguments):
+    tools = (*TOOLS, {"name": "odd", "parameters": schema})
+    answers = (Answer(text, text, prompt_tokens=9), Answer(calls=(call("odd", {"city": arguments}),)))
+    for answer in (*answers, Refusal(400, f"failed to parse grammar {text}")):
+        for finding in Conversation().findings(answer, [user(text)], tools):
+            assert (finding.evidence + finding.fix).isprintable()
+
+
+def test_a_rule_gives_way_only_to_codes_that_exist():
+    assert {code for rule in RULES.values() for code in rule.unless} <= RULES.keys()
+    assert len(RULES) == 27
+
+
+def test_importing_the_rules_does_not_import_jsonschema():
+    script = "import sys, tapbench.diagnose.judge; print('jsonschema' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"False"
+
+
+def test_the_page_on_finding_codes_is_current():
+    printed = subprocess.check_output([sys.executable, "-m", "tapbench.diagnose.reference"], encoding="utf-8")
+    assert printed == (Path(__file__).parents[2] / "docs" / "finding-codes.md").read_text(encoding="utf-8")
