@@ -40,7 +40,7 @@ def schema_fault(schema: Json) -> tuple[Place, str] | None:
                 return place, f"the $ref {reference!r} is not in this schema, and none is fetched"
     except SchemaError as error:
         # Under `anyOf`, the first branch says what is allowed, such as the names of the types.
-        return list(error.absolute_path), (error.context or [error])[0].message[:_LONGEST_MESSAGE]
+        return list(error.absolute_path), (error.context[0] if error.context else error).message[:_LONGEST_MESSAGE]
     except (ValueError, TypeError, AttributeError, OverflowError, RecursionError) as error:
         return (), str(error)
     return None
