@@ -1,5 +1,6 @@
 """The exact bytes, in and out. A request is rebuilt by joining stored bytes, never by a serializer, and checked."""
 
+import contextlib
 import hashlib
 import itertools
 import zlib
@@ -10,6 +11,8 @@ import orjson
 from tapbench.errors import NotFound, TapbenchError
 from tapbench.store.capture import Received, Sent
 from tapbench.store.database import Db, insert
+from tapbench.store.packing import pack, unpack
+from tapbench.wire.model import Json
 from tapbench.wire.spans import repeated_spans
 
 _SMALLEST_PIECE = 64  # below this, a piece's row costs more than it saves
@@ -33,97 +36,74 @@ def save_request(db: Db, exchange_id: int, sent: Sent, message_ids: Sequence[int
     spans = [(a, b) for a, b in repeated_spans(sent.body) if b - a >= _SMALLEST_PIECE] if split else []
     hashes = [content_hash(body[a:b]) for a, b in spans]
     ids = known_ids(db, "pieces", hashes)
-    frame, places, taken = bytearray(), [], 0
     for (start, end), digest in zip(spans, hashes, strict=True):
         if digest not in ids:
-            ids[digest] = insert(db, "pieces", {"hash": digest, "data": _packed(body[start:end])})
-        frame += body[taken:start]
-        places.append((len(frame), ids[digest]))
-        taken = end
-    frame += body[taken:]
+            ids[digest] = insert(db, "pieces", {"hash": digest, "data": pack(body[start:end])})
+    edges = [0, *itertools.chain.from_iterable(spans), len(body)]
+    between = [body[start:end] for start, end in zip(edges[::2], edges[1::2], strict=True)]
     row = {
         "exchange_id": exchange_id,
         "message_ids": orjson.dumps(message_ids).decode(),
-        "pieces": orjson.dumps(places).decode(),
-        "headers": orjson.dumps(sent.headers).decode(),
+        "piece_ids": orjson.dumps([ids[digest] for digest in hashes]).decode(),
         "sha256": hashlib.sha256(body).digest(),
-        "frame": _packed(frame),
+        "rest": _bundle(sent.headers, between),
     }
     insert(db, "requests", row)
 
 
 def save_response(db: Db, exchange_id: int, received: Received) -> None:
-    chunks = [(len(chunk), ms) for chunk, ms in zip(received.chunks, received.chunk_ms, strict=True)]
-    row = {
-        "exchange_id": exchange_id,
-        "headers": orjson.dumps(received.headers).decode(),
-        "connection_error": received.error,
-        "chunks": _packed(orjson.dumps(chunks)),
-        "body": _packed(received.body),
-    }
-    insert(db, "responses", row)
+    data = _bundle((received.headers, received.chunk_ms, received.error), received.chunks)
+    insert(db, "responses", {"exchange_id": exchange_id, "data": data})
 
 
 def load_sent(db: Db, exchange_id: int) -> Sent:
     row = db.execute(
-        """select uid, started_at, writer, client, upstream, upstream_url, origin, trial_id, method, path, query,
-                  headers, pieces, frame, sha256
+        """select piece_ids, rest, sha256,
+                  uid, started_at, writer, client, upstream, upstream_url, origin, trial_id, method, path, query
            from exchanges join requests on exchange_id = id where id = ?""",
         (exchange_id,),
     ).fetchone()
     if row is None:
         raise no_such_exchange(exchange_id)
     fields = dict(row)
-    places, frame, digest = orjson.loads(fields.pop("pieces")), fields.pop("frame"), fields.pop("sha256")
-    try:
-        body = _joined(db, zlib.decompress(frame), places)
-    except (zlib.error, KeyError):
-        body = None
-    if body is None or hashlib.sha256(body).digest() != digest:
-        raise TapbenchError(f"the stored request of exchange {exchange_id} is damaged: it does not match its hash.")
-    return Sent(**{**fields, "headers": orjson.loads(row["headers"]), "body": body})
+    piece_ids, rest, digest = fields.pop("piece_ids"), fields.pop("rest"), fields.pop("sha256")
+    stored = dict(db.execute("select id, data from pieces where id in (select value from json_each(?))", (piece_ids,)))
+    with contextlib.suppress(zlib.error, KeyError):
+        headers, between = _unbundle(rest)
+        pieces = [unpack(stored[piece_id]) for piece_id in orjson.loads(piece_ids)]
+        body = b"".join(itertools.chain.from_iterable(itertools.zip_longest(between, pieces, fillvalue=b"")))
+        if hashlib.sha256(body).digest() == digest:
+            return Sent(**fields, headers=headers, body=body)
+    raise TapbenchError(f"the stored request of exchange {exchange_id} is damaged: it does not match its hash.")
 
 
 def load_received(db: Db, exchange_id: int) -> Received:
     row = db.execute(
-        """select outcome, status, latency_ms, connection_error, headers, chunks, body
-           from exchanges left join responses on exchange_id = id where id = ?""",
+        "select outcome, status, latency_ms, data from exchanges left join responses on exchange_id = id where id = ?",
         (exchange_id,),
     ).fetchone()
     if row is None:
         raise no_such_exchange(exchange_id)
-    if row["body"] is None:
+    if row["data"] is None:
         return Received(row["outcome"])
     try:
-        body, reads = zlib.decompress(row["body"]), orjson.loads(zlib.decompress(row["chunks"]))
+        (headers, chunk_ms, error), chunks = _unbundle(row["data"])
     except zlib.error:
         raise TapbenchError(f"the stored reply of exchange {exchange_id} is damaged: its checksum fails.") from None
-    edges = itertools.accumulate((size for size, _ in reads), initial=0)
-    return Received(
-        row["outcome"],
-        row["status"],
-        orjson.loads(row["headers"]),
-        [body[start:end] for start, end in itertools.pairwise(edges)],
-        [ms for _, ms in reads],
-        row["latency_ms"],
-        row["connection_error"],
-    )
+    return Received(row["outcome"], row["status"], headers, chunks, chunk_ms, row["latency_ms"], error)
 
 
 def no_such_exchange(exchange_id: int) -> NotFound:
     return NotFound(f"there is no exchange {exchange_id}. `tapbench log` lists them.")
 
 
-def _joined(db: Db, frame: bytes, places: list[list[int]]) -> bytes:
-    wanted = orjson.dumps([piece for _, piece in places]).decode()
-    pieces = dict(db.execute("select id, data from pieces where id in (select value from json_each(?))", (wanted,)))
-    parts: list[bytes] = []
-    taken = 0
-    for offset, piece in places:
-        parts += (frame[taken:offset], zlib.decompress(pieces[piece]))
-        taken = offset
-    return b"".join((*parts, frame[taken:]))
+def _bundle(about: Json, parts: Sequence[bytes | memoryview]) -> bytes:
+    """A line of JSON, with `about` and the parts' sizes, and then the parts."""
+    line = orjson.dumps((about, [len(part) for part in parts]), option=orjson.OPT_APPEND_NEWLINE)
+    return pack(b"".join((line, *parts)))
 
 
-def _packed(data: bytes | bytearray | memoryview) -> bytes:
-    return zlib.compress(data, 1 if len(data) > 2**20 else 4)
+def _unbundle(blob: bytes) -> tuple[Json, list[bytes]]:
+    line, _, data = unpack(blob).partition(b"\n")
+    about, sizes = orjson.loads(line)
+    return about, [data[start:end] for start, end in itertools.pairwise(itertools.accumulate(sizes, initial=0))]

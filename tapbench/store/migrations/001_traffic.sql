@@ -112,30 +112,26 @@ create table tool_lists (
   definitions text not null
 );
 
--- Runs of request bytes that come again and again, each stored once, zlib-compressed.
+-- Runs of request bytes that come again and again, each stored once, compressed.
 create table pieces (
   id integer primary key autoincrement,
   hash blob not null unique,
   data blob not null
 );
 
--- A body is `frame` (zlib) with a piece put in at each offset; `pieces` is a JSON list of [offset, id].
+-- `rest` holds the headers, and the body's bytes around its pieces. store/bodies.py has the format of the blobs.
 create table requests (
   exchange_id integer primary key references exchanges (id),
   message_ids text not null,
-  pieces text not null,
-  headers text not null,
+  piece_ids text not null,
   sha256 blob not null,
-  frame blob not null
+  rest blob not null
 );
 
--- `body` is zlib-compressed. `chunks` is too: a JSON list of [bytes, milliseconds], one for each network read.
+-- The headers, and the body as it came in each network read, with the time of each.
 create table responses (
   exchange_id integer primary key references exchanges (id),
-  headers text not null,
-  connection_error text,
-  chunks blob not null,
-  body blob not null
+  data blob not null
 );
 
 -- Traffic that was relayed and could not be recorded.
