@@ -9,6 +9,7 @@ from typing import Any
 from tapbench.store import bodies, prompts
 from tapbench.store.capture import Received, Sent
 from tapbench.store.database import Db, insert, update
+from tapbench.store.playback import request_key
 from tapbench.store.selection import Selection, condition, selected_ids
 from tapbench.wire import jsontext
 from tapbench.wire.model import Dialect, Outcome, Reply, Request, ToolCall
@@ -106,7 +107,8 @@ def finish(db: Db, exchange_id: int, received: Received, reply: Reply | None, pa
 
 
 def _request_columns(db: Db, sent: Sent, request: Request | None, parse_error: str | None) -> dict[str, Any]:
-    columns: dict[str, Any] = {"dialect": sent.dialect, "parse_error": parse_error}
+    key = request_key(sent.method, sent.path, sent.body, request)
+    columns: dict[str, Any] = {"dialect": sent.dialect, "parse_error": parse_error, "request_key": key}
     if request is None:
         return columns
     return columns | {

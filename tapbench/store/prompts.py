@@ -10,11 +10,12 @@ from tapbench.wire import jsontext
 from tapbench.wire.model import Message, Tool, ToolCall
 
 
+def message_hash(m: Message) -> bytes:
+    return content_hash(orjson.dumps((m.role, m.text, m.reasoning, m.calls, m.call_id, m.name, m.attachments)))
+
+
 def save_messages(db: Db, exchange_id: int, messages: Sequence[Message]) -> list[int]:
-    hashes = [
-        content_hash(orjson.dumps((m.role, m.text, m.reasoning, m.calls, m.call_id, m.name, m.attachments)))
-        for m in messages
-    ]
+    hashes = [message_hash(message) for message in messages]
     ids = known_ids(db, "messages", hashes)
     for message, digest in zip(messages, hashes, strict=True):
         if digest not in ids:

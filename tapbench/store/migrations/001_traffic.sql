@@ -38,6 +38,8 @@ create table exchanges (
   query text not null,
   reply_id text,
   writer text not null,
+  -- A coarse hash of the request, by which playback finds it; see store/playback.py.
+  request_key integer,
   -- Ids rise as requests start; this rises as they end, so that a follower misses no row that ends late.
   end_order integer,
   -- Long text comes last, so that a scan of the figures above need not read past it.
@@ -51,6 +53,7 @@ create index exchanges_by_time on exchanges (started_at);
 create index exchanges_by_client on exchanges (client);
 create index exchanges_by_conversation on exchanges (conversation_id) where conversation_id is not null;
 create index exchanges_by_trial on exchanges (trial_id) where trial_id is not null;
+create index exchanges_by_request on exchanges (request_key);
 create index exchanges_by_end on exchanges (end_order);
 create index exchanges_by_response_id on exchanges (reply_id) where dialect = 'responses';
 

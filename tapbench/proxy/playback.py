@@ -1,0 +1,122 @@
+"""Answers from the recording, as an ASGI app: the recorded status, headers and chunks, and no network.
+
+Whoever can reach the port learns only the reply to a request that they already hold. So an error says nothing of
+what is recorded; the nearest capture goes to `tell`, which is the terminal.
+"""
+
+import asyncio
+import sqlite3
+import time
+from collections.abc import Callable, Collection
+from pathlib import Path
+
+from starlette.responses import JSONResponse
+from starlette.types import ASGIApp, Receive, Scope, Send
+
+from tapbench.errors import TapbenchError
+from tapbench.hosts import is_known_host
+from tapbench.output.text import counted, one_line, safe, size
+from tapbench.proxy.asgi import DEFAULT_MAX_BODY, TooLarge, read_body
+from tapbench.proxy.playback_match import Asked
+from tapbench.proxy.playback_recording import Hit, Miss, Recording
+from tapbench.proxy.route import Route, end_to_end, route
+from tapbench.record.redact import MASK
+from tapbench.store.capture import HeaderPairs, Received, header
+from tapbench.store.playback import bare_path
+from tapbench.store.selection import Selection
+
+_DIFFERENCES_SHOWN = 8
+_EVERYTHING = Selection()
+
+
+class Playback:
+    def __init__(
+        self,
+        database: Path,
+        selection: Selection = _EVERYTHING,
+        *,
+        paced: bool = False,
+        hosts: Collection[str] = (),
+        max_body: int = DEFAULT_MAX_BODY,
+        tell: Callable[[str], None] = lambda text: None,
+    ) -> None:
+        """With `paced`, each chunk comes as late as it did. `hosts` are names to answer to besides this machine's."""
+        self._recording = Recording(database, selection)
+        self._paced = paced
+        self._hosts = hosts
+        self._max_body = max_body
+        self._tell = tell
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        started = time.monotonic()
+        answer = await self._answer(scope, receive)
+        if isinstance(answer, Received):
+            await _play(answer, started if self._paced else None, send)
+        elif answer:
+            await answer(scope, receive, send)
+
+    async def _answer(self, scope: Scope, receive: Receive) -> Received | ASGIApp | None:
+        headers = [(name.decode("latin-1"), value.decode("latin-1")) for name, value in scope["headers"]]
+        method, routed, host = scope["method"], route(scope["raw_path"], scope["headers"]), header(headers, "host")
+        label = safe(one_line(f"{routed.client} {method} {routed.path}", 200))
+        if not is_known_host(host, (*self._hosts, scope["server"][0])):
+            self._tell(f"refused  {label}: unknown Host {safe(one_line(host or ''))}")
+            return _error(
+                403, "unknown_host", "playback answers only to localhost, its own address and the name given as --host."
+            )
+        if method == "GET" and bare_path(routed.path) == "/health":  # the proxy records only the checks that fail
+            return JSONResponse({"status": "ok"})
+        try:
+            body, whole = await read_body(scope["headers"], receive, self._max_body)
+            if not whole:
+                return None
+            found = await asyncio.to_thread(self._find, scope, routed, headers, body)
+        except TooLarge:
+            limit = size(self._max_body)
+            return _error(
+                413, "too_large", f"the request's body is over the limit of {limit}. Raise it with --max-body."
+            )
+        except (TapbenchError, sqlite3.Error) as error:
+            self._tell(f"failed  {label}: {safe(str(error))}")
+            return _error(500, "recording_unreadable", "the recording cannot be read. Playback's terminal says why.")
+        if isinstance(found, Hit):
+            self._tell(f"#{found.exchange_id}  {label}  HTTP {found.received.status}")
+            return found.received
+        self._tell(f"miss  {label}: {_explained(found)}")
+        return _error(404, "not_recorded", "no recorded request matches. Playback's terminal shows the nearest one.")
+
+    def _find(self, scope: Scope, routed: Route, headers: HeaderPairs, body: bytes) -> Hit | Miss:
+        asked = Asked.of(scope["method"], routed.path, scope["query_string"].decode("latin-1"), headers, body)
+        return self._recording.answer(routed, asked)
+
+
+async def _play(received: Received, started: float | None, send: Send) -> None:
+    async def wait_until(milliseconds: float) -> None:
+        await asyncio.sleep(0 if started is None else started + milliseconds / 1000 - time.monotonic())
+
+    kept = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in received.headers if value != MASK]
+    await wait_until(received.chunk_ms[0] if received.chunks else received.latency_ms or 0)
+    await send({"type": "http.response.start", "status": received.status, "headers": end_to_end(kept)})
+    for chunk, milliseconds in zip(received.chunks, received.chunk_ms, strict=True):
+        await wait_until(milliseconds)
+        await send({"type": "http.response.body", "body": chunk, "more_body": True})
+    # Returning with the response unfinished makes the server drop the connection, so the client sees the cut.
+    if received.outcome == "complete" or header(received.headers, "content-length") == str(len(received.body)):
+        await send({"type": "http.response.body", "body": b""})
+
+
+def _error(status: int, code: str, message: str) -> JSONResponse:
+    """The OpenAI and Anthropic SDKs obey x-should-retry, and asking again would change nothing."""
+    error = {"message": f"tapbench: {message}", "type": "playback_error", "param": None, "code": code}
+    return JSONResponse({"error": error}, status, {"x-should-retry": "false"})
+
+
+def _explained(miss: Miss) -> str:
+    if miss.nearest_id is None:
+        return "nothing like it is recorded"
+    if not miss.differences:
+        return f"#{miss.nearest_id} is the same request, but it got no reply or went to another upstream"
+    lines = [safe(" ".join(str(difference).splitlines())) for difference in miss.differences[:_DIFFERENCES_SHOWN]]
+    if more := len(miss.differences) - len(lines):
+        lines.append(f"and {counted(more, 'more difference')}")
+    return "\n  ".join((f"the nearest capture is #{miss.nearest_id} (recorded → asked)", *lines))

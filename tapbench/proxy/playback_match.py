@@ -1,0 +1,119 @@
+"""When playback takes a request for a recorded one, and how two requests differ.
+
+A request is reduced to the facts that decide its reply, and these are compared as a call's arguments are: key order,
+spacing and 5 against 5.0 make no difference. Call ids are replaced by the calls' places, since clients make up their
+own. Sampling settings are left out, as clients work some of them out afresh; the format asked of the reply is not.
+"""
+
+import hashlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+
+from tapbench.record import redact
+from tapbench.store.capture import HeaderPairs, header
+from tapbench.store.playback import bare_path, request_key
+from tapbench.wire.calls import Difference, argument_differences, arguments_of, call_key
+from tapbench.wire.encoding import decode
+from tapbench.wire.jsontext import dumps, loads_clean
+from tapbench.wire.model import Json, Message, Request, ToolCall
+from tapbench.wire.parse import GRAMMARS, dialect_of, parse_request
+from tapbench.wire.shapes import Object, as_list, as_object
+
+_ATTACHED = frozenset({"image_url", "url", "data", "file_data", "file_id", "file_url", "images"})
+
+
+@dataclass(frozen=True, slots=True)
+class Asked:
+    path: str
+    messages: Sequence[Message]
+    key: int
+    """For the database's index."""
+    identity: str
+    """Two requests share it exactly when they match."""
+    _facts: ToolCall
+
+    @classmethod
+    def of(cls, method: str, path: str, query: str, headers: HeaderPairs, body: bytes) -> "Asked":
+        dialect, encoding = dialect_of(method, path), header(headers, "content-encoding")
+        try:
+            request = parse_request(dialect, body, encoding) if dialect else None
+        except ValueError:
+            request = None
+        facts: Object = {"method": method, "path": bare_path(path)}
+        if request is None:
+            facts |= {"query": "&".join(sorted(redact.query(query).split("&"))), "body": _value(body)}
+        else:
+            facts |= _generation(request)
+            if any(message.attachments for message in request.messages):
+                items = loads_clean(decode(body, encoding) if encoding else body)[GRAMMARS[request.dialect].items_key]
+                facts["attachments"] = sorted(_attachments(items))
+        written = ToolCall(None, None, dumps(facts))
+        messages = request.messages if request else ()
+        return cls(path, messages, request_key(method, path, body, request), call_key(written), written)
+
+    def differences_from(self, recorded: "Asked") -> list[Difference]:
+        return argument_differences(recorded._facts, self._facts)
+
+
+def _generation(request: Request) -> Object:
+    settings = request.settings
+    formats = [settings.get(key) for key in ("response_format", "format", "output_format", "json_schema", "grammar")]
+    formats += [as_object(settings.get(key)).get("format") for key in ("text", "output_config")]
+    return {
+        "model": request.model,
+        "stream": request.stream,
+        "tool_choice": request.tool_choice.name or request.tool_choice.mode,
+        "response_format": next(filter(None, formats), None),
+        "previous_response_id": request.previous_response_id,
+        "tools": {
+            tool.name: {"description": tool.description, "parameters": tool.parameters} for tool in request.tools
+        },
+        "messages": {str(number): turn for number, turn in enumerate(_turns(request.messages), 1)},
+    }
+
+
+def _turns(messages: Sequence[Message]) -> Iterator[Object]:
+    """Results of parallel calls come back in the order in which the tools ended, so they are put in the calls'."""
+    places: dict[str | None, int] = {}
+    for are_results, run in groupby(messages, lambda message: message.role == "tool"):
+        if are_results:
+            answers = sorted(((places.get(m.call_id, 0), m.text) for m in run), key=lambda answer: answer[0])
+            yield from ({"role": "tool", "text": text} for _, text in answers)
+            continue
+        for message in run:
+            places |= {call.id: place for place, call in enumerate(message.calls) if call.id}
+            calls = [{"name": call.name, "arguments": _arguments(call)} for call in message.calls]
+            extras = {"reasoning": message.reasoning, "calls": calls}
+            yield {"role": message.role, "text": message.text} | {key: part for key, part in extras.items() if part}
+
+
+def _arguments(call: ToolCall) -> Json:
+    try:
+        return arguments_of(call)
+    except ValueError:
+        return call.arguments
+
+
+def _value(body: bytes) -> Json:
+    try:
+        return loads_clean(body)
+    except ValueError:
+        return _digest(body)
+
+
+def _attachments(items: Json) -> Iterator[str]:
+    """A parsed message names only the kind of an image or a file, so their content is taken from the body."""
+    pending = [("", item) for item in as_list(items)]
+    while pending:
+        key, value = pending.pop()
+        if isinstance(value, dict):
+            pending += value.items()
+        elif isinstance(value, list):
+            pending += ((key, item) for item in value)
+        elif key in _ATTACHED and isinstance(value, str):
+            yield _digest(value.encode())
+
+
+def _digest(data: bytes) -> str:
+    return f"sha256:{hashlib.sha256(data).hexdigest()[:24]}"

@@ -1,0 +1,55 @@
+"""`tapbench serve --playback`: the recording on the proxy's port, with no relay and no recorder."""
+
+import contextlib
+import queue
+import sys
+import threading
+from collections.abc import Callable, Iterator
+from pathlib import Path
+
+from tapbench.child import warn
+from tapbench.config import Config
+from tapbench.proxy.playback import Playback
+from tapbench.serve.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
+from tapbench.serve.ui import UiAddress, ui_child
+
+_WAITING_LINES = 10_000
+_LAST_LINES_S = 2
+
+
+def serve_playback(database: Path, config: Config, host: str, port: int, max_body: int, ui: UiAddress | None) -> None:
+    with contextlib.ExitStack() as stack:
+        stop = stack.enter_context(stop_signal())
+        tell = stack.enter_context(_terminal())
+        listener = stack.enter_context(listen(host, port, "--port"))
+        app = Playback(database, hosts=[host], max_body=max_body, tell=tell)
+        url = url_of(listener)
+        browse = f"Browse    {stack.enter_context(ui_child(database, config, ui, url))}\n" if ui else ""
+        print(f"Base URL  {url}/v1  ->  the recording\n{browse}Database  {database}\n", flush=True)
+        if not is_loopback(listener):
+            warn(f"listening on {host}: anyone who can reach this port can get recorded replies.")
+        run(serve_until(app, listener, stop))
+
+
+@contextlib.contextmanager
+def _terminal() -> Iterator[Callable[[str], None]]:
+    """Prints on a thread of its own, since a test suite may start playback with a pipe that it never reads."""
+    lines: queue.Queue[str | None] = queue.Queue(_WAITING_LINES)
+
+    def tell(text: str | None) -> None:
+        with contextlib.suppress(queue.Full):
+            lines.put_nowait(text)
+
+    def write() -> None:
+        # Past sys.stdout, whose lock a blocked thread would hold while Python tries to exit.
+        with contextlib.suppress(OSError), open(sys.stdout.fileno(), "wb", buffering=0, closefd=False) as out:
+            for text in iter(lines.get, None):
+                out.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
+
+    writer = threading.Thread(target=write, daemon=True)
+    writer.start()
+    try:
+        yield tell
+    finally:
+        tell(None)
+        writer.join(_LAST_LINES_S)

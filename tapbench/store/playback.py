@@ -1,0 +1,77 @@
+"""Finds recorded requests that may equal a new one, by index and without reading the others.
+
+`exchanges.request_key` is coarse: equal requests share it, and the caller tells apart those that merely look alike.
+"""
+
+import hashlib
+import re
+from collections.abc import Iterator, Sequence
+
+from tapbench.store.bodies import known_ids
+from tapbench.store.database import Db
+from tapbench.store.prompts import message_hash
+from tapbench.store.selection import Selection, blaming_where, condition
+from tapbench.wire import jsontext
+from tapbench.wire.model import Message, Outcome, Request
+
+_NEIGHBOURS = 8
+_ANCHORS = 3
+
+
+def request_key(method: str, path: str, body: bytes, request: Request | None) -> int:
+    """Leaves out all that a client may spell or order differently: ids, arguments, schemas and the order of results."""
+    if request is None:
+        parts = [method, bare_path(path), _words(body)]
+    else:
+        parts = [request.dialect, request.model or "", request.previous_response_id or ""]
+        parts += [message.text for message in request.messages if message.role != "tool"]
+        parts += sorted(message.text for message in request.messages if message.role == "tool")
+    return int.from_bytes(hashlib.sha256("\0".join(parts).encode()).digest()[:6])
+
+
+def bare_path(path: str) -> str:
+    """A client's base URL may or may not end in /v1."""
+    return "/" + f"{path}/".removeprefix("/v1/").strip("/")
+
+
+def with_key(
+    db: Db, key: int, selection: Selection, outcomes: Sequence[Outcome], upstream: str | None = None, after: int = 0
+) -> Iterator[int]:
+    """The selected exchanges with this key whose reply had begun, oldest first."""
+    where, values = condition(selection)
+    sql = f"""select id from exchanges indexed by exchanges_by_request
+              where request_key = ? and id > ? and status is not null and upstream = ifnull(?, upstream)
+              and outcome in ({", ".join("?" * len(outcomes))}) and {where} order by id"""
+    with blaming_where(selection):
+        return (row[0] for row in db.execute(sql, (key, after, upstream, *outcomes, *values)))
+
+
+def neighbours(db: Db, key: int, path: str, client: str, messages: Sequence[Message], selection: Selection) -> set[int]:
+    """A few selected exchanges that are likely to resemble a request: by its key, its last known messages, and time."""
+    where, values = condition(selection)
+
+    def ids(clause: str, order: str, *given: object) -> set[int]:
+        sql = f"select id from exchanges where {clause} and {where} order by {order} limit {_NEIGHBOURS}"
+        return {row[0] for row in db.execute(sql, (*given, *values))}
+
+    found = ids("request_key = ?", "id", key)
+    hashes = [message_hash(message) for message in messages]
+    known = known_ids(db, "messages", hashes)
+    for message_id in [known[digest] for digest in hashes if digest in known][-_ANCHORS:]:
+        found |= ids(
+            """conversation_id = (select conversation_id from exchanges
+                                  where id = (select first_exchange_id from messages where id = ?))""",
+            f"abs(messages_count - {len(messages)}), id",
+            message_id,
+        )
+    recent = "id > (select max(id) from exchanges) - 10000 and path = ?"
+    return found | ids(recent, "id desc", path) | ids(f"{recent} and client = ?", "id desc", path, client)
+
+
+def _words(body: bytes) -> str:
+    """What is left of a JSON body without its key order, spacing, escapes and spelling of numbers."""
+    try:
+        text = jsontext.dumps(jsontext.loads_clean(body))
+    except ValueError:
+        return hashlib.sha256(body).hexdigest()
+    return " ".join(sorted(set(re.findall(r"[^\W\d]{2,}", text))))
