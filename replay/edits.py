@@ -1,0 +1,104 @@
+"""What a contender is sent: the capture, changed only by its model, its edits and its target's dialect."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from fnmatch import fnmatchcase
+from typing import Self
+
+from replay.captures import Capture, Unsendable
+from tapbench.config import Target
+from tapbench.errors import UsageError
+from tapbench.record.redact import MASK
+from tapbench.store.capture import HeaderPairs
+from tapbench.store.runs import Contender
+from tapbench.wire import jsontext
+from tapbench.wire.convert import to_chat
+from tapbench.wire.edit import Body
+from tapbench.wire.model import Dialect, Json
+
+_SHAPING_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
+
+
+@dataclass(frozen=True, slots=True)
+class Edits:
+    set: Sequence[str] = ()
+    """Each is KEY=JSON, kept as text so that a number of any size is sent as it was written."""
+    system: str | None = None
+    keep_tools: Sequence[str] = ()
+    drop_tools: Sequence[str] = ()
+
+    def __post_init__(self) -> None:
+        for assignment in self.set:
+            _assignment(assignment)
+
+    @classmethod
+    def of(cls, contender: Contender) -> Self:
+        return cls(**{name: value for name, value in contender.edits.items() if name in cls.__slots__})
+
+    def stored(self) -> Mapping[str, Json]:
+        return {name: value for name, value in asdict(self).items() if value or value == ""}
+
+    def keeps(self, tool: str) -> bool:
+        kept = not self.keep_tools or any(fnmatchcase(tool, glob) for glob in self.keep_tools)
+        return kept and not any(fnmatchcase(tool, glob) for glob in self.drop_tools)
+
+
+@dataclass(frozen=True, slots=True)
+class Outgoing:
+    dialect: Dialect
+    body: bytes
+    headers: HeaderPairs
+
+
+def contender(target: Target, edits: Edits | None = None) -> Contender:
+    if target.command or target.client:
+        raise UsageError(f"target {target.name} is an agent, which would run tools. Replay needs a model's own URL.")
+    return Contender(target, edits.stored() if edits else {})
+
+
+def outgoing(capture: Capture, contender: Contender, body: bytes | None = None) -> Outgoing:
+    """The request for this contender, from the captured body or from `body` in its place. Raises Unsendable."""
+    target, captured = contender.target, capture.request.dialect
+    if capture.request.previous_response_id and target.endpoint.root != capture.sent.upstream_url:
+        raise Unsendable("previous_response_id refers to a history that only the original server holds")
+    dialect: Dialect = "chat" if target.dialect == "chat" else captured
+    plain, edits = capture.body, Edits.of(contender)
+    try:
+        edited = _with_prompt(captured, body or plain, edits)
+        edited = _with_fields(dialect, edited if dialect == captured else to_chat(captured, edited), target, edits)
+    except ValueError as error:
+        raise Unsendable(str(error)) from None
+    untouched = dialect == captured and edited == plain
+    passed = (_SHAPING_HEADERS if dialect == captured else ()) + (("content-encoding",) if untouched else ())
+    values = {name: [v for key, v in capture.sent.headers if key == name and v != MASK] for name in passed}
+    headers = [(name, ",".join(listed)) for name, listed in values.items() if listed]
+    return Outgoing(dialect, capture.sent.body if untouched else edited, headers)
+
+
+def _with_prompt(dialect: Dialect, data: bytes, edits: Edits) -> bytes:
+    if edits.system is None and not edits.keep_tools and not edits.drop_tools:
+        return data
+    body = Body.parse(dialect, data).with_tools(edits.keeps)
+    return (body if edits.system is None else body.with_system(edits.system)).encode()
+
+
+def _with_fields(dialect: Dialect, data: bytes, target: Target, edits: Edits) -> bytes:
+    """Fields are set after any conversion, so their names are those of the API that the target is sent."""
+    fields = ([("model", target.model)] if target.model else []) + [_assignment(text) for text in edits.set]
+    if not fields:
+        return data
+    body = Body.parse(dialect, data)
+    for key, value in fields:
+        body = body.with_field(key, value)
+    return body.encode()
+
+
+def _assignment(text: str) -> tuple[str, Json]:
+    key, equals, value = text.partition("=")
+    if not equals or not all(key.split(".")):
+        raise UsageError(f"bad --set {text!r}: give KEY=JSON, such as temperature=0.")
+    try:
+        jsontext.loads_strict(value)
+    except ValueError:
+        raise UsageError(f"bad --set {text!r}: the value is not JSON. Quote a string: '{key}=\"text\"'.") from None
+    return key, jsontext.loads_verbatim(value)

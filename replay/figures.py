@@ -1,0 +1,115 @@
+"""One contender's figures. Every rate treats a conversation as its unit, and what is not known is None."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass
+
+from tapbench.runs.stats import Cluster, Comparison, Rate, Spread, compare, rate, spread
+from tapbench.store.replay import Measure
+from tapbench.store.runs import Trial
+
+_CALL_LEFT_UNPARSED = frozenset({"unparsed-tool-call", "parser-error"})
+_INVALID_CALL = _CALL_LEFT_UNPARSED | {"unknown-tool", "bad-arguments", "schema-violation", "malformed-call"}
+# These judge the history that the framework wrote, or need the exchanges before. A replayed turn stands alone, so
+# their coming or going says nothing about the contender.
+_OF_THE_CONVERSATION = frozenset(
+    {"cache-bust", "overflow-spiral", "tool-loop", "result-missing", "orphan-result", "poisoned-history"}
+)
+# This one needs the context's size, which many servers do not tell. Its absence proves nothing.
+_NEVER_DISPROVED = frozenset({"prompt-bloat"})
+
+
+@dataclass(frozen=True, slots=True)
+class Speed:
+    ttft_ms: Spread | None
+    tokens_per_second: Spread | None
+    latency_ms: Spread | None
+
+
+@dataclass(frozen=True, slots=True)
+class FindingChange:
+    """In how many trials a finding of the original's went away, stayed, or was new."""
+
+    code: str
+    gone: int
+    kept: int
+    new: int
+
+
+@dataclass(frozen=True, slots=True)
+class Sides:
+    """A finished trial with its own exchanges, less the tries that were retried, and the captures that it covers."""
+
+    trial: Trial
+    own: Sequence[Measure]
+    original: Sequence[Measure]
+    whole: bool
+    """The contender answered all of it, so a finding that it lacks has really gone."""
+
+
+def clusters(outcomes: Iterable[tuple[str, bool | None]]) -> dict[str, Cluster]:
+    """(successes, trials) for each unit. An outcome of None does not count."""
+    found: dict[str, list[bool]] = defaultdict(list)
+    for unit, outcome in outcomes:
+        if outcome is not None:
+            found[unit].append(outcome)
+    return {unit: (sum(seen), len(seen)) for unit, seen in found.items()}
+
+
+def agreement(trials: Iterable[Trial]) -> Rate | None:
+    return rate(clusters((trial.task.unit, trial.result.passed) for trial in trials).values())
+
+
+def against(trials: Sequence[Trial], baseline: Sequence[Trial]) -> Comparison:
+    """Only tasks that count for both sides are compared, so that one side's skips cannot tilt the result."""
+    counted = [{trial.task.key for trial in side if trial.result.passed is not None} for side in (trials, baseline)]
+    shared = counted[0] & counted[1]
+    ours, theirs = (
+        clusters((trial.task.unit, trial.result.passed) for trial in side if trial.task.key in shared)
+        for side in (trials, baseline)
+    )
+    return compare((ours[unit], theirs[unit]) for unit in ours)
+
+
+def valid_calls(exchanges: Iterable[tuple[str, Measure]]) -> Rate | None:
+    """Of the replies that made or tried a call, those with no fault in any call."""
+    tried = ((unit, seen) for unit, seen in exchanges if seen.calls or seen.codes & _CALL_LEFT_UNPARSED)
+    return rate(clusters((unit, not seen.codes & _INVALID_CALL) for unit, seen in tried).values())
+
+
+def speed(exchanges: Iterable[Measure]) -> Speed:
+    answered = [seen for seen in exchanges if seen.succeeded]
+    return Speed(
+        spread(seen.ttft_ms for seen in answered),
+        spread(map(_tokens_per_second, answered)),
+        spread(seen.latency_ms for seen in answered),
+    )
+
+
+def finding_changes(pairs: Iterable[Sides]) -> tuple[FindingChange, ...]:
+    counts: Mapping[str, Counter[str]] = {"gone": Counter(), "kept": Counter(), "new": Counter()}
+    for sides in pairs:
+        if not sides.own or not sides.original:
+            continue
+        before, after = _codes(sides.original), _codes(sides.own)
+        counts["gone"].update(before - after - _NEVER_DISPROVED if sides.whole else ())
+        counts["kept"].update(before & after)
+        counts["new"].update(after - before)
+    codes = sorted(set().union(*counts.values()))
+    return tuple(FindingChange(code, **{name: found[code] for name, found in counts.items()}) for code in codes)
+
+
+def _codes(exchanges: Sequence[Measure]) -> set[str]:
+    return {code for seen in exchanges for code in seen.codes} - _OF_THE_CONVERSATION
+
+
+def _tokens_per_second(seen: Measure) -> float | None:
+    """By the server's clock, else from the first token of a stream to its end. One token takes no time to follow."""
+    tokens = seen.completion_tokens or 0
+    if tokens < 2:
+        return None
+    if seen.generation_ms:
+        return 1000 * tokens / seen.generation_ms
+    if seen.ttft_ms is None or seen.latency_ms is None or seen.latency_ms <= seen.ttft_ms:
+        return None
+    return 1000 * (tokens - 1) / (seen.latency_ms - seen.ttft_ms)

@@ -1,0 +1,177 @@
+"""A replay's report, as blocks to print, and the gate on it. `build` gives the figures."""
+
+from collections.abc import Iterator, Sequence
+
+from replay.figures import Speed
+from replay.summary import Report, Standing, build
+from replay.verdicts import VERDICTS
+from tapbench.output.document import Block, Heading, Table
+from tapbench.output.text import UNKNOWN, counted, dollars, duration, number, one_line, percent
+from tapbench.runs.stats import Rate
+
+__all__ = ["Report", "blocks", "build", "shortfalls"]
+
+_LISTED = 20
+_ORIGINAL = "(original)"
+
+
+def blocks(report: Report) -> list[Block]:
+    sections = (_agreement, _baseline, _verdicts, _journeys, _disagreements, _findings, _speed)
+    return [Heading(_title(report)), *(block for section in sections for block in section(report))]
+
+
+def shortfalls(report: Report, minimum: float, names: Sequence[str] = ()) -> list[str]:
+    """Why these contenders (by default all but the baseline) do not show this agreement. No data never passes."""
+    gated = [c for c in report.contenders if not c.baseline and (not names or c.name in names)]
+    problems = [] if gated else ["--min-agreement has no contender to judge: the run holds only the baseline."]
+    for contender in gated:
+        name, found = contender.name, contender.agreement
+        if contender.missing:
+            problems.append(f"{name} cannot pass --min-agreement with {counted(contender.missing, 'trial')} missing.")
+        elif found is None:
+            problems.append(f"{name} cannot pass --min-agreement: none of its trials could be compared.")
+        elif not found.value >= minimum:
+            share = f"{found.successes:.0f} of {found.trials} ({found.value:.1%})"
+            problems.append(f"{name} agrees in {share}, which is below --min-agreement {minimum:g}.")
+    return problems
+
+
+def _title(report: Report) -> str:
+    what = counted(report.conversations, "conversation")
+    what = f"{what} followed" if report.follow else f"{counted(report.tasks, 'request')} from {what}"
+    return f"Replay, run {report.run_id}: {what}" + (f", {report.repeats} times each" if report.repeats > 1 else "")
+
+
+def _rate(found: Rate | None) -> str:
+    if found is None:
+        return UNKNOWN
+    interval = f"{percent(found.low)} to {percent(found.high)}"
+    return f"{found.successes:.0f}/{found.trials} {percent(found.value)} ({interval})"
+
+
+def _agreement(report: Report) -> Iterator[Block]:
+    def row(c: Standing) -> list[str]:
+        second = c.finished if report.follow else c.call_agreement
+        return [c.name, _models(c.models), _rate(c.agreement), _rate(second), _rate(c.valid_calls)]
+
+    original = [_ORIGINAL, _models(report.original.models), UNKNOWN, UNKNOWN, _rate(report.original.valid_calls)]
+    second = "reached the end" if report.follow else "without both-text"
+    yield Table(["contender", "model", "agreement", second, "valid calls"], [*map(row, report.contenders), original])
+    notes = [
+        "Agreement is the same calls, or no call on either side; text is not judged. The original is a reference, not "
+        "the truth.\nIn brackets are 95% intervals, which count conversations, not turns."
+    ]
+    for contender in report.contenders:
+        notes += _caveats(report, contender)
+    yield "\n".join(notes)
+
+
+def _models(names: Sequence[str]) -> str:
+    return one_line(", ".join(names), 40) or UNKNOWN
+
+
+def _caveats(report: Report, contender: Standing) -> Iterator[str]:
+    name = contender.name
+    if contender.edits:
+        edits = (f"--{flag.replace('_', '-')} {_edit(value)}" for flag, value in contender.edits.items())
+        yield f"{name} was sent edited requests: {' '.join(edits)}"
+    for reason, count in list(contender.skipped.items())[:_LISTED]:
+        yield f"{name} skipped {counted(count, 'trial')}: {one_line(reason, 200)}"
+    if uncounted := contender.failed - contender.verdicts["error"]:
+        yield f"{name} failed {counted(uncounted, 'time')} where the original had failed too. That is no-reference."
+    if contender.missing:
+        yield f"{name} is missing {counted(contender.missing, 'trial')}: tapbench replay --resume {report.run_id}"
+
+
+def _edit(value: str | Sequence[str]) -> str:
+    return f"({counted(len(value), 'character')})" if isinstance(value, str) else one_line(", ".join(value))
+
+
+def _baseline(report: Report) -> Iterator[Block]:
+    rows = []
+    for contender in report.contenders:
+        if found := contender.against_baseline:
+            gap, low, high = (
+                UNKNOWN if x is None else f"{x * 100:+.0f}" for x in (found.difference, found.low, found.high)
+            )
+            points = UNKNOWN if found.difference is None else f"{gap} ({low} to {high})"
+            rows.append([contender.name, found.verdict, points, number(found.clusters)])
+    if rows:
+        yield Heading("Against the original model's agreement with itself")
+        yield Table(["contender", "result", "points, in the mean conversation", "conversations"], rows)
+    elif not any(contender.baseline for contender in report.contenders) and report.disagreements:
+        yield f"A model can disagree with itself too. To measure that: tapbench replay --add-to {report.run_id} --baseline"
+
+
+def _verdicts(report: Report) -> Iterator[Block]:
+    contenders = report.contenders
+    rows = [
+        [v, *(number(c.verdicts[v]) for c in contenders)] for v in VERDICTS if any(c.verdicts[v] for c in contenders)
+    ]
+    if rows:
+        yield Table(["verdict", *(contender.name for contender in contenders)], rows)
+
+
+def _journeys(report: Report) -> Iterator[Block]:
+    if not report.journeys:
+        return
+    listed = sorted(report.journeys, key=lambda journey: journey.ending == "finished")
+    rows = [
+        [
+            j.task.removeprefix("conversation-"),
+            j.contender,
+            j.ending,
+            f"{j.turns} of {j.recorded_turns}",
+            f"{j.calls} (was {j.recorded_calls})",
+            one_line(j.reason or "", 100),
+        ]
+        for j in listed[:_LISTED]
+    ]
+    yield Heading("How far each got")
+    yield Table(["conversation", "contender", "ending", "user turns", "calls", "first difference"], rows)
+    yield from _more(len(listed))
+
+
+def _disagreements(report: Report) -> Iterator[Block]:
+    if report.follow or not report.disagreements:
+        return
+    rows = [
+        [f"#{d.exchange_id}" if d.exchange_id else UNKNOWN, d.contender, d.verdict or "", one_line(d.reason or "", 160)]
+        for d in report.disagreements[:_LISTED]
+    ]
+    yield Heading("Differences")
+    yield Table(["exchange", "contender", "verdict", "original → replay"], rows)
+    yield from _more(len(report.disagreements))
+
+
+def _more(count: int) -> Iterator[Block]:
+    if count > _LISTED:
+        yield f"And {number(count - _LISTED)} more, which --json lists."
+
+
+def _findings(report: Report) -> Iterator[Block]:
+    rows = [
+        [contender.name, change.code, number(change.gone), number(change.kept), number(change.new)]
+        for contender in report.contenders
+        for change in contender.findings
+    ]
+    if rows:
+        yield Heading("Findings")
+        yield Table(["contender", "finding", "went away", "stayed", "new"], rows)
+
+
+def _speed(report: Report) -> Iterator[Block]:
+    def cells(speed: Speed) -> list[str]:
+        first, tokens, latency = speed.ttft_ms, speed.tokens_per_second, speed.latency_ms
+        return [
+            duration(first.median if first else None),
+            number(tokens.median if tokens else None),
+            duration(latency.median if latency else None),
+            duration(latency.p95 if latency else None),
+        ]
+
+    rows = [[c.name, *cells(c.speed), dollars(c.cost_usd)] for c in report.contenders]
+    yield Heading("Speed and cost")
+    columns = ["contender", "first token", "tokens/s", "latency", "latency p95", "cost"]
+    yield Table(columns, [*rows, [_ORIGINAL, *cells(report.original.speed), UNKNOWN]])
+    yield "Times are medians of answered requests. A contender's first, which may load the model, is left out as warm-up."

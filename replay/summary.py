@@ -1,0 +1,193 @@
+"""A stored replay as figures. These dataclasses are the report's JSON."""
+
+from collections import Counter, defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+
+from replay import figures
+from replay.figures import FindingChange, Sides, Speed
+from replay.plan import KIND, follows
+from replay.verdicts import VERDICTS
+from tapbench.runs.stats import Comparison, Rate, rate
+from tapbench.runs.usage import total
+from tapbench.store import replay as stored
+from tapbench.store import runs
+from tapbench.store.database import Db
+from tapbench.store.replay import Measure
+from tapbench.store.runs import Contender, Trial
+from tapbench.wire.model import Json
+
+_FINISHED = ("done", "error", "timeout", "skipped")
+
+
+@dataclass(frozen=True, slots=True)
+class Original:
+    """The captures' own figures, measured when they were recorded."""
+
+    models: tuple[str, ...]
+    valid_calls: Rate | None
+    speed: Speed
+
+
+@dataclass(frozen=True, slots=True)
+class Standing:
+    name: str
+    baseline: bool
+    models: tuple[str, ...]
+    """The names in its replies."""
+    edits: Mapping[str, Json]
+    verdicts: Mapping[str, int]
+    failed: int
+    """Trials that ended in an error or a timeout, whether or not the original had answered."""
+    skipped: Mapping[str, int]
+    """How many trials were not sent, for each reason."""
+    missing: int
+    agreement: Rate | None
+    call_agreement: Rate | None
+    """Agreement without the trials in which neither side made a call."""
+    against_baseline: Comparison | None
+    valid_calls: Rate | None
+    finished: Rate | None
+    """With --follow, the conversations that it took to their end."""
+    findings: tuple[FindingChange, ...]
+    speed: Speed
+    cost_usd: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Disagreement:
+    trial_id: int
+    exchange_id: int | None
+    contender: str
+    repeat: int
+    verdict: str | None
+    reason: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Journey:
+    """How far a contender got in one conversation, with --follow."""
+
+    trial_id: int
+    task: str
+    contender: str
+    repeat: int
+    ending: str
+    turns: int
+    recorded_turns: int
+    calls: int
+    recorded_calls: int
+    reason: str | None
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    run_id: int
+    kind: str
+    status: str
+    started_at: str
+    follow: bool
+    tasks: int
+    conversations: int
+    repeats: int
+    original: Original
+    contenders: tuple[Standing, ...]
+    disagreements: tuple[Disagreement, ...]
+    journeys: tuple[Journey, ...]
+
+
+def build(db: Db, run_id: int) -> Report:
+    run, contenders = runs.get(db, run_id, KIND), runs.contenders(db, run_id)
+    trials = [_without_text(trial) for trial in runs.trials(db, run_id) if trial.result.status in _FINISHED]
+    units = {exchange_id: trial.task.unit for trial in trials for exchange_id in _covered(trial)}
+    originals = {seen.id: seen for seen in stored.measures_of_captures(db, units)}
+    own: dict[int | None, list[Measure]] = defaultdict(list)
+    for seen in stored.measures_of_run(db, run_id):
+        own[seen.trial_id].append(seen)
+    sides: dict[str, list[Sides]] = defaultdict(list)
+    for trial in trials:
+        sides[trial.contender].append(_sides(trial, own[trial.id], originals))
+    each = runs.progress(db, run_id)[1] // max(1, len(contenders))
+    baseline = next(([s.trial for s in sides[c.name]] for c in contenders if c.edits.get("baseline")), None)
+    return Report(
+        run_id=run.id,
+        kind=run.kind,
+        status=run.status,
+        started_at=run.started_at,
+        follow=follows(run),
+        tasks=each // run.repeats,
+        conversations=len(runs.units(db, run_id)),
+        repeats=run.repeats,
+        original=Original(
+            _models(list(originals.values())),
+            figures.valid_calls((units[seen.id], seen) for seen in originals.values()),
+            figures.speed(originals.values()),
+        ),
+        contenders=tuple(_standing(contender, sides[contender.name], each, baseline) for contender in contenders),
+        disagreements=tuple(_disagreement(trial) for trial in trials if trial.result.passed is False),
+        journeys=tuple(_journey(trial) for trial in trials if _ending(trial)),
+    )
+
+
+def _standing(
+    contender: Contender, sides: Sequence[Sides], expected: int, baseline: Sequence[Trial] | None
+) -> Standing:
+    trials, is_baseline = [side.trial for side in sides], bool(contender.edits.get("baseline"))
+    results = [trial.result for trial in trials]
+    verdicts = Counter(result.verdict for result in results)
+    ended = ((t.task.unit, _ending(t) == "finished") for t in trials if _ending(t) and t.result.passed is not None)
+    return Standing(
+        name=contender.name,
+        baseline=is_baseline,
+        models=_models([seen for side in sides for seen in side.own]),
+        edits={} if is_baseline else contender.edits,
+        verdicts={verdict: verdicts[verdict] for verdict in VERDICTS},
+        failed=sum(result.status in ("error", "timeout") for result in results),
+        skipped=dict(Counter(result.reason or "" for result in results if result.status == "skipped")),
+        missing=expected - len(trials),
+        agreement=figures.agreement(trials),
+        call_agreement=figures.agreement(trial for trial in trials if trial.result.verdict != "both-text"),
+        against_baseline=None if baseline is None or is_baseline else figures.against(trials, baseline),
+        valid_calls=figures.valid_calls((side.trial.task.unit, seen) for side in sides for seen in side.own),
+        finished=rate(figures.clusters(ended).values()),
+        findings=figures.finding_changes(sides),
+        speed=figures.speed(seen for side in sides for seen in side.own[1 if side.trial.result.warm_up else 0 :]),
+        cost_usd=total(result.cost_usd for result in results if result.status == "done"),
+    )
+
+
+def _sides(trial: Trial, tries: Sequence[Measure], originals: Mapping[int, Measure]) -> Sides:
+    own = [seen for seen in tries if seen.succeeded or seen is tries[-1]]
+    original = [originals[exchange_id] for exchange_id in _covered(trial) if exchange_id in originals]
+    return Sides(trial, own, original, trial.result.status == "done" and _ending(trial) in (None, "finished"))
+
+
+def _without_text(trial: Trial) -> Trial:
+    return replace(trial, task=replace(trial.task, prompt=None), result=replace(trial.result, answer=None))
+
+
+def _covered(trial: Trial) -> list[int]:
+    """The captures that a trial stands against."""
+    source = trial.task.source_exchange_id
+    return list(trial.result.detail["exchanges"]) if _ending(trial) else [source] if source else []
+
+
+def _ending(trial: Trial) -> str | None:
+    ending: str | None = (trial.result.detail or {}).get("ending")
+    return ending
+
+
+def _models(exchanges: Sequence[Measure]) -> tuple[str, ...]:
+    return tuple(sorted({seen.served_model for seen in exchanges if seen.served_model}))
+
+
+def _disagreement(trial: Trial) -> Disagreement:
+    result, source = trial.result, trial.task.source_exchange_id
+    return Disagreement(trial.id, source, trial.contender, trial.repeat, result.verdict, result.error or result.reason)
+
+
+def _journey(trial: Trial) -> Journey:
+    result = trial.result
+    counts = {name: result.detail[name] for name in ("ending", "turns", "recorded_turns", "calls", "recorded_calls")}
+    reason = result.error or result.reason
+    return Journey(trial.id, trial.task.key, trial.contender, trial.repeat, reason=reason, **counts)

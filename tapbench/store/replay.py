@@ -1,0 +1,82 @@
+"""What replay reads: the captures that it sends again, and the figures of both sides for its report."""
+
+import sqlite3
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+import orjson
+
+from tapbench.store.database import Db
+
+_AMONG = "in (select value from json_each(?))"
+_MEASURES = """select e.id, e.trial_id, e.status, e.outcome, e.error, e.served_model, e.tool_calls_count,
+                      e.completion_tokens, e.ttft_ms, e.latency_ms, e.generation_ms,
+                      (select group_concat(code, ' ') from findings where exchange_id = e.id) as codes
+               from exchanges e"""
+
+
+@dataclass(frozen=True, slots=True)
+class Measure:
+    """The figures of one exchange, without its text."""
+
+    id: int
+    trial_id: int | None
+    succeeded: bool
+    served_model: str | None
+    calls: int
+    completion_tokens: int | None
+    ttft_ms: float | None
+    latency_ms: float | None
+    generation_ms: float | None
+    codes: frozenset[str]
+
+
+def conversations_of(db: Db, exchange_ids: Iterable[int]) -> dict[int, int | None]:
+    """The conversation of each exchange, oldest exchange first."""
+    return dict(
+        db.execute(f"select id, conversation_id from exchanges where id {_AMONG} order by id", _list(exchange_ids))
+    )
+
+
+def last_user_text(db: Db, exchange_id: int) -> str | None:
+    row = db.execute(
+        "select text from request_messages where exchange_id = ? and role = 'user' order by position desc limit 1",
+        (exchange_id,),
+    ).fetchone()
+    return row[0] if row else None
+
+
+def sources(db: Db, run_id: int) -> list[int]:
+    """The capture behind each task of a run."""
+    sql = "select source_exchange_id from tasks where run_id = ? and source_exchange_id is not null order by id"
+    return [row[0] for row in db.execute(sql, (run_id,))]
+
+
+def measures_of_captures(db: Db, exchange_ids: Iterable[int]) -> Iterator[Measure]:
+    return map(_measure, db.execute(f"{_MEASURES} where e.id {_AMONG}", _list(exchange_ids)))
+
+
+def measures_of_run(db: Db, run_id: int) -> Iterator[Measure]:
+    """Oldest first. Of a trial that was cut short and run again, only its last attempt."""
+    sql = f"""{_MEASURES} join trials t on t.id = e.trial_id
+              where t.run_id = ? and e.started_at >= t.started_at and e.outcome != 'running' order by e.id"""
+    return map(_measure, db.execute(sql, (run_id,)))
+
+
+def _list(ids: Iterable[int]) -> tuple[str]:
+    return (orjson.dumps(list(ids)).decode(),)
+
+
+def _measure(row: sqlite3.Row) -> Measure:
+    return Measure(
+        id=row["id"],
+        trial_id=row["trial_id"],
+        succeeded=row["outcome"] == "complete" and (row["status"] or 0) // 100 == 2 and row["error"] is None,
+        served_model=row["served_model"],
+        calls=row["tool_calls_count"] or 0,
+        completion_tokens=row["completion_tokens"],
+        ttft_ms=row["ttft_ms"],
+        latency_ms=row["latency_ms"],
+        generation_ms=row["generation_ms"],
+        codes=frozenset((row["codes"] or "").split()),
+    )
