@@ -66,7 +66,7 @@ THINK_TAGS = (
 
 SPECIAL_TOKEN = re.compile(
     r"<\|[A-Za-z_][\w/]{1,40}\|?>|<\|\"\|>|<[a-z_]{2,40}\|>|<｜[^｜<>\n]{1,40}｜>|<(?:start|end)_of_turn>|<(?:eos|bos)>"
-    r"|<unused\d{1,4}>|\[/?INST\]|\[/?(?:TOOL_CALLS|TOOL_RESULTS|AVAILABLE_TOOLS)\]|\[e~\[|\]<\]minimax\[>\["
+    r"|<unused\d{1,4}>|(?<!\w)\[INST\]|\[/INST\]|\[/?(?:TOOL_CALLS|TOOL_RESULTS|AVAILABLE_TOOLS)\]|\[e~\[|\]<\]minimax\[>\["
     r"|</s>\s{0,4}$|</(?:minimax:)?tool_call>|</?tool_response>"
     r"|assistantfinal"  # Harmony's framing, with its special tokens taken out
 )

@@ -5,10 +5,10 @@ from collections.abc import Iterator
 
 from tapbench.diagnose.failures import failure_of
 from tapbench.diagnose.model import Observation, system_text
-from tapbench.diagnose.prose import offered_in_prompt, runs_text_protocol
+from tapbench.diagnose.prose import offered_in_prompt
 from tapbench.diagnose.registry import Fault, rule
 from tapbench.diagnose.servers import OTHER_TEMPLATE, TOOL_TEMPLATE, Fixes, fix_for
-from tapbench.diagnose.shortfall import shortfall_of, tools_are_due
+from tapbench.diagnose.shortfall import shortfall_of, tools_are_due, tools_arrived
 from tapbench.diagnose.suspects import named_tool, suspects
 from tapbench.diagnose.wording import counted, listed
 from tapbench.wire.model import Request
@@ -37,8 +37,7 @@ def tools_not_sent(seen: Observation, request: Request) -> Iterator[Fault]:
     own."""
     if request.tools or request.tool_choice.mode == "none" or not seen.answered or seen.reply.calls:
         return
-    names = offered_in_prompt(request)
-    if names and not runs_text_protocol(request, names):
+    if names := offered_in_prompt(request):
         yield Fault(
             f"The system prompt ({len(system_text(request)):,} characters) offers {listed(names)}, "
             "but the request has no tools, and the prompt teaches no other way to call them.",
@@ -64,7 +63,9 @@ def tools_dropped(seen: Observation, request: Request) -> Iterator[Fault]:
     elif facts and facts.supports_tools is False and same is None and not seen.reply.calls:
         proof = "/props says that the chat template does not render tools (supports_tools is false)"
         yield Fault(f"{sent}, but {proof}.{total}", TOOL_TEMPLATE["llama-server"])
-    elif (short := shortfall_of(seen, request)) and short.missing == "tools":
+    elif (
+        count and not tools_arrived(seen, count) and (short := shortfall_of(seen, request)) and short.missing == "tools"
+    ):
         yield Fault(
             f"{sent}, but the server counted only {short.counted:,} prompt tokens. The messages alone take "
             f"{short.messages_floor:,} or more, and the tools would add {short.tools_floor:,} or more.",

@@ -167,6 +167,8 @@ def budget_exhausted(seen: Observation, request: Request) -> Iterator[Fault]:
         where = f"after {thought:,} characters of reasoning and no answer" if thought else "before any answer"
     elif request.tools and not ends_in_prose(reply.content) and any(leaks(reply.content, request)):
         where = "in a call that is still text"
+    elif request.tools and request.tool_choice.mode == "required":
+        where = "before the call that tool_choice demands"
     else:
         return
     written, limit = reply.usage.completion_tokens, request.max_output_tokens

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import islice
+from itertools import chain, islice
 
 from tapbench.diagnose.arguments import cut_call
 from tapbench.diagnose.failures import failure_of
@@ -17,6 +17,7 @@ from tapbench.diagnose.wording import clip, counted, quote
 from tapbench.wire.model import Reply, Request
 
 _TOKENS_WEIGHED = 16
+_END_CHARS = 100_000
 _EXPLAINED = ("context-overflow", "tools-rejected", "template-error", "parser-error", "poisoned-history")
 _STATUS_FIXES = {
     401: "Give the framework the server's API key.",
@@ -136,7 +137,9 @@ def template_leak(seen: Observation, request: Request) -> Iterator[Fault]:
         if _is_leaked(tag, position, content, request):
             yield Fault(_shows("a stray", tag, position, content), fix_for(seen, REASONING_PARSER), tag)
             return
-    for match in islice(SPECIAL_TOKEN.finditer(content), _TOKENS_WEIGHED):
+    start = SPECIAL_TOKEN.finditer(content, 0, _END_CHARS)
+    end = SPECIAL_TOKEN.finditer(content, max(_END_CHARS, len(content) - _END_CHARS))
+    for match in islice(chain(start, end), _TOKENS_WEIGHED):
         token = match[0].strip()
         # With no tools in the request, call tags are the client's own protocol. </s> also closes HTML's <s>.
         if ("tool" in token.lower() and not request.tools) or (token == "</s>" and "<s>" in content):

@@ -1,5 +1,6 @@
 """Layer 4: does the framework run the call and send the result back?"""
 
+import re
 from collections.abc import Iterator
 
 from tapbench.diagnose.arguments import broken_arguments
@@ -8,6 +9,7 @@ from tapbench.diagnose.history import first_new, pair_up
 from tapbench.diagnose.model import Observation
 from tapbench.diagnose.registry import Fault, rule
 from tapbench.diagnose.wording import clip, quote
+from tapbench.wire.calls import arguments_of
 from tapbench.wire.model import Request, ToolCall
 
 _SEND_EVERY_RESULT = (
@@ -36,7 +38,7 @@ def result_missing(seen: Observation, request: Request) -> Iterator[Fault]:
 def _forgotten_calls(seen: Observation, request: Request) -> list[ToolCall]:
     """Calls of the previous reply that the request does not bring back in any form."""
     previous = seen.previous
-    if not previous or not previous.calls or previous.status != 200 or not previous.codes <= _HARMLESS:
+    if not previous or not previous.calls or previous.outcome != "complete" or not previous.codes <= _HARMLESS:
         return []
     if request.previous_response_id:
         answered = {message.call_id for message in request.messages}
@@ -82,14 +84,18 @@ def poisoned_history(seen: Observation, request: Request) -> Iterator[Fault]:
     blamed = failure.meaning == "arguments"
     if not blamed and seen.status not in (400, 422, 500):
         return
+    if failure.meaning == "template" and not re.search(r"(?i)argument|items|mapping|json", failure.message):
+        return
     # A broken call that the server has already accepted once is not why it refuses now.
     accepted = [each.messages_count or 0 for each in seen.earlier if each.status == 200]
     start = 0 if blamed else max(accepted, default=1) - 1
     for step in pair_up(request)[0]:
         call = step.call
         empty = blamed and not call.arguments.strip()
-        if step.index >= start and (empty or not call.name or broken_arguments(call)):
-            defect = f"whose arguments are not JSON: {quote(call.arguments)}" if call.name else "which has no name"
+        if step.index >= start and (empty or not call.name or not _takes_an_object(call)):
+            defect = (
+                f"whose arguments are no JSON object: {quote(call.arguments)}" if call.name else "which has no name"
+            )
             yield Fault(
                 f"Message {step.index + 1} sends back the call {_named(call)}, {defect}. {failure.said}.",
                 "Start a new conversation, or remove that message: every retry will fail the same way. "
@@ -98,6 +104,10 @@ def poisoned_history(seen: Observation, request: Request) -> Iterator[Fault]:
                 inferred=not blamed,
             )
             return
+
+
+def _takes_an_object(call: ToolCall) -> bool:
+    return call.freeform or (not broken_arguments(call) and isinstance(arguments_of(call), dict))
 
 
 def _first_to_report(seen: Observation, request: Request, code: str) -> int:

@@ -6,7 +6,7 @@ the rest near its two ends, and only so many candidates are weighed, so the time
 """
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from itertools import chain, islice
 
@@ -14,27 +14,31 @@ from tapbench.diagnose.formats import FORMATS
 from tapbench.diagnose.prose import last_user_text, promises_action
 from tapbench.diagnose.quoting import ends_in_prose, setting_of
 from tapbench.wire.model import Request, Tool
+from tapbench.wire.shapes import as_object
 
 _CANDIDATES = 24
 _END_CHARS = 16_000
 _NEAR = 400
 
-_SYNTAX = re.compile(r"[<\[{(=@⟦【«✿]|Action Input")
+_SYNTAX = re.compile(r"[<\[{(=@⟦【«✿]|CALL|Action Input")
 _IDENTIFIER = re.compile(r"[\w-]+(?:\.[\w-]+)*")
-_NAME_KEY = re.compile(
-    r"""["']?\b(?:name|tool|tool_name|function|function_name|action|recipient_name)["']?\s*:\s*["']$"""
-)
-_ARGUMENTS_KEY = re.compile(r"""\b(?:arguments|parameters|args|params|\w{0,8}input|tool_args)["']?\s*:""")
+_NAME_KEY = re.compile(r"""\b(?:name|tool|(?:tool|function|recipient)_name|function|action)["']?\s*(?::|=>)\s*["']$""")
+_ARGUMENTS_KEY = re.compile(r"""\b(?:arguments|parameters|args|params|\w{0,8}input|tool_args)["']?\s*(?::|=>)""")
 _DEFINITION = re.compile(r'"(?:parameters|input_schema)"\s*:\s*\{\s*"(?:type"\s*:\s*"object|properties")')
 _OPENER = re.compile(
     r"(?:<[^<>\n]{1,60}>|<[\w|｜:.-]{1,40}(?: [^<>\n]{0,40})?[=: ]|\[{1,2}[A-Za-z_ ]{3,30}(?:\]{1,2}|[:=])"
-    r"|[⟦【«][^\n]{0,30}?|[@%$#=]{2,3} ?\w{1,30}[@%$#=:]{0,3}|\bcall:|\bto=|>>>|✿\w{1,20}✿:)"
-    r"\s{0,8}[\"']?$"
+    r"|[⟦【«][^\n]{0,30}?|[@%$#=]{2,3} ?\w{1,30}[@%$#=:]{0,3}|\bcall:|\bto=|>>>|✿\w{1,20}✿:)\s{0,8}[\"']?$"
 )
+_LOOSE_OPENER = re.compile(
+    r"(?:<[|｜][^<>\n]{1,40}>|[^\w\s\"'`*(/.,:;-]{1,3}\w{0,12}(?i:call|tool|func|invoke|action)\w{0,12}[^\w\s]{1,3}"
+    r"|\b[A-Z_]{0,12}(?:CALL|TOOL|FUNCTION):)\W{0,8}(?:\w{1,12}\W{1,4})?$"
+)
+"""Markup that a word may part from the name. It counts only if one of the tool's parameters follows."""
 _CALLING_WORD = re.compile(r"call|tool|func|invoke|action|exec|\buse|<[|｜]|to=", re.IGNORECASE)
 _HTML = re.compile(r"</?(?:a|b|i|u|p|em|strong|code|pre|tt|kbd|li|td|th|dt|dd|h\d|span|div|br|summary|think)\b")
 _SHOWING = re.compile(
-    r"\bexample|\be\.g\.|for instance|like (?:this|so)|looks? like|such as|\bwould\b(?! like| need)|\bformat|\bsyntax|\bsample"
+    r"\bexample|\be\.g\.|for instance|like (?:this|so)|looks? like|such as|\bwould\b(?! like| need)"
+    r"|\bformat|\bsyntax|\bsample"
     r"|\btemplate|\bmarkup|\bliteral|you (?:can|could|should) (?:call|use|write|send)|\bi (?:called|sent|used|ran)\b"
     r"|\b(?:contains|reads|says|emits|emitted|writes|wrote)\b"
 )
@@ -103,7 +107,8 @@ def _around_names(text: str, tools: dict[str, Tool]) -> Iterator[Leak]:
             after = text[position + len(tool.name) : position + len(tool.name) + _NEAR]
             if re.search(r"[\w-]$", before[-1:]) or re.match(r"[\w-]", after):
                 continue
-            if leak := _as_json(text, tool, position, before, after) or _as_markup(tool, position, before, after):
+            place = (tool, position, before, after)
+            if leak := _as_json(text, *place) or _as_markup(*place) or _as_plain_call(*place):
                 yield leak
 
 
@@ -117,7 +122,9 @@ def _as_json(text: str, tool: Tool, position: int, before: str, after: str) -> L
     start = position - len(nearby) + bracket.start()
     # With nothing before it, the name is enough: the tool takes no arguments, or the reply was cut off.
     alone = not text[:start].strip() and re.fullmatch(r"[\"']?[\s,}\]]*(?:\"\w*\"?)?", after)
-    if alone or _ARGUMENTS_KEY.search(nearby + after) or _has_parameter(tool, after):
+    # Arguments may stand beside the name. With other keys among them, it is a report and not a call.
+    keys = set(re.findall(r'"([\w-]+)"\s*:', after))
+    if alone or _ARGUMENTS_KEY.search(nearby + after) or (keys and keys <= _parameters(tool)):
         return Leak("JSON", tool.name, start)
     return None
 
@@ -136,6 +143,16 @@ def _as_markup(tool: Tool, position: int, before: str, after: str) -> Leak | Non
         cites = opener[0].startswith("[") and before[: opener.start()].strip() and not has_parameter
         if (calling and not cites and (in_markup or has_parameter)) or (in_markup and has_parameter):
             return Leak(None, tool.name, position - len(before) + opener.start())
+    if has_parameter and (opener := _LOOSE_OPENER.search(before)):
+        return Leak(None, tool.name, position - len(before) + opener.start())
+    return None
+
+
+def _as_plain_call(tool: Tool, position: int, before: str, after: str) -> Leak | None:
+    """What is left of a call when the server strips the special tokens, or the model uses none."""
+    has_parameter = _has_parameter(tool, after)
+    if has_parameter and re.match(r'(?::\d+)?\{"', after):
+        return Leak("name and JSON", tool.name, position)
     if re.search(r"Action: ?$", before) and after.lstrip().startswith("Action Input"):
         return Leak("ReAct", tool.name, position - len(before) + before.rfind("Action"))
     line = before.rpartition("\n")[2]
@@ -147,11 +164,13 @@ def _as_markup(tool: Tool, position: int, before: str, after: str) -> Leak | Non
     return None
 
 
+def _parameters(tool: Tool) -> Set[str]:
+    return as_object(as_object(tool.parameters).get("properties")).keys()
+
+
 def _has_parameter(tool: Tool, text: str) -> bool:
     """One of the tool's own parameters stands in the text as a key."""
-    properties = tool.parameters.get("properties") if isinstance(tool.parameters, dict) else None
-    keys = re.findall(r"(?<![\w-])([\w-]+)[\"']?\s?[=:<>⟧】\]]", text)
-    return isinstance(properties, dict) and any(key in properties for key in keys)
+    return not _parameters(tool).isdisjoint(re.findall(r"(?<![\w-])([\w-]+)[\"']?\s?[=:<>⟧】§\]]", text))
 
 
 def _is_quoted(text: str, leak: Leak, request: Request) -> bool:
@@ -161,8 +180,8 @@ def _is_quoted(text: str, leak: Leak, request: Request) -> bool:
     prose_follows = ends_in_prose(text)
     asked = last_user_text(request).lower()
     asked_to_see = bool(_ASKS_TO_SEE.search(asked) and (_ABOUT_CALLS.search(asked) or (leak.tool or "\0") in asked))
-    if setting == "fenced" and not leak.native and text[opening : leak.start].partition("\n")[2].strip():
-        return True  # It is a line of some longer program or document.
+    if setting == "fenced" and _is_part_of_a_listing(text, opening, leak):
+        return True
     if not lead_in and not prose_follows:
         # The markup is the whole reply, so only the user's own request can make it an example.
         return asked_to_see and (setting != "bare" or not leak.native)
@@ -171,13 +190,22 @@ def _is_quoted(text: str, leak: Leak, request: Request) -> bool:
     promised = promises_action(last_words)
     showing = bool(_SHOWING.search(last_words)) and not promised
     if setting == "bare" and leak.native:
-        return showing + prose_follows + asked_to_see >= 2
+        introduced = showing or (asked_to_see and lead_in.endswith(":") and not promised)
+        return introduced + prose_follows + asked_to_see >= 2
     if leak.family == "Python-style":
         has_values = "=" in text[leak.start : leak.start + 200].partition(")")[0]
         meant = promised or (setting == "bare" and has_values and not prose_follows)
     else:
         meant = setting == "bare" or bool(leak.tool and (promised or not prose_follows))
     return asked_to_see or showing or not meant
+
+
+def _is_part_of_a_listing(text: str, opening: int, leak: Leak) -> bool:
+    """Other text comes first in its fence. A real call can also follow a fence that the model forgot to close."""
+    first = text[opening : leak.start].partition("\n")[2].strip()
+    if leak.native:
+        return first[:1] not in ("", "<") and text.find(text[opening : opening + 3], leak.start) >= 0
+    return bool(first)
 
 
 def _repeats_the_prompt(text: str, leak: Leak, request: Request) -> bool:

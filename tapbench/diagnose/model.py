@@ -90,6 +90,7 @@ class Earlier:
     """The calls in its reply. They are read of the latest exchange only."""
     codes: frozenset[str] = frozenset()
     """The codes of its findings, muted ones included."""
+    outcome: Outcome = "complete"
 
 
 @dataclass(frozen=True, slots=True)

@@ -4,7 +4,7 @@ These are judgements of wording, so each leans to silence, and each reads only a
 """
 
 import re
-from collections.abc import Sequence
+from functools import lru_cache
 
 from tapbench.diagnose.model import system_text
 from tapbench.wire.model import Request
@@ -49,12 +49,16 @@ _PROMISE = re.compile(
     r"|^\W{0,3}(?:now,? )?(?=(?:calling|invoking|running|using)\b[^,]{0,120}(?:\bnow\W{0,3}|\.\.\.|…|:)$)"
 )
 _VERB = r"\b(?:call|use|run|invoke|execute|try|query|trigger|calling|using|running|invoking|with|via|through|to)"
-_HEDGE = re.compile(
-    r"\b(?:(?<!see )(?<!check )(?<!out )if|(?:me|it|them)\b.{0,60}\band i['’]ll|i['’]ll need (?!to)\w+"
-    r"|once|when|whenever|unless|until|after you|before i|as soon as|next time|later|tomorrow|in (?:the )?future"
-    r"|from now on|not|never|won['’]t|can['’]t|cannot|don['’]t|avoid|without|instead of|rather than|no need"
-    r"|explain|describe|summari[sz]e|show you how|you (?:can|could|should))\b"
+_CONDITION = re.compile(
+    r"(?<!see )(?<!check )(?<!out )\b(?:if|when)\b|\b(?:me|it|them)\b.{0,60}\band i['’]ll"
+    r"|\b(?:once|whenever|unless|until|after your?|before i|as soon as|next time|later|from now on"
+    r"|in (?:the )?future)\b"
 )
+_TURNED_ASIDE = re.compile(
+    r"\b(?:not|never|avoid|without|instead of|rather than|need (?!to)\w+"
+    r"|explain|describe|summari[sz]e|how to|you can)\b"
+)
+"""Between a promise and a tool's name, these make it a promise of something else."""
 _ASKS = re.compile(
     r"[?？]|let me know|tell me|\bplease (?!wait|hold|stand|bear|give me a)|need (?:you|your|to know)\b|could you"
     r"|(?<!to )\bconfirm\b|say the word"
@@ -77,12 +81,20 @@ def last_user_text(request: Request) -> str:
     return "\n".join(texts)
 
 
-def offered_in_prompt(request: Request) -> list[str]:
-    """The names that the system prompt presents as the model's tools."""
-    original = system_text(request)[:_PROMPT_CHARS]
+def offered_in_prompt(request: Request) -> tuple[str, ...]:
+    """The tools that the system prompt offers, unless the client asks for calls in a form that it reads itself."""
+    names = _offered(system_text(request)[:_PROMPT_CHARS])
+    if not names or {"response_format", "format", "grammar", "json_schema"} & request.settings.keys():
+        return ()
+    asked = last_user_text(request).lower()
+    return () if any(pattern.search(asked) for pattern in (_WITHDRAWN, _SIDE_JOB, _PROTOCOL)) else names
+
+
+@lru_cache(maxsize=16)
+def _offered(original: str) -> tuple[str, ...]:
     prompt = original.lower()
     if "tool" not in prompt and "functions" not in prompt:
-        return []
+        return ()
     names = _ORDERED.findall(prompt)
     if offer := _ADDRESSED.search(prompt) or _HEADING.search(prompt):
         section = prompt[offer.end() : offer.end() + 1500]
@@ -90,19 +102,11 @@ def offered_in_prompt(request: Request) -> list[str]:
         items = _LISTED.findall(re.split(r"\n\n(?![-*•\d#])|\n#{1,2} (?![a-z0-9]+_)", section.strip(), maxsplit=1)[0])
         # A heading alone may be about a workshop or a build, so there the names must look like identifiers.
         names += [name for name in items if offer.re is _ADDRESSED or "_" in name] or _SNAKE.findall(sentence)
-    asked = last_user_text(request).lower()
-    if not names or _WITHDRAWN.search(prompt) or _WITHDRAWN.search(asked) or _SIDE_JOB.search(asked):
-        return []
-    spelled = (re.search(re.escape(name), original, re.IGNORECASE) for name in list(dict.fromkeys(names))[:50])
-    return [match[0] for match in spelled if match]
-
-
-def runs_text_protocol(request: Request, names: Sequence[str]) -> bool:
-    """The client asks for calls in a form that it will read itself."""
-    if {"response_format", "format", "grammar", "json_schema"} & request.settings.keys():
-        return True
-    prompt = f"{system_text(request)[:_PROMPT_CHARS]}\n{last_user_text(request)}".lower()
-    return bool(_PROTOCOL.search(prompt)) or any(f"<{name.lower()}" in prompt for name in names[:50])
+    names = list(dict.fromkeys(names))[:50]
+    if not names or _WITHDRAWN.search(prompt) or _PROTOCOL.search(prompt) or any(f"<{n}" in prompt for n in names):
+        return ()
+    spelled = (re.search(re.escape(name), original, re.IGNORECASE) for name in names)
+    return tuple(match[0] for match in spelled if match)
 
 
 def promises_action(text: str) -> bool:
@@ -114,15 +118,13 @@ def promised_call(content: str, request: Request) -> tuple[str, str] | None:
     ending = content[-500:].strip()
     lowered = ending.lower()
     names = [tool.name for tool in request.tools if tool.name and tool.name.lower() in lowered]
-    if not names or _WANTS_TALK.search(last_user_text(request).lower()):
+    if not names or _ASKS.search(lowered) or _WANTS_TALK.search(last_user_text(request).lower()):
         return None
     sentences = _SENTENCE_END.split(ending)
     for distance, sentence in enumerate(reversed(sentences[-3:])):
         words = sentence.lower()
-        if _ASKS.search(words):
-            return None
         promise = _PROMISE.search(words)
-        if not promise or _HEDGE.search(words):
+        if not promise or _CONDITION.search(words):
             continue
         for name in names[:50]:
             # "I'll use get_weather's answer. It is sunny" tells of a call that was made.
@@ -133,6 +135,8 @@ def promised_call(content: str, request: Request) -> tuple[str, str] | None:
 
 def _names_as_tool(words: str, name: str) -> bool:
     """A name that is also a plain word, such as `search`, must be marked as a tool's."""
+    if _TURNED_ASIDE.search(words.partition(name)[0]):
+        return False
     escaped = re.escape(name)
     if name.isalpha():
         return bool(
@@ -140,7 +144,7 @@ def _names_as_tool(words: str, name: str) -> bool:
         )
     return bool(
         re.search(
-            rf"(?:{_VERB}|^|check|ask)\W{{1,3}}(?:(?:the|my|tool|function)\W{{1,3}}){{0,2}}{escaped}(?![\w-])"
+            rf"(?:{_VERB}|^|check|ask| (?=\())\W{{1,3}}(?:(?:the|my|tool|function)\W{{1,3}}){{0,2}}{escaped}(?![\w-])"
             r"(?!\W{0,2}(?:['’]s|s )|\W{1,2}(?:results?|output|data|response)\b)",
             words,
         )

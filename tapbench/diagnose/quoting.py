@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 Setting: TypeAlias = Literal["bare", "fenced", "inline"]
 
 _LINE_CHARS = 400
+_WORDS_AFTER_MARKUP = re.compile(r"</[^<>]{1,40}>\s{0,8}[^\W\d_][^<>{}]{20,}$")
 _PROSE_AT_END = re.compile(r"(?:[^\W\d_]{1,30}[,;:]? ){2}[^<>{}\[\]\n]{1,200}[.!?]\s*$")
 
 
@@ -17,7 +18,8 @@ def setting_of(text: str, position: int) -> tuple[Setting, int]:
     line = text[max(0, position - _LINE_CHARS) : position].rpartition("\n")[2]
     if line.replace("```", "").count("`") % 2:
         return "inline", position - len(line) + line.rfind("`")
-    if re.match(r" {0,3}> ", line):
+    indented = line.startswith("    ") and ":\n\n    " in text[max(0, position - _LINE_CHARS) : position]
+    if indented or re.match(r" {0,3}> ", line):
         return "inline", position - len(line)
     if re.search(r"(?:^|[\s(])[\"'“‘]$", line):
         return "inline", position - 1
@@ -26,6 +28,8 @@ def setting_of(text: str, position: int) -> tuple[Setting, int]:
 
 def ends_in_prose(text: str) -> bool:
     ending = text[-_LINE_CHARS:].rstrip()
+    if _WORDS_AFTER_MARKUP.search(ending):
+        return True
     return ending.endswith((".", "!", "?")) and bool(_PROSE_AT_END.search(ending.rpartition("\n")[2]))
 
 

@@ -50,7 +50,7 @@ def shortfall_of(seen: Observation, request: Request) -> Shortfall | None:
     if count >= _MARGIN * (messages + tools):
         return None
     # Ollama refuses a model whose template has no tools, and drops old messages to fit.
-    if count < 0.8 * messages or at_edge or (kind == "ollama" and count > _LEAST_WINDOW) or _tools_arrived(seen, count):
+    if count < 0.8 * messages or at_edge or (kind == "ollama" and count > _LEAST_WINDOW) or tools_arrived(seen, count):
         cut = min(count, messages + tools - count) >= _LEAST_CUT and (
             at_edge or not _may_be_cache(seen, request, count)
         )
@@ -63,7 +63,7 @@ def tools_are_due(seen: Observation, request: Request) -> bool:
     return bool(request.tools) and request.tool_choice.mode != "none" and seen.answered
 
 
-def _tools_arrived(seen: Observation, count: int) -> bool:
+def tools_arrived(seen: Observation, count: int) -> bool:
     facts, previous = seen.facts, seen.previous
     if seen.reply.calls or (facts and (facts.same_prompt_without_tools is False or facts.supports_tools)):
         return True

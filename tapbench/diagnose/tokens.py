@@ -8,19 +8,23 @@ from collections.abc import Iterable
 from tapbench.diagnose.failures import failure_of
 from tapbench.diagnose.model import Observation, system_text
 from tapbench.wire.model import Message, Request, Tool
-from tapbench.wire.shapes import as_count, as_object
+from tapbench.wire.shapes import as_count, as_object, as_text
 
 CHARS_PER_TOKEN = 4.0
 TOKENS_PER_MESSAGE = 4
 """The role and the markers around it."""
 
+_SAMPLE_CHARS = 500
 _WORDS = bytes(ord("a") if chr(byte).isalnum() or byte > 127 else ord(" ") for byte in range(256))
 _MARKS = bytes(ord(" ") if byte <= 32 else ord("a") if _WORDS[byte] == ord("a") else ord(".") for byte in range(256))
 
 
 def estimate(text: str) -> float:
     """Other scripts take more tokens a character than English, about in step with their UTF-8 length."""
-    return (len(text) if text.isascii() else len(text.encode())) / CHARS_PER_TOKEN
+    if text.isascii():
+        return len(text) / CHARS_PER_TOKEN
+    sample = text[:: len(text) // _SAMPLE_CHARS + 1]
+    return len(text) * len(sample.encode()) / len(sample) / CHARS_PER_TOKEN
 
 
 def message_text(message: Message) -> str:
@@ -61,10 +65,8 @@ def floor_of_tools(tools: Iterable[Tool]) -> int:
     for tool in tools:
         texts += (tool.name, tool.description)
         syntax += 7
-        properties = tool.parameters.get("properties") if isinstance(tool.parameters, dict) else None
-        for name, schema in properties.items() if isinstance(properties, dict) else ():
-            description = schema.get("description") if isinstance(schema, dict) else None
-            texts += (name, description if isinstance(description, str) else "")
+        for name, schema in as_object(as_object(tool.parameters).get("properties")).items():
+            texts += (name, as_text(as_object(schema).get("description")))
             syntax += 4
     return _floor(" ".join(texts)) + syntax
 

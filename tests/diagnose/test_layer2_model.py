@@ -34,7 +34,8 @@ def test_a_promise_that_is_kept_is_fine(talk):
         "Sure! I need to call **get_weather** first. Please wait.",
         "Let me use get_weather to see if it is raining.",
         "Now I'll look it up using the get_weather function.",
-        "Rain in Oslo? Let me call get_weather.",
+        "I don't have that yet, so I'll call get_weather now.",
+        "I'll use get_weather for Oslo, then summarize it.",
         "I'll call get_weather to confirm.",
         "Using get_weather to fetch the forecast now.",
     ],
@@ -53,6 +54,7 @@ def test_a_call_can_be_promised_in_many_words(chat, text):
         "I used get_weather, and it is sunny.",
         "I can use get_weather for that.",
         "I will not call get_weather, since you gave the forecast.",
+        "Which city do you mean? I'll call get_weather then.",
         "Next time I'll use get_weather.",
         "Let me search my memory: it rains a lot there.",
         "Let me explain how to use get_weather: it takes a city.",
@@ -180,3 +182,7 @@ def test_a_forced_call_may_finish_with_stop(with_choice, choice):
 
 def test_arguments_encoded_twice_break_the_schema(with_text_arguments):
     assert with_text_arguments.codes(Answer(calls=(call("get_weather", '"{}"'),))) == ["schema-violation"]
+
+
+def test_a_forced_call_that_the_limit_kept_back_is_blamed_on_the_limit(with_choice):
+    assert with_choice.codes(Answer("Well, I", stop="length"), choice="required", limit=3) == ["budget-exhausted"]

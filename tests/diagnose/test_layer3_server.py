@@ -167,3 +167,8 @@ def test_a_server_that_cannot_be_reached_is_named():
 
 def test_a_client_that_left_before_any_reply_raises_nothing():
     assert judge(Observation(None, status=None, outcome="client-left")) == []
+
+
+def test_thinking_that_goes_on_past_a_draft_until_the_limit_lost_no_call(talk):
+    answer = Answer(reasoning=f"I might write {HERMES} but wait, let me think about the", stop="length")
+    assert talk.codes(answer) == ["budget-exhausted"]

@@ -101,3 +101,12 @@ def test_a_refusal_over_a_missing_result_is_blamed_on_the_framework(talk):
     finding = talk.only(refusal, [*ASKED, assistant("", OSLO), user("Well?")])
     assert finding.code == "result-missing"
     assert "The server answered 400" in finding.evidence
+
+
+def test_a_call_that_the_user_broke_off_is_owed_no_result(streamed):
+    streamed.findings(Answer(calls=(OSLO,), cut=True), outcome="client-left")
+    assert streamed.codes(FINE, [*ASKED, user("Never mind.")]) == []
+
+
+def test_a_template_error_about_something_else_is_no_poison(talk):
+    assert talk.codes(Refusal(500, "Jinja Exception: roles must alternate"), POISONED) == ["template-error"]

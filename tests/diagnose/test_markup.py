@@ -80,6 +80,7 @@ def test_markup_shown_as_an_example_is_no_call(chat, markup):
         f"Let me check. {JSON}",
         f'{{"arguments": {ARGS}, "name": "get_weather"}}',
         '{"name": "get_time"}',
+        '{"tool": "get_weather", "city": "Oslo"}',
         f'{{"tool_calls": [{{"type": "function", "function": {JSON}}}]}}',
         f'{{"get_weather": {ARGS}}}',
         '{"name": "get_weather", "argum',
@@ -104,6 +105,13 @@ def test_markup_shown_as_an_example_is_no_call(chat, markup):
         f"✿FUNCTION✿: get_weather\n✿ARGS✿: {ARGS}",
         f"[Calling tool: get_weather({ARGS})]",
         "call:get_weather{city:Oslo}",
+        f"I will check.functions.get_weather:0{ARGS}",
+        '[TOOL_CALL]\n{tool => "get_weather", args => {--city "Oslo"}}\n[/TOOL_CALL]',
+        "§call§get_weather§city=Oslo§end§",
+        '{{tool:get_weather city="Oslo"}}',
+        "<|begin_action|>\nname: get_weather\ncity: Oslo\n<|end_action|>",
+        'TOOL_CALL: get_weather(city="Oslo")',
+        f"The script so far:\n```python\nimport trips\n{HERMES}",
         "One moment.\n<tool_call>",
         '<tool_call>{"name": "no_such_tool", "arguments": {}}</tool_call>',
         f"{HERMES}\nIt is sunny in Oslo today.",
@@ -137,10 +145,14 @@ def test_any_call_to_an_offered_tool_is_found(chat, text):
         "## get_weather\ncity: the name of a city",
         '{"name": "Oslo", "arguments": ["fjords", "museums"]}',
         '{"name": "get_weather", "description": "Forecast", "parameters": {"type": "object", "properties": {}}}',
+        '{"tool": "get_weather", "city": "Oslo", "sky": "clear"}',
         '{"answer": "sunny", "source": "get_weather", "city": "Oslo"}',
         '{"name": "get_weather_v2", "arguments": {}}',
         'I called get_weather(city="Oslo"), and it is sunny.',
         "It is sunny [source: get_weather].",
+        f'```python\nFIXTURE = """{HERMES}"""\n```',
+        f"Hermes models do this:\n\n    <tool_call>\n    {JSON}\n    </tool_call>",
+        "| tool | get_weather |\n| takes | city: a name |",
         "It is sunny. [tool: get_weather]",
     ],
 )
@@ -148,7 +160,7 @@ def test_talk_about_tools_is_no_call(chat, text):
     assert chat.codes(Answer(text)) == []
 
 
-@pytest.mark.parametrize("text", [f"```json\n{JSON}\n```", JSON, f"Sure:\n```\n{HERMES}\n```"])
+@pytest.mark.parametrize("text", [f"```json\n{JSON}\n```", JSON, f"Sure:\n```\n{HERMES}\n```", f"Sure:\n{HERMES}"])
 def test_a_call_that_the_user_asked_to_see_is_an_example(chat, text):
     assert chat.codes(Answer(text), [user("Show me the JSON of a get_weather call, without running it.")]) == []
 

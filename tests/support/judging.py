@@ -52,7 +52,8 @@ class Conversation:
         found = judge(Observation(request, reply, status, request_bytes=len(body), **past, **observed), _fail)
         codes = frozenset(finding.code for finding in found)
         tokens = reply.usage.prompt_tokens
-        self.earlier.append(Earlier(status, len(request.messages), len(body), tokens, reply.calls, codes))
+        outcome = observed.get("outcome", "complete")
+        self.earlier.append(Earlier(status, len(request.messages), len(body), tokens, reply.calls, codes, outcome))
         self.prefix = Prefix.of(request)
         return found
 
