@@ -1,13 +1,15 @@
 """A helper process that is started again if it dies, and ends when its parent does, however that happens.
 
-The parent writes the child's settings to its standard input, as one line of JSON, and holds the pipe open. The pipe's
-end is the only order to stop: the child ignores Ctrl-C and SIGTERM, which reach a whole process group, so that it
-can finish its work after the parent has finished its own.
+The parent writes the child's settings to its standard input, as a line of JSON, and later changes as further lines.
+A thread does the writing, so a stuck child holds up nobody. The pipe's end is the only order to stop: the child ignores
+Ctrl-C and SIGTERM, which reach a whole process group, so that it can finish its work after the parent has finished.
 """
 
 import contextlib
+import itertools
 import json
 import os
+import queue
 import signal
 import subprocess
 import sys
@@ -35,13 +37,20 @@ class Child:
     def __init__(self, name: str, module: str, settings: Mapping[str, Any]) -> None:
         self._name = name
         self._module = module
-        self._settings = settings
+        self._settings = dict(settings)
+        self._outbox: queue.SimpleQueue[Mapping[str, Any] | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._status = 1
         self._process = self._spawn(restarted=False)
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
+
+    def tell(self, name: str, value: Any) -> None:
+        """Add to the child's settings, and to those of any that replaces it. This never waits."""
+        if self._settings.get(name) != value:
+            self._settings[name] = value
+            self._outbox.put({name: value})
 
     def stop(self) -> int:
         """Tell the child to finish, wait for it, and return its exit status."""
@@ -53,16 +62,14 @@ class Child:
 
     def _spawn(self, *, restarted: bool) -> subprocess.Popen[bytes]:
         # -P keeps the working folder off the import path, where a user's own replay.py would shadow ours.
-        process = subprocess.Popen([sys.executable, "-P", "-m", self._module], stdin=subprocess.PIPE, bufsize=0)
-        assert process.stdin
-        with contextlib.suppress(OSError):
-            process.stdin.write(json.dumps({**self._settings, "restarted": restarted}).encode() + b"\n")
+        process = subprocess.Popen([sys.executable, "-P", "-m", self._module], stdin=subprocess.PIPE)
+        outbox = self._outbox = queue.SimpleQueue()  # first, so that whatever the copy below misses is in it
+        first = {**self._settings, "restarted": restarted}
+        threading.Thread(target=_feed, args=(process, first, outbox), daemon=True).start()
         return process
 
     def _hang_up(self) -> None:
-        assert self._process.stdin
-        with contextlib.suppress(OSError):
-            self._process.stdin.close()
+        self._outbox.put(None)
 
     def _watch(self) -> None:
         pause, tries_at_stop = 0.1, 3
@@ -84,8 +91,18 @@ class Child:
         self._status = self._process.wait()
 
 
+def _feed(
+    process: subprocess.Popen[bytes], first: Mapping[str, Any], outbox: queue.SimpleQueue[Mapping[str, Any] | None]
+) -> None:
+    assert process.stdin
+    with contextlib.suppress(OSError), process.stdin:
+        for settings in itertools.chain([first], iter(outbox.get, None)):
+            process.stdin.write(json.dumps(settings).encode() + b"\n")
+            process.stdin.flush()
+
+
 def meet_parent() -> tuple[dict[str, Any], threading.Event]:
-    """In the child: its settings, and an event that is set when the parent has gone or wants it to finish."""
+    """In the child: its settings, kept up to date, and an event that is set when it should finish."""
     for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
         if hasattr(signal, name):
             signal.signal(getattr(signal, name), signal.SIG_IGN)
@@ -96,7 +113,9 @@ def meet_parent() -> tuple[dict[str, Any], threading.Event]:
     stop = threading.Event()
 
     def listen() -> None:
-        pipe.read()
+        with contextlib.suppress(ValueError):  # a line cut short by the parent's death
+            for line in pipe:
+                settings.update(json.loads(line))
         stop.set()
 
     threading.Thread(target=listen, daemon=True).start()

@@ -18,12 +18,14 @@ def _merge(function: Callable[..., Any]) -> Callable[..., Any]:
     def call(**options: Any) -> Any:
         import dataclasses
 
+        from tapbench.describe.codes import check_codes
         from tapbench.store.selection import Selection, moment
 
         chosen = {
             field.name: options.pop(field.name) for field in dataclasses.fields(Selection) if field.name in options
         }
         chosen |= {name: moment(chosen[name]) for name in ("since", "until") if chosen[name]}
+        check_codes(chosen["findings"], "--finding")
         return function(selection=Selection(**chosen), **options)
 
     return call

@@ -34,6 +34,7 @@ if TYPE_CHECKING:
     help="With this much waiting to be stored, new traffic is relayed and counted, not recorded.",
 )
 @click.option("--record-all", is_flag=True, help="Also record successful GETs of /health, /metrics and /slots.")
+@click.option("--no-probe", is_flag=True, help="Do not ask llama-server about its template and token counts.")
 @options.database
 @options.config
 def command(
@@ -47,6 +48,7 @@ def command(
     max_body: int,
     journal_limit: int,
     record_all: bool,
+    no_probe: bool,
     database: Path,
     config: "Config",
 ) -> None:
@@ -66,7 +68,9 @@ def command(
         _refuse_recording_flags(click.get_current_context())
         serve_playback(database, config, host, port, max_body, ui)
         return
-    settings = ProxySettings(upstreams_from(upstreams, config), host, port, max_body, journal_limit, record_all)
+    settings = ProxySettings(
+        upstreams_from(upstreams, config), host, port, max_body, journal_limit, record_all, not no_probe
+    )
     serve(database, config, settings, ui)
 
 

@@ -1,15 +1,16 @@
-"""One exchange's way into the database: parse, thread, store. Its bytes are kept whatever happens to the parsing."""
+"""One exchange's way into the database: parse, thread, judge, store. Its bytes are kept whatever else fails."""
 
 import dataclasses
 import sqlite3
 from dataclasses import dataclass
 
 from tapbench.output.text import one_line
-from tapbench.record import locks
+from tapbench.record import judging, locks
 from tapbench.record.threading import thread, usable
-from tapbench.store import conversations, exchanges, runs
+from tapbench.store import conversations, exchanges, runs, snapshots
 from tapbench.store.capture import Received, Sent
 from tapbench.store.database import Db, path_of, writing
+from tapbench.store.snapshots import Probed
 from tapbench.wire import jsontext
 from tapbench.wire.model import Reply, Request
 
@@ -23,6 +24,7 @@ class Parsed:
     received: Received | None = None
     reply: Reply | None = None
     problem: str | None = None
+    probed: Probed | None = None
 
 
 def parse_sent(sent: Sent) -> Parsed:
@@ -43,7 +45,7 @@ def parse_received(began: Parsed, received: Received) -> Parsed:
         # Many clients hang up on the stream's last event, without waiting for the end of the HTTP body.
         received = dataclasses.replace(received, outcome="complete", latency_ms=received.chunk_ms[-1], error=None)
     problem = began.problem or (f"reply: {reply.unreadable}" if reply and reply.unreadable else None)
-    return Parsed(began.sent, began.request, received, reply, problem)
+    return Parsed(began.sent, began.request, received, reply, problem, began.probed)
 
 
 def store(db: Db, parsed: Parsed) -> int:
@@ -63,7 +65,18 @@ def _store(db: Db, parsed: Parsed) -> int:
     if parsed.received is not None and outcome == "running":
         exchanges.finish(db, exchange_id, parsed.received, parsed.reply, parsed.problem)
         conversations.note_reply(db, exchange_id, usable(parsed.received, parsed.reply))
+        if parsed.probed:
+            snapshots.save(db, exchange_id, parsed.probed)
+        diagnose(db, exchange_id, parsed)
     return exchange_id
+
+
+def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> None:
+    """Only a generation is judged, and not one whose reply tapbench itself failed to parse."""
+    sent, received = parsed.sent, parsed.received
+    if sent.dialect and received and (parsed.reply or received.status is None):
+        seen = judging.observation(sent.upstream_url, parsed.request, received, parsed.reply, parsed.probed)
+        judging.judge_and_save(db, exchange_id, seen, len(sent.body))
 
 
 def _add(db: Db, parsed: Parsed) -> int:

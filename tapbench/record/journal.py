@@ -4,6 +4,7 @@ What cannot be written is counted, reported through `warn`, and noted in the jou
 """
 
 import contextlib
+import functools
 import os
 import secrets
 import time
@@ -88,6 +89,7 @@ class Entry:
         self._uid = time.time_ns().to_bytes(8) + secrets.token_bytes(8)  # rising, so that its index grows at one end
         self._started = time.perf_counter()
         self._reply_bytes = 0
+        self._on_accepted: Callable[[], None] | None = None
 
     @property
     def uid(self) -> str:
@@ -97,6 +99,8 @@ class Entry:
         return round((time.perf_counter() - self._started) * 1000, 2)
 
     def reply(self, status: int, headers: RawHeaders) -> None:
+        if self._on_accepted and status not in (401, 403):
+            self._on_accepted()
         self._write(Kind.REPLY, orjson.dumps((status, redact.headers(headers))))
 
     def chunk(self, data: bytes) -> None:
@@ -138,12 +142,17 @@ class Journal:
         self._current: _Segment | None = None
         self._serial = 0
         self._gap, self._gap_reason = 0, ""
+        self._pass_key: Callable[[str, RawHeaders], None] | None = None
         try:
             self.folder.mkdir(mode=0o700, exist_ok=True)
             if not os.access(self.folder, os.W_OK):
                 raise PermissionError("permission denied")
         except OSError as error:
             raise TapbenchError(f"cannot write the journal {self.folder}: {reason(error)}.") from None
+
+    def allow_probes(self, pass_key: Callable[[str, RawHeaders], None]) -> None:
+        """Let the recorder probe this traffic's upstreams. `pass_key` gets each accepted POST's URL and headers."""
+        self._pass_key = pass_key
 
     def begin(
         self,
@@ -158,6 +167,8 @@ class Journal:
     ) -> Entry:
         """A quiet exchange is stored only if it fails."""
         entry = Entry(self, self._segment_for_entry())
+        if self._pass_key and method == "POST":
+            entry._on_accepted = functools.partial(self._pass_key, source.upstream_url, headers)
         described = {
             "at": time.time(),
             "writer": self.writer,
@@ -171,6 +182,7 @@ class Journal:
             "query": query and redact.query(query),
             "headers": redact.headers(headers),
             "quiet": quiet,
+            "probe": self._pass_key is not None,
         }
         entry._write(Kind.REQUEST, orjson.dumps(described, option=orjson.OPT_APPEND_NEWLINE) + body)
         return entry

@@ -2,30 +2,43 @@
 
 import asyncio
 import contextlib
+import functools
 import sys
 import threading
-from collections.abc import Iterator, Mapping
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from tapbench.child import Child, meet_parent, warn, warn_without_waiting
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted
+from tapbench.record import keys
 from tapbench.record.journal import DEFAULT_LIMIT, Journal
 from tapbench.store.database import opened
 from tapbench.store.exchanges import last_end_order
 
 
 @contextlib.contextmanager
-def recording(database: Path, *, journal_limit: int = DEFAULT_LIMIT, module: str = __name__) -> Iterator[Journal]:
-    """A journal to write to. On leaving, all that was written to it is in the database.
+def recording(
+    database: Path,
+    *,
+    journal_limit: int = DEFAULT_LIMIT,
+    probe: bool = True,
+    module: str = __name__,
+    mute: Sequence[str] = (),
+) -> Iterator[Journal]:
+    """A journal to write to. On leaving, all that was written to it is in the database, and judged.
 
-    `module` is the child's entry point, for a caller that wants more of it than recording.
+    `module` is the child's entry point, for a caller that wants more of it than recording. `mute` is for that one.
     """
     with opened(database, create=True) as db:
         end_order = last_end_order(db)
     journal = Journal(database, warn_without_waiting, journal_limit)
-    child = Child("recorder", module, {"database": str(database), "writer": journal.writer, "end_order": end_order})
+    settings = {"database": str(database), "writer": journal.writer, "end_order": end_order, "mute": list(mute)}
+    child = Child("recorder", module, settings | {"since": time.time()})
+    if probe:
+        journal.allow_probes(functools.partial(keys.pass_on, child.tell))
     try:
         yield journal
     finally:
@@ -54,9 +67,12 @@ def tended(journal: Journal) -> Iterator[None]:
 
 
 def run_recorder(settings: Mapping[str, Any], stop: threading.Event) -> int:
-    from tapbench.record.recorder import record  # the parent has no use for the parsers and the rules
+    from tapbench.record.prober import Prober  # the parent has no use for the parsers and the rules
+    from tapbench.record.recorder import record
 
-    return 0 if record(Path(settings["database"]), settings["writer"], stop, warn) else 1
+    since = time.time() if settings["restarted"] else settings["since"]
+    with contextlib.closing(Prober(keys.Keys(settings, settings["writer"]), since)) as prober:
+        return 0 if record(Path(settings["database"]), settings["writer"], stop, warn, prober) else 1
 
 
 if __name__ == "__main__":

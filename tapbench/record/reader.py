@@ -31,6 +31,7 @@ class Began:
 class Ended:
     sent: Sent
     received: Received
+    may_probe: bool = False
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,6 +49,7 @@ Event: TypeAlias = Began | Ended | Gap
 class _Open:
     sent: Sent
     quiet: bool
+    may_probe: bool
     status: int | None = None
     headers: HeaderPairs = ()
     chunks: list[bytes] = field(default_factory=list)
@@ -57,7 +59,8 @@ class _Open:
         if not (self.quiet and outcome in ("complete", "interrupted") and (self.status or 0) < 400):
             if outcome == "complete" and self.chunk_ms:
                 ms = self.chunk_ms[-1]
-            yield Ended(self.sent, Received(outcome, self.status, self.headers, self.chunks, self.chunk_ms, ms, error))
+            received = Received(outcome, self.status, self.headers, self.chunks, self.chunk_ms, ms, error)
+            yield Ended(self.sent, received, self.may_probe)
 
 
 @dataclass(slots=True)
@@ -137,8 +140,8 @@ def _events(cursor: _Cursor, kind: int, uid: bytes, ms: float, payload: bytes) -
     if kind == Kind.REQUEST:
         line, _, body = payload.partition(b"\n")
         described = orjson.loads(line)
-        quiet, started_at = described.pop("quiet"), timestamp(described.pop("at"))
-        cursor.open[uid] = _Open(sent := Sent(uid.hex(), started_at, body=body, **described), quiet)
+        quiet, may_probe, started_at = described.pop("quiet"), described.pop("probe"), timestamp(described.pop("at"))
+        cursor.open[uid] = _Open(sent := Sent(uid.hex(), started_at, body=body, **described), quiet, may_probe)
         if not quiet:
             yield Began(sent)
     elif kind == Kind.REPLY:

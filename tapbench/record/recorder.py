@@ -1,15 +1,17 @@
 """Moves the journal into the database. One recorder a database holds the lock; any other waits to take over."""
 
 import contextlib
+import dataclasses
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tapbench.errors import TapbenchError
 from tapbench.record import ingest, locks, segments
 from tapbench.record.ingest import Parsed
+from tapbench.record.prober import Prober
 from tapbench.record.reader import Began, Ended, Event, Gap, Reader
 from tapbench.record.suspects import Suspects
 from tapbench.store import bodies, exchanges
@@ -18,6 +20,7 @@ from tapbench.store.database import opened, writing
 
 _IDLE_S = 0.05
 _RETRY_S = 1
+_HELD_UP_S = 1
 _TRIES_AT_STOP = 2
 _WAIT_FOR_OTHER_S = 45
 
@@ -25,12 +28,15 @@ _WAIT_FOR_OTHER_S = 45
 class Recorder:
     """Make one only while holding the recorder lock."""
 
-    def __init__(self, database: Path, stack: contextlib.ExitStack, warn: Callable[[str], None]) -> None:
+    def __init__(
+        self, database: Path, stack: contextlib.ExitStack, warn: Callable[[str], None], prober: Prober | None = None
+    ) -> None:
         folder = segments.folder_of(database)
         self._db = stack.enter_context(opened(database, create=True))
         self._suspects = stack.enter_context(contextlib.closing(Suspects(folder)))
         self._reader = Reader(folder)
         self._warn = warn
+        self._prober = prober
         self._open: dict[str, Parsed] = {}
         self._batch: list[Parsed | Gap] = []
         self._swept = False
@@ -39,9 +45,11 @@ class Recorder:
         """Store one batch, and say whether that was all. After an error, the next step tries the same batch again."""
         retrying = bool(self._batch)
         if not retrying:
-            self._batch = [self._parse(event) for event in self._reader.read()]
+            self._batch = self._probed(self._reader.read())
         if self._batch:
-            with writing(self._db):
+            with contextlib.ExitStack() as transaction:
+                with _watched(self._prober):
+                    transaction.enter_context(writing(self._db))
                 for item in self._batch:
                     self._store(item)
             self._batch = []
@@ -49,6 +57,20 @@ class Recorder:
         if self._reader.caught_up and not self._swept:
             self._end_orphans()
         return self._reader.caught_up and not retrying
+
+    def _probed(self, events: list[Event]) -> list[Parsed | Gap]:
+        """Probes come before the transaction, so that a slow server keeps no other writer waiting."""
+        batch = [self._parse(event) for event in events]
+        allowed = {event.sent.uid for event in events if isinstance(event, Ended) and event.may_probe}
+        if not (self._prober and allowed):
+            return batch
+        found = self._prober.probe([item for item in batch if isinstance(item, Parsed) and item.sent.uid in allowed])
+        return [
+            dataclasses.replace(item, probed=found[item.sent.uid])
+            if isinstance(item, Parsed) and item.sent.uid in found
+            else item
+            for item in batch
+        ]
 
     def _parse(self, event: Event) -> Parsed | Gap:
         if isinstance(event, Gap):
@@ -83,16 +105,31 @@ class Recorder:
         self._swept = True
 
 
-def _take_over(database: Path, stack: contextlib.ExitStack, warn: Callable[[str], None]) -> Recorder | None:
+@contextlib.contextmanager
+def _watched(prober: Prober | None) -> Iterator[None]:
+    """Around a wait that is short unless the database is locked, the process is stopped or the machine sleeps."""
+    started = time.time()
+    try:
+        yield
+    finally:
+        if prober and time.time() - started > _HELD_UP_S:
+            prober.was_away()
+
+
+def _take_over(
+    database: Path, stack: contextlib.ExitStack, warn: Callable[[str], None], prober: Prober | None
+) -> Recorder | None:
     with contextlib.ExitStack() as attempt:
         if not attempt.enter_context(locks.holding(database, "recorder")):
             return None
-        recorder = Recorder(database, attempt, warn)
+        recorder = Recorder(database, attempt, warn, prober)
         stack.push(attempt.pop_all())
         return recorder
 
 
-def record(database: Path, writer: str, stop: threading.Event, warn: Callable[[str], None]) -> bool:
+def record(
+    database: Path, writer: str, stop: threading.Event, warn: Callable[[str], None], prober: Prober | None = None
+) -> bool:
     """Record until `stop` is set and this writer's traffic is stored. False if some had to be left in the journal."""
     folder = segments.folder_of(database)
     recorder, failing, tries_left, waits_left = None, False, _TRIES_AT_STOP, _WAIT_FOR_OTHER_S / _IDLE_S
@@ -100,13 +137,14 @@ def record(database: Path, writer: str, stop: threading.Event, warn: Callable[[s
         while tries_left and waits_left > 0:
             stopping = stop.is_set()
             try:
-                recorder = recorder or _take_over(database, stack, warn)
+                recorder = recorder or _take_over(database, stack, warn, prober)
                 done = recorder.step() if recorder else not any(writer in name for name in segments.sizes(folder))
             except (sqlite3.OperationalError, OSError, TapbenchError) as error:
                 if not failing:
                     warn(f"cannot store traffic: {str(error).rstrip('.')}. It waits in the journal; trying again.")
                 failing, tries_left = True, tries_left - stop.is_set()
-                time.sleep(_RETRY_S)
+                with _watched(prober):
+                    time.sleep(_RETRY_S)
                 continue
             if failing:
                 warn("storing works again.")
@@ -117,5 +155,6 @@ def record(database: Path, writer: str, stop: threading.Event, warn: Callable[[s
                 waits_left -= stopping
                 time.sleep(_IDLE_S)
             elif done:
-                stop.wait(_IDLE_S)
+                with _watched(prober):
+                    stop.wait(_IDLE_S)
     return False

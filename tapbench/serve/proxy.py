@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tapbench.child import warn
 from tapbench.config import Config
+from tapbench.describe.codes import muted
 from tapbench.endpoint import Endpoint
 from tapbench.errors import UsageError
 from tapbench.proxy.relay import Relay
@@ -27,6 +28,7 @@ class ProxySettings:
     max_body: int
     journal_limit: int
     record_all: bool
+    probe: bool = True
 
 
 def upstreams_from(texts: Sequence[str], config: Config) -> dict[str, Endpoint]:
@@ -40,7 +42,13 @@ def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress
         url = url_of(listener)
         _refuse_loop(listener, settings.upstreams)
         journal = stack.enter_context(
-            recording(database, journal_limit=settings.journal_limit, module="tapbench.serve.announce")
+            recording(
+                database,
+                journal_limit=settings.journal_limit,
+                probe=settings.probe,
+                module="tapbench.serve.announce",
+                mute=muted(config),
+            )
         )
         browse = stack.enter_context(ui_child(database, config, ui, url)) if ui else None
         print(_banner(url, settings.upstreams, browse, database), flush=True)

@@ -1,0 +1,46 @@
+"""Findings for people: under an exchange, and grouped by cause."""
+
+import textwrap
+from collections.abc import Collection, Sequence
+
+from tapbench.describe.line import local_time
+from tapbench.diagnose.model import SEVERITIES, Finding, Severity
+from tapbench.output.document import Block, Heading
+from tapbench.output.text import counted, safe
+from tapbench.store.findings import Cause
+
+
+def title(finding: Finding | Cause) -> str:
+    return f"{finding.severity}: {finding.code} (layer {finding.layer})"
+
+
+def explanation(finding: Finding | Cause) -> str:
+    """Lines are not wrapped, so that a flag or a figure can be searched for and copied."""
+    return f"{finding.evidence}\nFix: {finding.fix}"
+
+
+def finding_lines(finding: Finding) -> str:
+    """To go under an exchange's line."""
+    return safe(f"  {title(finding)}\n{textwrap.indent(explanation(finding), '    ')}")
+
+
+def tally(cause: Cause) -> str:
+    first, last = cause.first_exchange_id, cause.last_exchange_id
+    return f"{counted(cause.count, 'time')}, " + (f"in #{last}" if first == last else f"from #{first} to #{last}")
+
+
+def named(cause: Cause) -> str:
+    return title(cause) + (f", {cause.cause}" if cause.cause else "")
+
+
+def causes_page(causes: Sequence[Cause]) -> list[Block]:
+    blocks: list[Block] = []
+    for cause in causes:
+        where = f"{', '.join(cause.clients)} -> {cause.upstream}, last at {local_time(cause.last_at)}"
+        blocks += [Heading(named(cause)), f"{tally(cause)}; {where}\n{explanation(cause)}"]
+    return blocks or ["No findings."]
+
+
+def at_least(causes: Collection[Cause], severity: Severity) -> int:
+    """How many findings are this severe, or worse."""
+    return sum(cause.count for cause in causes if SEVERITIES.index(cause.severity) <= SEVERITIES.index(severity))

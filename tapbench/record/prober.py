@@ -1,0 +1,179 @@
+"""When the recorder probes, what it remembers, and which exchanges an answer may speak for.
+
+/props is asked once for each batch of ended exchanges, so a restarted server is noticed at once. Counts are kept for as
+long as /props stays the same. A server that is no llama-server, or keeps silent, is left alone for a while.
+
+The answer comes after the exchange, and the server may have been restarted in between. So it speaks for an exchange
+only if the same snapshot was seen before the exchange ended, or if the recorder was watching then and asked soon after.
+"""
+
+import asyncio
+import dataclasses
+import hashlib
+import time
+from collections import defaultdict
+from collections.abc import Awaitable, Callable, Hashable, Sequence
+from datetime import datetime
+from typing import Any, TypeAlias, TypeVar
+
+from tapbench.diagnose.model import system_text
+from tapbench.endpoint import Endpoint
+from tapbench.record import probes
+from tapbench.record.ingest import Parsed
+from tapbench.record.judging import fingerprint_of
+from tapbench.record.keys import Keys
+from tapbench.record.probes import Address, Llama, Silent
+from tapbench.store.capture import header
+from tapbench.store.snapshots import Probed, Snapshot
+from tapbench.transport import Transport
+from tapbench.wire.model import Reply
+
+_T = TypeVar("_T")
+_Server: TypeAlias = tuple[str, str | None]
+"""Its URL, and the model that was asked for."""
+
+_SOON_S = 30
+_SOON_AFTER_A_CHANGE_S = 2
+_MISS_S = 60
+_COUNTING_S = 3
+_REMEMBERED = 1024
+_LONGEST_COUNTED = 2**21
+
+
+class Prober:
+    def __init__(self, keys: Keys, watching_since: float) -> None:
+        self._keys = keys
+        self._since = watching_since
+        self._loop = asyncio.Runner()
+        self._transport = Transport()
+        self._snapshots: dict[Hashable, tuple[Snapshot, float, bool]] = {}
+        """Each server's latest, when that was first seen, and whether it replaced another."""
+        self._counts: dict[Hashable, Any] = {}
+        self._misses: dict[Hashable, float] = {}
+
+    def close(self) -> None:
+        self._loop.run(self._transport.aclose())
+        self._loop.close()
+
+    def was_away(self) -> None:
+        """The recorder was held up, and did not see what happened until now."""
+        self._since = time.time()
+
+    def probe(self, batch: Sequence[Parsed]) -> dict[str, Probed]:
+        """What is known of the server behind each of these ended exchanges, by uid."""
+        servers: dict[_Server, list[Parsed]] = defaultdict(list)
+        for parsed in batch:
+            # 401, 403 and 503 come from a server that would give a probe the same.
+            if parsed.request and parsed.received and parsed.received.status not in (None, 401, 403, 503):
+                server = (parsed.sent.upstream_url, parsed.request.model)
+                if server[0] and (server in self._snapshots or self._is_recent(parsed, _SOON_S)):
+                    servers[server].append(parsed)
+        found: dict[str, Probed] = {}
+
+        async def probe_all() -> None:
+            # Whatever a strange server provokes, the exchange is stored, and judged without probes.
+            await asyncio.gather(*(self._probe(*each, found) for each in servers.items()), return_exceptions=True)
+
+        if servers:
+            self._loop.run(probe_all())
+        return found
+
+    async def _probe(self, server: _Server, batch: list[Parsed], found: dict[str, Probed]) -> None:
+        llama = await self._find(server, batch[-1])
+        if llama is None:
+            return
+        before = self._snapshots.get(server)
+        if before is None or before[0] != llama.snapshot:
+            _remember(self._snapshots, server, (llama.snapshot, time.time(), before is not None))
+        deadline = time.monotonic() + _COUNTING_S
+        for parsed in [parsed for parsed in batch if self._speaks_for(server, parsed)]:
+            found[parsed.sent.uid] = await self._count(llama, parsed, deadline)
+
+    async def _find(self, server: _Server, latest: Parsed) -> Llama | None:
+        url, model = server
+        assert latest.received
+        key = await self._keys.headers_for(latest.sent)
+        # Another key, or another program on the same port, is worth a new try.
+        miss = (url, key, header(latest.received.headers, "server"))
+        if self._has_missed(miss):
+            return None
+        try:
+            found = await probes.find(Address(self._transport, Endpoint.parse(url), key), model)
+        except Silent:
+            found = False
+        if isinstance(found, Llama):
+            self._misses.pop(miss, None)
+            return found
+        if not found:
+            # One that was a llama-server a moment ago is more likely restarting than gone, so it gets a second try.
+            second_try = server in self._snapshots and miss not in self._misses
+            _remember(self._misses, miss, time.monotonic() + (0 if second_try else _MISS_S))
+        return None
+
+    def _has_missed(self, key: Hashable) -> bool:
+        return time.monotonic() < self._misses.get(key, 0)
+
+    def _speaks_for(self, server: _Server, parsed: Parsed) -> bool:
+        assert parsed.received
+        snapshot, first_seen, replaced = self._snapshots[server]
+        build = fingerprint_of(parsed.received)
+        if build and snapshot.build and build != snapshot.build:
+            return False
+        seen_before = first_seen <= _ended_at(parsed)
+        return seen_before or self._is_recent(parsed, _SOON_AFTER_A_CHANGE_S if replaced else _SOON_S)
+
+    def _is_recent(self, parsed: Parsed, seconds: float) -> bool:
+        return _ended_at(parsed) >= max(self._since, time.time() - seconds)
+
+    async def _count(self, llama: Llama, parsed: Parsed, deadline: float) -> Probed:
+        request, reply = parsed.request, parsed.reply
+        assert request
+
+        async def cached(question: str, ask: Callable[[], Awaitable[_T]], unknown: _T) -> _T:
+            server = (llama.address.endpoint, llama.identity)
+            key = (server, hashlib.sha256(question.encode()).digest())
+            if key in self._counts:
+                return self._counts[key]  # type: ignore[no-any-return]
+            if self._has_missed(server) or self._has_missed(key) or len(question) > _LONGEST_COUNTED or llama.asleep:
+                return unknown
+            try:
+                async with asyncio.timeout(deadline - time.monotonic()):
+                    answer = await ask()
+            except (Silent, TimeoutError):
+                answer, key = unknown, server  # type: ignore[assignment]
+            if answer == unknown:
+                _remember(self._misses, key, time.monotonic() + _MISS_S)
+            else:
+                _remember(self._counts, key, answer)
+            return answer
+
+        probed = Probed(llama.snapshot)
+        if tools := request.tools:
+            probed = Probed(llama.snapshot, *await cached(repr(tools), lambda: llama.tools(tools), (None, None, None)))
+        if system := system_text(request):
+            tokens = await cached(f"system {system}", lambda: llama.count(system), None)
+            probed = dataclasses.replace(probed, system_tokens=tokens)
+        if reply and _is_short_of_context(reply, llama.snapshot.context):
+            trained = await cached("training context", llama.training_context, None)
+            probed = dataclasses.replace(probed, training_context=trained)
+        return probed
+
+
+def _is_short_of_context(reply: Reply, context: int | None) -> bool:
+    """Only then does it matter whether a larger -c would help."""
+    if reply.error:
+        return "context" in reply.error.message.lower()
+    used = (reply.usage.prompt_tokens or 0) + (reply.usage.completion_tokens or 0)
+    return context is not None and used > context / 2
+
+
+def _ended_at(parsed: Parsed) -> float:
+    """`started_at` is cut to the millisecond."""
+    assert parsed.received
+    return datetime.fromisoformat(parsed.sent.started_at).timestamp() + ((parsed.received.latency_ms or 0) + 1) / 1000
+
+
+def _remember(memory: dict[Hashable, _T], key: Hashable, value: _T) -> None:
+    memory[key] = value
+    if len(memory) > _REMEMBERED:
+        del memory[next(iter(memory))]

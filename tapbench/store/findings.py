@@ -1,0 +1,148 @@
+"""The `findings` table, and what the rules need to know of the exchanges before the one that they judge.
+
+A muted code is stored like any other. It is left out only when findings are read.
+"""
+
+import sqlite3
+from collections.abc import Collection, Sequence
+from dataclasses import asdict, dataclass
+from itertools import takewhile
+
+import orjson
+
+from tapbench.diagnose.model import EARLIER_LIMIT, SEVERITIES, Earlier, Finding, Prefix, Severity
+from tapbench.store import prompts
+from tapbench.store.database import Db, insert, update
+from tapbench.store.selection import Selection, blaming_where, condition, selected_ids
+from tapbench.wire.model import Request, ToolCall
+
+
+@dataclass(frozen=True, slots=True)
+class Cause:
+    """One fault and its repeats. The evidence and the fix are those of its latest exchange."""
+
+    layer: int
+    code: str
+    severity: Severity
+    cause: str
+    inferred: bool
+    evidence: str
+    fix: str
+    upstream: str
+    clients: tuple[str, ...]
+    count: int
+    first_exchange_id: int
+    last_exchange_id: int
+    last_at: str
+
+
+def save(db: Db, exchange_id: int, found: Sequence[Finding]) -> None:
+    """Make these the exchange's findings. One that it had already keeps its id."""
+    rows = db.execute("select id, code, cause from findings where exchange_id = ?", (exchange_id,))
+    old = {(row["code"], row["cause"]): row["id"] for row in rows}
+    for finding in found:
+        if kept := old.pop((finding.code, finding.cause), None):
+            update(db, "findings", kept, asdict(finding))
+        else:
+            insert(db, "findings", asdict(finding) | {"exchange_id": exchange_id})
+    db.executemany("delete from findings where id = ?", [(gone,) for gone in old.values()])
+
+
+def of_exchange(db: Db, exchange_id: int, mute: Collection[str] = ()) -> list[Finding]:
+    """Lowest layer first."""
+    rows = db.execute("select * from findings where exchange_id = ? order by layer, id", (exchange_id,))
+    return [_finding(row) for row in rows if row["code"] not in mute]
+
+
+def by_cause(db: Db, selection: Selection, mute: Collection[str] = ()) -> list[Cause]:
+    """Worst first: by severity, then the lowest layer, then the most frequent. Each upstream's faults are its own."""
+    where, values = condition(selection)
+    if selection.sample or selection.limit:
+        where, values = "id in (select value from json_each(?))", [str(selected_ids(db, selection))]
+    with blaming_where(selection):
+        rows = db.execute(
+            f"""select f.*, g.*, (select started_at from exchanges where id = g.last) as last_at
+                from (select code as g_code, cause as g_cause, upstream, json_group_array(distinct client) as clients,
+                             count(*) as count, min(exchange_id) as first, max(exchange_id) as last
+                      from findings cross join (select id as chosen, client, upstream from exchanges where {where})
+                        on chosen = exchange_id
+                      group by code, cause, upstream) g
+                cross join findings f on f.exchange_id = g.last and f.code = g_code and f.cause = g_cause""",
+            values,
+        ).fetchall()
+    wanted = (row for row in rows if row["code"] not in mute and row["code"] in (selection.findings or (row["code"],)))
+    return sorted(map(_cause, wanted), key=lambda c: (SEVERITIES.index(c.severity), c.layer, -c.count, c.code, c.cause))
+
+
+def before(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple[Earlier, ...], Prefix | None]:
+    """`Observation.earlier` and `Observation.previous_prefix`."""
+    rows = db.execute(
+        """with recursive chain (id, depth) as (
+             select ?, 0 union all
+             select previous_id, depth + 1 from chain join exchanges using (id) where depth < ?)
+           select id, status, messages_count, request_bytes, prompt_tokens, tool_list_id, tool_calls_count,
+                  (select group_concat(code) from findings where exchange_id = chain.id) as codes
+           from chain cross join exchanges using (id) order by depth desc""",
+        (exchange_id, EARLIER_LIMIT),
+    ).fetchall()
+    *older, this = rows
+    earlier = tuple(
+        Earlier(
+            row["status"],
+            row["messages_count"],
+            row["request_bytes"],
+            row["prompt_tokens"],
+            _calls(db, row["id"]) if row is older[-1] and row["tool_calls_count"] else (),
+            frozenset(row["codes"].split(",") if row["codes"] else ()),
+        )
+        for row in older
+    )
+    return earlier, _changed_prefix(db, older[-1], this, request) if older and request else None
+
+
+def tool_use(db: Db, client: str) -> tuple[int, set[str], set[str]]:
+    """Of a client's requests with tools: how many there are, the tools in all of them, and the tools ever called."""
+    lists = db.execute(
+        "select tool_list_id, count(*) from exchanges where client = ? and tool_list_id is not null group by 1",
+        (client,),
+    ).fetchall()
+    offered = [{tool.name for tool in prompts.load_tools(db, list_id)} for list_id, _ in lists]
+    called = db.execute(
+        "select distinct name from exchanges cross join tool_calls on exchange_id = id where client = ?", (client,)
+    )
+    return sum(count for _, count in lists), set.intersection(*offered or [set()]), {name for (name,) in called}
+
+
+def _changed_prefix(db: Db, previous: sqlite3.Row, this: sqlite3.Row, request: Request) -> Prefix | None:
+    """Messages and tool lists are stored once, so equal ids spare loading them."""
+    opening = sum(1 for _ in takewhile(lambda message: message.role == "system", request.messages))
+    sql = "select message_ids from requests where exchange_id = ?"
+    then, now = (orjson.loads(db.execute(sql, (row["id"],)).fetchone()[0])[: opening + 1] for row in (previous, this))
+    same_tools = previous["tool_list_id"] == this["tool_list_id"]
+    if previous["messages_count"] is None or (same_tools and then == now):
+        return None
+    tools = request.tools if same_tools else prompts.load_tools(db, previous["tool_list_id"])
+    return Prefix.of(Request(request.dialect, messages=tuple(prompts.load_messages(db, previous["id"])), tools=tools))
+
+
+def _calls(db: Db, exchange_id: int) -> tuple[ToolCall, ...]:
+    sql = "select call_id, name, arguments, freeform from tool_calls where exchange_id = ? order by position"
+    return tuple(ToolCall(row[0], row[1], row[2], bool(row[3])) for row in db.execute(sql, (exchange_id,)))
+
+
+def _finding(row: sqlite3.Row) -> Finding:
+    return Finding(
+        row["layer"], row["code"], row["severity"], row["evidence"], row["fix"], bool(row["inferred"]), row["cause"]
+    )
+
+
+def _cause(row: sqlite3.Row) -> Cause:
+    return Cause(
+        **asdict(_finding(row)),
+        upstream=row["upstream"],
+        clients=tuple(sorted(orjson.loads(row["clients"]))),
+        count=row["count"],
+        first_exchange_id=row["first"],
+        last_exchange_id=row["last"],
+        last_at=row["last_at"],
+    )
