@@ -7,6 +7,7 @@ handed in from above.
 import asyncio
 import contextlib
 import dataclasses
+import hashlib
 import random
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -164,7 +165,7 @@ class Runner:
 
 def execute(database: Path, run_id: int, options: Options, work: Callable[[Runner], Awaitable[_T]]) -> _T:
     """Do `work` on a stored run, usually `Runner.complete`. On return, all its traffic is recorded and diagnosed."""
-    with opened(database) as db, _claimed(database, run_id):
+    with opened(database) as db, _claimed(db, database, run_id):
         run = runs.get(db, run_id)
 
         async def main(journal: Journal) -> tuple[_T, RunStatus]:
@@ -184,8 +185,16 @@ def execute(database: Path, run_id: int, options: Options, work: Callable[[Runne
 
 
 @contextlib.contextmanager
-def _claimed(database: Path, run_id: int) -> Iterator[None]:
-    with locks.holding(database, f"run-{run_id}") as taken:
-        if not taken:
+def _claimed(db: Db, database: Path, run_id: int) -> Iterator[None]:
+    """The run's lock, and one for each agent's label, since a label's traffic can belong to only one trial."""
+    with contextlib.ExitStack() as held:
+        if not held.enter_context(locks.holding(database, f"run-{run_id}")):
             raise TapbenchError(f"run {run_id} is being run by another process.")
+        for label in sorted({c.target.client for c in runs.contenders(db, run_id) if c.target.client}):
+            name = hashlib.sha256(label.encode()).hexdigest()[:16]  # a label may not be a valid file name
+            if not held.enter_context(locks.holding(database, f"label-{name}")):
+                runs.set_status(db, run_id, "stopped")
+                raise TapbenchError(
+                    f"another run is using the client label {label}. Once it has ended, go on with --resume {run_id}."
+                )
         yield
