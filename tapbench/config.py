@@ -16,6 +16,7 @@ from tapbench.errors import UsageError
 from tapbench.files import read_text
 
 FILE_NAME = "tapbench.toml"
+_RUBRIC = {"tool_accuracy": 25, "response_quality": 25, "error_handling": 15, "autonomy": 15, "speed": 10, "ux": 10}
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,11 +58,21 @@ class Target:
 
 
 @dataclass(frozen=True, slots=True)
+class Telegram:
+    allowed_chats: tuple[int, ...] = ()
+    token_env: str = "TELEGRAM_BOT_TOKEN"
+    url: str = "https://api.telegram.org"
+
+
+@dataclass(frozen=True, slots=True)
 class Config:
     path: Path | None = None
     targets: Mapping[str, Target] = field(default_factory=dict)
     contenders: tuple[str, ...] = ()
     mute: tuple[str, ...] = ()
+    rubric: Mapping[str, float] = field(default_factory=lambda: dict(_RUBRIC))
+    """Each dimension's weight."""
+    telegram: Telegram = Telegram()
 
     def target(self, text: str) -> Target:
         """What `--to` means: NAME, URL or NAME=URL."""
@@ -112,11 +123,21 @@ _TEXT: _Kind = ("a string", lambda value: isinstance(value, str) and value != ""
 _TEXTS: _Kind = ("a list of strings", lambda value: isinstance(value, list) and all(isinstance(v, str) for v in value))
 _TABLE: _Kind = ("a table", lambda value: isinstance(value, dict))
 _AMOUNT: _Kind = ("a number, zero or more", lambda value: type(value) in (int, float) and 0 <= value < math.inf)
-_TOP_KEYS = {"contenders": _TEXTS, "mute": _TEXTS, "targets": _TABLE}
+_WEIGHT: _Kind = ("a number above zero", lambda value: type(value) in (int, float) and 0 < value < 1e9)
+_VARIABLE: _Kind = (
+    "the name of an environment variable, not the key",
+    lambda value: isinstance(value, str) and value.isidentifier(),
+)
+_TOP_KEYS = {"contenders": _TEXTS, "mute": _TEXTS, "targets": _TABLE, "rubric": _TABLE, "telegram": _TABLE}
+_TELEGRAM_KEYS: dict[str, _Kind] = {
+    "allowed_chats": ("a list of whole numbers", lambda v: isinstance(v, list) and all(type(id) is int for id in v)),
+    "token_env": _VARIABLE,
+    "url": _TEXT,
+}
 _TARGET_KEYS: dict[str, _Kind] = {
     "url": _TEXT,
     "model": _TEXT,
-    "api_key_env": ("the name of an environment variable, not the key", lambda value: str(value).isidentifier()),
+    "api_key_env": _VARIABLE,
     "dialect": ('"chat"', lambda value: value == "chat"),
     "command": _TEXTS,
     "client": ("a label of letters, digits, dots and dashes", lambda v: isinstance(v, str) and bool(NAME.fullmatch(v))),
@@ -128,6 +149,8 @@ _TARGET_KEYS: dict[str, _Kind] = {
 
 def _check(table: Mapping[str, Any], kinds: Mapping[str, _Kind], prefix: str = "") -> None:
     for key, value in table.items():
+        if key not in kinds and prefix and key in _TOP_KEYS:
+            raise UsageError(f"unknown key {prefix + key!r}. Move {key} above the first [table].")
         if key not in kinds:
             raise UsageError(f"unknown key {prefix + key!r}.{suggestion(key, kinds)}")
         wanted, holds = kinds[key]
@@ -139,12 +162,31 @@ def _target(name: str, table: Mapping[str, Any]) -> Target:
     _check(table, _TARGET_KEYS, f"targets.{name}.")
     if ("url" in table) == bool(table.get("command")):
         raise UsageError(f"targets.{name} needs a url or a command, and not both.")
-    if "url" in table:
-        try:
-            Endpoint.parse(table["url"])
-        except UsageError as error:
-            raise UsageError(f"targets.{name}.url: {error}") from None
+    _check_url(table, f"targets.{name}.")
     return Target.from_settings(name, table)
+
+
+def _check_url(table: Mapping[str, Any], prefix: str) -> None:
+    try:
+        if "url" in table:
+            Endpoint.parse(table["url"])
+    except UsageError as error:
+        raise UsageError(f"{prefix}url: {error}") from None
+
+
+def _rubric(table: Mapping[str, Any]) -> dict[str, float]:
+    """A rubric in the file replaces the default one whole."""
+    _check(table, dict.fromkeys(table, _WEIGHT), "rubric.")
+    weights = {"_".join(name.lower().split()): weight for name, weight in table.items()}
+    if weights.keys() & {"", "overall", "mark"}:
+        raise UsageError("a rubric's dimension needs a name other than 'overall' and 'mark'.")
+    return weights or dict(_RUBRIC)
+
+
+def _telegram(table: Mapping[str, Any]) -> Telegram:
+    _check(table, _TELEGRAM_KEYS, "telegram.")
+    _check_url(table, "telegram.")
+    return Telegram(**{**table, "allowed_chats": tuple(table.get("allowed_chats", ()))})
 
 
 def _config(path: Path, document: Mapping[str, Any]) -> Config:
@@ -155,4 +197,5 @@ def _config(path: Path, document: Mapping[str, Any]) -> Config:
     contenders = tuple(document.get("contenders", ()))
     if unknown := next((name for name in contenders if name not in targets), None):
         raise UsageError(f"contenders names {unknown!r}, which is not a target.{suggestion(unknown, targets)}")
-    return Config(path, targets, contenders, tuple(document.get("mute", ())))
+    rubric, telegram = _rubric(document.get("rubric", {})), _telegram(document.get("telegram", {}))
+    return Config(path, targets, contenders, tuple(document.get("mute", ())), rubric, telegram)

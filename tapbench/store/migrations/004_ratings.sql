@@ -13,7 +13,7 @@ create table votes (
 );
 create index votes_by_trial_b on votes (trial_b);
 
--- A plain score from 1 to 5 has the dimension `overall`.
+-- Scores run from 1 to 5, and a plain one has the dimension `overall`. A rubric adds its `mark`, out of 100.
 create table scores (
   id integer primary key,
   trial_id integer references trials (id),
@@ -28,3 +28,20 @@ create table scores (
 );
 create unique index scores_by_trial on scores (trial_id, dimension, rater) where trial_id is not null;
 create unique index scores_by_exchange on scores (exchange_id, dimension, rater) where exchange_id is not null;
+
+-- Who has been shown which contender gave a trial's answer. Their later ratings of it are not blind.
+create table reveals (
+  trial_id integer not null references trials (id),
+  rater text not null,
+  revealed_at text not null,
+  primary key (trial_id, rater)
+) without rowid;
+
+-- A conversation that was cut short is run again from its start. A rating must not pass to the new answer.
+create trigger ratings_end_with_their_answer after update of status on trials
+when old.status = 'done' and new.status = 'running'
+begin
+  delete from votes where trial_a = old.id or trial_b = old.id;
+  delete from scores where trial_id = old.id;
+  delete from reveals where trial_id = old.id;
+end;

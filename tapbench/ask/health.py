@@ -1,0 +1,43 @@
+"""The health check before a trial. The time until it passes is the cold start, which is kept out of the latency."""
+
+import asyncio
+import contextlib
+import re
+import time
+
+import httpx
+
+from tapbench.config import Target
+from tapbench.runs.sender import key_headers
+from tapbench.transport import Transport
+
+_PATHS = ("/health", "/v1/models")  # llama-server and vLLM have the first; Ollama and LM Studio only the second
+_STARTING = re.compile(rb"\b(loading|starting|initiali[sz]ing|warming)", re.IGNORECASE)
+_PAUSE_S = 0.25
+_ENOUGH_BYTES = 4096
+
+
+async def cold_start_ms(transport: Transport, target: Target, timeout_s: float | None) -> float | None:
+    """None if no check passed. The prompt is sent all the same, and its failure says what is wrong."""
+    started = time.perf_counter()
+    with contextlib.suppress(TimeoutError, httpx.TransportError):
+        async with asyncio.timeout(timeout_s):
+            for path in _PATHS:
+                while (status := await _check(transport, target, path)) is None:
+                    await asyncio.sleep(_PAUSE_S)
+                if status // 100 == 2:
+                    return round((time.perf_counter() - started) * 1000, 2)
+    return None
+
+
+async def _check(transport: Transport, target: Target, path: str) -> int | None:
+    """The status, or None while the server says that it is starting."""
+    response = await transport.send(target.endpoint, "GET", target.endpoint.path_for(path), key_headers(target))
+    body = b""
+    try:
+        async for chunk in response.aiter_raw():
+            if len(body := body + chunk) > _ENOUGH_BYTES:
+                break
+    finally:
+        await response.aclose()
+    return None if response.status_code == 503 and _STARTING.search(body) else response.status_code

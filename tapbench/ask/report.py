@@ -1,0 +1,123 @@
+"""An `ask` run's answers, side by side.
+
+Until the rater has voted on a prompt, nothing here tells who gave which answer: no name, figure, trial id or order,
+and no address inside an error.
+"""
+
+import dataclasses
+import re
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+
+from tapbench.output.document import Block, Heading, SideBySide, Table
+from tapbench.output.text import counted, dollars, duration, number
+from tapbench.runs.ratings import Identity, default_rater, waiting
+from tapbench.runs.ratings.pairs import lineup, unrated
+from tapbench.store import ratings, runs
+from tapbench.store.database import Db, writing
+from tapbench.store.runs import Contender, Trial
+
+
+@dataclass(frozen=True, slots=True)
+class Side:
+    side: str
+    status: str
+    answer: str | None
+    error: str | None
+    identity: Identity | None
+    """None while the names are hidden."""
+
+
+@dataclass(frozen=True, slots=True)
+class Prompt:
+    prompt: str
+    tags: tuple[str, ...]
+    repeat: int
+    answers: tuple[Side, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    run: int
+    status: str
+    prompts: tuple[Prompt, ...]
+    waiting: int
+    notes: tuple[str, ...]
+
+
+def build(db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False) -> Report:
+    """Names that are shown are noted as seen by the rater, whose later votes on those answers are then not blind."""
+    run, rater = runs.get(db, run_id, "ask"), rater or default_rater()
+    telltale = _telltale(runs.contenders(db, run_id))
+    prompts: list[Prompt] = []
+    notes: set[str] = set()
+    seen: list[int] = []
+    for round in ratings.rounds_of(db, run_id):
+        trials = sorted(lineup(db, round).values(), key=lambda trial: trial.result.status != "done")
+        answered = [trial.id for trial in trials if trial.result.status == "done"]
+        rated = len(answered) > 1 and not any(unrated(db, round, rater))
+        named = reveal or rated or (not answered and run.status != "running")
+        sides = [_side(_letter(at), trial) for at, trial in enumerate(trials)]
+        if named:
+            seen += answered
+        else:
+            sides = [_blinded(side, telltale) for side in sides]
+        prompts.append(Prompt(trials[0].task.prompt or "", trials[0].task.tags, round.repeat, tuple(sides)))
+        notes |= {note if named else telltale.sub("…", note) for trial in trials if (note := trial.result.reason)}
+    if seen:
+        with writing(db):
+            ratings.note_revealed(db, seen, rater)
+    return Report(run_id, run.status, tuple(prompts), waiting(db, rater, run_id), tuple(sorted(notes)))
+
+
+def _letter(at: int) -> str:
+    return (_letter(at // 26 - 1) if at >= 26 else "") + chr(ord("A") + at % 26)
+
+
+def _side(letter: str, trial: Trial) -> Side:
+    return Side(letter, trial.result.status, trial.result.answer, trial.result.error, Identity.of(trial))
+
+
+def _blinded(side: Side, telltale: re.Pattern[str]) -> Side:
+    return dataclasses.replace(side, error=side.error and telltale.sub("…", side.error), identity=None)
+
+
+def _telltale(contenders: Iterable[Contender]) -> re.Pattern[str]:
+    """The words by which an error could tell whose it is."""
+    words: set[str | None] = set()
+    for target in (contender.target for contender in contenders):
+        words |= {target.name, target.model, target.client, *(target.command or ())[:1]}
+        words |= {target.endpoint.root, target.endpoint.authority} if target.url else set()
+    longest_first = sorted(filter(None, words), key=len, reverse=True)
+    return re.compile(rf"(?<![^\W_])({'|'.join(map(re.escape, longest_first))})(?![^\W_])", re.IGNORECASE)
+
+
+def shown(side: Side) -> str:
+    return side.answer or f"(no answer: {side.error or side.status})"
+
+
+def identities(sides: Iterable[tuple[str, Identity]]) -> Table:
+    def cells(who: Identity) -> list[str]:
+        figures = [duration(who.latency_ms), duration(who.cold_start_ms), number(who.prompt_tokens)]
+        return [who.contender, str(who.trial), *figures, number(who.completion_tokens), dollars(who.cost_usd)]
+
+    columns = ["side", "contender", "trial", "latency", "cold start", "tokens in", "tokens out", "cost"]
+    return Table(columns, [[letter, *cells(who)] for letter, who in sides])
+
+
+def blocks(report: Report) -> Iterator[Block]:
+    for prompt in report.prompts:
+        yield Heading(" ".join([*(f"#{tag}" for tag in prompt.tags), *prompt.prompt.split()]))
+        yield SideBySide([side.side for side in prompt.answers], [[shown(side) for side in prompt.answers]])
+        if known := [(side.side, side.identity) for side in prompt.answers if side.identity]:
+            yield identities(known)
+    yield from footer(report)
+
+
+def footer(report: Report) -> Iterator[Block]:
+    """All that may be shown after a resume or an addition, when the new answer is known to be the newcomer's."""
+    yield from report.notes
+    advice = " Vote with: tapbench rate" if report.waiting else ""
+    yield f"Run {report.run}: {counted(report.waiting, 'pair')} to rate.{advice}"
+    if any(side.identity is None for prompt in report.prompts for side in prompt.answers):
+        yield f"Names are hidden. Show them with: tapbench report --run {report.run} --reveal"

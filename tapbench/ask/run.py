@@ -1,0 +1,49 @@
+"""An `ask` run: a task for each prompt, and a trial that is one user turn."""
+
+import dataclasses
+from collections.abc import Sequence
+
+from tapbench.ask.health import cold_start_ms
+from tapbench.errors import UsageError
+from tapbench.runs.agents import Session, summed, talk
+from tapbench.runs.ratings.report import plain_tag
+from tapbench.runs.runner import Attempt, Kind
+from tapbench.store import runs
+from tapbench.store.database import Db
+from tapbench.store.runs import Contender, Result, Run, Task
+from tapbench.wire import jsontext
+
+DEFAULT_TIMEOUT_S = 300
+
+
+def create_run(
+    db: Db, prompts: Sequence[str], tags: Sequence[str], contenders: Sequence[Contender], repeats: int = 1
+) -> int:
+    if not prompts or not all(prompt.strip() for prompt in prompts):
+        raise UsageError("there is nothing to ask: the prompt is empty.")
+    if not contenders:
+        raise UsageError("there is nobody to ask. List `contenders` in tapbench.toml.")
+    plain = tuple(dict.fromkeys(plain_tag(jsontext.clean(tag)) for tag in tags))
+    if "" in plain:
+        raise UsageError("a tag cannot be empty.")
+    tasks = [Task(str(at), str(at), jsontext.clean(prompt), plain) for at, prompt in enumerate(prompts, 1)]
+    return runs.create(db, "ask", tasks, contenders, repeats, {})
+
+
+def kind_for(db: Db, run: Run) -> Kind:
+    """Each kind of run has this function. Every `ask` is performed alike."""
+    return Kind(_perform, interleaved=True)
+
+
+async def _perform(attempt: Attempt) -> Result:
+    runner, target = attempt.runner, attempt.contender.target
+    cold_start = await cold_start_ms(runner.transport, target, runner.options.timeout_s) if target.url else None
+    turn = await talk(attempt, Session(), attempt.task.prompt or "")
+    result = dataclasses.replace(summed([turn]), cold_start_ms=cold_start)
+    if result.status != "done":
+        return result
+    if not (result.answer or "").strip():
+        reply = attempt.answers[-1].reply if attempt.answers else None
+        why = f", and its finish reason is {reply.finish_reason}" if reply and reply.finish_reason else ""
+        return dataclasses.replace(result, status="error", answer=None, error=f"the answer is empty{why}.")
+    return dataclasses.replace(result, reason=turn.unseen if target.client else None)

@@ -1,0 +1,69 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tapbench.cli import _options as options
+from tapbench.cli import _running as running
+from tapbench.errors import TapbenchError, UsageError
+
+if TYPE_CHECKING:
+    from tapbench.config import Config
+
+
+@click.command("ask")
+@click.argument("prompt", required=False)
+@click.option("--tag", "tags", multiple=True, metavar="TAG", help="The kind of work. Can be repeated.")
+@click.option("--file", metavar="PATH", help="A file with a prompt on each line; - is standard input.")
+@running.run_options
+@running.timeout(300)
+@click.option("--reveal", is_flag=True, help="Show the names at once. Your votes on these answers are then not blind.")
+@options.output_format()
+@options.database
+@options.config
+def command(
+    prompt: str | None,
+    tags: tuple[str, ...],
+    file: str | None,
+    to: tuple[str, ...],
+    model: str | None,
+    repeat: int,
+    resume: int | None,
+    add_to: int | None,
+    timeout: float,
+    reveal: bool,
+    form: str,
+    database: Path,
+    config: "Config",
+) -> None:
+    """Give your own prompt to each contender, and show the answers without their names.
+
+    The default for --to is `contenders` in tapbench.toml. A PROMPT of - is read from standard input.
+
+    \b
+    Example:
+      tapbench ask --tag coding "Write a context manager that times a block"
+    """
+    from tapbench import ask
+    from tapbench.ask import report
+    from tapbench.ask.prompts import read_prompts
+    from tapbench.store import runs
+    from tapbench.store.database import opened
+
+    earlier = resume or add_to
+    if earlier and (prompt is not None or file or tags or repeat != 1):
+        raise UsageError("--resume and --add-to take the prompts, tags and repeats from the run.")
+    prompts = [] if earlier else read_prompts(prompt, file)
+    contenders = [runs.Contender(t) for t in running.targets(config, to if earlier else to or config.contenders, model)]
+    with opened(database, create=not earlier) as db:
+        which = running.Which(resume, add_to)
+        run_id = which.run(db, "ask", contenders, lambda: ask.create_run(db, prompts, tags, contenders, repeat))
+        for contender in runs.contenders(db, run_id):
+            contender.target.api_key()
+        gave_up = running.complete(database, run_id, "ask", ask.kind_for(db, runs.get(db, run_id)), timeout=timeout)
+        found = report.build(db, run_id, reveal=reveal)
+    options.emit(form, found, report.footer(found) if earlier and not reveal else report.blocks(found))
+    if gave_up:
+        click.echo(f"A contender could not be reached. Try it again with: tapbench ask --resume {run_id}", err=True)
+    if not any(side.answer for asked in found.prompts for side in asked.answers):
+        raise TapbenchError("no contender answered.")

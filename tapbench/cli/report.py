@@ -1,0 +1,41 @@
+from pathlib import Path
+
+import click
+
+from tapbench.cli import _options as options
+from tapbench.errors import UsageError
+
+
+@click.command("report")
+@click.option("--days", type=options.COUNT, metavar="N", help="Only what was asked in the last N days.")
+@click.option("--tag", metavar="TAG", help="Only this category.")
+@click.option("--run", "run_id", type=options.ID, metavar="ID", help="Print this run's own report again.")
+@click.option("--reveal", is_flag=True, help="With --run, show an ask's names before you have voted.")
+@options.output_format("csv")
+@options.database
+@options.config_unused
+def command(days: int | None, tag: str | None, run_id: int | None, reveal: bool, form: str, database: Path) -> None:
+    """Say which contender is best for each kind of work, where the votes can tell.
+
+    \b
+    Example:
+      tapbench report --days 30 --tag coding
+    """
+    from tapbench import kinds
+    from tapbench.output.document import as_csv
+    from tapbench.runs.ratings import report
+    from tapbench.store.database import opened
+
+    if run_id and (days or tag is not None or form == "csv"):
+        raise UsageError("--run prints one run as a table, Markdown or JSON, and takes no --days or --tag.")
+    if reveal and not run_id:
+        raise UsageError("--reveal needs --run.")
+    with opened(database) as db:
+        if run_id:
+            found = kinds.report(db, run_id, reveal=reveal)
+            options.emit(form, found.data, found.blocks)
+        elif form == "csv":
+            click.echo(as_csv(report.sheet(report.build(db, days, tag))))
+        else:
+            standings = report.build(db, days, tag)
+            options.emit(form, standings, report.blocks(standings))

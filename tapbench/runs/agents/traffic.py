@@ -1,0 +1,41 @@
+"""Waits for an agent's own model calls to end and be recorded.
+
+An agent may go on after it has answered, to title or compact the session. The database lags behind the proxy, so
+silence there proves nothing: the journal is read too, since whatever has left the journal is in the database.
+"""
+
+import asyncio
+import time
+
+from tapbench.record import segments
+from tapbench.record.reader import Began, Reader
+from tapbench.store import exchanges
+from tapbench.store.database import Db, path_of
+from tapbench.store.exchanges import Exchange
+
+_QUIET_S = 1
+_LOOK_EVERY_S = 0.1
+LONGEST_WAIT_S = 300
+
+
+def model_calls(db: Db, trial_id: int) -> list[Exchange]:
+    return [found for found in exchanges.of_trial(db, trial_id) if found.origin == "proxy" and found.dialect]
+
+
+async def went_quiet(db: Db, trial_id: int, label: str) -> bool:
+    """False if calls under the label were still coming, or still not recorded, when the wait had to end."""
+    reader = Reader(segments.folder_of(path_of(db)))
+    unrecorded: set[str] = set()
+    count = len(model_calls(db, trial_id))
+    started = quiet_since = time.monotonic()
+    while (now := time.monotonic()) - started < LONGEST_WAIT_S:
+        began = (event.sent for event in reader.read() if isinstance(event, Began))
+        unrecorded |= {sent.uid for sent in began if sent.client == label and sent.dialect}
+        unrecorded = {uid for uid in unrecorded if exchanges.find(db, uid) is None}
+        calls = model_calls(db, trial_id)
+        if unrecorded or len(calls) != count or any(call.outcome == "running" for call in calls):
+            count, quiet_since = len(calls), now
+        elif reader.caught_up and now - quiet_since >= _QUIET_S:
+            return True
+        await asyncio.sleep(_LOOK_EVERY_S if reader.caught_up else 0)
+    return False

@@ -1,0 +1,106 @@
+"""Which two answers are shown, on which sides, and when their names may be.
+
+Trial ids follow the contenders' order, so a trial goes by an alias: a hash of its id and its run's random uid. Sides
+are in the order of the aliases, which is random, and the same wherever and whenever the pair is shown.
+"""
+
+import hashlib
+import itertools
+import re
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass
+
+from tapbench.errors import NotFound
+from tapbench.store import ratings, runs
+from tapbench.store.database import Db
+from tapbench.store.ratings import Round
+from tapbench.store.runs import Trial
+
+_KEY = re.compile(r"([0-9]{1,18})-([0-9]{1,10})-([0-9a-f]{8})-([0-9a-f]{8})")
+
+
+@dataclass(frozen=True, slots=True)
+class Pair:
+    key: str
+    """Stands for the pair and its sides, in at most 47 letters, digits and dashes."""
+    run_id: int
+    kind: str
+    prompt: str
+    tags: tuple[str, ...]
+    a: str
+    b: str
+
+
+@dataclass(frozen=True, slots=True)
+class Identity:
+    """What is hidden until the vote."""
+
+    trial: int
+    contender: str
+    latency_ms: float | None
+    cold_start_ms: float | None
+    prompt_tokens: int | None
+    completion_tokens: int | None
+    cost_usd: float | None
+
+    @classmethod
+    def of(cls, trial: Trial) -> "Identity":
+        r = trial.result
+        return cls(
+            trial.id, trial.contender, r.latency_ms, r.cold_start_ms, r.prompt_tokens, r.completion_tokens, r.cost_usd
+        )
+
+
+def waiting(db: Db, rater: str | None = None, run_id: int | None = None) -> int:
+    """How many pairs this rater has yet to vote on; with no rater, how many nobody has."""
+    return ratings.count_waiting(db, rater, run_id)
+
+
+def next_pair(db: Db, rater: str, skipped: Collection[str] = (), run_id: int | None = None) -> Pair | None:
+    """`skipped` holds the keys of pairs to pass over."""
+    keys = (key for round in ratings.waiting_rounds(db, rater, run_id) for key in unrated(db, round, rater))
+    key = next((key for key in keys if key not in skipped), None)
+    return get_pair(db, key) if key else None
+
+
+def get_pair(db: Db, key: str) -> Pair:
+    a, b = sides(db, key)
+    kind, prompt = runs.get(db, a.run_id).kind, a.task.prompt or ""
+    return Pair(key, a.run_id, kind, prompt, a.task.tags, a.result.answer or "", b.result.answer or "")
+
+
+def reveal(db: Db, key: str, rater: str) -> tuple[Identity, Identity] | None:
+    """Who gave A and B. None while the rater has a vote to come on this task, which the names would give away."""
+    a, b = sides(db, key)
+    if any(unrated(db, round_of(key), rater)):
+        return None
+    ratings.note_revealed(db, (a.id, b.id), rater)
+    return Identity.of(a), Identity.of(b)
+
+
+def lineup(db: Db, round: Round) -> dict[str, Trial]:
+    """The round's trials by their aliases, in the order in which they are shown."""
+    aliases = {hashlib.sha256(f"{uid}:{id}".encode()).hexdigest()[:8]: id for id, uid in ratings.trials_in(db, round)}
+    return {alias: runs.trial(db, aliases[alias]) for alias in sorted(aliases)}
+
+
+def unrated(db: Db, round: Round, rater: str) -> Iterator[str]:
+    """The keys of the round's pairs that the rater has not voted on."""
+    answered = {alias: trial for alias, trial in lineup(db, round).items() if trial.result.status == "done"}
+    for a, b in itertools.combinations(answered, 2):
+        if not ratings.has_vote(db, answered[a].id, answered[b].id, rater):
+            yield f"{round.task_id}-{round.repeat}-{a}-{b}"
+
+
+def round_of(key: str) -> Round:
+    if not (match := _KEY.fullmatch(key)):
+        raise NotFound("there is no such pair of answers.")
+    return Round(int(match[1]), int(match[2]))
+
+
+def sides(db: Db, key: str) -> tuple[Trial, Trial]:
+    trials = lineup(db, round_of(key))
+    a, b = (trials.get(alias) for alias in key.split("-")[2:])
+    if a is None or b is None or a is b or {a.result.status, b.result.status} != {"done"}:
+        raise NotFound("there is no such pair of answers.")
+    return a, b

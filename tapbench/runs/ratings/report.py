@@ -1,0 +1,209 @@
+"""The standings: for each kind of work, how each contender did, and which is best if the votes can say.
+
+A prompt counts under each of its tags, or under `untagged`. Replay and bench tasks are not the user's own prompts, so
+they count under `run:replay` and `run:bench`.
+"""
+
+import time
+import unicodedata
+from collections import defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from datetime import date, timedelta
+
+from tapbench.output.document import Block, Heading, Table
+from tapbench.output.text import UNKNOWN, counted, dollars, duration, percent
+from tapbench.runs.ratings.entrants import Entrant, changes, entrants
+from tapbench.runs.stats import Rate, Spread, Standing, Strength, Vote, recommend, spread, standings
+from tapbench.store import ratings
+from tapbench.store.database import Db, timestamp
+from tapbench.store.ratings import Ballot, Showing
+
+_FAILED = ("error", "timeout", "unreachable")
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """Latency and cost are those of the requests that were answered."""
+
+    name: str
+    served_model: str | None
+    votes: int
+    win_rate: Rate | None
+    strength: Strength | None
+    mean_score: float | None
+    mean_mark: float | None
+    requests: int
+    failures: int
+    latency_ms: Spread | None
+    cold_start_ms: Spread | None
+    mean_cost_usd: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Point:
+    """A contender's win rate on the prompts of one week, which starts on this Monday in UTC."""
+
+    week: str
+    contender: str
+    win_rate: Rate
+
+
+@dataclass(frozen=True, slots=True)
+class Category:
+    category: str
+    best: str | None
+    verdict: str
+    more_ratings: int | None
+    votes: int
+    blind_votes: int
+    contenders: tuple[Row, ...]
+    trend: tuple[Point, ...]
+    notes: tuple[str, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    days: int | None
+    categories: tuple[Category, ...]
+    waiting: int
+
+
+def plain_tag(text: str) -> str:
+    """`#Coding` and `coding` are one tag, as are two spellings of one accent."""
+    return unicodedata.normalize("NFC", text.strip().removeprefix("#").lower())
+
+
+def build(db: Db, days: int | None = None, tag: str | None = None) -> Report:
+    """`days` keeps the runs that started within so many days."""
+    grouped: defaultdict[str, list[Showing]] = defaultdict(list)
+    for showing in ratings.showings(db, timestamp(max(0, time.time() - days * 86400)) if days else ""):
+        for name in (showing.tags or ("untagged",)) if showing.kind == "ask" else (f"run:{showing.kind}",):
+            grouped[name].append(showing)
+    ballots = ratings.ballots(db)
+    names = [name for name in sorted(grouped) if tag is None or name == plain_tag(tag)]
+    categories = tuple(_category(name, grouped[name], ballots) for name in names)
+    return Report(days, categories, ratings.count_waiting(db, None, None))
+
+
+def _category(name: str, showings: Sequence[Showing], every_ballot: Sequence[Ballot]) -> Category:
+    who, trials = entrants(showings), {showing.id: showing for showing in showings}
+    ballots = [ballot for ballot in every_ballot if ballot.trial_a in who and ballot.trial_b in who]
+    votes = [Vote(trials[b.trial_a].task_id, who[b.trial_a].label, who[b.trial_b].label, b.choice) for b in ballots]
+    own: defaultdict[Entrant, list[Showing]] = defaultdict(list)
+    for showing in showings:
+        own[who[showing.id]].append(showing)
+    current = {entrant.label for entrant in own if entrant.current}
+    deciding = [vote for vote in votes if vote.a in current and vote.b in current]
+    advice = recommend(deciding)
+    ranked = {standing.contender: standing for standing in standings(votes)}
+    places = {label: place for place, label in enumerate(ranked)}
+    order = sorted(own, key=lambda entrant: (places.get(entrant.label, len(places)), entrant.label))
+    rows = tuple(_row(entrant, own[entrant], ranked.get(entrant.label)) for entrant in order)
+    left_out = sorted(current - {label for vote in deciding for label in (vote.a, vote.b)}) if deciding else []
+    notes = (*changes(order), *(f"{label} has no votes against the others, so is not judged." for label in left_out))
+    trend = _trend(votes, {showing.task_id: showing.asked_at for showing in showings})
+    blind = sum(ballot.blind for ballot in ballots)
+    return Category(name, advice.winner, advice.verdict, advice.more_ratings, len(votes), blind, rows, trend, notes)
+
+
+def _row(entrant: Entrant, showings: Sequence[Showing], standing: Standing | None) -> Row:
+    answered = [showing for showing in showings if showing.status == "done"]
+    return Row(
+        name=entrant.label,
+        served_model=entrant.served_model,
+        votes=standing.votes if standing else 0,
+        win_rate=standing.win_rate if standing else None,
+        strength=standing.strength if standing else None,
+        mean_score=_mean(spread(showing.score for showing in showings)),
+        mean_mark=_mean(spread(showing.mark for showing in showings)),
+        requests=len(showings),
+        failures=sum(showing.status in _FAILED for showing in showings),
+        latency_ms=spread(showing.latency_ms for showing in answered),
+        cold_start_ms=spread(showing.cold_start_ms for showing in showings),
+        mean_cost_usd=_mean(spread(showing.cost_usd for showing in answered)),
+    )
+
+
+def _mean(found: Spread | None) -> float | None:
+    return found.mean if found else None
+
+
+def _trend(votes: Sequence[Vote], asked_at: Mapping[object, str]) -> tuple[Point, ...]:
+    weeks: defaultdict[date, list[Vote]] = defaultdict(list)
+    for vote in votes:
+        day = date.fromisoformat(asked_at[vote.task][:10])
+        weeks[day - timedelta(days=day.weekday())].append(vote)
+    return tuple(
+        Point(week.isoformat(), standing.contender, standing.win_rate)
+        for week in sorted(weeks)
+        for standing in standings(weeks[week])
+    )
+
+
+def blocks(report: Report) -> Iterator[Block]:
+    if not report.categories:
+        yield "No prompt matches. Send one with `tapbench ask`."
+    for category in report.categories:
+        yield Heading(category.category)
+        yield verdict(category)
+        yield _table(category.contenders)
+        yield from category.notes
+    if report.waiting:
+        yield f"Waiting for `tapbench rate`: {counted(report.waiting, 'pair')}."
+
+
+def verdict(category: Category) -> str:
+    votes = counted(category.votes, "vote") + (f", {category.blind_votes:,} blind" if category.votes else "")
+    if category.best:
+        return f"Best: {category.best} ({votes})."
+    more = counted(category.more_ratings or 0, "more rating")
+    return f"No recommendation: {category.verdict} ({votes}). About {more} would settle it."
+
+
+def _table(rows: Sequence[Row]) -> Table:
+    def win_rate(rate: Rate | None) -> str:
+        return f"{percent(rate.value)} ({percent(rate.low)} to {percent(rate.high)})" if rate else UNKNOWN
+
+    def strength(found: Strength | None) -> str:
+        if found is None:
+            return UNKNOWN
+        group = f", group {found.group + 1}" if any(row.strength and row.strength.group for row in rows) else ""
+        return f"{found.value:.0f} ({found.low:.0f} to {found.high:.0f}){group}"
+
+    columns = {
+        "contender": [row.name for row in rows],
+        "votes": [f"{row.votes:,}" for row in rows],
+        "win rate (95%)": [win_rate(row.win_rate) for row in rows],
+        "Bradley-Terry": [strength(row.strength) for row in rows],
+        "score": [UNKNOWN if row.mean_score is None else f"{row.mean_score:.1f}" for row in rows],
+        "mark": [UNKNOWN if row.mean_mark is None else f"{row.mean_mark:.0f}" for row in rows],
+        "failures": [f"{row.failures:,} of {row.requests:,}" for row in rows],
+        "median latency": [duration(row.latency_ms.median if row.latency_ms else None) for row in rows],
+        "mean cost": [dollars(row.mean_cost_usd) for row in rows],
+    }
+    for optional in ("Bradley-Terry", "mark"):
+        if set(columns[optional]) == {UNKNOWN}:
+            del columns[optional]
+    return Table(list(columns), list(zip(*columns.values(), strict=True)))
+
+
+_SHEET = (
+    "category best verdict more_ratings contender votes win_rate win_rate_low win_rate_high strength mean_score "
+    "mean_mark requests failures median_latency_ms mean_cost_usd"
+).split()
+
+
+def sheet(report: Report) -> Table:
+    """A row for each category and contender, with bare numbers, for CSV."""
+
+    def cells(category: Category, row: Row) -> Iterator[str | float | None]:
+        yield from (category.category, category.best, category.verdict, category.more_ratings, row.name, row.votes)
+        yield from (row.win_rate.value, row.win_rate.low, row.win_rate.high) if row.win_rate else (None,) * 3
+        yield from (row.strength.value if row.strength else None, row.mean_score, row.mean_mark, row.requests)
+        yield from (row.failures, row.latency_ms.median if row.latency_ms else None, row.mean_cost_usd)
+
+    def text(value: str | float | None) -> str:
+        return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+
+    return Table(_SHEET, [list(map(text, cells(c, row))) for c in report.categories for row in c.contenders])

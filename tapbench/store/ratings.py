@@ -1,0 +1,162 @@
+"""Votes, scores and reveals, and the pairs of answers that wait for a vote."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from tapbench.store.database import Db, timestamp
+from tapbench.wire import jsontext
+
+Choice: TypeAlias = Literal["a", "b", "tie", "both-bad"]
+Subject: TypeAlias = Literal["trial_id", "exchange_id"]
+
+_RATED_KINDS = "('ask', 'replay', 'bench')"
+_MIRRORED: dict[Choice, Choice] = {"a": "b", "b": "a"}
+_WAITING = """trials a cross join trials b
+  on b.run_id = a.run_id and b.task = a.task and b.repeat = a.repeat and b.id > a.id
+  where a.status = 'done' and b.status = 'done' and not exists (
+    select 1 from votes where trial_a = a.id and trial_b = b.id and (:rater is null or rater = :rater))"""
+# Replay and bench runs are reported here only once someone has rated them.
+_REPORTED = f"""r.started_at >= :since and r.kind in {_RATED_KINDS} and (r.kind = 'ask' or exists (
+  select 1 from trials x where x.run_id = r.id and (
+    exists (select 1 from votes where trial_a = x.id) or exists (select 1 from scores where trial_id = x.id))))"""
+
+
+@dataclass(frozen=True, slots=True)
+class Round:
+    """One task, given once to each contender. Only its trials are compared with each other."""
+
+    task_id: int
+    repeat: int
+
+
+@dataclass(frozen=True, slots=True)
+class Showing:
+    """What the standings need of one trial."""
+
+    id: int
+    kind: str
+    asked_at: str
+    task_id: int
+    tags: tuple[str, ...]
+    contender: str
+    fingerprint: str
+    served_model: str | None
+    status: str
+    latency_ms: float | None
+    cold_start_ms: float | None
+    cost_usd: float | None
+    score: float | None
+    mark: float | None
+
+
+@dataclass(frozen=True, slots=True)
+class Ballot:
+    trial_a: int
+    trial_b: int
+    choice: Choice
+    blind: bool
+
+
+def count_waiting(db: Db, rater: str | None, run_id: int | None) -> int:
+    sql = f"""select count(*) from runs r cross join {_WAITING}
+              and a.run_id = r.id and r.kind in {_RATED_KINDS} and (:run is null or r.id = :run)"""
+    return int(db.execute(sql, {"rater": rater, "run": run_id}).fetchone()[0])
+
+
+def waiting_rounds(db: Db, rater: str, run_id: int | None) -> Iterator[Round]:
+    """The user's own prompts first, and the newest run first."""
+    listed = f"""select id from runs where kind in {_RATED_KINDS} and (?1 is null or id = ?1)
+                 order by kind = 'ask' desc, id desc"""
+    sql = f"""select distinct k.id, a.repeat from tasks k cross join {_WAITING}
+              and k.run_id = :run and a.run_id = k.run_id and a.task = k.task order by 1, 2"""
+    for (run,) in db.execute(listed, (run_id,)).fetchall():
+        yield from [Round(*row) for row in db.execute(sql, {"rater": rater, "run": run})]
+
+
+def rounds_of(db: Db, run_id: int) -> list[Round]:
+    sql = """select distinct k.id, t.repeat from tasks k join trials t on t.run_id = k.run_id and t.task = k.task
+             where k.run_id = ? order by 1, 2"""
+    return [Round(*row) for row in db.execute(sql, (run_id,))]
+
+
+def trials_in(db: Db, round: Round) -> list[tuple[int, str]]:
+    """Each trial's id, with its run's random uid."""
+    sql = """select t.id, r.uid from tasks k join trials t on t.run_id = k.run_id and t.task = k.task
+             join runs r on r.id = k.run_id where k.id = ? and t.repeat = ?"""
+    return [(trial_id, uid) for trial_id, uid in db.execute(sql, (round.task_id, round.repeat))]
+
+
+def has_vote(db: Db, first: int, second: int, rater: str) -> bool:
+    sql = "select 1 from votes where trial_a = ? and trial_b = ? and rater = ?"
+    return db.execute(sql, (*sorted((first, second)), rater)).fetchone() is not None
+
+
+def save_vote(db: Db, first: int, second: int, choice: Choice, rater: str, blind: bool, note: str | None) -> None:
+    """`a` means `first`. It replaces this rater's earlier vote."""
+    stored = choice if first < second else _MIRRORED.get(choice, choice)
+    db.execute(
+        """insert or replace into votes (trial_a, trial_b, choice, rater, blind, rated_at, note)
+           values (?, ?, ?, ?, ?, ?, ?)""",
+        (*sorted((first, second)), stored, rater, blind, timestamp(), jsontext.clean(note) if note else None),
+    )
+
+
+def delete_vote(db: Db, first: int, second: int, rater: str) -> None:
+    """This rater's scores of the two go with it, unless another of their votes is on that answer."""
+    db.execute("delete from votes where trial_a = ? and trial_b = ? and rater = ?", (*sorted((first, second)), rater))
+    db.executemany(
+        """delete from scores where trial_id = ?1 and rater = ?2
+           and not exists (select 1 from votes where (trial_a = ?1 or trial_b = ?1) and rater = ?2)""",
+        [(first, rater), (second, rater)],
+    )
+
+
+def save_score(
+    db: Db, subject: Subject, subject_id: int, dimension: str, score: float, rater: str, blind: bool, note: str | None
+) -> None:
+    db.execute(
+        f"""insert or replace into scores ({subject}, dimension, score, rater, blind, rated_at, note)
+            values (?, ?, ?, ?, ?, ?, ?)""",
+        (subject_id, dimension, score, rater, blind, timestamp(), jsontext.clean(note) if note else None),
+    )
+
+
+def scores_of(db: Db, trial_id: int, rater: str) -> dict[str, tuple[float, bool]]:
+    """Each dimension's score, and whether it was blind."""
+    rows = db.execute("select dimension, score, blind from scores where trial_id = ? and rater = ?", (trial_id, rater))
+    return {dimension: (score, bool(blind)) for dimension, score, blind in rows}
+
+
+def note_revealed(db: Db, trial_ids: Sequence[int], rater: str) -> None:
+    db.executemany("insert or ignore into reveals values (?, ?, ?)", [(id, rater, timestamp()) for id in trial_ids])
+
+
+def was_revealed(db: Db, trial_id: int, rater: str) -> bool:
+    sql = "select 1 from reveals where trial_id = ? and rater = ?"
+    return db.execute(sql, (trial_id, rater)).fetchone() is not None
+
+
+def showings(db: Db, since: str) -> list[Showing]:
+    """The trials that have ended, oldest first. An agent's model is the one that served its largest request."""
+    rows = db.execute(
+        f"""select t.id, r.kind, r.started_at as asked_at, k.id as task_id, k.tags, t.contender, c.fingerprint,
+              (select served_model from exchanges where trial_id = t.id and served_model is not null
+                 and (origin = 'proxy') = (t.client is not null) order by request_bytes desc limit 1) as served_model,
+              t.status, t.latency_ms, t.cold_start_ms, t.cost_usd,
+              (select avg(score) from scores where trial_id = t.id and dimension = 'overall') as score,
+              (select avg(score) from scores where trial_id = t.id and dimension = 'mark') as mark
+            from runs r cross join trials t on t.run_id = r.id
+            join tasks k on k.run_id = t.run_id and k.task = t.task
+            join contenders c on c.run_id = t.run_id and c.name = t.contender
+            where r.id in (select id from runs r where {_REPORTED})
+              and t.status not in ('running', 'interrupted', 'skipped')
+            order by t.started_at, t.id""",
+        {"since": since},
+    )
+    return [Showing(**{**row, "tags": tuple(jsontext.loads(row["tags"]))}) for row in rows]
+
+
+def ballots(db: Db) -> list[Ballot]:
+    rows = db.execute("select trial_a, trial_b, choice, blind from votes order by id")
+    return [Ballot(a, b, choice, bool(blind)) for a, b, choice, blind in rows]
