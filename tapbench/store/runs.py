@@ -159,6 +159,10 @@ def set_status(db: Db, run_id: int, status: RunStatus) -> None:
     update(db, "runs", run_id, {"status": status, "ended_at": None if status == "running" else timestamp()})
 
 
+def set_settings(db: Db, run_id: int, settings: Mapping[str, Json]) -> None:
+    update(db, "runs", run_id, {"settings": jsontext.dumps(settings)})
+
+
 def contenders(db: Db, run_id: int) -> list[Contender]:
     rows = db.execute("select name, target, edits from contenders where run_id = ? order by rowid", (run_id,))
     return [

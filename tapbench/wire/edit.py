@@ -58,6 +58,29 @@ class Body:
             return body._with({**body._fields, key: text})
         return body._with_items([{"role": "system", "content": text}, *items])
 
+    def system_texts(self) -> list[str]:
+        """Each string of system or developer text, in order. A message of several blocks gives one for each."""
+        return [_text_of(block) for _, content in self._system_contents() for block in _blocks(content)]
+
+    def with_system_texts(self, texts: Sequence[str]) -> Self:
+        """Put these in place of `system_texts`, one for one. A block or a message that is emptied goes."""
+        if list(texts) == self.system_texts():
+            return self
+        body, items, remaining = self, dict(enumerate(self._items())), iter(texts)
+        for at, content in self._system_contents():
+            blocks = [new for block in _blocks(content) for new in _retexted(block, next(remaining))]
+            if blocks == _blocks(content):
+                continue
+            written = blocks[0] if blocks and not isinstance(content, list) else blocks
+            if at is None:
+                key = GRAMMARS[self.dialect].system_key or ""
+                body = body._with({**body._fields, key: written}) if blocks else body._without_system_field()
+            elif blocks:
+                items[at] = {**items[at], "content": written}
+            else:
+                del items[at]
+        return body if list(items.values()) == self._items() else body._with_items(list(items.values()))
+
     def with_tools(self, keep: Callable[[str], bool]) -> Self:
         """Keep the tools whose names pass, and drop the settings that servers refuse without the others."""
         if all(keep(tool.name) for tool in tools_of(self._fields)):
@@ -116,6 +139,12 @@ class Body:
     def _turns(self) -> list[Turn]:
         return GRAMMARS[self.dialect].turns(self._fields)
 
+    def _system_contents(self) -> list[tuple[int | None, Json]]:
+        """The content of each system message, with its place among the items; None for the top-level field."""
+        places = [turn.items[0] if turn.items else None for turn in self._turns() if turn.message.role == "system"]
+        top, items = self._fields.get(GRAMMARS[self.dialect].system_key or ""), self._items()
+        return [(at, top if at is None else items[at].get("content")) for at in places]
+
     def _items(self) -> list[Json]:
         sent = self._fields.get(GRAMMARS[self.dialect].items_key)
         if self.dialect == "responses" and isinstance(sent, str):
@@ -131,6 +160,20 @@ class Body:
     def _without_system_field(self) -> Self:
         system_key = GRAMMARS[self.dialect].system_key
         return self._with({key: value for key, value in self._fields.items() if key != system_key})
+
+
+def _blocks(content: Json) -> list[Json]:
+    return content if isinstance(content, list) else [content]
+
+
+def _text_of(block: Json) -> str:
+    return as_text(block) or as_text(as_object(block).get("text"))
+
+
+def _retexted(block: Json, text: str) -> list[Json]:
+    if text == _text_of(block):
+        return [block]
+    return [{**block, "text": text} if isinstance(block, dict) else text] if text else []
 
 
 def _set(fields: Object, key: str, value: Json) -> Object:
