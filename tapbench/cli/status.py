@@ -1,0 +1,28 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tapbench.cli import _options as options
+from tapbench.cli import _running as running
+
+if TYPE_CHECKING:
+    from tapbench.config import Config
+
+
+@click.command("status")
+@running.to
+@options.as_json
+@options.database
+@options.config
+def command(to: tuple[str, ...], as_json: bool, database: Path, config: "Config") -> None:
+    """Say what is stored, and which targets answer.
+
+    \b
+    Example:
+      tapbench status --to http://127.0.0.1:8080
+    """
+    from tapbench.status import blocks, status
+
+    found = status(database, config.path, config.targets_for(to or list(config.targets)))
+    options.emit("json" if as_json else "table", found, blocks(found))

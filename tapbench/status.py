@@ -1,0 +1,147 @@
+"""Where the database is, what it holds, and whether each target answers. Nothing here generates or runs an agent."""
+
+import asyncio
+import shutil
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+from tapbench.config import Target
+from tapbench.errors import UsageError
+from tapbench.output.document import Block, Table
+from tapbench.output.text import counted, one_line, size
+from tapbench.record import locks, segments
+from tapbench.record.probes import Address, Silent
+from tapbench.runs.ratings.pairs import waiting
+from tapbench.runs.ratings.votes import default_rater
+from tapbench.runs.sender import key_headers
+from tapbench.store import inventory, runs
+from tapbench.store.database import Db, opened
+from tapbench.store.inventory import Inventory
+from tapbench.transport import Transport
+from tapbench.wire.shapes import as_objects, as_text
+
+_TIMEOUT_S = 5
+_LATEST_RUNS = 5
+
+
+@dataclass(frozen=True, slots=True)
+class Check:
+    name: str
+    answers: bool
+    detail: str
+
+
+@dataclass(frozen=True, slots=True)
+class RunLine:
+    id: int
+    kind: str
+    started_at: str
+    status: str
+    finished: int
+    trials: int
+
+
+@dataclass(frozen=True, slots=True)
+class Status:
+    database: Path
+    config: Path | None
+    targets: Sequence[Check]
+    recording: bool
+    journal_bytes: int
+    database_bytes: int | None = None
+    """None if there is no database yet."""
+    holds: Inventory = field(default_factory=Inventory)
+    clients: Mapping[str, int] = field(default_factory=dict)
+    pairs_waiting: int = 0
+    runs: Sequence[RunLine] = ()
+
+
+def status(database: Path, config_path: Path | None, targets: Sequence[Target]) -> Status:
+    journal_bytes = sum(segments.sizes(segments.folder_of(database)).values())
+    found = Status(
+        database.absolute(),
+        config_path,
+        asyncio.run(_check_all(targets)),
+        locks.is_held(database, "recorder"),
+        journal_bytes,
+    )
+    if not database.exists():
+        return found
+    with opened(database) as db:
+        return replace(
+            found,
+            database_bytes=database.stat().st_size,
+            holds=inventory.inventory(db),
+            clients=inventory.clients(db),
+            pairs_waiting=waiting(db, default_rater()),
+            runs=[_run_line(db, database, run) for run in runs.latest(db, _LATEST_RUNS)],
+        )
+
+
+def _run_line(db: Db, database: Path, run: runs.Run) -> RunLine:
+    died = run.status == "running" and not locks.is_held(database, f"run-{run.id}")
+    return RunLine(run.id, run.kind, run.started_at, "interrupted" if died else run.status, *runs.progress(db, run.id))
+
+
+async def _check_all(targets: Sequence[Target]) -> list[Check]:
+    async with Transport() as transport:
+        return list(await asyncio.gather(*(_check(transport, target) for target in targets)))
+
+
+async def _check(transport: Transport, target: Target) -> Check:
+    if target.command:
+        program = shutil.which(target.command[0])
+        detail = f"{program} is there (not run)" if program else f"{target.command[0]} is not on PATH"
+        return Check(target.name, program is not None, detail)
+    root = target.endpoint.root
+    try:
+        address = Address(transport, target.endpoint, key_headers(target), _TIMEOUT_S)
+        code, listing = await address.ask("/v1/models")
+    except UsageError as error:
+        return Check(target.name, False, str(error))
+    except Silent:
+        return Check(target.name, False, f"{root} gave no answer within {_TIMEOUT_S} s")
+    if code is None:
+        return Check(target.name, False, f"cannot reach {root}")
+    models = ", ".join(as_text(model.get("id")) or "?" for model in as_objects(listing.get("data")))
+    if models:
+        return Check(target.name, True, f"{root} serves {one_line(models)}")
+    return Check(target.name, code in (200, 404, 405), f"{root} says HTTP {code} to /v1/models")
+
+
+def blocks(found: Status) -> Iterator[Block]:
+    yield "\n".join(f"{label:10}{value}" for label, value in _facts(found))
+    if found.runs:
+        rows = [
+            (str(r.id), r.kind, r.started_at[:19] + "Z", r.status, f"{r.finished} of {r.trials}") for r in found.runs
+        ]
+        yield Table(("run", "kind", "started", "status", "trials"), rows)
+    if found.targets:
+        yield Table(
+            ("target", "answers", ""), [(t.name, "yes" if t.answers else "NO", t.detail) for t in found.targets]
+        )
+    else:
+        yield "No target to check. Name some in tapbench.toml, or give --to URL."
+
+
+def _facts(found: Status) -> Iterator[tuple[str, str]]:
+    holds, made = found.holds, found.database_bytes
+    yield "Database", f"{found.database} ({'not made yet' if made is None else size(made)})"
+    yield "Settings", str(found.config or "none")
+    yield "Recorder", "running" if found.recording else "not running"
+    if found.journal_bytes and not found.recording:
+        yield "Journal", f"{size(found.journal_bytes)} is not stored yet; the next `tapbench serve` stores it"
+    if holds.first_at and holds.last_at:
+        traffic = f"{counted(holds.exchanges, 'exchange')} in {counted(holds.conversations, 'conversation')}"
+        under_way = f", {holds.running} running" if holds.running else ""
+        yield "Holds", f"{traffic}{under_way}, from {holds.first_at[:10]} to {holds.last_at[:10]}"
+        yield (
+            "",
+            f"{counted(holds.findings, 'finding')}, {counted(holds.runs, 'run')}, {counted(holds.ratings, 'rating')}",
+        )
+        yield "Clients", one_line(", ".join(f"{name} ({count:,})" for name, count in found.clients.items()), 200)
+    if holds.unrecorded:
+        yield "Lost", f"{counted(holds.unrecorded, 'exchange')} relayed but not recorded; the gaps table says why"
+    if found.pairs_waiting:
+        yield "To rate", f"{counted(found.pairs_waiting, 'pair')}; run `tapbench rate`"

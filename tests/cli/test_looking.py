@@ -1,0 +1,117 @@
+import json
+import os
+import socket
+import subprocess
+
+import pytest
+from ruamel.yaml import YAML
+
+from tests.support.captures import capture
+from tests.support.product import Process, tapbench
+from tests.support.upstream import call, chat_reply, json_reply, tool
+
+REQUEST = {
+    "model": "local",
+    "messages": [{"role": "system", "content": "Rule. " * 500}, {"role": "user", "content": "It's $HOME, \x1b[31mné?"}],
+    "tools": [tool("look", q="string")],
+}
+
+
+def test_log_filters_and_prints_json(db, database):
+    for client in ("one", "two", "one"):
+        capture(db, REQUEST, client=client)
+    listed = json.loads(tapbench("log", "--client", "one", "--json", "--db", database).stdout)
+    assert [(row["id"], row["system_chars"], row["content"]) for row in listed] == [
+        (1, 3000, "hello"),
+        (3, 3000, "hello"),
+    ]
+
+
+def test_log_follow_prints_what_is_there_and_then_what_comes(db, database):
+    capture(db, b"", method="GET", path="/one", client="mine")
+    with Process("log", "--follow", "--client", "mine", "--db", database) as log:
+        log.wait_for("/one")
+        capture(db, b"", method="GET", path="/other", client="theirs")
+        capture(db, b"", method="GET", path="/two", client="mine")
+        log.wait_for("/two")
+        assert log.stop(2) == 0
+    assert [line.split()[0] for line in log.output.splitlines()] == ["#1", "#3"]
+
+
+def test_show_is_readable_folds_long_text_and_disarms_escapes(db, database):
+    capture(db, REQUEST, chat_reply(calls=[call("look", {"q": "x"})]))
+    page = tapbench("show", 1, "--db", database).stdout
+    for part in ("[2,400 more characters; --full shows them]", "It's $HOME, \\x1b[31mné?", '-> look({"q": "x"})'):
+        assert part in page
+    assert tapbench("show", 1, "--full", "--db", database).stdout.count("Rule.") == 500
+
+
+def test_show_names_a_missing_exchange(db, database):
+    assert tapbench("show", 7, "--db", database, status=1).stderr.startswith("Error: there is no exchange 7.")
+
+
+@pytest.mark.parametrize(
+    "body", [json.dumps(REQUEST, ensure_ascii=False).encode() + b" " * 200_000, b"\xff\x00'"], ids=len
+)
+def test_the_curl_command_sends_the_same_bytes_with_a_key_from_the_environment(db, database, upstream, body):
+    headers = [("authorization", "REDACTED"), ("content-type", "application/json"), ("cookie", "REDACTED")]
+    capture(db, body, upstream_url=upstream.url, headers=headers, query="q=[1]")
+    command = tapbench("show", 1, "--curl", "--db", database).stdout
+    subprocess.run(["sh"], input=command.encode(), env=os.environ | {"API_KEY": "k"}, check=True, capture_output=True)
+    [seen] = upstream.seen
+    assert (seen.path, seen.body) == ("/v1/chat/completions?q=[1]", body)
+    assert (seen.header("authorization"), seen.header("cookie")) == ("Bearer k", None)
+
+
+def test_status_says_what_is_stored_and_which_targets_answer(db, database, upstream, tmp_path):
+    upstream.answer = lambda seen: json_reply({"data": [{"id": "qwen"}]}, 401 if "locked" in seen.path else 200)
+    capture(db, REQUEST, client="hermes")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        (tmp_path / "tapbench.toml").write_text(
+            f"""targets.up.url = "{upstream.url}"
+            targets.locked.url = "{upstream.url}/locked"
+            targets.down.url = "http://127.0.0.1:{deaf.getsockname()[1]}"
+            targets.keyless = {{url = "{upstream.url}", api_key_env = "NOT_SET"}}
+            targets.agent.command = ["no-such-program"]"""
+        )
+        status = json.loads(tapbench("status", "--json", "--db", database).stdout)
+        page = tapbench("status", "--db", database).stdout
+    assert (status["database"], status["holds"]["exchanges"], status["clients"]) == (str(database), 1, {"hermes": 1})
+    assert {target["name"]: target["answers"] for target in status["targets"]} == {
+        "up": True,
+        "locked": False,
+        "down": False,
+        "keyless": False,
+        "agent": False,
+    }
+    for part in ("qwen", "HTTP 401", "cannot reach", "$NOT_SET", "no-such-program is not on PATH"):
+        assert part in page
+
+
+def test_status_works_before_there_is_a_database(database):
+    assert "not made yet" in tapbench("status", "--db", database).stdout
+    assert not database.exists()
+
+
+@pytest.mark.parametrize(
+    ("framework", "keys"),
+    [
+        ("hermes", ["model", "base_url"]),
+        ("openclaw", ["models", "providers", "tap", "baseUrl"]),
+        ("opencode", ["provider", "tap", "options", "baseURL"]),
+    ],
+)
+def test_connect_prints_settings_that_parse_and_hold_the_labelled_url(framework, keys):
+    value = YAML(typ="safe").load(
+        json.loads(tapbench("connect", framework, "--port", 9000, "--json").stdout)["settings"]
+    )
+    for key in keys:
+        value = value[key]
+    assert value == f"http://127.0.0.1:9000/t/{framework}/v1"
+
+
+def test_connect_says_what_to_change_in_docker():
+    page = tapbench("connect", "openai", "--client", "my agent").stdout
+    assert "export OPENAI_BASE_URL=http://127.0.0.1:8484/t/my%20agent/v1" in page
+    assert "http://host.docker.internal:8484/t/my%20agent/v1" in page
