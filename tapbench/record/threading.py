@@ -128,9 +128,8 @@ def _candidates(db: Db, sent: Sent, history: _History) -> Iterator[list[Latest]]
     for call, before in reversed(history.calls[-8:]):
         same_call = conversations.latest_with(db, "last_call", _call_mark(history.scope, call))
         yield [latest for latest in same_call if latest.before_last_call != before]
-    yield [
-        latest for latest in conversations.latest_with(db, "scope", history.scope) if _shrinks(latest, sent, history)
-    ]
+    recent, call_ids = conversations.latest_with(db, "scope", history.scope), {call.id for call, _ in history.calls}
+    yield [latest for latest in recent if latest.call_id in call_ids or _shrinks(latest, sent, history)]
 
 
 def _gave(latest: Latest, answer: Message | None) -> bool:

@@ -49,7 +49,7 @@ def latest_with(db: Db, mark: Literal["scope", "head", "stem", "last_call"], val
                    e.status >= 400 or e.error is not null, e.tools_count, e.request_bytes, substr(e.content, 1, 400),
                    (select call_id from tool_calls c where c.exchange_id = e.id and position = 0)
             from thread_marks m cross join exchanges e on e.id = m.exchange_id
-            where m.{mark} = ? order by m.exchange_id desc limit {4 if mark == "scope" else _CANDIDATES}""",
+            where m.{mark} = ? order by m.exchange_id desc limit {8 if mark == "scope" else _CANDIDATES}""",
         (value,),
     )
     return [Latest(*row) for row in rows]
