@@ -1,8 +1,3 @@
-#!/usr/bin/env -S uv run --script
-# /// script
-# requires-python = ">=3.11"
-# dependencies = ["gguf", "huggingface_hub", "ml_dtypes", "numpy", "safetensors"]
-# ///
 """Download a SmolLM2 instruct model and write it as a Q8_0 GGUF for llama-server.
 
 Usage: make_gguf.py {135M,360M,1.7B} OUT.gguf
