@@ -1,0 +1,36 @@
+# Each target installs what it needs into .venv, so a machine needs only Python 3.11 or later, and make.
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+
+.PHONY: demo test test-live lint
+
+demo: .venv/product
+	$(BIN)/tapbench demo $(ARGS)
+
+test: .venv/dev
+	$(BIN)/pytest -q --numprocesses auto $(ARGS)
+
+test-live: .venv/dev
+	bash tests/live/prepare.sh
+	$(BIN)/pytest -q -m live tests/live $(ARGS)
+
+lint: .venv/dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+.venv/pyvenv.cfg:
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tapbench needs Python 3.11 or later: make PYTHON=python3.11")'
+	$(PYTHON) -m venv .venv || { rm -rf .venv; exit 1; }
+
+.venv/product: .venv/pyvenv.cfg pyproject.toml constraints.txt
+	@echo "Installing tapbench into .venv; this takes a minute the first time."
+	$(INSTALL) --editable .
+	@touch $@
+
+.venv/dev: .venv/pyvenv.cfg pyproject.toml constraints.txt
+	@echo "Installing tapbench and its test tools into .venv; this takes a few minutes the first time."
+	$(INSTALL) --editable '.[dev]'
+	@touch $@ .venv/product
