@@ -1,23 +1,30 @@
 """What a replay's trial does. It needs only the stored run, so starting, resuming and adding a contender are alike."""
 
-from replay import captures
+from replay import baseline, captures, script
 from replay.captures import Unsendable
 from replay.edits import outgoing
+from replay.follow import follow
+from replay.plan import follows
 from replay.trial import judged
 from replay.verdicts import compare_calls
 from tapbench.runs.runner import Attempt, Kind
+from tapbench.store import runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Result, Run
 
 
 def kind_for(db: Db, run: Run) -> Kind:
+    """The result keeps no hold on `db`, so it can be run on another thread."""
+    replayed = _whole_conversation if follows(run) else _one_turn
+
     async def perform(attempt: Attempt) -> Result:
         try:
-            return await _one_turn(attempt)
+            return await replayed(attempt)
         except Unsendable as reason:
             return Result("skipped", reason=str(reason))
 
-    return Kind(perform)
+    has_baseline = any(map(baseline.is_baseline, runs.contenders(db, run.id)))
+    return Kind(baseline.guarded(perform) if has_baseline else perform)
 
 
 async def _one_turn(attempt: Attempt) -> Result:
@@ -27,3 +34,8 @@ async def _one_turn(attempt: Attempt) -> Result:
     reference, reply = capture.reference, answer.reply
     compared = compare_calls(reference.calls, reply.calls, capture.request.tools) if reference and reply else None
     return judged(attempt.answers, compared, has_reference=reference is not None)
+
+
+async def _whole_conversation(attempt: Attempt) -> Result:
+    found = script.read(captures.load(attempt.runner.db, each) for each in attempt.task.spec["exchanges"])
+    return await follow(attempt, found) if found else await _one_turn(attempt)

@@ -12,9 +12,9 @@ _CALL_LEFT_UNPARSED = frozenset({"unparsed-tool-call", "parser-error"})
 _INVALID_CALL = _CALL_LEFT_UNPARSED | {"unknown-tool", "bad-arguments", "schema-violation", "malformed-call"}
 # These judge the history that the framework wrote, or need the exchanges before. A replayed turn stands alone, so
 # their coming or going says nothing about the contender.
-_OF_THE_CONVERSATION = frozenset(
-    {"cache-bust", "overflow-spiral", "tool-loop", "result-missing", "orphan-result", "poisoned-history"}
-)
+_OF_THE_FRAMEWORK = frozenset({"cache-bust", "overflow-spiral", "result-missing", "orphan-result"})
+# A loop is found in the history, which is the contender's own only if it drove the conversation.
+_OF_THE_DRIVER = frozenset({"tool-loop"})
 # This one needs the context's size, which many servers do not tell. Its absence proves nothing.
 _NEVER_DISPROVED = frozenset({"prompt-bloat"})
 
@@ -86,12 +86,13 @@ def speed(exchanges: Iterable[Measure]) -> Speed:
     )
 
 
-def finding_changes(pairs: Iterable[Sides]) -> tuple[FindingChange, ...]:
+def finding_changes(pairs: Iterable[Sides], *, follow: bool) -> tuple[FindingChange, ...]:
+    unfair = _OF_THE_FRAMEWORK if follow else _OF_THE_FRAMEWORK | _OF_THE_DRIVER
     counts: Mapping[str, Counter[str]] = {"gone": Counter(), "kept": Counter(), "new": Counter()}
     for sides in pairs:
         if not sides.own or not sides.original:
             continue
-        before, after = _codes(sides.original), _codes(sides.own)
+        before, after = _codes(sides.original) - unfair, _codes(sides.own) - unfair
         counts["gone"].update(before - after - _NEVER_DISPROVED if sides.whole else ())
         counts["kept"].update(before & after)
         counts["new"].update(after - before)
@@ -100,7 +101,7 @@ def finding_changes(pairs: Iterable[Sides]) -> tuple[FindingChange, ...]:
 
 
 def _codes(exchanges: Sequence[Measure]) -> set[str]:
-    return {code for seen in exchanges for code in seen.codes} - _OF_THE_CONVERSATION
+    return {code for seen in exchanges for code in seen.codes}
 
 
 def _tokens_per_second(seen: Measure) -> float | None:

@@ -100,7 +100,7 @@ def _baseline(report: Report) -> Iterator[Block]:
         yield Heading("Against the original model's agreement with itself")
         yield Table(["contender", "result", "points, in the mean conversation", "conversations"], rows)
     elif not any(contender.baseline for contender in report.contenders) and report.disagreements:
-        yield f"A model can disagree with itself too. To measure that: tapbench replay --add-to {report.run_id} --baseline"
+        yield f"A model disagrees with itself too. To measure it: tapbench replay --add-to {report.run_id} --baseline"
 
 
 def _verdicts(report: Report) -> Iterator[Block]:
@@ -123,12 +123,12 @@ def _journeys(report: Report) -> Iterator[Block]:
             j.ending,
             f"{j.turns} of {j.recorded_turns}",
             f"{j.calls} (was {j.recorded_calls})",
-            one_line(j.reason or "", 100),
+            one_line(j.reason or "", 160),
         ]
         for j in listed[:_LISTED]
     ]
     yield Heading("How far each got")
-    yield Table(["conversation", "contender", "ending", "user turns", "calls", "first difference"], rows)
+    yield Table(["conversation", "contender", "ending", "user turns", "calls", "where it differs"], rows)
     yield from _more(len(listed))
 
 
@@ -174,4 +174,4 @@ def _speed(report: Report) -> Iterator[Block]:
     yield Heading("Speed and cost")
     columns = ["contender", "first token", "tokens/s", "latency", "latency p95", "cost"]
     yield Table(columns, [*rows, [_ORIGINAL, *cells(report.original.speed), UNKNOWN]])
-    yield "Times are medians of answered requests. A contender's first, which may load the model, is left out as warm-up."
+    yield "These are medians of answered requests. Each contender's first is left out, as warm-up."

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from replay import figures
+from replay.baseline import is_baseline
+from replay.edits import Edits
 from replay.figures import FindingChange, Sides, Speed
 from replay.plan import KIND, follows
 from replay.verdicts import VERDICTS
@@ -108,7 +110,7 @@ def build(db: Db, run_id: int) -> Report:
     for trial in trials:
         sides[trial.contender].append(_sides(trial, own[trial.id], originals))
     each = runs.progress(db, run_id)[1] // max(1, len(contenders))
-    baseline = next(([s.trial for s in sides[c.name]] for c in contenders if c.edits.get("baseline")), None)
+    baseline = next(([s.trial for s in sides[c.name]] for c in contenders if is_baseline(c)), None)
     return Report(
         run_id=run.id,
         kind=run.kind,
@@ -132,25 +134,25 @@ def build(db: Db, run_id: int) -> Report:
 def _standing(
     contender: Contender, sides: Sequence[Sides], expected: int, baseline: Sequence[Trial] | None
 ) -> Standing:
-    trials, is_baseline = [side.trial for side in sides], bool(contender.edits.get("baseline"))
+    trials = [side.trial for side in sides]
     results = [trial.result for trial in trials]
     verdicts = Counter(result.verdict for result in results)
-    ended = ((t.task.unit, _ending(t) == "finished") for t in trials if _ending(t) and t.result.passed is not None)
+    ended = ((t.task.unit, _ending(t) == "finished") for t in trials if _ending(t) not in (None, "recording-breaks"))
     return Standing(
         name=contender.name,
-        baseline=is_baseline,
+        baseline=is_baseline(contender),
         models=_models([seen for side in sides for seen in side.own]),
-        edits={} if is_baseline else contender.edits,
+        edits=Edits.of(contender).stored(),
         verdicts={verdict: verdicts[verdict] for verdict in VERDICTS},
         failed=sum(result.status in ("error", "timeout") for result in results),
         skipped=dict(Counter(result.reason or "" for result in results if result.status == "skipped")),
         missing=expected - len(trials),
         agreement=figures.agreement(trials),
         call_agreement=figures.agreement(trial for trial in trials if trial.result.verdict != "both-text"),
-        against_baseline=None if baseline is None or is_baseline else figures.against(trials, baseline),
+        against_baseline=None if baseline is None or is_baseline(contender) else figures.against(trials, baseline),
         valid_calls=figures.valid_calls((side.trial.task.unit, seen) for side in sides for seen in side.own),
         finished=rate(figures.clusters(ended).values()),
-        findings=figures.finding_changes(sides),
+        findings=figures.finding_changes(sides, follow=any(map(_ending, trials))),
         speed=figures.speed(seen for side in sides for seen in side.own[1 if side.trial.result.warm_up else 0 :]),
         cost_usd=total(result.cost_usd for result in results if result.status == "done"),
     )
@@ -159,7 +161,9 @@ def _standing(
 def _sides(trial: Trial, tries: Sequence[Measure], originals: Mapping[int, Measure]) -> Sides:
     own = [seen for seen in tries if seen.succeeded or seen is tries[-1]]
     original = [originals[exchange_id] for exchange_id in _covered(trial) if exchange_id in originals]
-    return Sides(trial, own, original, trial.result.status == "done" and _ending(trial) in (None, "finished"))
+    return Sides(
+        trial, own, original, trial.result.status == "done" and _ending(trial) in (None, "finished", "recording-breaks")
+    )
 
 
 def _without_text(trial: Trial) -> Trial:

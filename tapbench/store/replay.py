@@ -2,11 +2,12 @@
 
 import sqlite3
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import orjson
 
 from tapbench.store.database import Db
+from tapbench.wire.model import Dialect
 
 _AMONG = "in (select value from json_each(?))"
 _MEASURES = """select e.id, e.trial_id, e.status, e.outcome, e.error, e.served_model, e.tool_calls_count,
@@ -29,6 +30,26 @@ class Measure:
     latency_ms: float | None
     generation_ms: float | None
     codes: frozenset[str]
+
+
+@dataclass(frozen=True, slots=True)
+class Answerer:
+    """A server and model that captures went to."""
+
+    upstream_url: str
+    path: str
+    dialect: Dialect
+    model: str | None
+    served_model: str | None
+    snapshot_id: int | None
+    exchange_id: int = field(compare=False)
+    """One of those captures."""
+
+
+def answerers(db: Db, exchange_ids: Iterable[int]) -> list[Answerer]:
+    sql = f"""select upstream_url, path, dialect, model, served_model, snapshot_id, min(id)
+              from exchanges left join probes on exchange_id = id where id {_AMONG} group by 1, 2, 3, 4, 5, 6"""
+    return [Answerer(*row) for row in db.execute(sql, _list(exchange_ids))]
 
 
 def conversations_of(db: Db, exchange_ids: Iterable[int]) -> dict[int, int | None]:

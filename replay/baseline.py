@@ -1,0 +1,122 @@
+"""The original model as a contender, to measure how often it agrees with itself.
+
+That means nothing if the server has since loaded another model, and clients send a name such as `local` whatever is
+loaded. So the server's own account is checked first, and then the name in each reply.
+"""
+
+import asyncio
+import dataclasses
+from collections.abc import Sequence
+
+from tapbench.config import Config, Target
+from tapbench.endpoint import Endpoint
+from tapbench.errors import TapbenchError, UsageError
+from tapbench.record import probes
+from tapbench.runs.runner import Attempt, Perform
+from tapbench.runs.sender import PATHS, key_headers
+from tapbench.store import replay as stored
+from tapbench.store import snapshots
+from tapbench.store.database import Db
+from tapbench.store.replay import Answerer
+from tapbench.store.runs import Contender, Result
+from tapbench.transport import Transport
+from tapbench.wire.shapes import as_objects, as_text
+
+NAME = "baseline"
+
+
+def is_baseline(contender: Contender) -> bool:
+    return bool(contender.edits.get(NAME))
+
+
+def joined(db: Db, config: Config, exchange_ids: Sequence[int], others: Sequence[Contender]) -> list[Contender]:
+    """The baseline for these captures, and then the others. Refuses a server that now serves another model."""
+    if any(other.name == NAME for other in others):
+        raise UsageError(f"--baseline needs the name {NAME}. Give that target another one.")
+    answerers = stored.answerers(db, exchange_ids)
+    urls = sorted(set(map(_url, answerers)))
+    if len(urls) != 1:
+        raise UsageError(
+            f"--baseline needs captures from one server, and these are from {', '.join(urls) or 'none'}. "
+            "Narrow the selection, as with --from-model."
+        )
+    known = (t for t in config.targets.values() if t.url and not t.client and t.endpoint.root == urls[0])
+    configured = max(known, key=lambda target: target.api_key_env is not None, default=Target(NAME))
+    target = dataclasses.replace(configured, name=NAME, url=urls[0], model=None, dialect=None)
+
+    async def check() -> None:
+        async with Transport() as transport:
+            for answerer in answerers:
+                if change := (await _inspect(db, transport, target, answerer)).change:
+                    raise TapbenchError(f"no baseline: {change} Load the original model, or leave out --baseline.")
+
+    asyncio.run(check())
+    return [Contender(target, {NAME: True}), *others]
+
+
+def guarded(perform: Perform) -> Perform:
+    """Gives up on the baseline once another model answers for it, as on a dead target: the run can be resumed."""
+    inspected: dict[Answerer, _Inspection] = {}
+
+    async def checked(attempt: Attempt) -> Result:
+        runner, target, source = attempt.runner, attempt.contender.target, attempt.task.source_exchange_id
+        answerers = stored.answerers(runner.db, [source]) if source and is_baseline(attempt.contender) else []
+        if not answerers:
+            return await perform(attempt)
+        [then] = answerers
+        if then not in inspected:
+            inspected[then] = await _inspect(runner.db, runner.transport, target, then)
+        if change := inspected[then].change:
+            return Result("unreachable", error=change)
+        result = await perform(attempt)
+        reply = attempt.answers[0].reply if attempt.answers else None
+        if reply and reply.model and then.served_model:
+            # With the same file loaded, another name is only another alias. A later change of name is a change.
+            name = inspected[then].name or (reply.model if inspected[then].same_file else then.served_model)
+            inspected[then] = dataclasses.replace(inspected[then], name=name)
+            if reply.model != name:
+                return Result("unreachable", error=_another(target, reply.model, then.served_model))
+        return result
+
+    return checked
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class _Inspection:
+    change: str | None = None
+    same_file: bool = False
+    name: str | None = None
+    """The name that its replies must bear, once one has come."""
+
+
+async def _inspect(db: Db, transport: Transport, target: Target, then: Answerer) -> _Inspection:
+    probed, headers = snapshots.of_exchange(db, then.exchange_id), key_headers(target)
+    before = probed.snapshot if probed else None
+    now = await probes.snapshot(transport, target.endpoint, headers, then.model) if before else None
+    if before and now and before.model_file and now.model_file:
+        if before.model_file != now.model_file:
+            return _Inspection(_another(target, now.model_file, before.model_file))
+        if before.template_hash != now.template_hash:
+            return _Inspection(f"{target.endpoint.root} now has another chat template than in the captures.")
+        return _Inspection(same_file=True)
+    # A name that only echoes the request's may never have been in the list.
+    if then.served_model in (None, then.model):
+        return _Inspection()
+    try:
+        _, listing = await probes.Address(transport, target.endpoint, headers).ask("/v1/models")
+    except probes.Silent:
+        return _Inspection()
+    names = [as_text(model.get("id")) for model in as_objects(listing.get("data"))]
+    replaced = len(names) == 1 and names[0] not in (then.model, then.served_model)
+    return _Inspection(_another(target, names[0], then.served_model) if replaced else None)
+
+
+def _another(target: Target, now: str, before: str | None) -> str:
+    return f"{target.endpoint.root} now serves another model, {now}, and the captures are of {before}."
+
+
+def _url(answerer: Answerer) -> str:
+    """A client may have put a prefix of its own before the API's path, as in /api/v1/chat/completions."""
+    path = PATHS[answerer.dialect]
+    prefix = answerer.path.removesuffix(path) if answerer.path.endswith(path) else ""
+    return Endpoint.parse(answerer.upstream_url + prefix).root

@@ -1,0 +1,182 @@
+"""What a replay would send, and what would not fit each target's context. Nothing is generated or stored.
+
+A size is an estimate, unless it is near enough to the limit to matter and a llama-server can count it.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from replay import captures
+from replay.captures import Capture, Unsendable
+from replay.edits import Outgoing, outgoing
+from replay.plan import Work
+from tapbench.config import Target
+from tapbench.diagnose.tokens import estimate_request
+from tapbench.output.document import Block, Heading, Table
+from tapbench.output.text import UNKNOWN, counted, number, one_line, size
+from tapbench.record import probes
+from tapbench.runs.sender import PATHS, key_headers
+from tapbench.store.capture import header
+from tapbench.store.database import Db
+from tapbench.store.runs import Contender
+from tapbench.transport import Transport
+from tapbench.wire.model import Request
+from tapbench.wire.parse import parse_request
+from tapbench.wire.shapes import as_count, as_objects
+
+_CONTEXT_KEYS = ("max_model_len", "context_length")  # vLLM's and OpenRouter's, in /v1/models
+_ESTIMATE_IS_WITHIN = 2
+_LISTED = 20
+
+
+@dataclass(frozen=True, slots=True)
+class Planned:
+    exchange_id: int
+    skipped: str | None = None
+    path: str | None = None
+    model: str | None = None
+    messages: int | None = None
+    tools: int | None = None
+    bytes: int | None = None
+    prompt_tokens: int | None = None
+    estimated: bool | None = None
+    context: int | None = None
+    fits: bool | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Sending:
+    name: str
+    url: str
+    requests: tuple[Planned, ...]
+
+
+@dataclass(frozen=True, slots=True)
+class Preview:
+    follow: bool
+    """Then each request is only the opening of its conversation."""
+    repeats: int
+    contenders: tuple[Sending, ...]
+
+
+def build(db: Db, work: Work, contenders: Sequence[Contender]) -> Preview:
+    async def sendings() -> list[Sending]:
+        found = []
+        async with Transport() as transport:
+            for contender in contenders:
+                server = _Server(transport, contender.target)
+                requests = [await _planned(db, exchange_id, contender, server) for exchange_id in work.exchange_ids]
+                found.append(Sending(contender.name, contender.target.endpoint.root, tuple(requests)))
+        return found
+
+    return Preview(work.follow, work.repeats, tuple(asyncio.run(sendings())))
+
+
+def blocks(preview: Preview) -> list[Block]:
+    note = "Nothing was sent. A size with ~ is an estimate, and the reply needs room as well."
+    if preview.follow:
+        note += " Only each conversation's first request is shown; the later ones are longer."
+    return [*(block for sending in preview.contenders for block in _blocks(sending, preview.repeats)), note]
+
+
+class _Server:
+    """A target, asked once for each model."""
+
+    def __init__(self, transport: Transport, target: Target) -> None:
+        self._address = probes.Address(transport, target.endpoint, key_headers(target))
+        self._known: dict[str | None, probes.Llama | int | None] = {}
+
+    async def context(self, model: str | None) -> int | None:
+        if model not in self._known:
+            self._known[model] = None
+            with contextlib.suppress(probes.Silent):
+                found = await probes.find(self._address, model)
+                self._known[model] = found if isinstance(found, probes.Llama) else await self._listed_context(model)
+        known = self._known[model]
+        return known.snapshot.context if isinstance(known, probes.Llama) else known
+
+    async def count(self, model: str | None, chat_request: bytes) -> int | None:
+        if not isinstance(llama := self._known[model], probes.Llama):
+            return None
+        try:
+            prompt = await llama.render(chat_request)
+            return await llama.count(prompt) if prompt else None
+        except probes.Silent:
+            self._known[model] = llama.snapshot.context
+            return None
+
+    async def _listed_context(self, model: str | None) -> int | None:
+        listed = as_objects((await self._address.ask("/v1/models"))[1].get("data"))
+        entries = listed if len(listed) == 1 else [entry for entry in listed if entry.get("id") == model]
+        return next(filter(None, (as_count(entry.get(key)) for entry in entries for key in _CONTEXT_KEYS)), None)
+
+
+async def _planned(db: Db, exchange_id: int, contender: Contender, server: _Server) -> Planned:
+    try:
+        capture = captures.load(db, exchange_id)
+        sent = outgoing(capture, contender)
+    except Unsendable as reason:
+        return Planned(exchange_id, skipped=str(reason))
+    request = parse_request(sent.dialect, sent.body, header(sent.headers, "content-encoding"))
+    tokens, context = _estimate(capture, request), await server.context(request.model)
+    near = context and context / _ESTIMATE_IS_WITHIN < tokens < context * _ESTIMATE_IS_WITHIN
+    exact = await server.count(request.model, sent.body) if near and _is_plain_chat(sent) else None
+    return Planned(
+        exchange_id,
+        path=PATHS[sent.dialect],
+        model=request.model,
+        messages=len(request.messages),
+        tools=len(request.tools),
+        bytes=len(sent.body),
+        prompt_tokens=exact or tokens,
+        estimated=not exact,
+        context=context,
+        fits=(exact or tokens) < context if context else None,
+    )
+
+
+def _is_plain_chat(sent: Outgoing) -> bool:
+    return sent.dialect == "chat" and not header(sent.headers, "content-encoding")
+
+
+def _estimate(capture: Capture, request: Request) -> int:
+    """The original's count, scaled by the edits. One far too low is of a prompt that lost its tools or was cut."""
+    before, after = estimate_request(capture.request), estimate_request(request)
+    recorded = (capture.reference.usage.prompt_tokens if capture.reference else None) or 0
+    return round(recorded * after / before if 0 < before < recorded * _ESTIMATE_IS_WITHIN else after)
+
+
+def _blocks(sending: Sending, repeats: int) -> Iterator[Block]:
+    sent = [each for each in sending.requests if not each.skipped]
+    too_long = sum(each.fits is False for each in sent)
+    tokens = repeats * sum(each.prompt_tokens or 0 for each in sent)
+    times = f", {repeats} times each" if repeats > 1 else ""
+    lines = [f"Would send {counted(len(sent), 'request')}{times}: about {counted(tokens, 'prompt token')}."]
+    if contexts := sorted({each.context for each in sent if each.context}):
+        lines.append(f"{number(too_long)} will not fit the context of {' or '.join(map(number, contexts))} tokens.")
+    if unknown := sum(each.fits is None for each in sent):
+        lines.append(f"For {number(unknown)} the server did not tell its context, so they may not fit.")
+    if skipped := len(sending.requests) - len(sent):
+        lines.append(f"{number(skipped)} would be skipped.")
+    listed = sorted(sending.requests, key=lambda each: not each.skipped and each.fits is not False)
+    columns = ["exchange", "path", "model", "messages", "tools", "size", "tokens", "note"]
+    yield Heading(f"{sending.name} ({sending.url})")
+    yield "\n".join(lines)
+    yield Table(columns, [_row(each) for each in listed[:_LISTED]])
+    if len(listed) > _LISTED:
+        yield f"And {number(len(listed) - _LISTED)} more, which --json lists."
+
+
+def _row(each: Planned) -> list[str]:
+    return [
+        f"#{each.exchange_id}",
+        each.path or UNKNOWN,
+        one_line(each.model or UNKNOWN, 40),
+        number(each.messages),
+        number(each.tools),
+        size(each.bytes) if each.bytes else UNKNOWN,
+        ("~" if each.estimated else "") + number(each.prompt_tokens),
+        f"skipped: {one_line(each.skipped, 120)}" if each.skipped else "will not fit" if each.fits is False else "",
+    ]
