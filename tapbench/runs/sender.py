@@ -45,7 +45,7 @@ class Answer:
             return reply.error.message if reply.error else reply.content or "the reply's finish reason is an error"
         if not reply.finished:
             return self.received.error or reply.unreadable or "the reply ended early"
-        return None
+        return None if reply.content or reply.reasoning or reply.calls or reply.stop else reply.unreadable
 
     @property
     def busy(self) -> bool:
