@@ -1,0 +1,1 @@
+"""Finds the parts of a captured prompt that cause a behaviour."""

@@ -1,0 +1,136 @@
+"""An ablation as a run: each candidate is a task, and each sample of it a trial.
+
+The best result so far is kept in the run's settings, so a run that was killed can still be reported.
+"""
+
+import contextlib
+import dataclasses
+from collections import Counter
+from pathlib import Path
+
+from replay import captures, edits
+from replay.ablate.behaviour import Behaviour
+from replay.ablate.parts import Prompt
+from replay.ablate.search import Candidate, Ending, Search, TargetFailed
+from replay.verdicts import answer_of
+from tapbench.config import Target
+from tapbench.diagnose.judge import judge
+from tapbench.diagnose.model import system_text
+from tapbench.errors import UsageError
+from tapbench.record import probes
+from tapbench.record.judging import observation
+from tapbench.runs.runner import Attempt, Options, Runner, execute, failed
+from tapbench.runs.sender import Answer, key_headers
+from tapbench.store import bodies, runs
+from tapbench.store.capture import header
+from tapbench.store.database import Db
+from tapbench.store.runs import Result, Task
+from tapbench.store.snapshots import Probed
+from tapbench.wire.model import Request
+from tapbench.wire.parse import parse_request
+
+KIND = "ablate"
+
+
+def create(db: Db, exchange_id: int, target: Target, behaviour: Behaviour, max_requests: int) -> int:
+    """Check all that can be checked without sending, store the run, and return its id."""
+    behaviour.check()
+    contender = edits.contender(target)
+    bodies.load_sent(db, exchange_id)  # a wrong id is not found, as in other commands
+    try:
+        capture = captures.load(db, exchange_id)
+        edits.outgoing(capture, contender)
+    except captures.Unsendable as error:
+        raise UsageError(f"exchange {exchange_id} cannot be sent to {target.name}: {str(error).rstrip('.')}.") from None
+    parts = Prompt(capture.request, capture.body).parts
+    if not parts:
+        raise UsageError(f"exchange {exchange_id} has no system prompt, tools or earlier turns to take out.")
+    settings = {
+        "exchange_id": exchange_id,
+        "behaviour": dataclasses.asdict(behaviour),
+        "max_requests": max_requests,
+        "parts": Counter(part.kind for part in parts),
+    }
+    return runs.create(db, KIND, (), [contender], 1, settings)
+
+
+def ablate(database: Path, run_id: int, options: Options) -> None:
+    """Carry out a run that `create` stored. `report.build` gives its result."""
+    execute(database, run_id, options, lambda runner: _Ablation(runner).run())
+
+
+class _Ablation:
+    def __init__(self, runner: Runner) -> None:
+        settings = runner.run.settings
+        self._runner = runner
+        [self._contender] = runs.contenders(runner.db, runner.run.id)
+        self._behaviour = Behaviour(**settings["behaviour"])
+        self._capture = captures.load(runner.db, settings["exchange_id"])
+        self._prompt = Prompt(self._capture.request, self._capture.body)
+        self._search = Search(len(self._prompt.parts), settings["max_requests"], self._sample)
+        self._names: dict[Candidate, str] = {}
+        self._repeats: Counter[str] = Counter()
+        self._llama: probes.Llama | bool = True
+        """True until the server has said what it is."""
+
+    async def run(self) -> None:
+        ending: Ending = "unfinished"
+        try:
+            ending = await self._search.run()
+        finally:
+            self._save(ending)
+
+    async def _sample(self, candidate: Candidate, fresh: bool) -> bool | None:
+        runner = self._runner
+        if runner.dead:
+            raise TargetFailed
+        runner.options.on_progress(self._search.requests - 1, runner.run.settings["max_requests"])
+        name = self._names.setdefault(candidate, f"candidate-{len(self._names)}" if self._names else "whole")
+        key = f"{name}-fresh" if fresh else name
+        task = Task(key, key, source_exchange_id=self._capture.id, spec={"parts": candidate})
+        if not self._repeats[key]:
+            runs.add_tasks(runner.db, runner.run.id, [task])
+            self._save("unfinished")
+        self._repeats[key] += 1
+        outgoing = edits.outgoing(self._capture, self._contender, self._prompt.keeping(set(candidate)))
+        result = await runner.trial(
+            lambda attempt: self._perform(attempt, outgoing), task, self._contender, self._repeats[key], {}
+        )
+        return bool(result.detail["seen"]) if result.detail else None
+
+    async def _perform(self, attempt: Attempt, outgoing: edits.Outgoing) -> Result:
+        answer = await attempt.send(outgoing.dialect, outgoing.body, outgoing.headers)
+        codes = await self._codes(outgoing, answer) if self._behaviour.finding and answer.reply else []
+        seen = self._behaviour.seen_in(answer, codes)
+        result = failed(answer) if answer.failure else Result(answer=answer_of(answer.reply) if answer.reply else None)
+        return result if seen is None else dataclasses.replace(result, detail={"seen": seen})
+
+    async def _codes(self, outgoing: edits.Outgoing, answer: Answer) -> list[str]:
+        """The recorder judges the exchange too, but later and in its own process, so this does not wait for it."""
+        request = parse_request(outgoing.dialect, outgoing.body, header(outgoing.headers, "content-encoding"))
+        root, probed = self._contender.target.endpoint.root, await self._probed(request)
+        return [finding.code for finding in judge(observation(root, request, answer.received, answer.reply, probed))]
+
+    async def _probed(self, request: Request) -> Probed | None:
+        target = self._contender.target
+        with contextlib.suppress(probes.Silent):
+            if self._llama is True:
+                address = probes.Address(self._runner.transport, target.endpoint, key_headers(target))
+                self._llama = False  # one that keeps silent is not asked again
+                self._llama = await probes.find(address, request.model)
+            if isinstance(self._llama, probes.Llama):
+                tools = await self._llama.tools(request.tools) if request.tools else (None, None, None)
+                system_tokens = await self._llama.count(system_text(request))
+                return dataclasses.replace(Probed(self._llama.snapshot, *tools), system_tokens=system_tokens)
+        return None
+
+    def _save(self, ending: Ending) -> None:
+        search, parts = self._search, self._prompt.parts
+        undecided = set(search.undecided)
+        outcome = {
+            "ending": ending,
+            "task": self._names.get(search.kept),
+            "confirmed": search.confirmed,
+            "kept": [dataclasses.asdict(parts[at]) | {"undecided": at in undecided} for at in search.kept],
+        }
+        runs.set_settings(self._runner.db, self._runner.run.id, {**self._runner.run.settings, "outcome": outcome})

@@ -1,0 +1,146 @@
+"""What an ablation found, from the stored run alone."""
+
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from replay.ablate.behaviour import Behaviour
+from replay.ablate.parts import Kind
+from replay.ablate.search import Ending
+from tapbench.describe.curl import curl_for
+from tapbench.output.document import Block, Heading
+from tapbench.output.text import counted, one_line, percent
+from tapbench.runs.stats import Rate, rate
+from tapbench.store import bodies, exchanges, runs
+from tapbench.store.database import Db
+from tapbench.store.runs import Trial
+
+_NOUNS: dict[Kind, str] = {"paragraph": "system paragraph", "tool": "tool", "turn": "earlier turn"}
+_LONGEST_SHOWN = 1000
+_NO_OUTCOME = {"ending": "unfinished", "task": None, "confirmed": False, "kept": []}
+
+
+@dataclass(frozen=True, slots=True)
+class Kept:
+    kind: Kind
+    number: int
+    name: str | None
+    text: str
+    undecided: bool
+    """The server failed without it, so it may not be needed."""
+
+
+@dataclass(frozen=True, slots=True)
+class Report:
+    run_id: int
+    exchange_id: int
+    target: str
+    behaviour: Behaviour
+    ending: Ending
+    requests: int
+    max_requests: int
+    errors: int
+    """The requests that gave no evidence."""
+    last_error: str | None
+    whole: Rate | None
+    """How often the whole prompt gave the behaviour."""
+    fresh: Rate | None
+    """How often the kept parts did, in samples that had no say in choosing them."""
+    confirmed: bool
+    parts: Mapping[Kind, int]
+    kept: Sequence[Kept]
+    """Empty also if the behaviour was never seen; `curl` is None then."""
+    example_exchange_id: int | None
+    """An exchange in which the kept parts gave the behaviour."""
+    curl: str | None
+
+
+def build(db: Db, run_id: int) -> Report:
+    settings, trials = runs.get(db, run_id, "ablate").settings, list(runs.trials(db, run_id))
+    outcome = settings.get("outcome", _NO_OUTCOME)
+
+    def samples(task: str | None) -> list[Trial]:
+        return [trial for trial in trials if trial.task.key == task and trial.result.detail]
+
+    fresh = samples(f"{outcome['task']}-fresh")
+    hits = [trial for trial in samples(outcome["task"]) + fresh if trial.result.detail["seen"]]
+    example = next((each.id for trial in reversed(hits) for each in exchanges.of_trial(db, trial.id)[-1:]), None)
+    errors = [trial for trial in trials if trial.result.error and not trial.result.detail]
+    return Report(
+        run_id=run_id,
+        exchange_id=settings["exchange_id"],
+        target=runs.contenders(db, run_id)[0].name,
+        behaviour=Behaviour(**settings["behaviour"]),
+        ending=outcome["ending"],
+        requests=len(trials),
+        max_requests=settings["max_requests"],
+        errors=len(errors),
+        last_error=max(errors, key=lambda trial: trial.id).result.error if errors else None,
+        whole=_rate(samples("whole")),
+        fresh=_rate(fresh),
+        confirmed=outcome["confirmed"],
+        parts={kind: settings["parts"].get(kind, 0) for kind in _NOUNS},
+        kept=[Kept(**part) for part in outcome["kept"]] if hits else [],
+        example_exchange_id=example,
+        curl=curl_for(bodies.load_sent(db, example)) if example else None,
+    )
+
+
+def problem(report: Report) -> str | None:
+    """Why the run did not do its work, in one line. Stopping at the limit is no problem."""
+    if report.ending == "not-reproduced":
+        seen = "too seldom to explain" if report.whole and report.whole.successes else _count(report.whole)
+        return f"the behaviour does not reproduce on {report.target}: it came {seen}."
+    if report.ending == "target-failed":
+        return f"gave up on {report.target}: {one_line(report.last_error or 'it does not answer', 300)}"
+    return f"run {report.run_id} did not finish." if report.ending == "unfinished" else None
+
+
+def blocks(report: Report) -> list[Block]:
+    title = f"Run {report.run_id}: why {report.target} {report.behaviour} in exchange {report.exchange_id}"
+    shown: list[Block] = [Heading(title), "\n".join(_summary(report))]
+    for part in report.kept:
+        label = f"{_NOUNS[part.kind].capitalize()} {part.number}" + (f": {part.name}" if part.name else "")
+        shown.append(Heading(label + (" (undecided: the server failed without it)" if part.undecided else "")))
+        if part.text:
+            shown.append(part.text if len(part.text) <= _LONGEST_SHOWN else part.text[:_LONGEST_SHOWN] + "…")
+    if report.curl:
+        shown += [Heading(f"The request (exchange {report.example_exchange_id})"), report.curl]
+    return shown
+
+
+def _summary(report: Report) -> Iterator[str]:
+    if report.whole:
+        yield f"With the whole prompt it came {_count(report.whole)}."
+    if report.whole and report.whole.successes:
+        kept = Counter(part.kind for part in report.kept)
+        shares = (f"{kept[kind]} of {counted(count, _NOUNS[kind])}" for kind, count in report.parts.items() if count)
+        yield f"Kept: {', '.join(shares)}."
+        if report.fresh:
+            interval = f"95% interval {percent(report.fresh.low)} to {percent(report.fresh.high)}"
+            yield f"With only those it came {_count(report.fresh)}, on fresh samples ({interval})."
+        if not report.confirmed:
+            yield "Fresh samples have not confirmed this result."
+        yield _standing(report)
+    failures = f" {report.errors} failed, and count neither way." if report.errors else ""
+    yield f"Sent {counted(report.requests, 'request')}.{failures}"
+
+
+def _standing(report: Report) -> str:
+    if report.ending == "limit":
+        return f"Stopped at --max-requests {report.max_requests}: this is the best so far, and fewer parts may do."
+    if report.ending != "minimal":
+        return "The search ended early: this is the best so far, and fewer parts may do."
+    if not report.kept:
+        return "No part is needed: the last turn alone gives it."
+    if any(part.undecided for part in report.kept):
+        return "Fewer parts may do: the server failed without those marked undecided."
+    return "Without any one of them it came less often, or never."
+
+
+def _rate(samples: Sequence[Trial]) -> Rate | None:
+    return rate((int(trial.result.detail["seen"]), 1) for trial in samples)
+
+
+def _count(seen: Rate | None) -> str:
+    return f"in {seen.successes:.0f} of {counted(seen.trials, 'reply', 'replies')}" if seen else "in no reply"
