@@ -8,7 +8,7 @@ import os
 import signal
 import socket
 import threading
-from collections.abc import Coroutine, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
 import uvicorn
@@ -104,3 +104,18 @@ def run(main: Coroutine[Any, Any, None]) -> None:
         asyncio.run(main)
     else:
         uvloop.run(main)
+
+
+@contextlib.contextmanager
+def in_background(serve: Callable[[socket.socket, threading.Event], Coroutine[Any, Any, None]]) -> Iterator[str]:
+    """Serve on a free loopback port, from a thread, and give the URL."""
+    stop = threading.Event()
+    with listen("127.0.0.1", 0, "--port") as listener:
+        url = url_of(listener)
+        thread = threading.Thread(target=lambda: run(serve(listener, stop)))
+        thread.start()
+        try:
+            yield url
+        finally:
+            stop.set()
+            thread.join()

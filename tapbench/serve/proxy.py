@@ -12,8 +12,9 @@ from tapbench.config import Config
 from tapbench.describe.codes import muted
 from tapbench.endpoint import Endpoint
 from tapbench.errors import UsageError
+from tapbench.proxy.asgi import DEFAULT_MAX_BODY
 from tapbench.proxy.relay import Relay
-from tapbench.record.journal import Journal
+from tapbench.record.journal import DEFAULT_LIMIT, Journal
 from tapbench.record.process import recording, tended
 from tapbench.serve.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.serve.ui import UiAddress, ui_child
@@ -23,11 +24,11 @@ from tapbench.transport import Transport
 @dataclass(frozen=True, slots=True)
 class ProxySettings:
     upstreams: Mapping[str, Endpoint]
-    host: str
-    port: int
-    max_body: int
-    journal_limit: int
-    record_all: bool
+    host: str = "127.0.0.1"
+    port: int = 0
+    max_body: int = DEFAULT_MAX_BODY
+    journal_limit: int = DEFAULT_LIMIT
+    record_all: bool = False
     probe: bool = True
 
 
@@ -54,14 +55,14 @@ def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress
         print(_banner(url, settings.upstreams, browse, database), flush=True)
         if not is_loopback(listener):
             warn(f"listening on {settings.host}: anyone who can reach this port can use the upstream.")
-        run(_relay(settings, journal, listener, stop))
+        run(relay(settings, journal, listener, stop))
 
 
-async def _relay(settings: ProxySettings, journal: Journal, listener: socket.socket, stop: threading.Event) -> None:
+async def relay(settings: ProxySettings, journal: Journal, listener: socket.socket, stop: threading.Event) -> None:
     async with Transport() as transport:
         with tended(journal):
-            relay = Relay(settings.upstreams, journal, transport, settings.max_body, settings.record_all)
-            await serve_until(relay, listener, stop)
+            app = Relay(settings.upstreams, journal, transport, settings.max_body, settings.record_all)
+            await serve_until(app, listener, stop)
 
 
 def _refuse_loop(listener: socket.socket, upstreams: Mapping[str, Endpoint]) -> None:
