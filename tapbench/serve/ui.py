@@ -1,6 +1,8 @@
 """Datasette on the UI port: in this process for `tapbench ui`, and in a child for `serve`, away from the traffic."""
 
 import contextlib
+import dataclasses
+import os
 import socket
 import threading
 from collections.abc import Iterator
@@ -10,8 +12,9 @@ from pathlib import Path
 from tapbench.child import Child, meet_parent, warn
 from tapbench.config import Config, load_config
 from tapbench.errors import TapbenchError
-from tapbench.serve.listen import listen, run, serve_until, stop_signal, url_of
+from tapbench.serve.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.store.database import connect
+from tapbench.web.access import TOKEN_VARIABLE, Access, access_for
 
 
 @dataclass(frozen=True, slots=True)
@@ -22,38 +25,58 @@ class UiAddress:
 
 def serve_ui(database: Path, config: Config, address: UiAddress) -> None:
     with stop_signal() as stop, listen(address.host, address.port, "--ui-port") as listener:
+        access = access_for(address.host, exposed=not is_loopback(listener))
         connect(database, create=True).close()
-        print(f"Browse    {url_of(listener)}/\nDatabase  {database}", flush=True)
-        run(_serve(database, config, listener, None, stop))
+        print(f"Browse    {_directions(listener, access)}\nDatabase  {database}", flush=True)
+        run(_serve(database, config, None, access, listener, stop))
 
 
 @contextlib.contextmanager
 def ui_child(database: Path, config: Config, address: UiAddress, proxy_url: str) -> Iterator[str]:
     """Start the UI, and give the address to browse. A busy port is found here, before anything is printed."""
     with listen(address.host, address.port, "--ui-port") as listener:
-        url, port = url_of(listener), listener.getsockname()[1]
+        access = access_for(address.host, exposed=not is_loopback(listener))
+        directions, port = _directions(listener, access), listener.getsockname()[1]
     settings = {"database": str(database), "config": config.path and str(config.path), "proxy_url": proxy_url}
-    child = Child("UI", __name__, settings | {"host": address.host, "port": port})
+    child = Child("UI", __name__, settings | {"host": address.host, "port": port, "access": dataclasses.asdict(access)})
     try:
-        yield f"{url}/"
+        yield directions
     finally:
         child.stop()
 
 
-async def _serve(
-    database: Path, config: Config, listener: socket.socket, proxy_url: str | None, stop: threading.Event
-) -> None:
-    from tapbench.web.app import create_app  # Datasette is large, and the relay's process must not load it
+def _directions(listener: socket.socket, access: Access) -> str:
+    """A token that the user chose is not printed, since it outlives this process and its log."""
+    url = f"{url_of(listener)}/"
+    if access.token is None:
+        return url
+    chosen = access.token == os.environ.get(TOKEN_VARIABLE, "").strip()
+    return f"{url}\nToken     {f'the one in ${TOKEN_VARIABLE}' if chosen else access.token}"
 
-    await serve_until(await create_app(database), listener, stop)
+
+async def _serve(
+    database: Path,
+    config: Config,
+    proxy_url: str | None,
+    access: Access,
+    listener: socket.socket,
+    stop: threading.Event,
+) -> None:
+    # Datasette is large, and the relay's process must not load it.
+    from tapbench.web.app import create_app
+    from tapbench.web.visit import Site
+
+    site = Site(database, config, proxy_url, access)
+    await serve_until(await create_app(site), listener, stop)
 
 
 def _main() -> int:
     settings, stop = meet_parent()
+    access = Access(**settings["access"] | {"hosts": tuple(settings["access"]["hosts"])})
     try:
         with listen(settings["host"], settings["port"], "--ui-port") as listener:
             config = load_config(Path(settings["config"])) if settings["config"] else Config()
-            run(_serve(Path(settings["database"]), config, listener, settings["proxy_url"], stop))
+            run(_serve(Path(settings["database"]), config, settings["proxy_url"], access, listener, stop))
     except TapbenchError as error:
         warn(str(error))
         return 1

@@ -1,1 +1,1 @@
-"""The Datasette plugin and its access gate."""
+"""The Datasette plugin: pages, the JSON API, and the one gate in front of them and of Datasette's own pages."""

@@ -1,13 +1,102 @@
-"""Datasette over one database."""
+"""Datasette over one database, with the plugin that adds our pages to it and puts the gate in front of it all."""
 
+import base64
+import hashlib
+import json
+import re
+import sqlite3
+from collections.abc import Callable
 from pathlib import Path
+from typing import Any
 
+from datasette import hookimpl
 from datasette.app import Datasette
-from starlette.middleware.trustedhost import TrustedHostMiddleware
+from datasette.database import Database
+from datasette.plugins import pm
+from markupsafe import Markup
 from starlette.types import ASGIApp
 
+from tapbench.web import cells
+from tapbench.web.gate import Gate
+from tapbench.web.render import STATIC, TEMPLATES, render
+from tapbench.web.routes import ROUTES
+from tapbench.web.visit import Site, handler
 
-async def create_app(database: Path) -> ASGIApp:
-    datasette = Datasette([str(database)])
+_METADATA = "datasette-metadata.json"
+_SETTINGS = {
+    "allow_download": False,
+    "default_cache_ttl": 0,
+    "suggest_facets": False,  # it scans the table once for each column
+    "facet_time_limit_ms": 150,
+    "sql_time_limit_ms": 10_000,
+}
+
+
+class _Datasette(Datasette):  # type: ignore[misc]
+    def __init__(self, site: Site) -> None:
+        self.site = site
+        super().__init__(
+            metadata=_metadata(site.name),
+            settings=_SETTINGS,
+            template_dir=str(TEMPLATES / "datasette"),
+            static_mounts=[("-/tapbench", str(STATIC))],
+        )
+        self.remove_database("_memory")
+        self.add_database(_Database(self, str(site.database), is_mutable=True), site.name)
+        navigation = Markup(render("_navigation.html", tables_url=site.tables_url, section="Tables"))
+        self.jinja_env.globals |= {"tapbench_navigation": navigation, "tapbench_link_rows": cells.link_rows}
+
+
+class _Database(Database):  # type: ignore[misc]
+    def connect(self, write: bool = False) -> sqlite3.Connection:
+        """Always read-only. Datasette's own puts the path in a URI unescaped, where a `#` or `?` would end it."""
+        return sqlite3.connect(f"{Path(self.path).absolute().as_uri()}?mode=ro", uri=True, check_same_thread=False)
+
+
+class _Plugin:
+    """Datasette keeps its plugins for the whole process, so each hook leaves any other instance alone."""
+
+    __name__ = "tapbench.web"
+
+    @hookimpl
+    def asgi_wrapper(self, datasette: Datasette) -> Callable[[ASGIApp], ASGIApp] | None:
+        if not isinstance(datasette, _Datasette):
+            return None
+        return lambda app: Gate(app, datasette.site.access, _inline_script_hashes(datasette))
+
+    @hookimpl
+    def skip_csrf(self, datasette: Datasette) -> bool:
+        """The gate has checked the origin."""
+        return isinstance(datasette, _Datasette)
+
+    @hookimpl
+    def register_routes(self, datasette: Datasette) -> list[tuple[str, object]]:
+        routes = ROUTES if isinstance(datasette, _Datasette) else ()
+        return [(f"^{pattern}$", handler(datasette.site, method, view)) for method, pattern, view in routes]
+
+    @hookimpl
+    def render_cell(self, datasette: Datasette, column: str, value: object) -> Markup | None:
+        return cells.cell(column, value) if isinstance(datasette, _Datasette) else None
+
+
+async def create_app(site: Site) -> ASGIApp:
+    if not pm.has_plugin(_Plugin.__name__):
+        pm.register(_Plugin(), _Plugin.__name__)
+    datasette = _Datasette(site)
     await datasette.invoke_startup()
-    return TrustedHostMiddleware(datasette.app(), ["127.0.0.1", "localhost"])
+    app: ASGIApp = datasette.app()
+    return app
+
+
+def _metadata(name: str) -> dict[str, Any]:
+    """A wheel has the file inside the package, and a checkout beside it."""
+    file = next(path for folder in Path(__file__).parents[1:3] if (path := folder / _METADATA).is_file())
+    metadata: dict[str, Any] = json.loads(file.read_text(encoding="utf-8"))
+    return metadata | {"databases": {name: metadata["databases"]["tapbench"]}}
+
+
+def _inline_script_hashes(datasette: Datasette) -> list[str]:
+    """The two inline scripts that Datasette's pages need: its SQL editor's, and one setting on table pages."""
+    source, *_ = datasette.jinja_env.loader.get_source(datasette.jinja_env, "_codemirror_foot.html")
+    scripts = [*re.findall("<script>(.*?)</script>", source, re.DOTALL), "DATASETTE_ALLOW_FACET = true;"]
+    return [f"'sha256-{base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()}'" for script in scripts]

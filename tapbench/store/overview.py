@@ -1,0 +1,61 @@
+"""What the overview shows. Each query reads the latest WINDOW exchanges at most, however large the database is."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from tapbench.store.database import Db
+
+WINDOW = 5_000
+_MOST_RUNNING = 50
+
+
+class Figures(NamedTuple):
+    id: int
+    started_at: str
+    client: str
+    system_chars: int
+    tools_count: int
+    tool_calls_count: int | None
+    prompt_tokens: int | None
+    cached_tokens: int | None
+    ttft_ms: float | None
+    latency_ms: float | None
+    """None unless the reply came whole and was no error."""
+
+
+def window(db: Db) -> tuple[int, int]:
+    """The id of its first exchange, and how many it holds."""
+    sql = "select ifnull(min(id), 0), count(*) from (select id from exchanges order by id desc limit ?)"
+    [(first, count)] = db.execute(sql, (WINDOW,))
+    return first, count
+
+
+def figures(db: Db, first: int) -> list[Figures]:
+    """Of the requests for a generation."""
+    rows = db.execute(
+        """select id, started_at, client, system_chars, tools_count, tool_calls_count, prompt_tokens, cached_tokens,
+                  ttft_ms, iif(outcome = 'complete' and status < 300, latency_ms, null)
+           from exchanges where id >= ? and messages_count is not null""",
+        (first,),
+    )
+    return [Figures(*row) for row in rows]
+
+
+def troubled_ids(db: Db, first: int, muted: Collection[str]) -> set[int]:
+    rows = db.execute("select exchange_id, code from findings where exchange_id >= ?", (first,))
+    return {exchange_id for exchange_id, code in rows if code not in muted}
+
+
+def latest_ids(db: Db, count: int) -> list[int]:
+    """Newest first, with older requests that are still running."""
+    rows = db.execute(
+        """select id from (select id from exchanges order by id desc limit ?)
+           union select id from (select id from exchanges where end_order is null order by id desc limit ?)
+           order by id desc""",
+        (count, _MOST_RUNNING),
+    )
+    return [exchange_id for (exchange_id,) in rows]
+
+
+def unrecorded(db: Db, since: str) -> int:
+    return int(db.execute("select ifnull(sum(exchanges), 0) from gaps where noted_at >= ?", (since,)).fetchone()[0])

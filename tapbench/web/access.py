@@ -1,0 +1,33 @@
+"""Who may use the UI. It imports no Datasette, so that `serve` can settle this before it starts the UI's process."""
+
+import os
+import secrets
+import socket
+from dataclasses import dataclass
+
+from tapbench.errors import UsageError
+
+TOKEN_VARIABLE = "TAPBENCH_UI_TOKEN"
+HOSTS_VARIABLE = "TAPBENCH_UI_HOSTS"
+_SHORTEST_TOKEN = 16
+
+
+@dataclass(frozen=True, slots=True)
+class Access:
+    token: str | None = None
+    hosts: tuple[str, ...] = ()
+    """The names that it answers to, beside loopback's."""
+    exposed: bool = False
+    """It listens beyond loopback."""
+
+
+def access_for(host: str, *, exposed: bool) -> Access:
+    """A token from the environment holds on loopback too. Beyond loopback, one is made if there is none."""
+    token = os.environ.get(TOKEN_VARIABLE, "").strip() or (secrets.token_urlsafe(24) if exposed else None)
+    if token and not (len(token) >= _SHORTEST_TOKEN and token.isascii() and token.isprintable()):
+        raise UsageError(f"${TOKEN_VARIABLE} must be at least {_SHORTEST_TOKEN} printable ASCII characters.")
+    hosts = [host, *os.environ.get(HOSTS_VARIABLE, "").replace(",", " ").split()]
+    if exposed:
+        machine = socket.gethostname()
+        hosts += (machine, f"{machine}.local")
+    return Access(token, tuple(hosts), exposed)

@@ -1,0 +1,132 @@
+"""The one gate, in front of tables, pages, static files and the API.
+
+In order: the Host must be known, a write must come from our own origin, and the token, if there is one, must be shown.
+Every reply, refusals included, leaves with headers under which nothing can load from elsewhere.
+"""
+
+import contextlib
+import hmac
+import ipaddress
+from collections.abc import Sequence
+from urllib.parse import parse_qs, urlsplit
+
+from starlette.datastructures import MutableHeaders
+from starlette.requests import Request
+from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
+from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+from tapbench.hosts import is_known_host
+from tapbench.web.access import HOSTS_VARIABLE, Access
+from tapbench.web.render import render
+
+_READS = ("GET", "HEAD")
+_SIGN_IN = "/-/sign-in"
+_LARGEST_BODY = 2**20
+_SESSION_S = 30 * 86_400
+
+
+class Gate:
+    def __init__(self, app: ASGIApp, access: Access, script_hashes: Sequence[str]) -> None:
+        self._app = app
+        self._access = access
+        # Datasette's pages have inline styles. A style can fetch nothing, since images and fonts are closed to it.
+        policy = (
+            f"default-src 'none'; script-src 'self' {' '.join(script_hashes)}; style-src 'self' 'unsafe-inline'; "
+            "img-src 'self' data:; connect-src 'self'; form-action 'self'; base-uri 'none'; frame-ancestors 'none'"
+        )
+        self._headers = {
+            "content-security-policy": policy,
+            "x-frame-options": "DENY",
+            "x-content-type-options": "nosniff",
+            "x-dns-prefetch-control": "off",
+            "referrer-policy": "same-origin",
+            "cross-origin-resource-policy": "same-origin",
+            "cache-control": "no-store",
+        }
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        async def send_guarded(message: Message) -> None:
+            if message["type"] == "http.response.start":
+                message["headers"] = [(name.lower(), value) for name, value in message.get("headers", ())]
+                MutableHeaders(scope=message).update(self._headers)
+            await send(message)
+
+        await (await self._answer(Request(scope, receive)) or self._app)(scope, receive, send_guarded)
+
+    async def _answer(self, request: Request) -> Response | None:
+        """None lets the request through."""
+        if not self._knows(request.headers.get("host")):
+            return _refusal(request, 400, f"unknown Host. To be reached by another name, put it in ${HOSTS_VARIABLE}.")
+        if request.method not in _READS and (refusal := _bad_write(request)):
+            return refusal
+        token = self._access.token
+        if token is None:
+            return None
+        if request.method == "POST" and request.scope["path"] == _SIGN_IN:
+            return await _sign_in(request, token)
+        if _shows(request, token):
+            return None
+        if "text/html" in request.headers.get("accept", ""):
+            query = request.scope["query_string"].decode(errors="replace")
+            return _sign_in_page(request.scope["path"] + (f"?{query}" if query else ""), wrong=False)
+        return _refusal(request, 401, "this needs the UI's token, as the header `Authorization: Bearer TOKEN`.")
+
+    def _knows(self, host: str | None) -> bool:
+        """Behind a container's port mapping our own address is unknown. No page can rebind an address, only a name."""
+        also = self._access.hosts
+        if self._access.exposed:
+            with contextlib.suppress(ValueError):
+                also += (str(ipaddress.ip_address(urlsplit(f"//{host}").hostname or "")),)
+        return is_known_host(host, also)
+
+
+def _bad_write(request: Request) -> Response | None:
+    """Browsers name the origin of every write, and scripts name none. Another port is another origin."""
+    headers = request.headers
+    own = (None, f"http://{headers['host']}", f"https://{headers['host']}")
+    if headers.get("origin") not in own or headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
+        return _refusal(request, 403, "a page from another origin may not write here.")
+    if "transfer-encoding" in headers:
+        return _refusal(request, 411, "give the body's Content-Length.")
+    if int(headers.get("content-length", 0)) > _LARGEST_BODY:
+        return _refusal(request, 413, "the body is larger than 1 MiB.")
+    return None
+
+
+def _cookie(request: Request, token: str) -> tuple[str, str]:
+    """Browsers send a cookie to every port of a host, so each UI names its own, and it does not hold the token."""
+    return f"tapbench_{request.scope['server'][1]}", hmac.new(token.encode(), b"session", "sha256").hexdigest()
+
+
+def _same(given: str, wanted: str) -> bool:
+    return hmac.compare_digest(given.strip().encode(errors="replace"), wanted.encode())
+
+
+def _shows(request: Request, token: str) -> bool:
+    scheme, _, given = request.headers.get("authorization", "").partition(" ")
+    name, session = _cookie(request, token)
+    return (scheme.lower() == "bearer" and _same(given, token)) or _same(request.cookies.get(name, ""), session)
+
+
+async def _sign_in(request: Request, token: str) -> Response:
+    form = {name: values[0] for name, values in parse_qs((await request.body()).decode(errors="replace")).items()}
+    then = form.get("then", "/")
+    if not then.startswith("/") or then.startswith(("//", "/\\", _SIGN_IN)) or not then.isprintable():
+        then = "/"
+    if not _same(form.get("token", ""), token):
+        return _sign_in_page(then, wrong=True)
+    response = RedirectResponse(then, 303)
+    secure = request.headers.get("origin", "").startswith("https:")
+    response.set_cookie(*_cookie(request, token), max_age=_SESSION_S, httponly=True, samesite="lax", secure=secure)
+    return response
+
+
+def _sign_in_page(then: str, *, wrong: bool) -> Response:
+    return HTMLResponse(render("sign_in.html", then=then, wrong=wrong), 401, {"www-authenticate": "Bearer"})
+
+
+def _refusal(request: Request, status: int, message: str) -> Response:
+    headers = {"www-authenticate": "Bearer"} if status == 401 else None
+    if request.scope["path"].startswith("/-/api/"):
+        return JSONResponse({"error": message}, status, headers)
+    return PlainTextResponse(f"tapbench: {message}\n", status, headers)

@@ -1,0 +1,36 @@
+"""Lets datasette-metadata.json describe a tapbench database whatever its file is called.
+
+Datasette keys metadata by the file's name. Every Datasette in this environment loads this plugin, so it imports nothing
+of tapbench, and does nothing unless the metadata has an entry named `tapbench` and the file is marked as ours.
+"""
+
+from collections.abc import Awaitable, Callable
+from typing import Any
+from weakref import WeakKeyDictionary
+
+from datasette import hookimpl
+from datasette.app import Datasette
+
+_APPLICATION_ID = int.from_bytes(b"tapb")
+_ENTRIES: WeakKeyDictionary[Datasette, dict[str, Any]] = WeakKeyDictionary()
+
+
+@hookimpl
+def startup(datasette: Datasette) -> Callable[[], Awaitable[None]]:
+    async def find_ours() -> None:
+        described = datasette.metadata("databases") or {}
+        if "tapbench" in described:
+            _ENTRIES[datasette] = {
+                name: described["tapbench"]
+                for name, database in datasette.databases.items()
+                if name not in described
+                and (await database.execute("pragma application_id")).single_value() == _APPLICATION_ID
+            }
+
+    return find_ours
+
+
+@hookimpl
+def get_metadata(datasette: Datasette) -> dict[str, Any]:
+    entries = _ENTRIES.get(datasette)
+    return {"databases": entries} if entries else {}

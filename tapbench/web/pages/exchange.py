@@ -1,0 +1,170 @@
+"""/-/exchange/ID: where it broke, where its context went, what changed since the previous request, and its bytes."""
+
+import contextlib
+import difflib
+import itertools
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from datasette import Response
+
+from tapbench.describe.curl import curl_for
+from tapbench.diagnose.budget import Budget, budget_of
+from tapbench.diagnose.model import LAYERS, SEVERITIES, Finding, system_text
+from tapbench.errors import TapbenchError
+from tapbench.output.text import counted
+from tapbench.store import bodies, exchanges, findings, snapshots, transcript
+from tapbench.store.capture import Sent, header
+from tapbench.store.database import Db
+from tapbench.store.exchanges import Exchange
+from tapbench.web.turns import Entry, difference, pair, reply_of
+from tapbench.web.visit import Visit
+from tapbench.wire import jsontext
+from tapbench.wire.model import Message, Request
+
+_PREVIEW_BYTES = 16_384
+_MOST_COMPARED_LINES = 2_000  # a diff takes quadratic time
+_MOST_DIFF_LINES = 200
+_MOST_MESSAGES = 600
+
+
+@dataclass(frozen=True, slots=True)
+class Layer:
+    number: int
+    state: str
+    """A severity, `clean`, or `unseen` where the exchange does not show this layer at work."""
+    codes: list[str]
+    seen: str
+
+
+@dataclass(frozen=True, slots=True)
+class Changes:
+    facts: list[str]
+    system_diff: list[str]
+    added: list[Message]
+
+
+def page(visit: Visit) -> Response:
+    db = visit.db
+    exchange = exchanges.get(db, visit.id)
+    sent, received = bodies.load_sent(db, exchange.id), bodies.load_received(db, exchange.id)
+    request, reply = _parsed(sent), reply_of(exchange)
+    found = findings.of_exchange(db, exchange.id, visit.site.config.mute)
+    probed = snapshots.of_exchange(db, exchange.id)
+    messages = request.messages if request else ()
+    visit.shows_names_of([exchange.trial_id])
+    return visit.page(
+        "exchange.html",
+        e=exchange,
+        request=request,
+        reply=reply and Entry(reply),
+        entries=pair([Entry(message) for message in messages[-_MOST_MESSAGES:]]),
+        findings=found,
+        layers=_layers(exchange, messages, found) if exchange.dialect else [],
+        budget=request and _budget(request, exchange, probed),
+        server=probed and probed.snapshot,
+        changes=_changes(db, exchange, request),
+        next_id=transcript.next_id(db, exchange.conversation_id, exchange.id),
+        sides=[
+            ("request", sent.headers, len(sent.body), _preview(sent.body, header(sent.headers, "content-encoding"))),
+            ("response", received.headers, len(received.body),
+             _preview(received.body, header(received.headers, "content-encoding"))),
+        ],
+        score=transcript.score_of(db, exchange.id, visit.rater),
+        rater=visit.rater,
+        targets=[name for name, target in visit.site.config.targets.items() if target.url],
+    )  # fmt: skip
+
+
+def raw(visit: Visit) -> Response:
+    """Never under the recorded Content-Type, which could make a page of it."""
+    side = visit.path["side"]
+    if side == "curl":
+        return Response.text(curl_for(bodies.load_sent(visit.db, visit.id)))
+    stored = bodies.load_sent(visit.db, visit.id) if side == "request" else bodies.load_received(visit.db, visit.id)
+    if header(stored.headers, "content-encoding"):
+        name = f'attachment; filename="exchange-{visit.id}-{side}.bin"'
+        return Response(stored.body, headers={"content-disposition": name}, content_type="application/octet-stream")
+    return Response(stored.body, content_type="text/plain; charset=utf-8")
+
+
+def _parsed(sent: Sent) -> Request | None:
+    with contextlib.suppress(ValueError):
+        return sent.parse()
+    return None
+
+
+def _preview(body: bytes, encoding: str | None) -> str:
+    if encoding:
+        return f"(compressed with {encoding})"
+    return body[:_PREVIEW_BYTES].decode(errors="backslashreplace") + ("…" if len(body) > _PREVIEW_BYTES else "")
+
+
+def _budget(request: Request, exchange: Exchange, probed: snapshots.Probed | None) -> Budget:
+    return budget_of(request, facts=probed.facts if probed else None, prompt_tokens=exchange.prompt_tokens)
+
+
+def _layers(exchange: Exchange, messages: Sequence[Message], found: Sequence[Finding]) -> list[Layer]:
+    calls, results = exchange.tool_calls_count, sum(message.role == "tool" for message in messages)
+    silent = "no reply yet" if exchange.outcome == "running" else "no reply"
+    seen = {
+        1: (exchange.tools_count, f"{counted(exchange.tools_count or 0, 'tool')} sent"),
+        2: (calls is not None, silent if calls is None else "it replied"),
+        3: (calls, silent if calls is None else f"{counted(calls, 'call')} parsed"),
+        4: (results, f"{counted(results, 'result')} in this request"),
+    }
+    layers = []
+    for number in LAYERS:
+        own = [finding for finding in found if finding.layer == number]
+        worst = next((severity for severity in SEVERITIES if any(f.severity == severity for f in own)), None)
+        state = worst or ("clean" if seen[number][0] and exchange.outcome != "running" else "unseen")
+        layers.append(Layer(number, state, sorted({finding.code for finding in own}), seen[number][1]))
+    return layers
+
+
+def _changes(db: Db, exchange: Exchange, now: Request | None) -> Changes | None:
+    if exchange.previous_id is None or now is None:
+        return None
+    try:
+        before = _parsed(bodies.load_sent(db, exchange.previous_id))
+    except TapbenchError:  # it was deleted, or is damaged
+        return None
+    if before is None:
+        return None
+    added, removed = ([m for m in each if m.role != "system"] for each in difference(before.messages, now.messages))
+    system = _diff(system_text(before), system_text(now))
+    facts = [
+        f"{counted(len(added), 'message')} added" + (f", {len(removed):,} left out or rewritten." if removed else "."),
+        "The system prompt changed." if system_text(before) != system_text(now) else "The system prompt is the same.",
+        *_tool_changes(before, now),
+        *_setting_changes(before, now),
+    ]
+    return Changes(facts, system, added)
+
+
+def _diff(before: str, after: str) -> list[str]:
+    lines = (text.splitlines()[:_MOST_COMPARED_LINES] for text in (before, after))
+    changed = itertools.islice(difflib.unified_diff(next(lines), next(lines), n=1, lineterm=""), 2, _MOST_DIFF_LINES)
+    return ["…" if line.startswith("@@") else line for line in changed]
+
+
+def _tool_changes(before: Request, now: Request) -> list[str]:
+    if before.tools == now.tools:
+        return ["The tools are the same."] if now.tools else []
+    old, new = ({tool.name: tool for tool in request.tools} for request in (before, now))
+    named = {
+        "added": [name for name in new if name not in old],
+        "removed": [name for name in old if name not in new],
+        "changed": [name for name in new if name in old and old[name] != new[name]],
+    }
+    facts = [f"Tools {how}: {', '.join(names)}." for how, names in named.items() if names]
+    return facts or ["The tools are in another order."]
+
+
+def _setting_changes(before: Request, now: Request) -> list[str]:
+    old, new = ({"model": request.model, **request.settings} for request in (before, now))
+    return [
+        f"{name}: {jsontext.dumps(old.get(name))[:200]} → {jsontext.dumps(new.get(name))[:200]}"
+        for name in old | new
+        if old.get(name) != new.get(name)
+    ]

@@ -1,0 +1,64 @@
+"""Templates to HTML. Every value is escaped, and its control characters spelled out; no template marks one as safe."""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import jinja2
+from markupsafe import Markup
+
+from tapbench.describe.line import local_time, state
+from tapbench.diagnose.model import LAYERS
+from tapbench.output import text
+from tapbench.output.document import Heading, Table
+from tapbench.wire import jsontext
+
+TEMPLATES = Path(__file__).with_name("templates")
+STATIC = Path(__file__).with_name("static")
+_ONE_LINE = 100
+
+
+def render(template: str, **values: Any) -> str:
+    return _ENVIRONMENT.get_template(template).render(values)
+
+
+def _pretty(source: str) -> str:
+    """Long JSON over several lines; anything else as it is."""
+    if len(source) <= _ONE_LINE or source.lstrip()[:1] not in ("{", "["):
+        return source
+    try:
+        return json.dumps(jsontext.loads_strict(source), indent=2, ensure_ascii=False)
+    except (ValueError, RecursionError):
+        return source
+
+
+def _shown(value: object) -> object:
+    if value is None:
+        return text.UNKNOWN
+    return text.safe(value) if isinstance(value, str) and not isinstance(value, Markup) else value
+
+
+_ENVIRONMENT = jinja2.Environment(
+    loader=jinja2.FileSystemLoader(TEMPLATES),
+    autoescape=True,
+    finalize=_shown,
+    undefined=jinja2.StrictUndefined,
+    trim_blocks=True,
+    lstrip_blocks=True,
+    auto_reload=False,
+)
+_ENVIRONMENT.globals["LAYERS"] = LAYERS
+_ENVIRONMENT.tests |= {"heading": lambda b: isinstance(b, Heading), "table": lambda b: isinstance(b, Table)}
+_ENVIRONMENT.filters |= {
+    "number": text.number,
+    "counted": text.counted,
+    "percent": text.percent,
+    "duration": text.duration,
+    "size": text.size,
+    "dollars": text.dollars,
+    "one_line": text.one_line,
+    "time": local_time,
+    "state": state,
+    "pretty": _pretty,
+    "json": jsontext.dumps,
+}

@@ -1,0 +1,119 @@
+// Keys, forms that post to the JSON API, copying, and pages that update by themselves. The server makes all HTML.
+"use strict";
+
+const REFRESH_MS = 2000;
+let statusTimer;
+
+function say(text) {
+  const status = document.getElementById("status");
+  status.textContent = text;
+  clearTimeout(statusTimer);
+  statusTimer = setTimeout(() => (status.textContent = ""), 8000);
+}
+
+function stepThroughTurns(by) {
+  const turns = [...document.querySelectorAll(".turn")];
+  const current = turns.indexOf(document.activeElement.closest(".turn") ?? document.querySelector(".turn:target"));
+  const next = turns[current + by];
+  next?.focus({ preventScroll: true });
+  next?.scrollIntoView();
+}
+
+document.addEventListener("keydown", (event) => {
+  const typing = event.target.matches("input:not([type=radio], [type=checkbox]), textarea");
+  if (typing && event.key === "Escape") event.target.blur();
+  if (typing || event.ctrlKey || event.metaKey || event.altKey) return;
+  const key = event.key.toLowerCase();
+  const control = [...document.querySelectorAll("[data-key]")].find((each) => each.dataset.key === key);
+  if (control) {
+    event.preventDefault();
+    if (control.matches("input")) control.focus();
+    else if (!event.repeat) control.click(); // a held key must not vote on pairs that nobody has read
+  } else if (key === "j" || key === "k") {
+    stepThroughTurns(key === "j" ? 1 : -1);
+  }
+});
+
+document.addEventListener("click", async (event) => {
+  const control = event.target.closest("[data-copy]");
+  if (!control) return;
+  event.preventDefault();
+  try {
+    await navigator.clipboard.writeText(control.dataset.copy || (await (await fetch(control.href)).text()));
+    say("Copied.");
+  } catch {
+    // Browsers keep the clipboard from plain HTTP beyond loopback.
+    if (control.href) location.assign(control.href);
+    else say("The browser does not allow copying here. Select the text instead.");
+  }
+});
+
+// A control's `data-within` names the objects that hold it, as in "scores a".
+function bodyOf(form, submitter) {
+  const body = {};
+  for (const control of form.elements) {
+    const unchosen = control.matches("button") ? control !== submitter : /radio|checkbox/.test(control.type) && !control.checked;
+    if (!control.name || !control.value || unchosen) continue;
+    const holder = (control.dataset.within?.split(" ") ?? []).reduce((outer, name) => (outer[name] ??= {}), body);
+    const value = "number" in control.dataset ? Number(control.value) : control.value;
+    holder[control.name] = "list" in control.dataset ? [...(holder[control.name] ?? []), value] : value;
+  }
+  return body;
+}
+
+document.addEventListener("submit", async (event) => {
+  const form = event.target;
+  if (!form.dataset.api) return;
+  event.preventDefault();
+  if (form.ariaBusy) return;
+  form.ariaBusy = "true";
+  try {
+    const body = JSON.stringify(bodyOf(form, event.submitter));
+    const reply = await fetch(form.dataset.api, { method: "POST", headers: { "content-type": "application/json" }, body });
+    const answer = await reply.json();
+    if (reply.ok && !form.dataset.done) {
+      return location.assign(event.submitter?.dataset.then ?? form.dataset.then ?? `/-/run/${answer.run}`);
+    }
+    say(reply.ok ? form.dataset.done : answer.error);
+  } catch {
+    say("tapbench does not answer. Is it still running?");
+  }
+  form.ariaBusy = null;
+});
+
+// Going back may bring a page out of the browser's memory with its form still busy.
+addEventListener("pageshow", () => [...document.forms].forEach((form) => (form.ariaBusy = null)));
+
+// Only what changed is replaced, and the reader keeps their focus, open folds and sideways scroll.
+function replace(old, fresh) {
+  for (const fold of old.querySelectorAll("details[open][id]")) {
+    fresh.querySelector(`#${CSS.escape(fold.id)}`)?.setAttribute("open", "");
+  }
+  const selection = getSelection();
+  if (old.isEqualNode(fresh) || (!selection.isCollapsed && selection.containsNode(old, true))) return;
+  const focused = old.contains(document.activeElement) && document.activeElement.href;
+  const scrolled = [...old.querySelectorAll(".scroll")].map((each) => each.scrollLeft);
+  old.replaceWith(fresh);
+  fresh.querySelectorAll(".scroll").forEach((each, at) => (each.scrollLeft = scrolled[at] ?? 0));
+  if (focused) [...fresh.querySelectorAll("a")].find((link) => link.href === focused)?.focus({ preventScroll: true });
+}
+
+async function refresh() {
+  const old = document.querySelector("[data-live]");
+  if (!old) return;
+  try {
+    if (!document.hidden) {
+      const reply = await fetch(location.href);
+      if (!reply.ok) throw new Error(reply.statusText);
+      const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("[data-live]");
+      if (!fresh) return location.reload();
+      const [before, after] = [[...old.children], [...fresh.children]];
+      if (before.length === after.length) before.forEach((section, at) => replace(section, after[at]));
+      else replace(old, fresh);
+    }
+  } catch {
+    say("This page cannot update: tapbench does not answer.");
+  }
+  setTimeout(refresh, REFRESH_MS);
+}
+setTimeout(refresh, REFRESH_MS);

@@ -1,0 +1,110 @@
+"""One request to one of our pages or routes. Each runs on a thread, with a connection of its own."""
+
+import asyncio
+import json
+import sqlite3
+from collections.abc import Awaitable, Callable, Iterable, Mapping
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
+from typing import Any, TypeAlias
+
+from datasette import Request, Response
+from datasette.utils import tilde_encode
+
+from tapbench.config import Config
+from tapbench.errors import NotFound, TapbenchError, UsageError
+from tapbench.runs.ratings import default_rater
+from tapbench.store import ratings
+from tapbench.store.database import Db, opened, writing
+from tapbench.web.access import Access
+from tapbench.web.jobs import Jobs
+from tapbench.web.render import render
+
+
+@dataclass(frozen=True, slots=True)
+class Site:
+    database: Path
+    config: Config
+    proxy_url: str | None = None
+    """None when the UI runs alone."""
+    access: Access = field(default_factory=Access)
+    jobs: Jobs = field(default_factory=Jobs)
+
+    @property
+    def name(self) -> str:
+        """As plain Datasette would call the database, so that its links are the same."""
+        return self.database.stem if self.database.stem not in ("-", "_internal") else "tapbench"
+
+    @property
+    def tables_url(self) -> str:
+        return f"/{tilde_encode(self.name)}"
+
+
+@dataclass(frozen=True, slots=True)
+class Visit:
+    site: Site
+    db: Db
+    path: Mapping[str, str]
+    """The named parts of the route."""
+    query: Mapping[str, str]
+    body: bytes
+
+    @property
+    def id(self) -> int:
+        return int(self.path["id"])
+
+    def number(self, name: str) -> int | None:
+        text = self.query.get(name)
+        if text and not (text.isascii() and text.isdigit() and len(text) <= 18):
+            raise UsageError(f"{name} must be a whole number.")
+        return int(text) if text else None
+
+    @property
+    def rater(self) -> str:
+        return self.query.get("rater") or default_rater()
+
+    def shows_names_of(self, trial_ids: Iterable[int | None]) -> None:
+        """A later vote on these trials is then not recorded as blind."""
+        unseen = [each for each in set(trial_ids) if each and not ratings.was_revealed(self.db, each, self.rater)]
+        if unseen:
+            with writing(self.db):
+                ratings.note_revealed(self.db, unseen, self.rater)
+
+    def page(self, template: str, **values: Any) -> Response:
+        return Response.html(render(template, tables_url=self.site.tables_url, **values))
+
+
+View: TypeAlias = Callable[[Visit], Response]
+
+
+def as_json(data: object, status: int = 200) -> Response:
+    """Dataclasses become objects, as they do under the commands' --json."""
+    return Response(json.dumps(data, default=asdict), status, content_type="application/json; charset=utf-8")
+
+
+def handler(site: Site, method: str, view: View) -> Callable[[Request], Awaitable[Response]]:
+    def answer(request: Request, body: bytes) -> Response:
+        query = {name: request.args[name] for name in request.args}
+        try:
+            with opened(site.database) as db:
+                return view(Visit(site, db, request.url_vars, query, body))
+        except TapbenchError as error:
+            status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, UsageError) else 409
+            return _failure(site, request, status, str(error))
+        except sqlite3.OperationalError as error:
+            return _failure(site, request, 503, f"the database failed: {error}.")
+
+    async def handle(request: Request) -> Response:
+        if request.method.replace("HEAD", "GET") != method:
+            refusal = _failure(site, request, 405, f"this takes a {method}.")
+            refusal.headers["allow"] = method
+            return refusal
+        return await asyncio.to_thread(answer, request, await request.post_body())
+
+    return handle
+
+
+def _failure(site: Site, request: Request, status: int, message: str) -> Response:
+    if request.path.startswith("/-/api/"):
+        return as_json({"error": message}, status)
+    return Response.html(render("failure.html", tables_url=site.tables_url, status=status, message=message), status)
