@@ -67,6 +67,8 @@ class Which:
 
         if self.resume and (self.add_to or contenders):
             raise UsageError("--resume takes its targets from the run. To add one, use --add-to RUN --to TARGET.")
+        if earlier := self.resume or self.add_to:
+            runs.refuse_imported(db, earlier)
         if self.resume:
             return runs.get(db, self.resume, kind).id
         if not contenders:

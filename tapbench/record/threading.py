@@ -81,12 +81,25 @@ def _history(sent: Sent, messages: Sequence[Message]) -> _History:
     return history
 
 
-def thread(db: Db, exchange_id: int, sent: Sent, request: Request | None) -> None:
+@dataclass(frozen=True, slots=True)
+class Place:
+    """Where an imported exchange belongs, as its own recorder found. Without a conversation it begins one."""
+
+    conversation_id: int | None
+    previous_id: int | None
+
+
+def marks(sent: Sent, request: Request | None) -> Marks:
+    return _history(sent, request.messages if request else ()).marks()
+
+
+def thread(db: Db, exchange_id: int, sent: Sent, request: Request | None, place: Place | None = None) -> None:
     """Put a new exchange into its conversation. A request that could not be parsed gets one of its own."""
     history = _history(sent, request.messages if request else ())
-    found = _continued(db, sent, request, history) if request else None
+    placed = (place.conversation_id, place.previous_id) if place and place.conversation_id else None
+    found = _continued(db, sent, request, history) if request and not place else placed
     conversation_id, previous_id = found or (
-        conversations.begin(db, exchange_id, sent.client, sent.started_at, _title(request)),
+        conversations.begin(db, exchange_id, sent.client, sent.started_at, title(request)),
         None,
     )
     conversations.extend(db, conversation_id, exchange_id, previous_id, history.marks())
@@ -151,6 +164,6 @@ def _shrinks(latest: Latest, sent: Sent, history: _History) -> bool:
     return waited.total_seconds() < _JUST_BEFORE_S and (latest.tail in history.identities or summarised)
 
 
-def _title(request: Request | None) -> str | None:
+def title(request: Request | None) -> str | None:
     asked = (m.text for m in (request.messages if request else ()) if m.role == "user" and m.text.strip())
     return one_line(next(asked, ""), 120) or None

@@ -166,6 +166,7 @@ class Runner:
 def execute(database: Path, run_id: int, options: Options, work: Callable[[Runner], Awaitable[_T]]) -> _T:
     """Do `work` on a stored run, usually `Runner.complete`. On return, all its traffic is recorded and diagnosed."""
     with opened(database) as db, _claimed(db, database, run_id):
+        runs.refuse_imported(db, run_id)
         run = runs.get(db, run_id)
 
         async def main(journal: Journal) -> tuple[_T, RunStatus]:

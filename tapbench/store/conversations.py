@@ -87,6 +87,10 @@ def extend(db: Db, conversation_id: int, exchange_id: int, previous_id: int | No
         "update conversations set exchanges_count = exchanges_count + 1, latest_exchange_id = ? where id = ?",
         (exchange_id, conversation_id),
     )
+    mark(db, conversation_id, exchange_id, marks)
+
+
+def mark(db: Db, conversation_id: int, exchange_id: int, marks: Marks) -> None:
     hashes = (marks.scope, marks.head, marks.stem, marks.tail, marks.system, marks.last_call, marks.before_last_call)
     db.execute(
         "insert or replace into thread_marks values (?, ?, ?, ?, ?, ?, ?, ?, ?, null)",

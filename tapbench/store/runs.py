@@ -151,6 +151,14 @@ def get(db: Db, run_id: int, kind: str | None = None) -> Run:
     return Run(**{**row, "settings": jsontext.loads(row["settings"])})
 
 
+def refuse_imported(db: Db, run_id: int) -> None:
+    """Call it before anything of a stored run is executed: its commands, URLs and key names came from a file."""
+    if db.execute("select 1 from runs where id = ? and imported", (run_id,)).fetchone():
+        raise UsageError(
+            f"run {run_id} was imported, so its commands and targets are not this machine's to run. Start a new run."
+        )
+
+
 def latest(db: Db, count: int) -> list[Run]:
     return [get(db, run_id) for (run_id,) in db.execute("select id from runs order by id desc limit ?", (count,))]
 
