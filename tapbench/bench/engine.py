@@ -1,0 +1,30 @@
+"""Performs a bench trial: one task of a conversation, given to a model or to an agent.
+
+A task builds on those before it. So once one has ended in a timeout or an error, the rest of its conversation is not
+run: their failures would be the server's, and would look like wrong answers.
+"""
+
+from tapbench.bench.agent import AgentConversation
+from tapbench.bench.loop import ModelConversation
+from tapbench.bench.scenario import Scenario
+from tapbench.runs.agents import is_agent
+from tapbench.runs.runner import Attempt, Kind
+from tapbench.store.database import Db
+from tapbench.store.runs import Result, Run
+
+
+def kind_for(db: Db, run: Run) -> Kind:
+    async def perform(attempt: Attempt) -> Result:
+        memory, spec = attempt.memory, attempt.task.spec
+        if "scenario" in spec:
+            begin = AgentConversation if is_agent(attempt.contender.target) else ModelConversation
+            memory["conversation"] = begin(Scenario.from_json(spec["scenario"]), run.settings["max_turns"])
+        if "broken_by" in memory:
+            return Result("skipped", reason=f"{memory['broken_by']}, earlier in the conversation, got no answer")
+        conversation: AgentConversation | ModelConversation = memory["conversation"]
+        result = await conversation.perform(attempt, conversation.scenario.tasks[spec["position"]])
+        if result.status not in ("done", "skipped"):
+            memory["broken_by"] = attempt.task.key
+        return result
+
+    return Kind(perform, stateful=True)

@@ -1,0 +1,76 @@
+"""The tool loop for a bare model: send the history, answer its calls from the scenario, and stop at its first answer.
+
+A turn is one reply. The cap is hit when the last reply allowed still makes a call. No sampling setting is sent, so a
+model runs as its server is set up.
+"""
+
+from dataclasses import replace
+
+from tapbench.bench import scoring
+from tapbench.bench.outcome import lost_call, with_score
+from tapbench.bench.scenario import Scenario, Task
+from tapbench.bench.schemas import BadArguments, parsed_arguments
+from tapbench.bench.simulator import Simulator
+from tapbench.runs.runner import Attempt, failed
+from tapbench.runs.usage import total
+from tapbench.store.runs import Result
+from tapbench.wire import jsontext
+from tapbench.wire.model import Message, Reply, Request, ToolCall
+from tapbench.wire.write import chat_tool, present, write_items
+
+# Some chat templates refuse a user's message straight after a tool's result.
+_AFTER_THE_CAP = Message("assistant", "I ran out of turns before I could answer.")
+
+
+class ModelConversation:
+    def __init__(self, scenario: Scenario, max_turns: int) -> None:
+        self.scenario = scenario
+        self._max_turns = max_turns
+        self._simulator = Simulator(scenario)
+        self._history = list(scenario.opening)
+
+    async def perform(self, attempt: Attempt, task: Task) -> Result:
+        self._history.append(Message("user", task.user))
+        replies: list[Reply] = []
+        result, lost, hit_cap = Result(), None, False
+        for _ in range(self._max_turns):
+            request = Request("chat", messages=tuple(self._history), tools=self.scenario.tools)
+            answer = await attempt.send("chat", _body(request, attempt.contender.target.model))
+            lost = lost or lost_call(request, answer.received, answer.reply)
+            if answer.failure or answer.reply is None:
+                result = failed(answer)
+                break
+            replies.append(reply := answer.reply)
+            self._history.append(replace(reply.as_message(), calls=tuple(map(_sendable, reply.calls))))
+            if not (reply.calls and task.runs_tools):
+                result = Result(answer=reply.content if task.runs_tools else _with_calls(reply))
+                break
+            self._history += [Message("tool", self._simulator.answer(call), call_id=call.id) for call in reply.calls]
+        else:
+            result, hit_cap = Result(answer=replies[-1].content), True
+            self._history.append(_AFTER_THE_CAP)
+        if not (replies or lost):
+            return result
+        calls = tuple(call for reply in replies for call in reply.calls)
+        tokens = total(reply.usage.completion_tokens for reply in replies)
+        did = scoring.Attempt(calls, result.answer or "", tokens, hit_cap)
+        return with_score(result, scoring.score(task, did, self._simulator), lost)
+
+
+def _body(request: Request, model: str | None) -> bytes:
+    tools = [chat_tool(tool) for tool in request.tools] or None
+    return jsontext.dumps(present(model=model, messages=write_items("chat", request.messages), tools=tools)).encode()
+
+
+def _sendable(call: ToolCall) -> ToolCall:
+    """Servers refuse a history with broken arguments, which would make the model's mistake look like theirs."""
+    try:
+        parsed_arguments(call)
+    except BadArguments:
+        return replace(call, arguments="{}")
+    return call
+
+
+def _with_calls(reply: Reply) -> str:
+    """Where only the first reply is scored, its calls are the answer that a person rates."""
+    return "\n".join(filter(None, (reply.content, *(f"{call.name}({call.arguments})" for call in reply.calls))))

@@ -1,0 +1,35 @@
+"""From a task's score to its row in `trials`. Only a contender that answered passes or fails."""
+
+from dataclasses import replace
+
+from tapbench.bench.scoring import Score
+from tapbench.diagnose.judge import judge
+from tapbench.diagnose.model import Observation
+from tapbench.store.capture import Received
+from tapbench.store.runs import Result
+from tapbench.wire.model import Reply, Request
+
+_LOST_CALLS = {
+    "unparsed-tool-call": "a call was left as text",
+    "parser-error": "the server could not parse the model's output",
+}
+
+
+def lost_call(request: Request | None, received: Received, reply: Reply | None) -> str | None:
+    """How a call that the model wrote failed to arrive as one, if one did."""
+    findings = judge(Observation(request, reply or Reply(), received.status, received.outcome))
+    return next((_LOST_CALLS[finding.code] for finding in findings if finding.code in _LOST_CALLS), None)
+
+
+def with_score(result: Result, score: Score, lost: str | None) -> Result:
+    counted = replace(
+        result,
+        n_tools=score.n_tools,
+        duplicate_calls=score.duplicate_calls,
+        parse_ok=score.parse_ok and not lost,
+        hit_cap=score.hit_cap,
+    )
+    if result.status != "done":
+        return counted
+    reason = f"{lost}; {score.reason}" if lost and not score.passed else score.reason
+    return replace(counted, passed=score.passed, reason=reason)

@@ -1,0 +1,137 @@
+"""A bench report for people. Sections with nothing to say are left out."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+
+from tapbench.bench.report.figures import Standing
+from tapbench.bench.report.frameworks import Pairing
+from tapbench.bench.report.summary import Report, TrialRow
+from tapbench.output.document import Block, Heading, Table
+from tapbench.output.text import UNKNOWN, counted, dollars, duration, number, one_line, percent
+from tapbench.runs.stats import Rate
+from tapbench.wire.jsontext import dumps
+
+_MOST_ROWS = 60
+_LONGEST_REASON = 140
+_OWN_LOOP = "(none)"
+
+
+def blocks(report: Report) -> list[Block]:
+    names = [standing.name for standing in report.contenders]
+    about = (
+        f"{counted(report.repeats, 'try', 'tries')} at each task, with a cap of {counted(report.max_turns, 'turn')}."
+    )
+    page: list[Block] = [
+        Heading(f"Run {report.run_id}: {', '.join(report.batteries)}"),
+        _scores(report.contenders, report.repeats),
+        f"{about} A 95% interval counts each conversation once.",
+        *report.notes,
+        Heading("Time and tokens"),
+        _costs(report.contenders),
+        "Times are for a whole task, without each contender's first, which may include loading the model.",
+    ]
+    if len(report.batteries) > 1:
+        rows = [(battery, *map(_rate, rates.values())) for battery, rates in report.batteries.items()]
+        page += [Heading("Batteries"), Table(("battery", *names), rows)]
+    if any(pairing.framework for pairing in report.matrix):
+        page += [Heading("Frameworks and models"), _matrix(report.matrix)]
+        page += [Heading("What each sent to open its first task"), _sent(report.matrix)]
+    page += [*_section("Tasks", _grid(report.trials, names)), *_section("Not passed", _reasons(report.trials))]
+    if findings := [(s.name, code, str(count)) for s in report.contenders for code, count in s.findings.items()]:
+        page += [Heading("Findings"), Table(("contender", "finding", "trials"), findings)]
+    return page
+
+
+def _section(title: str, table: Table) -> Iterator[Block]:
+    if table.rows:
+        yield from (Heading(title), Table(table.columns, table.rows[:_MOST_ROWS]))
+    if (more := len(table.rows) - _MOST_ROWS) > 0:
+        yield f"And {more:,} more, which the JSON report has."
+
+
+def _rate(found: Rate | None) -> str:
+    if found is None:
+        return UNKNOWN
+    interval = f"{percent(found.low)} to {percent(found.high)}"
+    return f"{found.successes:.0f}/{found.trials} {percent(found.value)} ({interval})"
+
+
+def _scores(standings: Sequence[Standing], repeats: int) -> Table:
+    tries = sorted({k for k in (2, 3, 4, repeats) if 1 < k <= repeats})
+    counts = ("mean tools", "duplicates", "cap hits", "unparsed", "timeouts", "errors")
+    rows = [
+        (
+            s.name,
+            _rate(s.pass_rate),
+            *(percent(s.pass_hat_k.get(k)) for k in tries),
+            UNKNOWN if s.mean_tools is None else f"{s.mean_tools:.1f}",
+            *(number(n if n or s.pass_rate else None) for n in (s.duplicate_calls, s.cap_hits, s.parse_failures)),
+            number(s.outcomes.get("timeout", 0)),
+            number(s.outcomes.get("error", 0)),
+        )
+        for s in standings
+    ]
+    return Table(("contender", "passed", *(f"pass^{k}" for k in tries), *counts), rows)
+
+
+def _costs(standings: Sequence[Standing]) -> Table:
+    def row(s: Standing) -> tuple[str, ...]:
+        time = s.latency_ms
+        times = (time.median, time.p95, time.min, time.max) if time else (None,) * 4
+        tokens = number(s.prompt_tokens), number(s.completion_tokens)
+        return s.name, *map(duration, times), *tokens, dollars(s.cost_usd)
+
+    columns = ("contender", "median", "p95", "fastest", "slowest", "tokens in", "tokens out", "cost")
+    return Table(columns, list(map(row, standings)))
+
+
+def _matrix(pairings: Sequence[Pairing]) -> Table:
+    """Contenders that share a framework and a model differ in something else, so they are not pooled."""
+    models = list(dict.fromkeys(pairing.model for pairing in pairings))
+    sharing = Counter((pairing.framework, pairing.model) for pairing in pairings)
+    cells: dict[str, dict[str | None, Rate | None]] = defaultdict(dict)
+    for p in pairings:
+        apart = f" as {p.contender}" if sharing[p.framework, p.model] > 1 else ""
+        cells[(p.framework or _OWN_LOOP) + apart][p.model] = p.pass_rate
+    rows = [(framework, *(_rate(rates.get(model)) for model in models)) for framework, rates in cells.items()]
+    return Table(("framework", *(model or "unnamed model" for model in models)), rows)
+
+
+def _sent(pairings: Sequence[Pairing]) -> Table:
+    rows = [
+        (
+            p.contender,
+            f"#{p.exchange_id}",
+            *map(number, (p.prompt_tokens, p.system_chars, p.tools_count, p.tools_chars)),
+            " ".join(f"{name}={dumps(value)}" for name, value in p.sampling.items()) or "none sent",
+        )
+        for p in pairings
+    ]
+    return Table(("contender", "exchange", "prompt tokens", "system chars", "tools", "tool chars", "sampling"), rows)
+
+
+def _grid(trials: Sequence[TrialRow], names: Sequence[str]) -> Table:
+    cells: dict[str, dict[str, list[TrialRow]]] = defaultdict(lambda: defaultdict(list))
+    for trial in trials:
+        cells[trial.task][trial.contender].append(trial)
+    return Table(("task", *names), [(task, *(_cell(row[name]) for name in names)) for task, row in cells.items()])
+
+
+def _cell(trials: Sequence[TrialRow]) -> str:
+    if len(trials) <= 1:
+        return "".join(trial.outcome + " (cap)" * bool(trial.hit_cap) for trial in trials) or UNKNOWN
+    scored = [trial.passed for trial in trials if trial.passed is not None]
+    others = Counter("cap" if t.hit_cap else t.outcome for t in trials if t.hit_cap or t.passed is None)
+    parts = [f"{sum(scored)}/{len(scored)}"] * bool(scored) + [f"{word} ×{count}" for word, count in others.items()]
+    return ", ".join(parts)
+
+
+def _reasons(trials: Sequence[TrialRow]) -> Table:
+    """The first trial of each task and contender that ended in each way."""
+    rows: dict[tuple[str, str, str], tuple[str, ...]] = {}
+    for trial in trials:
+        if trial.outcome not in ("passed", "unscored", "unfinished"):
+            last = f"#{trial.exchanges[-1].id}" if trial.exchanges else UNKNOWN
+            why = one_line(f"{trial.outcome}: {trial.reason}", _LONGEST_REASON)
+            rows.setdefault((trial.task, trial.contender, trial.outcome), (trial.task, trial.contender, last, why))
+    return Table(("task", "contender", "exchange", "why"), list(rows.values()))

@@ -1,0 +1,81 @@
+"""How a run lends its tools' state to `tapbench mcp`, which is another process and may be older than the run.
+
+While an agent has a task, a file beside the database holds the scenario, and then a line for each call of the
+conversation so far. A simulator is deterministic, so those lines are the state: a server adds its call, and plays the
+file up to that line. The server keeps nothing, so there is nothing in it to reset, and several can serve one agent.
+"""
+
+import contextlib
+import os
+import secrets
+from collections.abc import Iterator, Sequence
+from pathlib import Path
+
+from tapbench.bench.scenario import Scenario
+from tapbench.bench.simulator import Simulator
+from tapbench.errors import TapbenchError
+from tapbench.files import open_private
+from tapbench.record import locks, segments
+from tapbench.wire import jsontext
+from tapbench.wire.model import Json, ToolCall
+
+
+@contextlib.contextmanager
+def staged(
+    database: Path, run_id: int, battery: str, client: str | None, scenario: Scenario, calls: list[ToolCall]
+) -> Iterator[None]:
+    """Inside, the battery's servers answer from the state after `calls`. On leaving, `calls` has theirs too."""
+    path = segments.folder_of(database) / f"run-{run_id}.tools"
+    head = {"battery": battery, "client": client, "scenario": scenario.to_json()}
+    with open(path, "wb", opener=open_private) as file:
+        file.write(b"".join(map(_line, (head, *([call.id, call.name, call.arguments] for call in calls)))))
+    try:
+        yield
+        calls[:] = [ToolCall(*line) for line in _read(path)[1:]]
+    finally:
+        with contextlib.suppress(OSError):  # Windows keeps a file that a server has open; the next task overwrites it
+            path.unlink()
+
+
+def played(scenario: Scenario, calls: Sequence[ToolCall]) -> Simulator:
+    simulator = Simulator(scenario)
+    for call in calls:
+        simulator.answer(call)
+    return simulator
+
+
+def answer(database: Path, battery: str, client: str | None, name: str, arguments: str) -> str | None:
+    """The result of a call in the trial that is under way. None if there is no such trial."""
+    paths = [path for path in segments.folder_of(database).glob("run-*.tools") if _is_for(path, battery, client)]
+    live = [path for path in paths if locks.is_held(database, path.stem)]  # a killed run leaves its file
+    if len(live) > 1:
+        raise TapbenchError(f"several runs are using {battery}. Start `tapbench mcp` with --client LABEL.")
+    if not live:
+        return None
+    own = [secrets.token_hex(8), name, arguments]
+    with contextlib.suppress(FileNotFoundError), open(live[0], "ab", buffering=0, opener=_existing) as file:
+        file.write(_line(own))
+    if own not in (lines := _read(live[0])):
+        raise TapbenchError("the task has ended.")
+    earlier = [ToolCall(*line) for line in lines[1 : lines.index(own)]]
+    return played(Scenario.from_json(lines[0]["scenario"]), earlier).answer(ToolCall(None, name, arguments))
+
+
+def _existing(path: str, flags: int) -> int:
+    return os.open(path, flags & ~os.O_CREAT)
+
+
+def _is_for(path: Path, battery: str, client: str | None) -> bool:
+    return any(head["battery"] == battery and client in (None, head["client"]) for head in _read(path)[:1])
+
+
+def _line(value: Json) -> bytes:
+    return jsontext.dumps(value).encode() + b"\n"
+
+
+def _read(path: Path) -> list[Json]:
+    """A line that is still being written has no newline yet, and is left out."""
+    try:
+        return [jsontext.loads(line.decode()) for line in path.read_bytes().split(b"\n")[:-1]]
+    except FileNotFoundError:
+        return []

@@ -1,0 +1,86 @@
+from collections.abc import Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tapbench.cli import _options as options
+from tapbench.cli import _running as running
+from tapbench.errors import UsageError
+
+if TYPE_CHECKING:
+    from tapbench.config import Config
+
+
+@click.command("bench")
+@click.argument("batteries", nargs=-1, metavar="[BATTERY]...")
+@running.run_options
+@click.option("--bfcl", multiple=True, type=click.Path(path_type=Path), help="A single-turn BFCL file to run.")
+@click.option("--max-turns", type=options.COUNT, metavar="N", help="The cap on a task's replies. Default: 12.")
+@click.option("--allow-destructive", is_flag=True, help="Give agents the tasks that ask to change or delete things.")
+@click.option("--from-conversation", type=options.ID, metavar="ID", help="Print a scenario made from this recording.")
+@running.concurrency
+@running.timeout(300)
+@options.output_format()
+@options.database
+@options.config
+def command(
+    batteries: Sequence[str],
+    to: Sequence[str],
+    model: str | None,
+    repeat: int,
+    resume: int | None,
+    add_to: int | None,
+    bfcl: Sequence[Path],
+    max_turns: int | None,
+    allow_destructive: bool,
+    from_conversation: int | None,
+    concurrency: int,
+    timeout: float,
+    form: str,
+    database: Path,
+    config: "Config",
+) -> None:
+    """Score models and agents on tasks with simulated tools.
+
+    A BATTERY is the name of a shipped one, or a scenario file. With none, they are listed.
+
+    \b
+    Example:
+      tapbench bench smoke loop-gate --to http://127.0.0.1:8080 --repeat 3
+    """
+    from tapbench.bench import engine, plan, report, sources
+    from tapbench.bench.bfcl import load_bfcl
+    from tapbench.bench.loading import load_battery
+    from tapbench.store import runs
+    from tapbench.store.database import opened
+
+    named, earlier = batteries or bfcl, resume or add_to
+    if from_conversation:
+        if named or earlier or to:
+            raise UsageError("--from-conversation only prints a scenario. Save it to a file, and then run that file.")
+        with opened(database) as db:
+            click.echo(sources.from_conversation(db, from_conversation).encode(), nl=False)
+        return
+    if not (named or earlier):
+        if to:
+            raise UsageError(f"name a battery: {', '.join(each.name for each in sources.shipped())}, or a file.")
+        listed = sources.shipped()
+        options.emit(form, listed, sources.blocks(listed))
+        return
+    if earlier and (named or max_turns or repeat > 1):
+        raise UsageError(f"run {earlier} keeps its own batteries, --repeat and --max-turns, so leave them out.")
+    if resume and allow_destructive:
+        raise UsageError("--allow-destructive is fixed when an agent joins a run. Start a new run with it.")
+    loaded = [*map(load_battery, batteries), *map(load_bfcl, bfcl)]
+    contenders = [plan.contender(t, allow_destructive=allow_destructive) for t in running.targets(config, to, model)]
+    with opened(database, create=not earlier) as db:
+        cap = max_turns or plan.MAX_TURNS
+        run_id = running.Which(resume, add_to).run(
+            db, plan.KIND, contenders, lambda: plan.create_run(db, loaded, contenders, repeats=repeat, max_turns=cap)
+        )
+        kind = engine.kind_for(db, runs.get(db, run_id))
+        problems = running.complete(database, run_id, "bench", kind, concurrency=concurrency, timeout=timeout)
+        found = report.build(db, run_id)
+    options.emit(form, found, report.blocks(found))
+    running.end(problems)

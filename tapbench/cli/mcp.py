@@ -1,0 +1,37 @@
+from pathlib import Path
+
+import click
+
+from tapbench.cli import _options as options
+from tapbench.errors import TapbenchError
+
+
+@click.command("mcp")
+@click.argument("battery")
+@click.option("--port", type=options.PORT, metavar="PORT", help="Serve HTTP on this loopback port, in place of stdio.")
+@click.option("--client", metavar="LABEL", help="Follow only the trials of the agent with this client label.")
+@options.database
+@options.config_unused
+def command(battery: str, port: int | None, client: str | None, database: Path) -> None:
+    """Serve a battery's simulated tools to an agent, over MCP.
+
+    Give it the database that `tapbench bench` uses: that is how a run resets the tools for each trial.
+
+    \b
+    Example:
+      tapbench mcp fitness --port 8486
+    """
+    from tapbench.bench.loading import load_battery
+
+    loaded = load_battery(battery)
+    try:
+        from tapbench.serve import mcp
+    except ImportError as error:
+        raise TapbenchError(
+            f"this needs the MCP SDK ({error}). Install it with: pip install 'tapbench-proxy[mcp]'"
+        ) from None
+    server = mcp.server_for(loaded, database, client)
+    if port is None:
+        mcp.serve_stdio(server)
+    else:
+        mcp.serve_http(server, port, lambda url: click.echo(f"Serving {loaded.name} at {url}", err=True))

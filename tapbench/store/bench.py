@@ -1,0 +1,45 @@
+"""What bench reads: the traffic of a run's trials, and a captured conversation's end."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+
+from tapbench.errors import NotFound
+from tapbench.store.database import Db
+
+
+@dataclass(frozen=True, slots=True)
+class Traffic:
+    """One generation request of a trial, without its text."""
+
+    id: int
+    origin: str
+    model: str | None
+    """The name in the reply, else the one in the request."""
+    system_chars: int | None
+    tools_count: int | None
+    tools_chars: int | None
+    prompt_tokens: int | None
+    findings: tuple[str, ...]
+
+
+def traffic_by_trial(db: Db, run_id: int) -> dict[int, list[Traffic]]:
+    """Oldest first. Of a trial that was cut short and run again, only its last attempt."""
+    rows = db.execute(
+        """select t.id, e.id, e.origin, coalesce(e.served_model, e.model), e.system_chars, e.tools_count, e.tools_chars,
+                  e.prompt_tokens, (select group_concat(distinct code) from findings where exchange_id = e.id)
+           from trials t join exchanges e on e.trial_id = t.id
+           where t.run_id = ? and e.started_at >= t.started_at and e.dialect is not null order by e.id""",
+        (run_id,),
+    )
+    found: dict[int, list[Traffic]] = defaultdict(list)
+    for row in rows:
+        figures = row[1:-1]
+        found[row[0]].append(Traffic(*figures, findings=tuple(sorted(row[-1].split(","))) if row[-1] else ()))  # type: ignore[misc]
+    return found
+
+
+def latest_exchange_id(db: Db, conversation_id: int) -> int:
+    row = db.execute("select latest_exchange_id from conversations where id = ?", (conversation_id,)).fetchone()
+    if row is None:
+        raise NotFound(f"there is no conversation {conversation_id}. `tapbench show ID` names an exchange's.")
+    return int(row[0])
