@@ -7,6 +7,7 @@ from tapbench.cli import _options as options
 from tapbench.cli._selection import selection
 
 if TYPE_CHECKING:
+    from tapbench.config import Config
     from tapbench.store.selection import Selection
 
 
@@ -17,8 +18,8 @@ if TYPE_CHECKING:
 )
 @options.as_json
 @options.database
-@options.config_unused
-def command(selection: "Selection", follow: bool, as_json: bool, database: Path) -> None:
+@options.config
+def command(selection: "Selection", follow: bool, as_json: bool, database: Path, config: "Config") -> None:
     """List exchanges, by default the newest 20.
 
     \b
@@ -28,11 +29,13 @@ def command(selection: "Selection", follow: bool, as_json: bool, database: Path)
     import contextlib
     import dataclasses
 
+    from tapbench.describe.codes import muted
     from tapbench.describe.line import exchange_line
-    from tapbench.store import exchanges
+    from tapbench.store import exchanges, findings
     from tapbench.store.database import opened
     from tapbench.store.selection import selected_ids
 
+    mute = [code for code in muted(config) if code not in selection.findings]
     if not (selection.limit or selection.sample):
         selection = dataclasses.replace(selection, limit=20)
     with opened(database) as db, contextlib.suppress(KeyboardInterrupt):
@@ -40,14 +43,15 @@ def command(selection: "Selection", follow: bool, as_json: bool, database: Path)
             listed = exchanges.recent_then_new(db, selection)
         else:
             listed = (exchanges.get(db, exchange_id) for exchange_id in selected_ids(db, selection))
+        judged = ((exchange, findings.of_exchange(db, exchange.id, mute)) for exchange in listed)
         if as_json and not follow:
-            options.print_json(list(listed))
+            options.print_json([dataclasses.asdict(exchange) | {"findings": found} for exchange, found in judged])
             return
         count = 0
-        for count, exchange in enumerate(listed, 1):  # noqa: B007
+        for count, (exchange, found) in enumerate(judged, 1):  # noqa: B007
             if as_json:
-                options.print_json(exchange, indent=None)
+                options.print_json(dataclasses.asdict(exchange) | {"findings": found}, indent=None)
             else:
-                click.echo(exchange_line(exchange))
+                click.echo(exchange_line(exchange, found))
         if not count:
             click.echo("No exchange matches.", err=True)

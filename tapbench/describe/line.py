@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
+from tapbench.diagnose.model import Finding
 from tapbench.output.text import counted, duration, number, one_line, safe
 from tapbench.store.exchanges import Exchange
 from tapbench.wire.model import ToolCall
@@ -15,7 +16,7 @@ def local_time(stamp: str) -> str:
     return f"{moment:%H:%M:%S}" if moment.date() == datetime.now().astimezone().date() else f"{moment:%Y-%m-%d %H:%M}"
 
 
-def exchange_line(exchange: Exchange) -> str:
+def exchange_line(exchange: Exchange, findings: Sequence[Finding] = ()) -> str:
     parts = [f"#{exchange.id}", local_time(exchange.started_at), exchange.client]
     if exchange.messages_count is None:
         parts.append(f"{exchange.method} {exchange.path}")
@@ -32,6 +33,8 @@ def exchange_line(exchange: Exchange) -> str:
     if exchange.latency_ms is not None:
         parts.append(duration(exchange.latency_ms))
     line = "  ".join(one_line(part, 100) for part in parts)
+    if findings:
+        line += f"  [{', '.join(dict.fromkeys(finding.code for finding in findings))}]"
     return safe(f"{line}  {one_line(state(exchange), 200)}".rstrip())
 
 

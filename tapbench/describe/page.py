@@ -1,22 +1,35 @@
-"""An exchange as a page to read in a terminal: its figures, its messages and its reply."""
+"""An exchange as a page to read in a terminal: its figures, its findings, its messages and its reply."""
 
 import textwrap
 from collections.abc import Iterator, Sequence
 
+from tapbench.describe.findings import explanation, title
 from tapbench.describe.line import local_time, state
+from tapbench.diagnose.model import Finding
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, duration, number, size
 from tapbench.store.exchanges import Exchange
+from tapbench.store.snapshots import Snapshot
 from tapbench.wire.model import Message, Tool
 
 _FOLD_AT = 600
 
 
-def exchange_page(exchange: Exchange, messages: Sequence[Message], tools: Sequence[Tool], *, full: bool) -> list[Block]:
+def exchange_page(
+    exchange: Exchange,
+    messages: Sequence[Message],
+    tools: Sequence[Tool],
+    *,
+    full: bool,
+    findings: Sequence[Finding] = (),
+    server: Snapshot | None = None,
+) -> list[Block]:
     blocks: list[Block] = [
         Heading(f"Exchange {exchange.id}: {exchange.method} {exchange.path}"),
-        "\n".join(f"{label:14}{value}" for label, value in _facts(exchange) if value),
+        "\n".join(f"{label:14}{value}" for label, value in _facts(exchange, server) if value),
     ]
+    for finding in findings:
+        blocks += [Heading(title(finding)), explanation(finding)]
     if tools:
         blocks += [
             Heading(f"{counted(len(tools), 'tool')}, {number(exchange.tools_chars)} characters"),
@@ -32,10 +45,14 @@ def exchange_page(exchange: Exchange, messages: Sequence[Message], tools: Sequen
     return blocks
 
 
-def _facts(e: Exchange) -> Iterator[tuple[str, str | None]]:
+def _facts(e: Exchange, server: Snapshot | None) -> Iterator[tuple[str, str | None]]:
     yield "started", local_time(e.started_at)
-    yield "client", e.client if e.origin == "proxy" else f"{e.client} ({e.origin}, trial {e.trial_id})"
+    yield "client", f"{e.client} ({e.origin}, trial {e.trial_id})" if e.trial_id else e.client
     yield "upstream", e.upstream_url if e.upstream in e.upstream_url else f"{e.upstream}, {e.upstream_url}"
+    if server:
+        context = server.context and f"context {number(server.context)}"
+        template = server.template_hash and f"template {server.template_hash}"
+        yield "llama-server", ", ".join(filter(None, (server.build, server.model_file, context or None, template)))
     yield "outcome", state(e) or "complete, HTTP 200"
     yield "size", f"{size(e.request_bytes)} sent" + (f", {size(e.response_bytes)} back" if e.response_bytes else "")
     if e.latency_ms is not None:

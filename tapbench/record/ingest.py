@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from tapbench.output.text import one_line
 from tapbench.record import judging, locks
-from tapbench.record.threading import thread, usable
+from tapbench.record.threading import Place, thread, usable
 from tapbench.store import conversations, exchanges, runs, snapshots
 from tapbench.store.capture import Received, Sent
 from tapbench.store.database import Db, path_of, writing
@@ -48,20 +48,20 @@ def parse_received(began: Parsed, received: Received) -> Parsed:
     return Parsed(began.sent, began.request, received, reply, problem, began.probed)
 
 
-def store(db: Db, parsed: Parsed) -> int:
+def store(db: Db, parsed: Parsed, place: Place | None = None) -> int:
     """Add the exchange, or what is new of it, and return its id. Storing it again changes nothing."""
     try:
         with writing(db):
-            return _store(db, parsed)
+            return _store(db, parsed, place)
     except sqlite3.OperationalError:
         raise  # the database's fault, not this exchange's
     except Exception as error:  # noqa: BLE001
         with writing(db):
-            return _store(db, Parsed(parsed.sent, received=parsed.received, problem=_crash(error)))
+            return _store(db, Parsed(parsed.sent, received=parsed.received, problem=_crash(error)), place)
 
 
-def _store(db: Db, parsed: Parsed) -> int:
-    exchange_id, outcome = exchanges.find(db, parsed.sent.uid) or (_add(db, parsed), "running")
+def _store(db: Db, parsed: Parsed, place: Place | None) -> int:
+    exchange_id, outcome = exchanges.find(db, parsed.sent.uid) or (_add(db, parsed, place), "running")
     if parsed.received is not None and outcome == "running":
         exchanges.finish(db, exchange_id, parsed.received, parsed.reply, parsed.problem)
         conversations.note_reply(db, exchange_id, usable(parsed.received, parsed.reply))
@@ -71,21 +71,23 @@ def _store(db: Db, parsed: Parsed) -> int:
     return exchange_id
 
 
-def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> None:
-    """Only a generation is judged, and not one whose reply tapbench itself failed to parse."""
+def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> bool:
+    """Whether it was judged. Only a generation is, and not one whose reply tapbench itself failed to parse."""
     sent, received = parsed.sent, parsed.received
-    if sent.dialect and received and (parsed.reply or received.status is None):
-        seen = judging.observation(sent.upstream_url, parsed.request, received, parsed.reply, parsed.probed)
-        judging.judge_and_save(db, exchange_id, seen, len(sent.body))
+    if not (sent.dialect and received and (parsed.reply or received.status is None)):
+        return False
+    seen = judging.observation(sent.upstream_url, parsed.request, received, parsed.reply, parsed.probed)
+    judging.judge_and_save(db, exchange_id, seen, len(sent.body))
+    return True
 
 
-def _add(db: Db, parsed: Parsed) -> int:
+def _add(db: Db, parsed: Parsed, place: Place | None) -> int:
     sent = parsed.sent
-    if sent.trial_id is None and sent.origin == "proxy" and (trial_id := _agents_trial(db, sent)):
+    if place is None and sent.trial_id is None and sent.origin == "proxy" and (trial_id := _agents_trial(db, sent)):
         sent = dataclasses.replace(sent, trial_id=trial_id)
     exchange_id = exchanges.add(db, sent, parsed.request, parsed.problem)
     if sent.dialect:
-        thread(db, exchange_id, sent, parsed.request)
+        thread(db, exchange_id, sent, parsed.request, place)
     return exchange_id
 
 

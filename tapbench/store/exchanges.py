@@ -99,6 +99,35 @@ def finish(db: Db, exchange_id: int, received: Received, reply: Reply | None, pa
     }
     update(db, "exchanges", exchange_id, columns | _reply_columns(received, reply, parse_error))
     bodies.save_response(db, exchange_id, received)
+    _add_calls(db, exchange_id, reply)
+
+
+def reparse(
+    db: Db,
+    exchange_id: int,
+    sent: Sent,
+    request: Request | None,
+    received: Received,
+    reply: Reply | None,
+    parse_error: str | None,
+) -> None:
+    """Replace all that was derived from an ended exchange's bytes."""
+    blank = dict.fromkeys(_request_columns(db, sent, Request("chat"), None) | _reply_columns(received, Reply(), None))
+    columns = _request_columns(db, sent, request, parse_error) | _reply_columns(received, reply, parse_error)
+    update(db, "exchanges", exchange_id, blank | columns | {"outcome": received.outcome})
+    message_ids = prompts.save_messages(db, exchange_id, request.messages) if request else []
+    update(db, "requests", exchange_id, {"message_ids": jsontext.dumps(message_ids)})
+    if calls_of(db, exchange_id) != (reply.calls if reply else ()):
+        db.execute("delete from tool_calls where exchange_id = ?", (exchange_id,))
+        _add_calls(db, exchange_id, reply)
+
+
+def calls_of(db: Db, exchange_id: int) -> tuple[ToolCall, ...]:
+    sql = "select call_id, name, arguments, freeform from tool_calls where exchange_id = ? order by position"
+    return tuple(ToolCall(call[0], call[1], call[2], bool(call[3])) for call in db.execute(sql, (exchange_id,)))
+
+
+def _add_calls(db: Db, exchange_id: int, reply: Reply | None) -> None:
     calls = enumerate(reply.calls if reply else ())
     db.executemany(
         "insert into tool_calls (exchange_id, position, call_id, name, arguments, freeform) values (?, ?, ?, ?, ?, ?)",
@@ -208,6 +237,4 @@ def recent_then_new(db: Db, selection: Selection) -> Iterator[Exchange]:
 
 
 def _exchange(db: Db, row: sqlite3.Row) -> Exchange:
-    sql = "select call_id, name, arguments, freeform from tool_calls where exchange_id = ? order by position"
-    made = db.execute(sql, (row["id"],)) if row["tool_calls_count"] else ()
-    return Exchange(**row, calls=tuple(ToolCall(call[0], call[1], call[2], bool(call[3])) for call in made))
+    return Exchange(**row, calls=calls_of(db, row["id"]) if row["tool_calls_count"] else ())

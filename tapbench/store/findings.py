@@ -11,10 +11,10 @@ from itertools import takewhile
 import orjson
 
 from tapbench.diagnose.model import EARLIER_LIMIT, SEVERITIES, Earlier, Finding, Prefix, Severity
-from tapbench.store import prompts
+from tapbench.store import exchanges, prompts
 from tapbench.store.database import Db, insert, update
 from tapbench.store.selection import Selection, blaming_where, condition, selected_ids
-from tapbench.wire.model import Request, ToolCall
+from tapbench.wire.model import Request
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +92,7 @@ def before(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple[Ear
             row["messages_count"],
             row["request_bytes"],
             row["prompt_tokens"],
-            _calls(db, row["id"]) if row is older[-1] and row["tool_calls_count"] else (),
+            exchanges.calls_of(db, row["id"]) if row is older[-1] and row["tool_calls_count"] else (),
             frozenset(row["codes"].split(",") if row["codes"] else ()),
         )
         for row in older
@@ -123,11 +123,6 @@ def _changed_prefix(db: Db, previous: sqlite3.Row, this: sqlite3.Row, request: R
         return None
     tools = request.tools if same_tools else prompts.load_tools(db, previous["tool_list_id"])
     return Prefix.of(Request(request.dialect, messages=tuple(prompts.load_messages(db, previous["id"])), tools=tools))
-
-
-def _calls(db: Db, exchange_id: int) -> tuple[ToolCall, ...]:
-    sql = "select call_id, name, arguments, freeform from tool_calls where exchange_id = ? order by position"
-    return tuple(ToolCall(row[0], row[1], row[2], bool(row[3])) for row in db.execute(sql, (exchange_id,)))
 
 
 def _finding(row: sqlite3.Row) -> Finding:

@@ -1,0 +1,52 @@
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+
+from tapbench.cli import _options as options
+from tapbench.cli._selection import selection
+
+if TYPE_CHECKING:
+    from tapbench.config import Config
+    from tapbench.store.selection import Selection
+
+
+@click.command("findings")
+@selection()
+@click.option("--recheck", is_flag=True, help="First parse and judge the stored exchanges again.")
+@click.option(
+    "--fail-on", type=click.Choice(["error", "warning", "note"]), help="Exit 1 if a finding is this severe, or worse."
+)
+@options.output_format()
+@options.database
+@options.config
+def command(selection: "Selection", recheck: bool, fail_on: Any, form: str, database: Path, config: "Config") -> None:
+    """List faults by cause, worst first.
+
+    \b
+    Example:
+      tapbench findings --client hermes --since 2h --fail-on error
+    """
+    from tapbench.describe.codes import muted
+    from tapbench.describe.findings import at_least, causes_page
+    from tapbench.errors import TapbenchError
+    from tapbench.output.progress import progress
+    from tapbench.output.text import counted
+    from tapbench.record import recheck as rechecking
+    from tapbench.store.database import opened
+    from tapbench.store.findings import by_cause
+
+    mute = [code for code in muted(config) if code not in selection.findings]
+    problems: list[str] = []
+    with opened(database) as db:
+        if recheck:
+            with progress("recheck") as show:
+                done = rechecking.recheck(db, selection, show)
+            click.echo(f"Rechecked {counted(done.exchanges, 'exchange')}.", err=True)
+            problems += done.skipped
+        causes = by_cause(db, selection, mute)
+    options.emit(form, causes, causes_page(causes))
+    if fail_on and (count := at_least(causes, fail_on)):
+        problems.append(f"{counted(count, 'finding')} at or above --fail-on {fail_on}.")
+    if problems:
+        raise TapbenchError("\n".join(problems))

@@ -1,0 +1,145 @@
+"""Where an exchange's context goes, from what is stored. Nothing here touches the network."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+from tapbench.diagnose.budget import Group, Kind, Part, budget_of
+from tapbench.diagnose.failures import failure_of
+from tapbench.diagnose.model import ServerFacts
+from tapbench.diagnose.tokens import context_of
+from tapbench.errors import TapbenchError
+from tapbench.output.document import Block, Heading, Table
+from tapbench.output.text import counted, number, percent
+from tapbench.record import ingest, judging
+from tapbench.store import bodies, findings, snapshots
+from tapbench.store.database import Db
+
+_LABELS: dict[Kind, str] = {
+    "system": "system prompt",
+    "tools": "tools",
+    "history": "history",
+    "results": "tool results",
+    "template": "template and the rest",
+}
+
+
+@dataclass(frozen=True, slots=True)
+class Counts:
+    """What the server that answered an exchange says of it now; see recount.py."""
+
+    facts: ServerFacts
+    prompt_tokens: int | None
+    count: Callable[[str], int]
+
+
+@dataclass(frozen=True, slots=True)
+class BudgetReport:
+    exchange_id: int
+    client: str
+    context: int | None
+    total: int
+    total_estimated: bool
+    fixed: int
+    """The system prompt and the tools, which every turn pays for."""
+    fixed_estimated: bool
+    compaction_cannot_help: bool
+    tools_dropped: bool
+    groups: tuple[Group, ...]
+    client_requests: int
+    """The client's recorded requests with tools."""
+    unused_tools: tuple[Part, ...]
+    """Those that are in every one of these requests and were never called, largest first."""
+    unused_tokens: int
+
+
+def budget_report(db: Db, exchange_id: int, counts: Counts | None = None) -> BudgetReport:
+    began = ingest.parse_sent(bodies.load_sent(db, exchange_id))
+    sent, request = began.sent, began.request
+    if request is None:
+        why = began.problem or f"{sent.method} {sent.path} asks for no generation"
+        raise TapbenchError(f"exchange {exchange_id} has no prompt to size: {why}.")
+    received = bodies.load_received(db, exchange_id)
+    reply = ingest.parse_received(began, received).reply
+    seen = judging.observation(sent.upstream_url, request, received, reply, snapshots.of_exchange(db, exchange_id))
+    failure = failure_of(seen)
+    total = seen.reply.usage.prompt_tokens or (failure.prompt_tokens if failure else None)
+    budget = budget_of(
+        request,
+        facts=counts.facts if counts else seen.facts,
+        prompt_tokens=total or (counts.prompt_tokens if counts else None),
+        context=context_of(seen),
+        count=counts.count if counts else None,
+    )
+    requests, always_sent, called = findings.tool_use(db, sent.client)
+    called |= {call.name for message in request.messages for call in message.calls if call.name}
+    # A model that cannot see the tools has had no chance to call them.
+    idle = {tool.name for tool in request.tools} & (always_sent - called) if not budget.tools_dropped else set()
+    unused = budget.tools_other_than({tool.name for tool in request.tools} - idle)
+    return BudgetReport(
+        exchange_id,
+        sent.client,
+        budget.context,
+        budget.total,
+        budget.total_estimated,
+        budget.fixed,
+        budget.fixed_estimated,
+        budget.compaction_cannot_help,
+        budget.tools_dropped,
+        budget.groups,
+        requests,
+        unused,
+        sum(part.tokens for part in unused),
+    )
+
+
+def budget_page(report: BudgetReport) -> list[Block]:
+    columns = ["part", "tokens", "of prompt", "of context"][: 4 if report.context else 3]
+    blocks: list[Block] = [
+        Heading(f"Context budget of exchange {report.exchange_id}"),
+        Table(columns, [row[: len(columns)] for row in _rows(report)]),
+        "\n".join(_remarks(report)),
+    ]
+    if report.unused_tools:
+        saved = _tokens(report.unused_tokens, any(part.estimated for part in report.unused_tools))
+        blocks += [
+            Heading("Tools that are always sent and never called"),
+            f"In {counted(report.client_requests, 'request')} with tools, {report.client} has never called: "
+            f"{', '.join(part.name for part in report.unused_tools)}.\n"
+            f"Dropping them would save {saved} tokens a request, "
+            f"{percent(report.unused_tokens / max(1, report.total))} of this prompt.",
+        ]
+    return blocks
+
+
+def _tokens(count: int, estimated: bool) -> str:
+    return ("~" if estimated else "") + number(count)
+
+
+def _rows(report: BudgetReport) -> Iterator[list[str]]:
+    def row(name: str, tokens: int, estimated: bool) -> list[str]:
+        shares = (tokens / whole if whole else None for whole in (report.total, report.context))
+        return [name, _tokens(tokens, estimated), *map(percent, shares)]
+
+    for group in report.groups:
+        yield row(_LABELS[group.kind], group.tokens, group.estimated)
+        if group.kind != "template" and (len(group.parts) > 1 or group.kind != "system"):
+            parts = group.parts if group.kind == "system" else sorted(group.parts, key=lambda part: -part.tokens)
+            yield from (row(f"- {part.name}", part.tokens, part.estimated) for part in parts)
+    yield row("total", report.total, report.total_estimated)
+
+
+def _remarks(report: BudgetReport) -> Iterator[str]:
+    if report.context is None:
+        yield "The context is not known: the server was not probed, and its reply does not say."
+    else:
+        free = report.context - report.total
+        left = _tokens(abs(free), report.total_estimated)
+        room = f"{left} are left for the reply" if free >= 0 else f"the prompt is {left} too long"
+        yield f"The context holds {number(report.context)} tokens, so {room}."
+    if report.compaction_cannot_help:
+        fixed = _tokens(report.fixed, report.fixed_estimated)
+        yield f"Compaction cannot help: the system prompt and the tools alone take {fixed} tokens."
+    if report.tools_dropped:
+        yield "This server's template drops the tools. They are sized as if they reached the prompt."
+    if report.total_estimated or any(part.estimated for group in report.groups for part in group.parts):
+        yield "~ marks an estimate. The other figures are the server's own counts."

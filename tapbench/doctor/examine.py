@@ -1,0 +1,139 @@
+"""The doctor's four requests: without a tool, with one, the same streamed, and the call's result sent back.
+
+They are recorded like any other traffic. They are also judged here, at once, by the recorder's own rules.
+"""
+
+import asyncio
+import contextlib
+from collections.abc import Iterable, Sequence
+from pathlib import Path
+from typing import Any
+
+from tapbench.config import Target
+from tapbench.diagnose.judge import judge
+from tapbench.diagnose.model import Finding
+from tapbench.doctor import layers
+from tapbench.doctor.context import context_check, default_model, real_context
+from tapbench.doctor.layers import Turn
+from tapbench.doctor.report import Check, Name, Report, in_order
+from tapbench.record import probes
+from tapbench.record.journal import Journal, Source
+from tapbench.record.judging import observation
+from tapbench.record.probes import Address, Llama, Silent
+from tapbench.record.process import recording, tended
+from tapbench.runs.sender import Sender, key_headers
+from tapbench.store.snapshots import Probed
+from tapbench.transport import Transport
+from tapbench.wire.convert import chat_body
+from tapbench.wire.model import Message, Tool
+from tapbench.wire.parse import parse_request
+
+_WEATHER = Tool(
+    "get_weather",
+    "Get the current weather in a city.",
+    {"type": "object", "properties": {"city": {"type": "string"}}, "required": ["city"]},
+)
+_SYSTEM = Message("system", "You are a helpful assistant.")
+_QUESTION = (_SYSTEM, Message("user", "What is the weather in Paris?"))
+_OTHER_QUESTION = (_SYSTEM, Message("user", "What is the weather in London?"))  # or it would count as the same turn
+_TELLTALE = "17"
+_RESULT = f'{{"temperature_celsius": {_TELLTALE}, "sky": "hazy"}}'
+_ROOM_TO_THINK = 2048
+_PROBE_S = 5
+
+
+def examine(database: Path, target: Target, *, context: int | None = None, timeout_s: float = 180) -> Report:
+    """`context` is the number of tokens that the user believes a request has."""
+    endpoint = target.endpoint
+
+    async def main(journal: Journal) -> Report:
+        async with Transport() as transport:
+            with tended(journal):
+                address = Address(transport, endpoint, key_headers(target), min(timeout_s, _PROBE_S))
+                visit = _Visit(target, Sender(journal, transport, timeout_s), address)
+                ok = await visit.server(context) and await visit.layers()
+                return visit.report(ok)
+
+    with recording(database) as journal:
+        return asyncio.run(main(journal))
+
+
+class _Visit:
+    def __init__(self, target: Target, sender: Sender, address: Address) -> None:
+        self._target = target
+        self._sender = sender
+        self._address = address
+        self._model = target.model
+        self._limit_name = "max_tokens"
+        self._sampling: dict[str, Any] = {"temperature": 0}
+        self._llama: Llama | None = None
+        self._probed: Probed | None = None
+        self._context: int | None = None
+        self._turns: list[Turn] = []
+        self._done: dict[Name, Check] = {}
+
+    async def server(self, wanted: int | None) -> bool:
+        """The context is asked for second, since many servers know it only once a request has loaded the model."""
+        self._model = self._model or await default_model(self._address)
+        plain = await self._ask(_OTHER_QUESTION, (), 1)
+        if plain.seen.status == 400 and "max_completion_tokens" in (plain.answer.failure or ""):
+            # OpenAI's reasoning models take neither max_tokens nor a temperature, and fail on a limit of one token.
+            self._limit_name, self._sampling, self._turns = "max_completion_tokens", {}, []
+            plain = await self._ask(_OTHER_QUESTION, (), _ROOM_TO_THINK)
+        if not self._note([layers.server_check(plain)]):
+            return False
+        with contextlib.suppress(Silent):
+            if isinstance(found := await probes.find(self._address, self._model), Llama):
+                self._llama, self._probed = found, Probed(found.snapshot)
+                self._probed = Probed(found.snapshot, *await found.tools([_WEATHER]))
+        real = await real_context(self._address, self._llama, self._model)
+        self._context = real[0] if real else None
+        return self._note([await context_check(real, wanted, self._llama, plain.seen)])
+
+    async def layers(self) -> bool:
+        # vLLM refuses a limit that does not fit the context. A model that cannot see the tool need not ramble on.
+        limit = min(_ROOM_TO_THINK, self._context // 2 if self._context else _ROOM_TO_THINK)
+        blind = self._probed and self._probed.same_prompt_without_tools
+        first = await self._ask(_QUESTION, [_WEATHER], 1 if blind else limit)
+        if not (self._note(layers.first_call(self._turns[0], first)) and self._done["call"].status == "ok"):
+            return False
+        streamed = await self._ask(_QUESTION, [_WEATHER], limit, stream=True)
+        if not (self._note([layers.streamed_call(streamed)]) and self._done["parse"].status == "ok"):
+            return False
+        reply = first.seen.reply
+        results = [Message("tool", _RESULT, call_id=call.id) for call in reply.calls]
+        history = [*_QUESTION, reply.as_message(), *results]
+        last = await self._ask(history, [_WEATHER], limit)
+        return self._note([layers.result_check(last, _TELLTALE, await self._result_is_rendered(history))])
+
+    def report(self, ok: bool) -> Report:
+        checks = in_order(self._done)
+        told = {checked.code for checked in checks} | {"narrated-call"}
+        warnings: dict[str, Finding] = {
+            finding.code: finding
+            for turn in self._turns
+            for finding in turn.findings
+            if finding.code not in told and (ok or finding.severity != "error")
+        }
+        url = self._address.endpoint.root
+        return Report(self._target.name, url, self._model, self._context, ok, checks, tuple(warnings.values()))
+
+    def _note(self, checks: Iterable[Check]) -> bool:
+        """Whether none of them failed."""
+        self._done |= {checked.name: checked for checked in checks}
+        return all(checked.status != "failed" for checked in self._done.values())
+
+    async def _ask(self, messages: Sequence[Message], tools: Sequence[Tool], limit: int, **settings: Any) -> Turn:
+        body = chat_body(self._model, messages, tools, **{self._limit_name: limit}, **self._sampling, **settings)
+        url = self._address.endpoint.root
+        source = Source("tapbench-doctor", self._target.name, url, "doctor")
+        answer = await self._sender.send(self._target, source, "chat", body)
+        seen = observation(url, parse_request("chat", body), answer.received, answer.reply, self._probed)
+        self._turns.append(Turn(answer, seen, tuple(judge(seen))))
+        return self._turns[-1]
+
+    async def _result_is_rendered(self, history: Sequence[Message]) -> bool | None:
+        with contextlib.suppress(Silent):
+            if self._llama and (prompt := await self._llama.render(chat_body(self._model, history, [_WEATHER]))):
+                return "temperature_celsius" in prompt
+        return None

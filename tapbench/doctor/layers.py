@@ -1,0 +1,152 @@
+"""What the doctor's exchanges show of each layer. The recorder's rules speak first; a layer is blamed only on evidence.
+
+A failure that says nothing about tools, such as a timeout or a 503, is the server's and no layer's.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from tapbench.diagnose.model import Finding, Observation
+from tapbench.diagnose.servers import TOOL_TEMPLATE, fix_for, parser_fix
+from tapbench.diagnose.wording import quote
+from tapbench.doctor.report import Check, Name, check
+from tapbench.output.text import duration
+from tapbench.runs.sender import Answer
+
+_REFUSALS = (400, 422)
+_SAME_COUNT = 3
+"""The questions with and without the tool differ by a city's name."""
+_CALL_WAS_LOST = ("unparsed-tool-call", "parser-error", "malformed-call")
+_MODEL_FIX = "Use a model that is trained for tool calling, with its own chat template."
+
+
+@dataclass(frozen=True, slots=True)
+class Turn:
+    answer: Answer
+    seen: Observation
+    findings: tuple[Finding, ...]
+
+    def error(self, layer: int) -> Finding | None:
+        return next((each for each in self.findings if each.layer == layer and each.severity == "error"), None)
+
+    def finding(self, *codes: str) -> Finding | None:
+        return next((each for each in self.findings if each.code in codes), None)
+
+    @property
+    def lost_call(self) -> Finding | None:
+        """The model wrote a call, and the server did not deliver it."""
+        claimed = None if self.seen.reply.calls else self.finding("wrong-finish-reason")
+        return self.finding(*_CALL_WAS_LOST) or claimed
+
+
+def _blame(name: Name, finding: Finding, lead: str = "") -> Check:
+    return check(name, "failed", lead + finding.evidence, finding.fix, finding.code)
+
+
+def server_failure(turn: Turn, lead: str = "") -> Check:
+    if turn.answer.timed_out:
+        fix = "Raise --timeout if the server is slow, or is still loading the model."
+        return check("server", "failed", f"{lead}There was {turn.answer.failure}.", fix)
+    if turn.seen.status in (401, 403):
+        fix = "Give the server a target in tapbench.toml, with api_key_env naming the variable that holds its key."
+        return check("server", "failed", f"{lead}{turn.answer.failure}", fix)
+    if finding := next((each for each in turn.findings if each.severity == "error"), None):
+        return _blame("server", finding, lead)
+    return check("server", "failed", f"{lead}{turn.answer.failure}", "Read the server's log at this time.")
+
+
+def server_check(plain: Turn) -> Check:
+    if plain.answer.failure:
+        return server_failure(plain)
+    return check("server", "ok", f"It answered in {duration(plain.answer.received.latency_ms)}.")
+
+
+def first_call(plain: Turn, turn: Turn) -> Iterator[Check]:
+    """Layers 1 to 3 by the reply that was not streamed. Layer 3 is here only if it failed."""
+    yield (reached := _tools(plain, turn))
+    if reached.status == "failed":
+        return
+    reply = turn.seen.reply
+    if lost := turn.lost_call:
+        wrote = lost.code != "parser-error"
+        yield check("call", "ok" if wrote else "unknown", "It wrote a call." if wrote else "Its output was not shown.")
+        yield _blame("parse", lost)
+    elif exhausted := turn.finding("budget-exhausted"):
+        yield check("call", "unknown", exhausted.evidence, "Turn the model's thinking down, and try again.")
+    elif reply.calls:
+        wrong = turn.error(2)
+        called = f"It called {reply.calls[0].name} with {quote(reply.calls[0].arguments)}."
+        yield _blame("call", wrong) if wrong else check("call", "ok", called)
+    elif reached.status == "unknown":
+        fix = f"If the model is trained for tools, suspect the template. {fix_for(turn.seen, TOOL_TEMPLATE)}"
+        yield check("call", "unknown", f"It made no call, and wrote {quote(reply.content)}.", fix)
+    elif finding := turn.finding("empty-reply", "narrated-call"):
+        yield _blame("call", finding)
+    else:
+        yield check("call", "failed", f"It had the tool, made no call, and wrote {quote(reply.content)}.", _MODEL_FIX)
+
+
+def _tools(plain: Turn, turn: Turn) -> Check:
+    seen, facts = turn.seen, turn.seen.facts
+    if finding := turn.error(1):
+        return _blame("tools", finding)
+    if seen.status in _REFUSALS and not turn.lost_call:
+        evidence = f"The server took a request without tools, and refused one with them: {turn.answer.failure}"
+        return check("tools", "failed", evidence, "Turn tool calling on in the server, or choose a model that has it.")
+    if turn.answer.failure and not turn.lost_call:
+        return server_failure(turn, "With a tool in the request: ")
+    if facts and facts.same_prompt_without_tools is False:
+        added = f", which adds {facts.tools_tokens:,} tokens" if facts.tools_tokens else ""
+        return check("tools", "ok", f"/apply-template renders the tool{added}.")
+    before, after = plain.seen.reply.usage.prompt_tokens, seen.reply.usage.prompt_tokens
+    counts = (
+        f"The server counted {after:,} prompt tokens with the tool, and {before:,} without." if before and after else ""
+    )
+    if before and after and after > before + _SAME_COUNT:
+        return check("tools", "ok", counts)
+    if seen.reply.calls or turn.finding("unparsed-tool-call", "narrated-call"):
+        return check("tools", "ok", "The model knew the tool.")
+    if before and after and abs(after - before) <= _SAME_COUNT and not turn.lost_call:
+        evidence = f"{counts} This is inferred, not proved."
+        return check("tools", "failed", evidence, fix_for(seen, TOOL_TEMPLATE), "tools-dropped")
+    return check("tools", "unknown", "The server shows neither its prompt nor a token count that tells.")
+
+
+def streamed_call(turn: Turn) -> Check:
+    """The same request has just given a good call, so what is broken now was broken by streaming."""
+    reply, lead = turn.seen.reply, "Only when streamed: "
+    if dropped := turn.finding("tools-dropped"):
+        return _blame("tools", dropped, lead)
+    broken = turn.finding("tools-rejected", "stream-cut", "bad-arguments", "unknown-tool", "empty-reply")
+    if finding := turn.lost_call or broken:
+        return _blame("parse", finding, lead)
+    if turn.seen.status in _REFUSALS:
+        return check("parse", "failed", f"{lead}{turn.answer.failure}", parser_fix(turn.seen))
+    if turn.answer.failure:
+        return server_failure(turn, "With streaming on: ")
+    if violation := turn.finding("schema-violation"):
+        return _blame("parse", violation, lead)
+    if not reply.calls:
+        evidence = f"It parsed a whole reply's call, but the streamed reply had none: {quote(reply.content)}."
+        return check("parse", "unknown", evidence, "Run this again. If the stream never has a call, update the server.")
+    how = "streamed and not" if reply.streamed else "but the server did not stream when asked to"
+    return check("parse", "ok", f"The call came whole, {how}.")
+
+
+def result_check(turn: Turn, telltale: str, in_prompt: bool | None) -> Check:
+    """`telltale` is a word of the result, and `in_prompt` whether /apply-template shows it."""
+    seen = turn.seen
+    if turn.answer.failure:
+        if finding := turn.finding("template-error", "poisoned-history"):
+            return _blame("result", finding)
+        if seen.status not in (*_REFUSALS, 500) or turn.finding("context-overflow", "parser-error"):
+            return server_failure(turn, "After the tool's result: ")
+        fix = f"Check that the server takes messages with the role tool. {fix_for(seen, TOOL_TEMPLATE)}"
+        return check("result", "failed", f"The server refused its own call with a result: {turn.answer.failure}", fix)
+    if telltale in seen.reply.content:
+        return check("result", "ok", f"The model used it: {quote(seen.reply.content)}.")
+    if in_prompt is False:
+        evidence = "/apply-template leaves the tool's result out of the prompt."
+        return check("result", "failed", evidence, fix_for(seen, TOOL_TEMPLATE))
+    taken = "It reached the prompt" if in_prompt else "The server took it"
+    return check("result", "ok", f"{taken}, though the model's reply does not use it.")

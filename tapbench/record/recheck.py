@@ -1,0 +1,75 @@
+"""Parses and judges stored exchanges again, by what probes gave at the time. Ids, conversations and ratings stay.
+
+Each batch is parsed before its transaction begins, so that a recorder beside this gets its turns at the database.
+"""
+
+import dataclasses
+from collections import deque
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from tapbench.errors import NotFound, TapbenchError
+from tapbench.record import ingest
+from tapbench.record.ingest import Parsed
+from tapbench.record.threading import thread
+from tapbench.store import bodies, exchanges, findings, snapshots
+from tapbench.store.database import Db, writing
+from tapbench.store.selection import Selection, selected_ids
+
+_BATCH = 100
+_BATCH_BYTES = 4 * 2**20
+
+
+@dataclass(frozen=True, slots=True)
+class Rechecked:
+    exchanges: int
+    skipped: tuple[str, ...]
+    """Why each exchange that was left as it is could not be read."""
+
+
+def recheck(db: Db, selection: Selection, on_progress: Callable[[int, int], None]) -> Rechecked:
+    """Oldest first, since the rules read the findings of earlier turns."""
+    waiting = deque(selected_ids(db, selection))
+    total, done = len(waiting), 0
+    skipped: list[str] = []
+    on_progress(0, total)
+    while waiting:
+        batch = _next_batch(db, waiting, skipped)
+        with writing(db):
+            for exchange_id, parsed in batch.items():
+                done += _renew(db, exchange_id, parsed)
+        on_progress(total - len(waiting), total)
+    return Rechecked(done, tuple(skipped))
+
+
+def _next_batch(db: Db, waiting: deque[int], skipped: list[str]) -> dict[int, Parsed]:
+    batch: dict[int, Parsed] = {}
+    size = 0
+    while waiting and len(batch) < _BATCH and size < _BATCH_BYTES:
+        exchange_id = waiting.popleft()
+        try:
+            sent, received = bodies.load_sent(db, exchange_id), bodies.load_received(db, exchange_id)
+        except NotFound:
+            continue
+        except TapbenchError as error:
+            skipped.append(str(error))
+            continue
+        if received.outcome != "running":
+            began = dataclasses.replace(ingest.parse_sent(sent), probed=snapshots.of_exchange(db, exchange_id))
+            batch[exchange_id] = ingest.parse_received(began, received)
+            size += len(sent.body) + sum(map(len, received.chunks))
+    return batch
+
+
+def _renew(db: Db, exchange_id: int, parsed: Parsed) -> bool:
+    """False if the exchange has been deleted since it was read."""
+    sent, received = parsed.sent, parsed.received
+    assert received
+    if exchanges.find(db, sent.uid) is None:
+        return False
+    exchanges.reparse(db, exchange_id, sent, parsed.request, received, parsed.reply, parsed.problem)
+    if sent.dialect and exchanges.get(db, exchange_id).conversation_id is None:
+        thread(db, exchange_id, sent, parsed.request)
+    if not ingest.diagnose(db, exchange_id, parsed):
+        findings.save(db, exchange_id, ())
+    return True
