@@ -85,8 +85,12 @@ class Battery:
     name: str
     description: str
     scenarios: tuple[Scenario, ...]
-    tools: tuple[Tool, ...] = ()
-    """Every tool of the file, for an MCP server to list. Empty for BFCL, where each task has its own."""
+    shared: Scenario = field(default_factory=lambda: Scenario("", ()))
+    """Every tool of the file and the starting state, with no task. Empty for BFCL, where each task has its own."""
+
+    @property
+    def tools(self) -> tuple[Tool, ...]:
+        return self.shared.tools
 
     @property
     def tasks(self) -> tuple[Task, ...]:

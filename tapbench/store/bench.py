@@ -32,9 +32,9 @@ def traffic_by_trial(db: Db, run_id: int) -> dict[int, list[Traffic]]:
         (run_id,),
     )
     found: dict[int, list[Traffic]] = defaultdict(list)
-    for row in rows:
-        figures = row[1:-1]
-        found[row[0]].append(Traffic(*figures, findings=tuple(sorted(row[-1].split(","))) if row[-1] else ()))  # type: ignore[misc]
+    for trial_id, *figures, codes in rows:
+        figures.append(tuple(sorted(codes.split(","))) if codes else ())
+        found[trial_id].append(Traffic(*figures))
     return found
 
 

@@ -41,7 +41,7 @@ def parse_battery(text: str, source: str) -> Battery:
         locked=tuple(canonical(node.text()) for node in top["locked"].one_or_more()) if "locked" in top else (),
     )
     description = top["description"].optional_text().strip() if "description" in top else ""
-    return Battery(PurePath(source).stem, description, _scenarios(top["tasks"], shared), tools)
+    return Battery(PurePath(source).stem, description, _scenarios(top["tasks"], shared), shared)
 
 
 def _tables(node: Node) -> dict[str, list[dict[str, Json]]]:

@@ -18,13 +18,11 @@ _OWN_LOOP = "(none)"
 
 def blocks(report: Report) -> list[Block]:
     names = [standing.name for standing in report.contenders]
-    about = (
-        f"{counted(report.repeats, 'try', 'tries')} at each task, with a cap of {counted(report.max_turns, 'turn')}."
-    )
+    tries, cap = counted(report.repeats, "try", "tries"), counted(report.max_turns, "turn")
     page: list[Block] = [
         Heading(f"Run {report.run_id}: {', '.join(report.batteries)}"),
         _scores(report.contenders, report.repeats),
-        f"{about} A 95% interval counts each conversation once.",
+        f"{tries} at each task, with a cap of {cap}. A 95% interval counts each conversation once.",
         *report.notes,
         Heading("Time and tokens"),
         _costs(report.contenders),
