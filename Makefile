@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-live lint
+.PHONY: demo test test-live test-agents lint
 
 demo: .venv/product
 	$(BIN)/tapbench demo $(ARGS)
@@ -14,6 +14,11 @@ test: .venv/dev
 test-live: .venv/dev
 	bash tests/live/prepare.sh
 	$(BIN)/pytest -q -m live tests/live $(ARGS)
+
+# Linux only, and not in CI. The frameworks run in a network namespace that has only loopback.
+test-agents: .venv/dev
+	bash tests/agents/prepare.sh
+	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/pytest -q -m agents tests/agents $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
