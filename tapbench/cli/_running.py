@@ -82,9 +82,15 @@ def complete(
     database: Path, run_id: int, name: str, kind: "Kind", *, concurrency: int = 1, timeout: float | None = None
 ) -> list[str]:
     """Run what is missing, under a progress bar. Returns why the run ended early, for `end` once it is reported."""
+    import signal
+
     from tapbench.output.progress import progress
     from tapbench.runs.runner import Options, execute
 
+    # An agent's command runs in a session of its own, so it would outlive a run that died without cleaning up.
+    for number in (getattr(signal, ending) for ending in ("SIGTERM", "SIGHUP") if hasattr(signal, ending)):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     again = f"Go on with: tapbench {name} --resume {run_id}"
     try:
         with progress(f"run {run_id}") as show:
