@@ -9,10 +9,10 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
-from tapbench.output.document import Block, Heading, SideBySide, Table
-from tapbench.output.text import counted, dollars, duration, number
+from tapbench.output.document import Block, Heading, SideBySide
+from tapbench.output.text import counted
 from tapbench.runs.ratings import Identity, default_rater, waiting
-from tapbench.runs.ratings.pairs import lineup, unrated
+from tapbench.runs.ratings.pairs import identities, lineup, unrated
 from tapbench.store import ratings, runs
 from tapbench.store.database import Db, writing
 from tapbench.store.runs import Contender, Trial
@@ -94,15 +94,6 @@ def _telltale(contenders: Iterable[Contender]) -> re.Pattern[str]:
 
 def shown(side: Side) -> str:
     return side.answer or f"(no answer: {side.error or side.status})"
-
-
-def identities(sides: Iterable[tuple[str, Identity]]) -> Table:
-    def cells(who: Identity) -> list[str]:
-        figures = [duration(who.latency_ms), duration(who.cold_start_ms), number(who.prompt_tokens)]
-        return [who.contender, str(who.trial), *figures, number(who.completion_tokens), dollars(who.cost_usd)]
-
-    columns = ["side", "contender", "trial", "latency", "cold start", "tokens in", "tokens out", "cost"]
-    return Table(columns, [[letter, *cells(who)] for letter, who in sides])
 
 
 def blocks(report: Report) -> Iterator[Block]:

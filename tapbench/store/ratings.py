@@ -87,14 +87,20 @@ def trials_in(db: Db, round: Round) -> list[tuple[int, str]]:
     return [(trial_id, uid) for trial_id, uid in db.execute(sql, (round.task_id, round.repeat))]
 
 
-def has_vote(db: Db, first: int, second: int, rater: str) -> bool:
-    sql = "select 1 from votes where trial_a = ? and trial_b = ? and rater = ?"
-    return db.execute(sql, (*sorted((first, second)), rater)).fetchone() is not None
+def choice_made(db: Db, first: int, second: int, rater: str) -> Choice | None:
+    """`a` means `first`."""
+    sql = "select choice from votes where trial_a = ? and trial_b = ? and rater = ?"
+    row = db.execute(sql, (*sorted((first, second)), rater)).fetchone()
+    return _turned(row[0], first, second) if row else None
+
+
+def _turned(choice: Choice, first: int, second: int) -> Choice:
+    return choice if first < second else _MIRRORED.get(choice, choice)
 
 
 def save_vote(db: Db, first: int, second: int, choice: Choice, rater: str, blind: bool, note: str | None) -> None:
     """`a` means `first`. It replaces this rater's earlier vote."""
-    stored = choice if first < second else _MIRRORED.get(choice, choice)
+    stored = _turned(choice, first, second)
     db.execute(
         """insert or replace into votes (trial_a, trial_b, choice, rater, blind, rated_at, note)
            values (?, ?, ?, ?, ?, ?, ?)""",

@@ -56,6 +56,10 @@ async def talk(attempt: Attempt, session: Session, text: str) -> Turn:
     if not calls:
         advice = f"Point the agent at the proxy's /t/{target.client}/v1, with `tapbench serve` on this database."
         return Turn(result, unseen=f"no traffic arrived under the label {target.client}. {advice}")
+    if result.status == "done" and not any(map(_served, calls)):  # what the agent said is then its error message
+        why = calls[-1].error or f"HTTP {calls[-1].status}"
+        error = f"each of the agent's model calls failed, the last with: {why}\n{result.answer}".rstrip()
+        result = dataclasses.replace(result, status="error", answer=None, error=error)
     return Turn(result, calls)
 
 
@@ -66,7 +70,7 @@ def summed(turns: Sequence[Turn]) -> Result:
     not give is left open, and the runner then takes the endpoint's.
     """
     seen = not any(turn.unseen for turn in turns)
-    served = [call for turn in turns for call in turn.exchanges if seen and (call.status or 0) // 100 == 2]
+    served = [call for turn in turns for call in turn.exchanges if seen and _served(call)]
     return dataclasses.replace(
         turns[-1].result,
         latency_ms=total(turn.result.latency_ms for turn in turns),
@@ -74,6 +78,10 @@ def summed(turns: Sequence[Turn]) -> Result:
         completion_tokens=total(call.completion_tokens for call in served),
         cost_usd=total(call.cost_usd for call in served),
     )
+
+
+def _served(call: Exchange) -> bool:
+    return (call.status or 0) // 100 == 2
 
 
 async def _post(attempt: Attempt, session: Session, text: str) -> Result:

@@ -7,10 +7,12 @@ are in the order of the aliases, which is random, and the same wherever and when
 import hashlib
 import itertools
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
 from tapbench.errors import NotFound
+from tapbench.output.document import Table
+from tapbench.output.text import dollars, duration, number
 from tapbench.store import ratings, runs
 from tapbench.store.database import Db
 from tapbench.store.ratings import Round
@@ -78,18 +80,31 @@ def reveal(db: Db, key: str, rater: str) -> tuple[Identity, Identity] | None:
     return Identity.of(a), Identity.of(b)
 
 
+def identities(sides: Iterable[tuple[str, Identity]]) -> Table:
+    def cells(who: Identity) -> list[str]:
+        figures = [duration(who.latency_ms), duration(who.cold_start_ms), number(who.prompt_tokens)]
+        return [who.contender, str(who.trial), *figures, number(who.completion_tokens), dollars(who.cost_usd)]
+
+    columns = ["side", "contender", "trial", "latency", "cold start", "tokens in", "tokens out", "cost"]
+    return Table(columns, [[letter, *cells(who)] for letter, who in sides])
+
+
 def lineup(db: Db, round: Round) -> dict[str, Trial]:
     """The round's trials by their aliases, in the order in which they are shown."""
-    aliases = {hashlib.sha256(f"{uid}:{id}".encode()).hexdigest()[:8]: id for id, uid in ratings.trials_in(db, round)}
-    return {alias: runs.trial(db, aliases[alias]) for alias in sorted(aliases)}
+    ids = {hashlib.sha256(f"{uid}:{id}".encode()).hexdigest()[:8]: id for id, uid in ratings.trials_in(db, round)}
+    return {alias: runs.trial(db, ids[alias]) for alias in sorted(ids)}
 
 
 def unrated(db: Db, round: Round, rater: str) -> Iterator[str]:
     """The keys of the round's pairs that the rater has not voted on."""
     answered = {alias: trial for alias, trial in lineup(db, round).items() if trial.result.status == "done"}
     for a, b in itertools.combinations(answered, 2):
-        if not ratings.has_vote(db, answered[a].id, answered[b].id, rater):
+        if not ratings.choice_made(db, answered[a].id, answered[b].id, rater):
             yield f"{round.task_id}-{round.repeat}-{a}-{b}"
+
+
+def aliases(key: str) -> list[str]:
+    return key.split("-")[2:]
 
 
 def round_of(key: str) -> Round:
@@ -100,7 +115,7 @@ def round_of(key: str) -> Round:
 
 def sides(db: Db, key: str) -> tuple[Trial, Trial]:
     trials = lineup(db, round_of(key))
-    a, b = (trials.get(alias) for alias in key.split("-")[2:])
+    a, b = (trials.get(alias) for alias in aliases(key))
     if a is None or b is None or a is b or {a.result.status, b.result.status} != {"done"}:
         raise NotFound("there is no such pair of answers.")
     return a, b

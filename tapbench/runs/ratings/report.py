@@ -189,9 +189,11 @@ def _table(rows: Sequence[Row]) -> Table:
 
 
 _SHEET = (
-    "category best verdict more_ratings contender votes win_rate win_rate_low win_rate_high strength mean_score "
-    "mean_mark requests failures median_latency_ms mean_cost_usd"
-).split()
+    *("category", "best", "verdict", "more_ratings", "contender", "votes"),
+    *("win_rate", "win_rate_low", "win_rate_high"),
+    *("strength", "mean_score", "mean_mark", "requests"),
+    *("failures", "median_latency_ms", "mean_cost_usd"),
+)
 
 
 def sheet(report: Report) -> Table:
@@ -204,6 +206,8 @@ def sheet(report: Report) -> Table:
         yield from (row.failures, row.latency_ms.median if row.latency_ms else None, row.mean_cost_usd)
 
     def text(value: str | float | None) -> str:
-        return "" if value is None else f"{value:.6g}" if isinstance(value, float) else str(value)
+        return (
+            "" if value is None else f"{value:.8f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value)
+        )
 
     return Table(_SHEET, [list(map(text, cells(c, row))) for c in report.categories for row in c.contenders])

@@ -45,3 +45,14 @@ begin
   delete from scores where trial_id = old.id;
   delete from reveals where trial_id = old.id;
 end;
+
+-- What the Telegram bot has taken in. An update that it had yet to confirm when it stopped is delivered again.
+-- For a prompt, `run_id` is set until the chat has been answered.
+create table telegram_updates (
+  id integer primary key,
+  chat_id integer not null,
+  update_id integer not null,
+  received_at text not null,
+  run_id integer references runs (id) on delete set null,
+  unique (chat_id, update_id)
+);

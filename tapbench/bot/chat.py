@@ -1,0 +1,185 @@
+"""The bot's two loops: one takes in prompts and votes, and the other answers the prompts, one at a time.
+
+An update is stored before it is confirmed to Telegram, and known if it comes again. So whenever the bot stops, each
+prompt is either still with Telegram or in the database, once.
+"""
+
+import asyncio
+import contextlib
+import itertools
+import threading
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tapbench import ask
+from tapbench.ask import report
+from tapbench.bot import messages
+from tapbench.bot.api import POLL_S, Api, Refused
+from tapbench.child import warn
+from tapbench.errors import TapbenchError
+from tapbench.output.text import counted, one_line
+from tapbench.runs.ratings import pairs, vote
+from tapbench.runs.runner import Options, Runner, execute
+from tapbench.store import ratings, runs, telegram
+from tapbench.store.database import Db, writing
+from tapbench.store.runs import Contender
+from tapbench.wire.model import Json
+
+_MOST_PIECES = 10
+_LOOK_EVERY_S = 0.1
+
+
+@dataclass(frozen=True, slots=True)
+class Setup:
+    database: Path
+    allowed_chats: Collection[int]
+    contenders: Sequence[Contender]
+    timeout_s: float
+
+
+class Bot:
+    def __init__(self, api: Api, db: Db, setup: Setup) -> None:
+        self._api = api
+        self._db = db
+        self._setup = setup
+        self._work = asyncio.Event()
+        self._left_over = self._owed()
+        self._strangers: set[int] = set()
+
+    async def listen(self) -> None:
+        confirmed: dict[str, int] = {}
+        while True:
+            kinds = ["message", "callback_query"]
+            updates = await self._api.call("getUpdates", timeout=POLL_S, allowed_updates=kinds, **confirmed)
+            for update in updates:
+                await self._take(update)
+            # After a silent week, update ids start again at random, and an old offset could hide them.
+            confirmed = {"offset": updates[-1]["update_id"] + 1} if updates else {}
+
+    async def answer(self) -> None:
+        for chat, run_id in self._left_over:
+            prompt = one_line(runs.tasks_of(self._db, run_id, "1")[0].prompt or "")
+            again = "A contender that was cut off gets it again."
+            await self._say(chat, f"I was restarted before I had answered “{prompt}”, and am going on with it. {again}")
+        while True:
+            self._work.clear()
+            for chat, run_id in self._owed():
+                try:
+                    await self._run(run_id)
+                    await self._deliver(chat, run_id)
+                except TapbenchError as error:
+                    await self._say(chat, f"I could not finish run {run_id}: {error}")
+                telegram.settle(self._db, run_id)
+            await self._work.wait()
+
+    def _owed(self) -> list[tuple[int, int]]:
+        return [(chat, run_id) for chat, run_id in telegram.owed(self._db) if chat in self._setup.allowed_chats]
+
+    async def _take(self, update: Json) -> None:
+        match update:
+            case {"message": {"chat": {"id": int(chat)}} as message} if self._admits(chat):
+                await self._prompt(chat, update["update_id"], message.get("text"))
+            case {"callback_query": {"message": {"chat": {"id": int(chat)}}} as query} if self._admits(chat):
+                await self._vote(chat, update["update_id"], query)
+
+    def _admits(self, chat: int) -> bool:
+        allowed = chat in self._setup.allowed_chats
+        if not allowed and chat not in self._strangers:
+            self._strangers.add(chat)
+            warn(f"ignoring chat {chat}, which is not in allowed_chats.")
+        return allowed
+
+    async def _prompt(self, chat: int, update_id: int, text: str | None) -> None:
+        tags, prompt = messages.tags_and_prompt(self._api.scrubbed(text or ""))
+        ahead = len(self._owed())
+        with writing(self._db):
+            if not telegram.take(self._db, chat, update_id):
+                return
+            if prompt:
+                run_id = ask.create_run(self._db, [prompt], tags, self._setup.contenders)
+                telegram.owe(self._db, chat, update_id, run_id)
+        if prompt:
+            after = f", after {counted(ahead, 'earlier prompt')}" if ahead else ""
+            await self._say(chat, f"Asking {counted(len(self._setup.contenders), 'contender')}{after}.")
+            self._work.set()
+        elif text is not None or chat > 0:  # a group's id is negative, and its photos and notices are not for the bot
+            await self._say(chat, messages.HELP)
+
+    async def _vote(self, chat: int, update_id: int, query: Json) -> None:
+        """Until a button is answered, the app shows a spinner on it."""
+        choice, _, key = str(query.get("data")).partition(":")
+        try:
+            with writing(self._db):
+                said, names = self._save(chat, choice, key) if telegram.take(self._db, chat, update_id) else ("", "")
+        except TapbenchError:
+            said, names = "That button is no longer valid.", ""
+        await self._try("answerCallbackQuery", callback_query_id=query["id"], text=said)
+        await self._say(chat, names)
+
+    def _save(self, chat: int, choice: str, key: str) -> tuple[str, str]:
+        a, b = pairs.sides(self._db, key)
+        if ratings.choice_made(self._db, a.id, b.id, _rater(chat)) == choice:  # a double tap leaves the vote blind
+            return "That is your vote already.", ""
+        blind = vote(self._db, key, choice, _rater(chat))
+        names = messages.names(report.build(self._db, a.run_id, _rater(chat)).prompts[0])
+        if not blind:
+            return "Changed. You had seen the names, so this vote is not blind.", ""
+        return "Saved." if names else "Saved. The names follow the last vote on this prompt.", names
+
+    async def _run(self, run_id: int) -> None:
+        """The runner has an event loop of its own, so it gets a thread, which is told when to give up."""
+        stop = threading.Event()
+
+        async def work(runner: Runner) -> None:
+            running = asyncio.create_task(runner.complete(ask.kind_for(runner.db, runner.run)))
+            while not (running.done() or stop.is_set()):
+                await asyncio.wait([running], timeout=_LOOK_EVERY_S)
+            running.cancel()
+            await running
+
+        def in_thread() -> None:
+            with contextlib.suppress(asyncio.CancelledError):
+                execute(self._setup.database, run_id, Options(timeout_s=self._setup.timeout_s), work)
+
+        try:
+            await asyncio.to_thread(in_thread)
+        finally:
+            stop.set()
+
+    async def _deliver(self, chat: int, run_id: int) -> None:
+        found = report.build(self._db, run_id, _rater(chat))
+        [prompt], [round] = found.prompts, ratings.rounds_of(self._db, run_id)
+        for side in prompt.answers:
+            await self._say(chat, f"{side.side}:\n{report.shown(side)}")
+        await self._say(chat, "\n".join([messages.names(prompt), *found.notes]))
+        answered = [alias for alias, trial in pairs.lineup(self._db, round).items() if trial.result.status == "done"]
+        letters = {alias: side.side for alias, side in zip(answered, prompt.answers, strict=False)}
+        for key in list(pairs.unrated(self._db, round, _rater(chat))):
+            a, b = (letters[alias] for alias in pairs.aliases(key))
+            question = f"{a} or {b}, for “{one_line(prompt.prompt)}”?"
+            await self._say(chat, question, reply_markup=messages.buttons(key, a, b))
+        if len(answered) == 1:
+            await self._say(
+                chat, f"There is nothing to vote on. For the names: tapbench report --run {run_id} --reveal"
+            )
+
+    async def _say(self, chat: int, text: str, **more: Json) -> None:
+        """With a preview, Telegram would fetch whichever address a model wrote."""
+        pieces = list(itertools.islice(messages.pieces(text), _MOST_PIECES + 1))
+        if len(pieces) > _MOST_PIECES:
+            pieces[-1] = "The rest is too long for a chat. `tapbench rate` shows all of it."
+        for piece in pieces:
+            await self._try("sendMessage", chat_id=chat, text=piece, link_preview_options={"is_disabled": True}, **more)
+
+    async def _try(self, method: str, **parameters: Json) -> None:
+        """A chat that has blocked the bot, or a button that is too old, must not stop it."""
+        try:
+            await self._api.call(method, **parameters)
+        except Refused as refusal:
+            warn(f"{method} failed. {refusal}")
+
+
+def _rater(chat: int) -> str:
+    """All in a chat see the names at once, so the chat is the rater. A private chat's id is its user's."""
+    return f"telegram:{chat}"

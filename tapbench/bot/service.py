@@ -1,0 +1,62 @@
+"""Starts the bot, and stops it on a signal or when Telegram will not have it."""
+
+import asyncio
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+
+from tapbench.bot.api import Api, Refused, take_token
+from tapbench.bot.chat import Bot, Setup
+from tapbench.child import warn
+from tapbench.config import Telegram
+from tapbench.errors import TapbenchError, UsageError
+from tapbench.output.text import counted
+from tapbench.record import locks
+from tapbench.store.database import Db, opened
+from tapbench.store.runs import Contender
+from tapbench.transport import Transport
+
+_ADVICE = {
+    401: "Check the token in ${token_env}.",
+    404: "Check the token in ${token_env}, and telegram.url.",
+    409: "Stop the other program that uses this bot, or delete its webhook.",
+}
+
+
+def serve(database: Path, settings: Telegram, contenders: Sequence[Contender], timeout_s: float) -> None:
+    if not settings.allowed_chats:
+        raise UsageError("anyone can write to a bot, so list your chat ids as telegram.allowed_chats in tapbench.toml.")
+    if not contenders:
+        raise UsageError("there is nobody to ask. List `contenders` in tapbench.toml, or give --to.")
+    token = take_token(settings)
+    with opened(database, create=True) as db, locks.holding(database, "telegram") as taken:
+        if not taken:
+            raise TapbenchError(f"another `tapbench telegram` is using {database}.")
+        try:
+            asyncio.run(
+                _until_stopped(db, settings, token, Setup(database, settings.allowed_chats, contenders, timeout_s))
+            )
+        except asyncio.CancelledError:
+            return
+        except Refused as refusal:
+            advice = _ADVICE.get(refusal.status, "").format(token_env=settings.token_env)
+            raise TapbenchError(f"{refusal} {advice}".strip()) from None
+
+
+async def _until_stopped(db: Db, settings: Telegram, token: str, setup: Setup) -> None:
+    loop, main = asyncio.get_running_loop(), asyncio.current_task()
+    assert main
+    for number in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(main.cancel))
+    async with Transport() as transport:
+        api = Api(transport, settings.url, token)
+        me = await api.call("getMe")
+        warn(f"@{me['username']} is listening to {counted(len(setup.allowed_chats), 'chat')}. Ctrl-C stops it.")
+        bot = Bot(api, db, setup)
+        loops = [asyncio.create_task(bot.listen()), asyncio.create_task(bot.answer())]
+        try:
+            await asyncio.gather(*loops)
+        finally:
+            for task in loops:
+                task.cancel()
+            await asyncio.wait(loops)

@@ -1,0 +1,70 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tapbench.cli import _options as options
+from tapbench.errors import UsageError
+
+if TYPE_CHECKING:
+    from tapbench.config import Config
+
+
+@click.command("rate")
+@click.option("--rubric", is_flag=True, help="Also score each answer on the rubric, for a mark out of 100.")
+@click.option("--run", "run_id", type=options.ID, metavar="ID", help="Only this run's pairs.")
+@click.option("--rater", metavar="NAME", help="Who is rating. Default: your user name.")
+@click.option("--winner", type=options.ID, metavar="TRIAL", help="For scripts: vote for this trial, against --loser.")
+@click.option("--loser", type=options.ID, metavar="TRIAL", help="The trial that --winner beat.")
+@click.option("--trial", type=options.ID, metavar="ID", help="For scripts: give this trial a --score.")
+@click.option("--exchange", type=options.ID, metavar="ID", help="For scripts: give this exchange a --score.")
+@click.option("--score", type=click.IntRange(1, 5), metavar="N", help="The score for --trial or --exchange.")
+@click.option("--note", metavar="TEXT", help="A note to keep with a script's vote or score.")
+@options.database
+@options.config
+def command(
+    rubric: bool,
+    run_id: int | None,
+    rater: str | None,
+    winner: int | None,
+    loser: int | None,
+    trial: int | None,
+    exchange: int | None,
+    score: int | None,
+    note: str | None,
+    database: Path,
+    config: "Config",
+) -> None:
+    """Vote on pairs of answers from ask, replay and bench, without knowing who gave them.
+
+    \b
+    Examples:
+      tapbench rate
+      tapbench rate --winner 12 --loser 11
+    """
+    from tapbench.runs import ratings
+    from tapbench.runs.ratings.terminal import Sitting
+    from tapbench.store import runs
+    from tapbench.store.database import opened
+    from tapbench.wire import jsontext
+
+    rater = jsontext.clean(rater or ratings.default_rater())
+    given = sum(value is not None for value in (winner, loser, trial, exchange, score))
+    scripted = given == 2 and not (rubric or run_id)
+    with opened(database) as db:
+        if scripted and winner and loser:
+            ratings.vote_on_trials(db, winner, loser, rater, note)
+            click.echo(f"Saved: trial {winner} is better than trial {loser}.")
+        elif scripted and trial and score:
+            ratings.score_trial(db, trial, score, rater, note)
+            click.echo(f"Saved: trial {trial} scores {score} of 5.")
+        elif scripted and exchange and score:
+            ratings.score_exchange(db, exchange, score, rater, note)
+            click.echo(f"Saved: exchange {exchange} scores {score} of 5.")
+        elif given or note is not None:
+            raise UsageError(
+                "give --winner with --loser, or --score with --trial or --exchange. "
+                "Only --note and --rater go with those."
+            )
+        else:
+            Sitting(db, rater, runs.get(db, run_id).id if run_id else None, config.rubric if rubric else None).run()

@@ -1,0 +1,133 @@
+"""A sitting at the terminal: show a pair, take a vote, save it, and only then show the names."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+
+from tapbench.output.document import Block, Heading, SideBySide, as_text
+from tapbench.output.text import counted, safe
+from tapbench.runs.ratings import keyboard
+from tapbench.runs.ratings.pairs import Pair, aliases, get_pair, identities, next_pair, reveal, waiting
+from tapbench.runs.ratings.scores import AFTER_REVEAL, score_side
+from tapbench.runs.ratings.votes import undo, vote
+from tapbench.store.database import Db, writing
+
+_VOTES = {"a": "a", "b": "b", "t": "tie", "x": "both-bad"}
+_SAID = {"a": "A is better", "b": "B is better", "t": "a tie", "x": "both are bad"}
+_SCORES = ("1", "2", "3", "4", "5")
+_HELP = """[a] A  [b] B  [t] tie  [x] both bad  [s] skip  [u] undo  [q] quit
+Before the vote, if you like: [1-5] scores A, and then B  [n] note"""
+
+
+class _Quit(Exception):
+    pass
+
+
+class Sitting:
+    def __init__(self, db: Db, rater: str, run_id: int | None, rubric: Mapping[str, float] | None) -> None:
+        self._db = db
+        self._rater = rater
+        self._run_id = run_id
+        self._rubric = rubric or {}
+        self._skipped: set[str] = set()
+        self._voted: list[str] = []
+        self._unnamed: list[str] = []
+        """Voted on, with the names held back until the task's other pairs are."""
+        self._marked: set[tuple[str, str]] = set()
+        """Among three or more, an answer is in several pairs, and each dimension is asked for once."""
+
+    def run(self) -> None:
+        with contextlib.suppress(_Quit, KeyboardInterrupt), keyboard.mode(lines=False):
+            again: Pair | None = None
+            while True:
+                pair = again or next_pair(self._db, self._rater, self._skipped, self._run_id)
+                again = self._rate(pair) if pair else self._at_the_end()
+        left = waiting(self._db, self._rater, self._run_id)
+        _show(f"{counted(len(self._voted), 'vote')} saved; {counted(left, 'pair')} left to rate.")
+
+    def _at_the_end(self) -> Pair | None:
+        if self._voted:
+            _show("That was the last pair. [u] undo; any other key ends.")
+            if keyboard.key() == "u":
+                return self._undo()
+        raise _Quit
+
+    def _rate(self, pair: Pair) -> Pair | None:
+        """Returns the pair to show next, if an undo has chosen one."""
+        left = counted(waiting(self._db, self._rater, self._run_id), "pair")
+        title = " ".join([f"{pair.kind} {pair.run_id}", *(f"#{tag}" for tag in pair.tags), f"({left} to rate)"])
+        _show(Heading(title), pair.prompt, SideBySide("AB", [[pair.a or "(empty)", pair.b or "(empty)"]]), _HELP)
+        scores: dict[str, int] = {}
+        side, note = "a", None
+        while (pressed := _key()) not in _VOTES:
+            if pressed == "s":
+                self._skipped.add(pair.key)
+                return None
+            if pressed == "u" and (undone := self._undo()):
+                return undone
+            if pressed == "n":
+                print("Note: ", end="", flush=True)
+                note = keyboard.line()
+            elif pressed in _SCORES:
+                print(f"{side.upper()}: {pressed} of 5", flush=True)
+                scores[side], side = int(pressed), "b" if side == "a" else "a"
+        self._save(pair, pressed, scores, note)
+        self._mark(pair.key, [name for name in self._rubric if name != AFTER_REVEAL])
+        self._name()
+        return None
+
+    def _save(self, pair: Pair, pressed: str, scores: Mapping[str, int], note: str | None) -> None:
+        with writing(self._db):
+            blind = vote(self._db, pair.key, _VOTES[pressed], self._rater, note)
+            for side, score in scores.items():
+                score_side(self._db, pair.key, side, {"overall": score}, self._rater)
+        self._voted.append(pair.key)
+        self._unnamed.append(pair.key)
+        _show(f"Saved: {_SAID[pressed]}." + ("" if blind else " You had seen the names, so this vote is not blind."))
+
+    def _name(self) -> None:
+        latest = self._unnamed[-1]
+        for key in list(self._unnamed):
+            if known := reveal(self._db, key, self._rater):
+                self._unnamed.remove(key)
+                earlier = [] if key == latest else ["An earlier pair for this prompt:"]
+                _show(*earlier, identities(zip("AB", known, strict=True)))
+                self._mark(key, [name for name in self._rubric if name == AFTER_REVEAL], last=True)
+        if latest in self._unnamed:
+            _show("The names follow the last vote on this prompt.")
+
+    def _mark(self, key: str, dimensions: Sequence[str], *, last: bool = False) -> None:
+        marks = {}
+        for side, alias in zip("ab", aliases(key), strict=True):
+            for dimension in (name for name in dimensions if (alias, name) not in self._marked):
+                print(safe(f"{side.upper()}, {dimension.replace('_', ' ')} [1-5, s skips]: "), end="", flush=True)
+                while (pressed := _key()) not in (*_SCORES, "s"):
+                    pass
+                print(pressed)
+                if pressed != "s":
+                    score_side(self._db, key, side, {dimension: int(pressed)}, self._rater, self._rubric)
+                self._marked.add((alias, dimension))
+            if last and (mark := score_side(self._db, key, side, {}, self._rater, self._rubric)) is not None:
+                marks[side.upper()] = mark
+        if marks:
+            _show("Marks out of 100: " + ", ".join(f"{side} {mark:.0f}" for side, mark in marks.items()))
+
+    def _undo(self) -> Pair | None:
+        if not self._voted:
+            _show("There is no vote to undo.")
+            return None
+        key = self._voted.pop()
+        undo(self._db, key, self._rater)
+        self._unnamed = [other for other in self._unnamed if other != key]
+        self._marked = {(alias, name) for alias, name in self._marked if alias not in aliases(key)}
+        _show("Your last vote is taken back.")
+        return get_pair(self._db, key)
+
+
+def _key() -> str:
+    if (pressed := keyboard.key()) == "q":
+        raise _Quit
+    return pressed
+
+
+def _show(*blocks: Block) -> None:
+    print(as_text(blocks), end="\n\n", flush=True)
