@@ -205,7 +205,7 @@ def progress(db: Db, run_id: int) -> tuple[int, int]:
                    * (select repeats from runs where id = ?1)""",
         (run_id,),
     )
-    return finished, total
+    return finished, max(finished, total)  # an ablation repeats a task as often as it needs to
 
 
 def begin_trial(db: Db, run_id: int, task: Task, contender: Contender, repeat: int) -> int:
