@@ -14,10 +14,11 @@ from tapbench.runs.stats import Rate, rate
 from tapbench.store import bodies, exchanges, runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Trial
+from tapbench.wire.model import Json
 
 _NOUNS: dict[Kind, str] = {"paragraph": "system paragraph", "tool": "tool", "turn": "earlier turn"}
 _LONGEST_SHOWN = 1000
-_NO_OUTCOME = {"ending": "unfinished", "task": None, "confirmed": False, "kept": []}
+_NO_OUTCOME: Json = {"ending": "unfinished", "task": None, "confirmed": False, "kept": []}
 
 
 @dataclass(frozen=True, slots=True)

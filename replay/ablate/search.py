@@ -2,7 +2,7 @@
 
 Runs of parts are taken out, halving their length, until no single part can go. A candidate is sampled until the odds
 favour one of two rates (Wald's sequential test): the whole prompt's, or a sixth of that. So a steady model costs two
-requests a candidate, a noisy one more, and a behaviour that now and then comes by itself does not mislead.
+or three requests a candidate and a noisy one more, and a behaviour that now and then comes by itself seldom misleads.
 
 No sample is thrown away, and no decision is stored: it is worked out from the tally whenever it is needed. If fresh
 samples refute a result, the search starts again and asks for longer odds, paying only for the samples that it lacks.
@@ -102,7 +102,8 @@ class Search:
 
     async def _shrink(self) -> Ending:
         while True:
-            self._allowed = self._max_requests - min(_CONFIRMING_SAMPLES, self._max_requests // 5)
+            to_confirm = 0 if self.confirmed else min(_CONFIRMING_SAMPLES, self._max_requests // 5)
+            self._allowed = self._max_requests - to_confirm
             # After a confirmation each part is tried once more, at longer odds.
             await self._reduce(1 if self.confirmed else len(self.kept))
             if self.kept in self._verdicts:

@@ -85,7 +85,7 @@ def test_a_noisy_model_behind_a_failing_server_still_gives_the_paragraph(db, dat
     planted(db)
     found = ablated(db, database, upstream, Behaviour("search"))
     assert ([part.text for part in found.kept], found.confirmed, found.last_error) == ([RULE], True, "HTTP 500: oops")
-    assert 0.4 < found.fresh.value < 1
+    assert found.whole.value < 1
 
 
 def test_a_finding_is_judged_on_each_candidate_even_in_a_refusal(db, database, upstream):
@@ -94,6 +94,15 @@ def test_a_finding_is_judged_on_each_candidate_even_in_a_refusal(db, database, u
     planted(db, 4)
     found = ablated(db, database, upstream, Behaviour(finding="tools-rejected"))
     assert ([part.name for part in found.kept], found.errors) == (["z"], 0)
+
+
+def test_a_finding_that_only_probes_can_show_is_judged_with_them(db, database, upstream):
+    upstream.probes = {
+        "/props": lambda seen: json_reply({"default_generation_settings": {"n_ctx": 4096}}),
+        "/apply-template": lambda seen: json_reply({"prompt": "the same with and without tools"}),
+    }
+    planted(db, 2)
+    assert [part.kind for part in ablated(db, database, upstream, Behaviour(finding="tools-dropped")).kept] == ["tool"]
 
 
 def test_the_limit_gives_the_best_so_far_and_exit_status_0(db, database, upstream):

@@ -1,25 +1,6 @@
-import asyncio
-import random
 from collections import Counter
 
-from replay.ablate.search import Search
-
-
-def searched(gives, count=64, max_requests=200):
-    """The search, how it ended, and each candidate that it sampled with whether that was to confirm."""
-    asked = []
-
-    async def sample(candidate, fresh):
-        asked.append((candidate, fresh))
-        return gives(set(candidate))
-
-    search = Search(count, max_requests, sample)
-    return search, asyncio.run(search.run()), asked
-
-
-def noisy(seed, needed, with_it, without_it):
-    chance = random.Random(seed)
-    return lambda kept: chance.random() < (with_it if needed in kept else without_it)
+from tests.replay.ablate.simulate import noisy, searched
 
 
 def test_one_part_among_64_is_found_in_at_most_46_requests_wherever_it_is():
@@ -74,9 +55,9 @@ def test_the_limit_is_never_passed_and_the_best_so_far_holds_the_cause():
     assert (sizes[0], sizes[9], sizes[-1]) == (64, 32, 1)
 
 
-def test_a_steady_candidate_is_never_sampled_more_than_four_times():
+def test_a_steady_candidate_is_never_sampled_more_than_three_times():
     _, _, asked = searched({3, 20, 41}.issubset)
-    assert max(Counter(candidate for candidate, fresh in asked if not fresh).values()) == 4
+    assert max(Counter(candidate for candidate, fresh in asked if not fresh).values()) == 3
 
 
 def test_a_part_without_which_the_server_fails_is_kept_as_undecided():
