@@ -123,7 +123,7 @@ def _summary(report: Report) -> Iterator[str]:
         if not report.confirmed:
             yield "Fresh samples have not confirmed this result."
         yield _standing(report)
-    failures = f" {report.errors} failed, and count neither way." if report.errors else ""
+    failures = f" {report.errors} failed, which is no evidence either way." if report.errors else ""
     yield f"Sent {counted(report.requests, 'request')}.{failures}"
 
 
