@@ -1,0 +1,35 @@
+"""What `prune` and `forget` share: showing what would go, asking, and telling what went."""
+
+import sys
+from typing import TYPE_CHECKING
+
+import click
+
+from tapbench.cli._options import emit
+from tapbench.errors import TapbenchError
+
+if TYPE_CHECKING:
+    from tapbench.transfer.removing import Plan, Removed
+
+yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
+
+
+def at_terminal() -> bool:
+    return sys.stdin is not None and sys.stdin.isatty()
+
+
+def show(plan: "Plan", *, ask: bool, as_json: bool) -> None:
+    from tapbench.output.document import as_text
+    from tapbench.transfer.removing import plan_blocks
+
+    click.echo(as_text(plan_blocks(plan)), err=as_json)
+    if ask and not click.confirm("Remove them for good?", err=True):
+        raise TapbenchError("nothing was removed.")
+
+
+def tell(removed: "Removed", as_json: bool) -> None:
+    from tapbench.transfer.removing import removed_blocks
+
+    emit("json" if as_json else "table", removed, removed_blocks(removed))
+    if removed.problems:
+        raise TapbenchError("\n".join(removed.problems))

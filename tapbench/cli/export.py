@@ -1,0 +1,95 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tapbench.cli import _options as options
+from tapbench.cli._selection import selection
+from tapbench.errors import TapbenchError, UsageError
+
+if TYPE_CHECKING:
+    from tapbench.store.selection import Selection
+    from tapbench.transfer.exporting import Form
+
+
+@click.command("export")
+@click.option(
+    "--format",
+    "form",
+    type=click.Choice(["jsonl", "sft", "dpo"]),
+    help="jsonl (the default) is lossless, for `tapbench import`. sft and dpo are training sets for TRL.",
+)
+@click.option(
+    "--output", "-o", type=click.Path(path_type=Path, readable=False), metavar="FILE", help="Default: standard output."
+)
+@click.option("--scrub", is_flag=True, help="Mask keys, e-mail addresses and home paths. Best effort.")
+@click.option("--otlp", metavar="URL", help="Send conversations as traces to this OTLP/HTTP receiver instead.")
+@click.option("--follow", "-f", is_flag=True, help="With --otlp, go on sending exchanges as they end.")
+@selection()
+@options.database
+@options.config_unused
+def command(
+    form: "Form | None",
+    output: Path | None,
+    scrub: bool,
+    otlp: str | None,
+    follow: bool,
+    selection: "Selection",
+    database: Path,
+) -> None:
+    """Write recordings to a file, or send them as traces.
+
+    \b
+    Examples:
+      tapbench export --client hermes --since 7d -o week.jsonl
+      tapbench export --format sft --rating 4+ --scrub -o train.jsonl
+      tapbench export --otlp http://127.0.0.1:4318 --follow
+    """
+    from tapbench.transfer.scrub import NOTICE
+
+    if otlp is not None and (form or output):
+        raise UsageError("--otlp sends traces, so it takes neither --format nor -o.")
+    if follow and otlp is None:
+        raise UsageError("--follow goes with --otlp.")
+    if scrub:
+        click.echo(NOTICE, err=True)
+    if otlp is None:
+        _write(database, selection, form or "jsonl", output, scrub)
+    else:
+        _send(database, selection, otlp, follow, scrub)
+
+
+def _write(database: Path, selection: "Selection", form: "Form", output: Path | None, scrub: bool) -> None:
+    import contextlib
+    import sys
+
+    from tapbench.files import reason
+    from tapbench.transfer.exporting import export, summary, whole_file
+
+    to_file = output and str(output) != "-" and whole_file(output.expanduser(), database)
+    try:
+        with to_file or contextlib.nullcontext(sys.stdout.buffer) as out:
+            exported = export(database, selection, out, form, scrubbed=scrub)
+    except BrokenPipeError:
+        raise  # click ends quietly on it
+    except OSError as error:
+        raise TapbenchError(f"cannot write the export: {reason(error)}.") from None
+    click.echo(summary(exported), err=True)
+
+
+def _send(database: Path, selection: "Selection", url: str, follow: bool, scrub: bool) -> None:
+    import signal
+    import threading
+
+    from tapbench.child import warn
+    from tapbench.output.text import counted
+    from tapbench.transfer.otlp import Tracing
+
+    tracing, stop = Tracing(url, selection, scrubbed=scrub), threading.Event()
+    if follow:
+        for number in (signal.SIGINT, signal.SIGTERM):  # a thread, since a handler must not wait for the event's lock
+            signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
+        tracing.follow(database, stop, warn)
+    else:
+        tracing.send(database)
+    click.echo(f"Sent {counted(tracing.sent, 'exchange')} to {tracing.url}.", err=True)

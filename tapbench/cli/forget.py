@@ -1,0 +1,46 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tapbench.cli import _options as options
+from tapbench.cli import _removing as removing
+from tapbench.cli._selection import selection
+
+if TYPE_CHECKING:
+    from tapbench.store.selection import Selection
+
+
+@click.command("forget")
+@click.option(
+    "--containing",
+    metavar="TEXT",
+    help="Only what holds this text. With -, it is read from standard input, and stays out of the shell's history.",
+)
+@selection()
+@removing.yes
+@options.as_json
+@options.database
+@options.config_unused
+def command(containing: str | None, selection: "Selection", yes: bool, as_json: bool, database: Path) -> None:
+    """Remove a selection for good, with all that was made from it.
+
+    At a terminal it asks first. It exits 1 if a trace cannot be removed yet.
+
+    \b
+    Example:
+      tapbench forget --containing hunter2
+    """
+    import functools
+    import sys
+
+    from tapbench.child import warn
+    from tapbench.files import decode_text
+    from tapbench.transfer.removing import forget
+
+    if containing == "-" and removing.at_terminal():
+        containing = click.prompt("The text", hide_input=True, err=True)
+    elif containing == "-":
+        containing = decode_text(sys.stdin.buffer.read(), "standard input").strip("\n")
+    confirm = functools.partial(removing.show, ask=not yes and removing.at_terminal(), as_json=as_json)
+    removing.tell(forget(database, selection, containing, confirm, warn), as_json)

@@ -1,0 +1,25 @@
+from pathlib import Path
+
+import click
+
+from tapbench.cli import _options as options
+
+
+@click.command("import")
+@click.argument("file", type=click.Path(path_type=Path, readable=False))
+@options.as_json
+@options.database
+@options.config_unused
+def command(file: Path, as_json: bool, database: Path) -> None:
+    """Merge an export into the database, whole or not at all.
+
+    What is here already is not added again. FILE may be - for standard input.
+
+    \b
+    Example:
+      tapbench import laptop.jsonl
+    """
+    from tapbench.transfer.importing import import_file, summary
+
+    imported = import_file(database, None if str(file) == "-" else file.expanduser())
+    options.emit("json" if as_json else "table", imported, [summary(imported)])

@@ -1,0 +1,75 @@
+"""What an import writes. Rows are found by uid or natural key, and each function says whether it changed anything."""
+
+from collections.abc import Mapping
+from typing import Any, TypeAlias
+
+from tapbench.store.database import Db, insert, update
+
+Row: TypeAlias = Mapping[str, Any]
+
+_KEYS = {
+    "runs": ("uid",),
+    "contenders": ("run_id", "name"),
+    "tasks": ("run_id", "task"),
+    "trials": ("run_id", "task", "contender", "repeat"),
+    "votes": ("trial_a", "trial_b", "rater"),
+    "scores": ("trial_id", "exchange_id", "dimension", "rater"),
+    "reveals": ("trial_id", "rater"),
+    "gaps": ("uid",),
+    "exchanges": ("uid",),
+}
+
+
+def find(db: Db, table: str, row: Row) -> Row | None:
+    """The stored row with the same key."""
+    key = {name: row[name] for name in _KEYS[table] if row[name] is not None}
+    found = db.execute(f"select * from {table} where {' and '.join(f'{name} = :{name}' for name in key)}", key)
+    return next(map(dict, found), None)
+
+
+def add(db: Db, table: str, row: Row) -> bool:
+    if find(db, table, row):
+        return False
+    insert(db, table, row)
+    return True
+
+
+def add_or_renew(db: Db, table: str, row: Row, time: str) -> bool:
+    """Of two rows with one key, the one whose `time` column is later stays."""
+    stored = find(db, table, row)
+    if stored is None:
+        insert(db, table, row)
+    elif (row[time] or "") > (stored[time] or ""):
+        if table == "trials" and row["started_at"] != stored["started_at"]:
+            update(db, table, stored["id"], {"status": "running"})  # a trigger ends the ratings of the old answer
+        update(db, table, stored["id"], row)
+    else:
+        return False
+    return True
+
+
+def mark_imported(db: Db, run_id: int) -> None:
+    update(db, "runs", run_id, {"imported": True})
+
+
+def conversation_named(db: Db, uid: str) -> int | None:
+    [(found,)] = db.execute(
+        """select ifnull((select id from conversations where uid = ?1),
+                         (select conversation_id from exchanges where uid = ?1))""",
+        (uid,),
+    )
+    return None if found is None else int(found)
+
+
+def name_conversation_of(db: Db, exchange_id: int, uid: str) -> None:
+    db.execute(
+        "update conversations set uid = ? where id = (select conversation_id from exchanges where id = ?)",
+        (uid, exchange_id),
+    )
+
+
+def tie_to_trial(db: Db, exchange_id: int, trial_id: int) -> None:
+    """Its conversation's marks were made without the trial, and would draw in the client's other traffic."""
+    sql = "update exchanges set trial_id = ? where id = ? and trial_id is null returning conversation_id"
+    for (conversation_id,) in db.execute(sql, (trial_id, exchange_id)).fetchall():
+        db.execute("delete from thread_marks where conversation_id = ?", (conversation_id,))

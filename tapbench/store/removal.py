@@ -1,0 +1,229 @@
+"""Removing the rows that are listed in transfer.py's temporary tables, and mending those that stay.
+
+Public ids come from `autoincrement`, so a removed one is never given out again.
+"""
+
+import sqlite3
+from collections.abc import Callable, Collection, Iterator
+
+from tapbench.store import transfer
+from tapbench.store.database import Db
+from tapbench.store.selection import Selection, condition
+from tapbench.store.transfer import ABLATED, CONVERSATION_UID, FOLLOWED, TASK_OF_TRIAL
+
+SEARCH_INDEXES = ("search_messages", "search_replies")
+_CHECKPOINT_WAIT_MS = 5000
+_CONSEQUENCES = (
+    ("chosen_runs", f"select id from runs where {ABLATED} in chosen_exchanges"),
+    ("chosen_tasks", "select id from tasks where source_exchange_id in chosen_exchanges or run_id in chosen_runs"),
+    ("chosen_tasks", f"select k.id from {FOLLOWED} and j.value in chosen_exchanges"),
+    ("chosen_trials", "select trial_id from exchanges where id in chosen_exchanges and trial_id is not null"),
+    ("chosen_trials", f"select t.id from {TASK_OF_TRIAL} where k.id in chosen_tasks"),
+    ("chosen_exchanges", "select id from exchanges where trial_id in chosen_trials"),
+    (
+        "chosen_tasks",
+        f"""select k.id from {TASK_OF_TRIAL} where t.run_id in (select run_id from trials where id in chosen_trials)
+            group by k.id having min(t.id in chosen_trials)""",
+    ),
+    ("chosen_runs", "select run_id from tasks group by run_id having min(id in chosen_tasks)"),
+)
+_OF_EXCHANGES = "exchange_id in chosen_exchanges"
+DELETIONS = {
+    "votes": "trial_a in chosen_trials or trial_b in chosen_trials",
+    "scores": f"trial_id in chosen_trials or {_OF_EXCHANGES}",
+    "reveals": "trial_id in chosen_trials",
+    "trials": "id in chosen_trials",
+    "tasks": "id in chosen_tasks",
+    "contenders": "run_id in chosen_runs",
+    "runs": "id in chosen_runs",
+    **dict.fromkeys(("findings", "probes", "tool_calls", "requests", "responses", "thread_marks"), _OF_EXCHANGES),
+    "exchanges": "id in chosen_exchanges",
+    "conversations": "id in touched and not exists (select 1 from exchanges where conversation_id = conversations.id)",
+    "messages": "id not in (select id from first_uses)",
+    "pieces": "id not in (select j.value from requests, json_each(piece_ids) j)",
+    "tool_lists": "id not in (select tool_list_id from exchanges where tool_list_id is not null)",
+    "snapshots": "id not in (select snapshot_id from probes)",
+}
+_TEXTS = {
+    "chosen_trials": "select id from trials where holds(answer, error, reason, detail, task, contender)",
+    "chosen_tasks": "select id from tasks where holds(task, unit, prompt, tags, spec)",
+    "chosen_runs": """select id from runs where holds(settings)
+                      union select run_id from contenders where holds(name, target, edits)""",
+}
+
+
+def choose_old(db: Db, before: str) -> None:
+    transfer.start_choosing(db)
+    sql = "insert into chosen_exchanges select id from exchanges where started_at < ? and outcome != 'running'"
+    db.execute(sql, (before,))
+
+
+def spare_valued(db: Db) -> int:
+    """Take out of the choice what is rated or used by a run, and say how many that was."""
+    rated, _ = condition(Selection(rating="rated"))
+    return db.execute(
+        f"""delete from chosen_exchanges
+            where id in (select id from exchanges where trial_id is not null or {rated})
+            or id in (select source_exchange_id from tasks) or id in (select j.value from {FOLLOWED})
+            or id in (select {ABLATED} from runs)"""
+    ).rowcount
+
+
+def narrow_to_holders(db: Db, holds: Callable[..., bool], bytes_hold: Callable[[int], bool]) -> None:
+    """Keep in the choice only what holds a text. `holds` is given columns, and `bytes_hold` an exchange's id."""
+    db.create_function("holds", -1, holds)
+    _fill(db, "noted_votes", f"select id from votes where ({DELETIONS['votes']}) and holds(note)")
+    _fill(db, "noted_scores", f"select id from scores where ({DELETIONS['scores']}) and holds(note)")
+    _fill(db, "holding", "select id from messages where holds(text, reasoning, calls)")
+    for table, holders in _TEXTS.items():
+        db.execute(f"delete from {table} where id not in ({holders})")
+    _fill(
+        db,
+        "doubtful",
+        """select id from exchanges e where id in chosen_exchanges and not (
+             holds(content, reasoning, error, client, path, query, upstream_url)
+             or exists (select 1 from tool_calls where exchange_id = e.id and holds(name, arguments))
+             or exists (select 1 from requests, json_each(message_ids) j
+                        where exchange_id = e.id and j.value in holding))""",
+    )
+    clean = (row for row in db.execute("select id from doubtful") if not bytes_hold(row[0]))
+    db.executemany("delete from chosen_exchanges where id = ?", clean)
+
+
+def narrow_to(db: Db, exchange_ids: Collection[int]) -> None:
+    sql = "delete from chosen_exchanges where id not in (select value from json_each(?))"
+    db.execute(sql, (str(list(exchange_ids)),))
+
+
+def start(db: Db) -> None:
+    for table in ("noted_votes", "noted_scores"):
+        _fill(db, table, "select 0 where 0")
+
+
+def add_consequences(db: Db) -> None:
+    """A replay repeats its source, and a trial's answer repeats its exchanges, so they go together."""
+    transfer.grow(db, _CONSEQUENCES)
+
+
+def counts(db: Db) -> dict[str, int]:
+    row = db.execute(
+        f"""select (select count(*) from chosen_exchanges) as exchange, (select count(*) from chosen_runs) as run,
+                   (select count(*) from chosen_tasks) as task, (select count(*) from chosen_trials) as trial,
+                   (select count(*) from votes where {DELETIONS["votes"]})
+                   + (select count(*) from scores where {DELETIONS["scores"]}) as rating,
+                   (select count(*) from noted_votes) + (select count(*) from noted_scores) as note"""
+    ).fetchone()
+    return {noun: count for noun, count in dict(row).items() if count}
+
+
+def by_client(db: Db) -> list[sqlite3.Row]:
+    return db.execute(
+        """select client, count(*), min(started_at), max(started_at) from exchanges
+           where id in chosen_exchanges group by client order by 2 desc, 1"""
+    ).fetchall()
+
+
+def affected_runs(db: Db) -> list[int]:
+    sql = """select id from chosen_runs union select run_id from tasks where id in chosen_tasks
+             union select run_id from trials where id in chosen_trials"""
+    return [run_id for (run_id,) in db.execute(sql)]
+
+
+def chosen_uids(db: Db) -> Iterator[str]:
+    return (uid for (uid,) in db.execute("select uid from exchanges where id in chosen_exchanges"))
+
+
+def unsettled(db: Db, journalled: Collection[str]) -> list[int]:
+    """The chosen exchanges that have not ended, or whose uid is among those given."""
+    rows = db.execute("select id, uid, outcome from exchanges where id in chosen_exchanges order by id")
+    return [row["id"] for row in rows if row["outcome"] == "running" or row["uid"] in journalled]
+
+
+def spare(db: Db, exchange_ids: Collection[int]) -> None:
+    db.executemany("delete from chosen_exchanges where id = ?", zip(exchange_ids, strict=True))
+
+
+def other_holders(db: Db) -> list[int]:
+    """Exchanges that stay, and hold a chosen one's messages (system text aside) or carry its reply on."""
+    rows = db.execute(
+        """select exchange_id from requests, json_each(message_ids) j where j.value in (
+             select m.id from requests, json_each(message_ids) i cross join messages m on m.id = i.value
+             where exchange_id in chosen_exchanges and m.role != 'system')
+           union select id from exchanges where previous_id in chosen_exchanges
+           except select id from chosen_exchanges order by 1"""
+    )
+    return [exchange_id for (exchange_id,) in rows]
+
+
+def runs_keeping_prompts(db: Db) -> list[int]:
+    """Runs in which a chosen trial's prompt stays, since other trials answered it too."""
+    sql = f"""select distinct k.run_id from {TASK_OF_TRIAL} where t.id in chosen_trials and k.id not in chosen_tasks
+              and k.source_exchange_id is null order by 1"""
+    return [run_id for (run_id,) in db.execute(sql)]
+
+
+def delete_chosen(db: Db) -> None:
+    """Call it in a transaction, and then mend what `cut_conversations` and `relinked` give."""
+    _fill(db, "touched", "select conversation_id from exchanges where id in chosen_exchanges and conversation_id")
+    _fill(
+        db, "relinked", "select id from exchanges where previous_id in chosen_exchanges and id not in chosen_exchanges"
+    )
+    db.execute(f"update or ignore conversations set uid = {CONVERSATION_UID} where id in touched")
+    skip_one = """update exchanges
+                  set previous_id = (select previous_id from exchanges e where e.id = exchanges.previous_id)
+                  where id in relinked and previous_id in chosen_exchanges"""
+    while db.execute(skip_one).rowcount:
+        pass
+    db.execute("update exchanges set trial_id = null where trial_id in chosen_trials and id not in chosen_exchanges")
+    db.execute("update votes set note = null where id in noted_votes")
+    db.execute("update scores set note = null where id in noted_scores")
+    db.execute("create temp table first_uses (id integer primary key, exchange_id integer)")
+    db.execute(
+        """insert or ignore into first_uses
+           select j.value, exchange_id from requests cross join json_each(message_ids) j
+           where exchange_id not in chosen_exchanges order by exchange_id"""
+    )
+    for table, where in DELETIONS.items():
+        db.execute(f"delete from {table} where {where}")
+    db.execute(
+        """update messages set first_exchange_id = (select exchange_id from first_uses u where u.id = messages.id)
+           where first_exchange_id in chosen_exchanges"""
+    )
+    db.execute("drop table first_uses")
+    db.execute(
+        """update conversations set (exchanges_count, latest_exchange_id, started_at) =
+             (select count(*), max(id), min(started_at) from exchanges where conversation_id = conversations.id)
+           where id in touched"""
+    )
+
+
+def cut_conversations(db: Db) -> list[sqlite3.Row]:
+    """The id of each that lost exchanges, its first exchange, and its latest one if that needs marks."""
+    return db.execute(
+        """select id, (select min(id) from exchanges where conversation_id = c.id),
+                  iif(id in (select conversation_id from thread_marks), null, latest_exchange_id)
+           from conversations c where id in touched"""
+    ).fetchall()
+
+
+def relinked(db: Db) -> list[int]:
+    """The exchanges whose previous one went."""
+    return [exchange_id for (exchange_id,) in db.execute("select id from relinked")]
+
+
+def compact(db: Db) -> None:
+    """Write the search indexes and then the whole file anew, since both keep deleted text until it is overwritten."""
+    for index in SEARCH_INDEXES:
+        db.execute(f"insert into {index} ({index}) values ('rebuild')")
+    db.execute("vacuum")
+
+
+def empty_wal(db: Db) -> bool:
+    """False if a reader still needs the old pages."""
+    db.execute(f"pragma busy_timeout = {_CHECKPOINT_WAIT_MS}")
+    return not db.execute("pragma wal_checkpoint(truncate)").fetchone()[0]
+
+
+def _fill(db: Db, table: str, query: str) -> None:
+    db.execute(f"create temp table if not exists {table} (id integer primary key)")
+    db.execute(f"insert or ignore into {table} {query}")

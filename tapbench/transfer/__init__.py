@@ -1,0 +1,1 @@
+"""The ways in and out: export, import, training sets, traces, and removal."""

@@ -1,0 +1,97 @@
+"""Writes an export from one snapshot of the database, a line at a time. A file appears whole or not at all."""
+
+import contextlib
+import os
+import tempfile
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO, Literal, TypeAlias
+
+from tapbench.errors import TapbenchError, UsageError
+from tapbench.files import reason
+from tapbench.output.text import counted
+from tapbench.record import segments
+from tapbench.store import transfer
+from tapbench.store.database import opened
+from tapbench.store.selection import Selection
+from tapbench.transfer import scrub, training, writing
+from tapbench.wire import jsontext
+
+Form: TypeAlias = Literal["jsonl", "sft", "dpo"]
+
+_TRAINING = {"sft": ("conversation", training.sft), "dpo": ("pair", training.dpo)}
+_SQLITE = b"SQLite format 3\0"
+
+
+@dataclass(frozen=True, slots=True)
+class Exported:
+    written: Mapping[str, int]
+    """By the kind of row."""
+    left_out: Mapping[str, int]
+    """By the reason."""
+
+
+def export(database: Path, selection: Selection, out: BinaryIO, form: Form, *, scrubbed: bool = False) -> Exported:
+    written: Counter[str] = Counter()
+    left_out: Counter[str] = Counter()
+    with opened(database) as db, transfer.snapshot(db):
+        if form == "jsonl":
+            rows = ((row["type"], row) for row in writing.rows(db, selection, left_out, scrubbed=scrubbed))
+        else:
+            noun, examples = _TRAINING[form]
+            rows = ((noun, scrub.value(row) if scrubbed else row) for row in examples(db, selection, left_out))
+        for kind, row in rows:
+            line = jsontext.dumps(row)
+            for separator in "\x85\u2028\u2029":  # JSON allows them raw, and some readers end a line at them
+                line = line.replace(separator, f"\\u{ord(separator):04x}")
+            out.write(line.encode() + b"\n")
+            written[kind] += 1
+    out.flush()
+    return Exported({kind: n for kind, n in written.items() if kind not in ("header", "end")}, dict(left_out))
+
+
+def summary(exported: Exported) -> str:
+    reasons = ", ".join(f"{count:,} ({why})" for why, count in exported.left_out.items())
+    return f"Exported {tally(exported.written)}." + (f" Left out: {reasons}." if reasons else "")
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    return ", ".join(counted(count, noun) for noun, count in counts.items() if count) or "nothing"
+
+
+@contextlib.contextmanager
+def whole_file(path: Path, database: Path) -> Iterator[BinaryIO]:
+    """A file that only its owner can read, and that takes the path only once it is complete."""
+    try:
+        if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
+            with path.open("wb") as device:
+                yield device
+            return
+        target = path.resolve()
+        if _is_a_database(target, database.resolve()):
+            raise UsageError(f"{path} is a database or a part of one, so it was left alone. Give -o another file.")
+        descriptor, draft = tempfile.mkstemp(prefix=f".{target.name[:64]}.", dir=target.parent)
+        try:
+            with os.fdopen(descriptor, "wb") as out:
+                yield out
+                out.flush()
+                os.fsync(descriptor)
+            Path(draft).replace(target)
+        finally:
+            Path(draft).unlink(missing_ok=True)
+    except OSError as error:
+        raise TapbenchError(f"cannot write {path}: {reason(error)}.") from None
+
+
+def _is_a_database(target: Path, database: Path) -> bool:
+    own = [database.with_name(database.name + suffix) for suffix in ("", "-wal", "-shm", "-journal")]
+    if target in own or target.is_relative_to(segments.folder_of(database)):
+        return True
+    if not target.exists():
+        return False
+    if any(file.exists() and file.samefile(target) for file in own):
+        return True
+    with target.open("rb") as file:
+        return file.read(len(_SQLITE)) == _SQLITE

@@ -1,0 +1,210 @@
+"""Merges an export into a database, in one transaction. Exchanges go through the recorder's code, with no network."""
+
+import contextlib
+import io
+import itertools
+import sqlite3
+import sys
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any, cast
+
+from tapbench.errors import UsageError
+from tapbench.files import reason
+from tapbench.record import ingest
+from tapbench.record.threading import Place
+from tapbench.store import exchanges, merging
+from tapbench.store.capture import Received, Sent
+from tapbench.store.database import Db, opened, writing
+from tapbench.store.merging import Row
+from tapbench.store.snapshots import Probed, Snapshot
+from tapbench.transfer import format, lines
+from tapbench.transfer.exporting import tally
+from tapbench.transfer.format import checked
+from tapbench.wire import jsontext
+from tapbench.wire.shapes import Object
+from tapbench.wire.write import present
+
+
+@dataclass(frozen=True, slots=True)
+class Imported:
+    added: Mapping[str, int]
+    """By the kind of row. A later rating or a later attempt that replaces an earlier one counts here."""
+    known: Mapping[str, int]
+
+
+def import_file(database: Path, path: Path | None) -> Imported:
+    """None is standard input."""
+    name = str(path or "standard input")
+    added: Counter[str] = Counter()
+    known: Counter[str] = Counter()
+    with _opened(path) as file, opened(database, create=True) as db, writing(db):
+        merger = _Merger(db)
+        for number, row in lines.numbered_rows(file, name):
+            try:
+                (added if merger.merge(row) else known)[row["type"]] += 1
+            except (ValueError, sqlite3.IntegrityError) as error:
+                raise lines.bad_line(name, number, error) from None
+    return Imported(dict(added), dict(known))
+
+
+def summary(imported: Imported) -> str:
+    return f"Added {tally(imported.added)}." + (f" Already here: {tally(imported.known)}." if imported.known else "")
+
+
+@contextlib.contextmanager
+def _opened(path: Path | None) -> Iterator[io.BufferedReader]:
+    try:
+        with path.open("rb") if path else contextlib.nullcontext(sys.stdin.buffer) as file:
+            yield cast(io.BufferedReader, file)
+    except OSError as error:
+        raise UsageError(f"cannot read {path or 'standard input'}: {reason(error)}.") from None
+
+
+@dataclass(slots=True)
+class _Merger:
+    """A method for each kind of row, which says whether the row was new."""
+
+    db: Db
+    outdated: set[int] = field(default_factory=set)
+    """Trials that have been run again since the file was written. Its ratings are of another answer."""
+
+    def merge(self, row: Object) -> bool:
+        kind = row.get("type")
+        if not isinstance(kind, str) or kind not in format.ROWS:
+            raise ValueError(f'"type" must be one of {", ".join(format.ROWS)}')
+        return bool(getattr(self, kind)(checked(row, kind)))
+
+    def exchange(self, row: Object) -> bool:
+        request, received = checked(row.pop("request"), "request"), _received(checked(row.pop("response"), "response"))
+        probed, conversation, previous = _probed(row.pop("probe")), row.pop("conversation"), row.pop("previous")
+        sent = Sent(**row, trial_id=None, headers=request["headers"], body=format.body_of(request))
+        if exchanges.find(self.db, sent.uid):
+            return False
+        conversation_id = merging.conversation_named(self.db, conversation) if conversation else None
+        before = merging.find(self.db, "exchanges", {"uid": previous}) if previous and conversation_id else None
+        place = Place(
+            conversation_id, before["id"] if before and before["conversation_id"] == conversation_id else None
+        )
+        began = ingest.parse_sent(sent)
+        parsed = ingest.parse_received(
+            ingest.Parsed(sent, began.request, problem=began.problem, probed=probed), received
+        )
+        exchange_id = ingest.store(self.db, parsed, place)
+        if conversation and not conversation_id:
+            merging.name_conversation_of(self.db, exchange_id, conversation)
+        return True
+
+    def run(self, row: Object) -> bool:
+        row |= {"settings": format.with_exchanges(row["settings"], self._id), "imported": True}
+        return merging.add_or_renew(self.db, "runs", _stored(row), "ended_at")
+
+    def contender(self, row: Object) -> bool:
+        known = checked(row["target"], "target")
+        row["target"] = present(**{name: known.get(name) for name in row["target"]})
+        row["run_id"] = self._named("run", row.pop("run"))["id"]
+        stored = merging.find(self.db, "contenders", row)
+        if stored and stored["fingerprint"] != row["fingerprint"]:
+            raise ValueError(f"run {row['run_id']} has a contender named {row['name']} with other settings")
+        return self._adds_to_run("contenders", row)
+
+    def task(self, row: Object) -> bool:
+        row["run_id"], source = self._named("run", row.pop("run"))["id"], row.pop("source")
+        if source:
+            row |= {name: self._local_key(row[name]) for name in ("task", "unit")}
+            row |= {"source_exchange_id": self._id(source), "spec": format.with_exchanges(row["spec"], self._id)}
+        return self._adds_to_run("tasks", row)
+
+    def trial(self, row: Object) -> bool:
+        row |= self._trial_key(row)
+        _, tied = row.pop("run"), row.pop("exchanges")
+        task = merging.find(self.db, "tasks", row)
+        if task is None or merging.find(self.db, "contenders", row | {"name": row["contender"]}) is None:
+            raise ValueError("the trial's task or contender is on no earlier line")
+        if source := task["source_exchange_id"]:
+            row |= {"source_exchange_id": source, "detail": format.with_exchanges(row["detail"], self._id)}
+        changed = merging.add_or_renew(self.db, "trials", _stored(row), "ended_at")
+        stored = merging.find(self.db, "trials", row)
+        assert stored is not None
+        if stored["started_at"] != row["started_at"]:
+            self.outdated.add(stored["id"])
+        for uid in tied:
+            merging.tie_to_trial(self.db, self._id(uid), stored["id"])
+        return changed
+
+    def vote(self, row: Object) -> bool:
+        a, b = self._trial_id(row.pop("a")), self._trial_id(row.pop("b"))
+        if a > b:
+            a, b, row["choice"] = b, a, {"a": "b", "b": "a"}.get(row["choice"], row["choice"])
+        row |= {"trial_a": a, "trial_b": b}
+        return not {a, b} & self.outdated and merging.add_or_renew(self.db, "votes", row, "rated_at")
+
+    def score(self, row: Object) -> bool:
+        trial, exchange = row.pop("trial"), row.pop("exchange")
+        if (trial is None) == (exchange is None):
+            raise ValueError('a score needs "trial" or "exchange", and not both')
+        row |= {"trial_id": None if exchange else self._trial_id(trial), "exchange_id": exchange and self._id(exchange)}
+        return row["trial_id"] not in self.outdated and merging.add_or_renew(self.db, "scores", row, "rated_at")
+
+    def reveal(self, row: Object) -> bool:
+        row["trial_id"] = self._trial_id(row.pop("trial"))
+        return row["trial_id"] not in self.outdated and merging.add(self.db, "reveals", row)
+
+    def gap(self, row: Object) -> bool:
+        return merging.add(self.db, "gaps", row)
+
+    def _adds_to_run(self, table: str, row: Object) -> bool:
+        """A run of this machine's own counts as imported once a file has added something to execute."""
+        if added := merging.add(self.db, table, _stored(row)):
+            merging.mark_imported(self.db, row["run_id"])
+        return added
+
+    def _named(self, kind: str, uid: object) -> Row:
+        found = merging.find(self.db, f"{kind}s", {"uid": str(uid)})
+        if found is None:
+            raise ValueError(f"the {kind} {uid} is on no earlier line")
+        return found
+
+    def _id(self, uid: object) -> int:
+        return int(self._named("exchange", uid)["id"])
+
+    def _local_key(self, key: str) -> str:
+        def local(found: Any) -> str:
+            if found[1] == "conversation":
+                return f"conversation-{merging.conversation_named(self.db, found[2]) or found[2]}"
+            return f"exchange-{(exchanges.find(self.db, found[2]) or (found[2],))[0]}"
+
+        return format.KEY_REFERENCE.sub(local, key)
+
+    def _trial_key(self, given: Object) -> Object:
+        key = checked(given, "trial key")
+        return key | {"run_id": self._named("run", key["run"])["id"], "task": self._local_key(key["task"])}
+
+    def _trial_id(self, given: Object) -> int:
+        found = merging.find(self.db, "trials", self._trial_key(given))
+        if found is None:
+            raise ValueError("the trial that it names is on no earlier line")
+        return int(found["id"])
+
+
+def _stored(row: Object) -> Object:
+    written = {name: jsontext.dumps(row[name]) for name in format.JSON_COLUMNS & row.keys()}
+    return row | {name: text for name, text in written.items() if name != "detail" or row[name] is not None}
+
+
+def _received(response: Object) -> Received:
+    body, sizes = format.body_of(response), [size for size, _ in response["chunks"]]
+    if sum(sizes) != len(body):
+        raise ValueError(f"the response's chunks add up to {sum(sizes):,} bytes, and its body has {len(body):,}")
+    chunks = [body[start:end] for start, end in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
+    plain = {name: response[name] for name in ("outcome", "status", "headers", "latency_ms", "error")}
+    return Received(**plain, chunks=chunks, chunk_ms=[ms for _, ms in response["chunks"]])
+
+
+def _probed(given: Object | None) -> Probed | None:
+    if given is None:
+        return None
+    probe = checked(given, "probe")
+    return Probed(Snapshot(**checked(probe.pop("snapshot"), "snapshot")), **probe)

@@ -1,0 +1,190 @@
+"""Sends conversations as traces, over OTLP/HTTP, through the official SDK.
+
+A conversation is a trace, with a root span and a span for each exchange. Their ids are hashes of uids, so a span that
+is sent twice is the same span. The bookmark follows `end_order`, and moves only once the receiver has taken a batch.
+"""
+
+import contextlib
+import dataclasses
+import hashlib
+import logging
+import threading
+from collections.abc import Callable, Iterator
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+from tapbench.endpoint import Endpoint
+from tapbench.errors import TapbenchError, UsageError
+from tapbench.output.text import one_line
+from tapbench.store import bodies, exchanges, transfer
+from tapbench.store.database import Db, opened
+from tapbench.store.selection import Selection, selected_ids
+from tapbench.transfer import genai, scrub
+
+try:
+    from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExporter
+    from opentelemetry.sdk.resources import Resource
+    from opentelemetry.sdk.trace import ReadableSpan
+    from opentelemetry.sdk.trace.export import SpanExportResult
+    from opentelemetry.sdk.util.instrumentation import InstrumentationScope
+    from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
+except ImportError:
+    raise TapbenchError(
+        "--otlp needs OpenTelemetry's SDK. Install it with: pip install 'tapbench-proxy[otel]'"
+    ) from None
+
+_BATCH_EXCHANGES = 100
+_BATCH_BYTES = 2**21
+_POLL_S = 0.5
+_RETRY_S = 5
+
+
+class _Refused(TapbenchError):
+    """The receiver did not take a batch."""
+
+
+class _Complaints(logging.Handler):
+    """The SDK's exporter says why it failed only in its log."""
+
+    def __init__(self) -> None:
+        super().__init__(logging.WARNING)
+        self.messages: list[str] = []
+
+    def emit(self, record: logging.LogRecord) -> None:
+        self.messages.append(record.getMessage())
+
+
+class Tracing:
+    """One selection's way to one receiver. `sent` counts exchanges."""
+
+    def __init__(self, url: str, selection: Selection, *, scrubbed: bool = False) -> None:
+        endpoint = Endpoint.parse(url)
+        self.url = endpoint.root.removesuffix("/v1/traces") + "/v1/traces"
+        self.sent = 0
+        self._selection = selection
+        self._scrubbed = scrubbed
+        self._resource = Resource.create()
+        if str(self._resource.attributes["service.name"]).startswith("unknown_service"):
+            self._resource = Resource.create({"service.name": "tapbench"})
+
+    def send(self, database: Path) -> None:
+        """Send what has ended since the last time."""
+        with opened(database) as db, _exporter(self.url) as exporter:
+            self._catch_up(db, exporter, threading.Event())
+
+    def follow(self, database: Path, stop: threading.Event, warn: Callable[[str], None]) -> None:
+        """Go on sending until `stop` is set. A receiver that is down is waited for."""
+        if self._selection.limit or self._selection.sample:
+            raise UsageError("--follow has no end, so it cannot take --limit or --sample.")
+        failing = False
+        with opened(database) as db, _exporter(self.url) as exporter:
+            while not stop.is_set():
+                try:
+                    self._catch_up(db, exporter, stop)
+                    failing = False
+                except _Refused as error:
+                    if not failing:
+                        warn(f"{error} Trying again.")
+                    failing = True
+                stop.wait(_RETRY_S if failing else _POLL_S)
+
+    def _catch_up(self, db: Db, export: Callable[[list[ReadableSpan]], None], stop: threading.Event) -> None:
+        selection = self._selection
+        if selection.limit or selection.sample:
+            selection = Selection(ids=tuple(selected_ids(db, selection)) or (0,))
+        # An age such as `--since 2h` is another moment each time, so it is kept beside the bookmark, not in its name.
+        name = hashlib.sha256(repr((self.url, _filters(selection))).encode()).hexdigest()
+        after, last = transfer.bookmark(db, name, selection.since), exchanges.last_end_order(db)
+        while after < last and not stop.is_set():
+            spans: list[ReadableSpan] = []
+            count = size = 0
+            with transfer.snapshot(db):
+                ended = transfer.ended_between(db, selection, after, last, _BATCH_EXCHANGES)
+                reached = last
+                for exchange_id, end_order in ended:
+                    exchange = exchanges.get(db, exchange_id)
+                    spans += self._spans(db, selection, exchange)
+                    count, size, reached = count + 1, size + exchange.request_bytes, end_order
+                    if size > _BATCH_BYTES:
+                        break
+            if spans:
+                export(spans)
+            transfer.set_bookmark(db, name, selection.since, after := reached)
+            self.sent += count
+
+    def _spans(self, db: Db, selection: Selection, exchange: exchanges.Exchange) -> Iterator[ReadableSpan]:
+        conversation = transfer.conversation_uid(db, exchange.conversation_id) or exchange.uid
+        root, own = _context(conversation, "root"), _context(conversation, exchange.uid)
+        shared = {"gen_ai.conversation.id": conversation, "gen_ai.provider.name": genai.provider(exchange)}
+        if extent := transfer.extent_if_first(db, selection, exchange.id):
+            agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": exchange.client}
+            yield self._span(f"invoke_agent {exchange.client}", root, None, shared | agent, extent, None)
+        request = None
+        with contextlib.suppress(ValueError):
+            request = bodies.load_sent(db, exchange.id).parse()
+        described = genai.attributes(exchange, request, bodies.load_received(db, exchange.id).parse(exchange.dialect))
+        failure = genai.error_type(exchange) and (exchange.error or exchange.outcome)
+        extent = (exchange.started_at, exchange.started_at, exchange.latency_ms or 0)
+        yield self._span(f"chat {exchange.model or ''}".strip(), own, root, shared | described, extent, failure)
+
+    def _span(
+        self,
+        name: str,
+        context: SpanContext,
+        parent: SpanContext | None,
+        attributes: dict[str, Any],
+        extent: tuple[str, str, float],
+        failure: str | None,
+    ) -> ReadableSpan:
+        if self._scrubbed:
+            name, attributes, failure = scrub.value([name, attributes, failure])
+        first_start, last_start, last_ms = extent
+        return ReadableSpan(
+            name,
+            context,
+            parent,
+            self._resource,
+            attributes,
+            kind=SpanKind.CLIENT if parent else SpanKind.INTERNAL,
+            status=Status(StatusCode.ERROR, failure) if failure else Status(StatusCode.UNSET),
+            start_time=_nanoseconds(first_start),
+            end_time=_nanoseconds(last_start) + round(last_ms * 1e6),
+            instrumentation_scope=InstrumentationScope("tapbench"),
+        )
+
+
+@contextlib.contextmanager
+def _exporter(url: str) -> Iterator[Callable[[list[ReadableSpan]], None]]:
+    exporter, complaints, log = OTLPSpanExporter(url), _Complaints(), logging.getLogger("opentelemetry")
+
+    def export(spans: list[ReadableSpan]) -> None:
+        complaints.messages.clear()
+        try:
+            if exporter.export(spans) is SpanExportResult.SUCCESS:
+                return
+        except OSError as error:  # older releases let a connection's failure through
+            complaints.messages.append(str(error))
+        cause = one_line(next(iter(complaints.messages), "it was refused"), 300).rstrip(".")
+        raise _Refused(f"cannot send traces to {url}: {cause}. Nothing is skipped: the next try starts from here.")
+
+    log.addHandler(complaints)
+    try:
+        yield export
+    finally:
+        exporter.shutdown()  # type: ignore[no-untyped-call]
+        log.removeHandler(complaints)
+
+
+def _filters(selection: Selection) -> list[tuple[str, Any]]:
+    return sorted((name, value) for name, value in dataclasses.asdict(selection).items() if value and name != "since")
+
+
+def _context(conversation: str, span: str) -> SpanContext:
+    trace_id = int.from_bytes(hashlib.sha256(conversation.encode()).digest()[:16])
+    span_id = int.from_bytes(hashlib.sha256(f"{conversation}/{span}".encode()).digest()[:8])
+    return SpanContext(trace_id, span_id, is_remote=False, trace_flags=TraceFlags(TraceFlags.SAMPLED))
+
+
+def _nanoseconds(moment: str) -> int:
+    return round(datetime.fromisoformat(moment).timestamp() * 1000) * 10**6

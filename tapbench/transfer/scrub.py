@@ -1,0 +1,115 @@
+"""Masks what `sensitive` finds in JSON values and in exchanges. A body with nothing to mask keeps its bytes."""
+
+import dataclasses
+import itertools
+import re
+from bisect import bisect_right
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+
+from tapbench.record.redact import MASK
+from tapbench.store.capture import HeaderPairs, Received, Sent, header
+from tapbench.transfer import sensitive
+from tapbench.transfer.sensitive import Edit
+from tapbench.wire import framing, jsontext
+from tapbench.wire.encoding import decode_chunks
+from tapbench.wire.model import Json
+
+NOTICE = (
+    "Scrubbing is best effort: it masks what looks like a key, an e-mail address or a home path. Read before sharing."
+)
+_DELTAS = frozenset(
+    "arguments content delta input partial_json reasoning reasoning_content refusal response text thinking".split()  # noqa: SIM905
+)
+_PLACE = re.compile(r'"(?:\w*index|item_id)"\s*:\s*([^,}]+)')
+_RESPONSES_EVENT = re.compile(r'"type"\s*:\s*"(response\.[\w.]+)"')
+_LINE = re.compile(r"[^\r\n]+")
+
+
+def value(data: Json) -> Json:
+    text = jsontext.dumps(data)
+    found = sensitive.merged(sensitive.json_spans(text))
+    return jsontext.loads(sensitive.edited(text, ((*span, MASK) for span in found))) if found else data
+
+
+def sent(request: Sent) -> Sent:
+    headers, chunks = _message(request.headers, [request.body])
+    return dataclasses.replace(request, headers=headers, body=b"".join(chunks))
+
+
+def received(reply: Received) -> Received:
+    headers, chunks = _message(reply.headers, reply.chunks)
+    return dataclasses.replace(reply, headers=headers, chunks=chunks, chunk_ms=reply.chunk_ms[: len(chunks)])
+
+
+def _message(headers: HeaderPairs, chunks: Sequence[bytes]) -> tuple[HeaderPairs, Sequence[bytes]]:
+    """A compressed body that needs masking comes out plain. What cannot be decoded, and so checked, is dropped."""
+    decoded = decode_chunks(chunks, header(headers, "content-encoding"))
+    body = b"".join(decoded.chunks)
+    text = body.decode("utf-8", "surrogateescape")
+    edits = _edits(text, body)
+    if not edits and decoded.whole and not decoded.problem:
+        return headers, chunks
+    masked = _rechunked(text, edits, decoded.chunks)
+    length = str(sum(map(len, masked)))
+    kept = (pair for pair in headers if pair[0] != "content-encoding")
+    return [(name, length if name == "content-length" else given) for name, given in kept], masked
+
+
+def _edits(text: str, body: bytes) -> list[Edit]:
+    if not (framing.looks_like_json(body) or framing.looks_like_sse(body)):
+        return [(*span, MASK) for span in sensitive.spans(text)]
+    whole = [(*span, MASK) for span in sensitive.json_spans(text)]
+    streamed = framing.looks_like_sse(body) or "\n{" in text
+    split = [edit for deltas in _channels(text) for edit in _split_edits(deltas)] if streamed else []
+    edits: list[Edit] = []
+    for start, end, mask in sorted(split + whole, key=lambda edit: edit[:2]):
+        if edits and start < edits[-1][1]:
+            edits[-1] = (edits[-1][0], max(end, edits[-1][1]), edits[-1][2] or mask)
+        else:
+            edits.append((start, end, mask))
+    return edits
+
+
+def _channels(text: str) -> list[list[re.Match[str]]]:
+    """A stream's deltas, grouped by the text that they add up to: the content, the reasoning, each call's arguments."""
+    channels: defaultdict[tuple[str, ...], list[re.Match[str]]] = defaultdict(list)
+    for line in _LINE.finditer(text):
+        kind = _RESPONSES_EVENT.findall(line[0])[:1]
+        place = (*kind, *_PLACE.findall(line[0]))
+        for string in sensitive.STRING.finditer(text, *line.span()):
+            if string["name"] == "delta" if kind else string["name"] in _DELTAS:
+                channels[string["name"], *place].append(string)
+    return list(channels.values())
+
+
+def _split_edits(deltas: Sequence[re.Match[str]]) -> Iterator[Edit]:
+    """The mask goes into the delta in which a secret begins, and the rest of the secret is cut from the others."""
+    values = [sensitive.unescaped(delta["text"]) or "" for delta in deltas]
+    starts = list(itertools.accumulate(map(len, values), initial=0))
+    for start, end in sensitive.spans("".join(values)):
+        at, mask = bisect_right(starts, start) - 1, MASK
+        while starts[at] < end:
+            inside = (max(start, starts[at]) - starts[at], min(end, starts[at + 1]) - starts[at])
+            [(first, last)], offset = sensitive.in_raw(deltas[at]["text"], [inside]), deltas[at].start("text")
+            yield offset + first, offset + last, mask
+            at, mask = at + 1, ""
+
+
+def _rechunked(text: str, edits: Sequence[Edit], chunks: Sequence[bytes]) -> list[bytes]:
+    """The edited text in as many chunks as before. Each ends where it did, or after the mask that it ran into."""
+
+    def encoded(part: str) -> bytes:
+        return part.encode("utf-8", "surrogateescape")
+
+    ends = list(itertools.accumulate(map(len, chunks)))
+    moved: list[int] = []
+    after = old = new = 0
+    for start, end, mask in edits:
+        kept, cut = len(encoded(text[after:start])), len(encoded(text[start:end]))
+        while len(moved) < len(ends) and (edge := ends[len(moved)] - old) < kept + cut:
+            moved.append(new + (edge if edge <= kept else kept + len(mask)))
+        after, old, new = end, old + kept + cut, new + kept + len(mask)
+    moved += [edge + new - old for edge in ends[len(moved) :]]
+    body = encoded(sensitive.edited(text, edits))
+    return [body[start:end] for start, end in itertools.pairwise([0, *moved])]

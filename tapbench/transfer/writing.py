@@ -1,0 +1,117 @@
+"""The rows of a lossless export. Whatever import can derive from the bytes is left out."""
+
+import dataclasses
+import hashlib
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from tapbench.store import bodies, snapshots, transfer
+from tapbench.store.database import Db
+from tapbench.store.selection import Selection
+from tapbench.transfer import format, scrub, sensitive
+from tapbench.wire import jsontext
+from tapbench.wire.model import Json
+from tapbench.wire.shapes import Object
+
+
+def rows(db: Db, selection: Selection, left_out: Counter[str], *, scrubbed: bool) -> Iterator[Object]:
+    transfer.choose(db, selection)
+    transfer.add_what_is_needed(db)
+    yield {"type": "header", "format": format.NAME, "version": format.VERSION, "scrubbed": scrubbed}
+    writer, count = _Writer(db, scrubbed), 0
+    for chosen in transfer.chosen_exchanges(db):
+        if chosen["outcome"] == "running":
+            left_out["still running"] += 1
+            continue
+        yield writer.exchange(chosen["id"], chosen["conversation_id"], chosen["previous"])
+        count += 1
+    for kind in format.ROWS:
+        if kind != "exchange" and (kind != "gap" or not transfer.filters(selection)):
+            for stored in transfer.chosen_rows(db, kind):
+                if row := writer.row(kind, stored):
+                    yield row
+                    count += 1
+    yield {"type": "end", "rows": count}
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class _Writer:
+    db: Db
+    scrubbed: bool
+
+    def exchange(self, exchange_id: int, conversation_id: int | None, previous: str | None) -> Object:
+        sent, received = bodies.load_sent(self.db, exchange_id), bodies.load_received(self.db, exchange_id)
+        if self.scrubbed:
+            sent, received = scrub.sent(sent), scrub.received(received)
+        probed = snapshots.of_exchange(self.db, exchange_id)
+        response = {name: getattr(received, name) for name in ("outcome", "status", "latency_ms", "error", "headers")}
+        row = {
+            "type": "exchange",
+            **{name: getattr(sent, name, None) for name in format.ROWS["exchange"]},
+            "conversation": transfer.conversation_uid(self.db, conversation_id),
+            "previous": previous,
+            "request": {"headers": sent.headers},
+            "response": response | {"chunks": list(zip(map(len, received.chunks), received.chunk_ms, strict=True))},
+            "probe": probed and dataclasses.asdict(probed),
+        }
+        described: Object = scrub.value(row) if self.scrubbed else row
+        described["request"] |= format.body_fields(sent.body)
+        described["response"] |= format.body_fields(received.body)
+        return described
+
+    def row(self, kind: str, stored: dict[str, Any]) -> Object | None:
+        """None for the score of an exchange that is left out."""
+        values = stored | {name: jsontext.loads(stored[name] or "null") for name in format.JSON_COLUMNS & stored.keys()}
+        values |= self._references(kind, values)
+        if kind == "score" and not (values["trial"] or values["exchange"]):
+            return None
+        if "rater" in values:
+            values["rater"] = self._name(values["rater"])
+        row = {"type": kind} | {name: values[name] for name in format.ROWS[kind]}
+        return dict(scrub.value(row)) if self.scrubbed else row
+
+    def _references(self, kind: str, values: Object) -> Object:
+        source = values.get("source_exchange_id")
+        match kind:
+            case "run":
+                return {"settings": format.with_exchanges(values["settings"], self._uid)}
+            case "contender":
+                return {"name": self._name(values["name"])}
+            case "task":
+                keys = {name: self._key(values[name], source) for name in ("task", "unit")}
+                return keys | {"source": self._uid(source), "spec": self._listing(values["spec"], source)}
+            case "trial":
+                tied = transfer.uids_of_trial(self.db, values["id"])
+                return self._trial(values["id"]) | {
+                    "exchanges": tied,
+                    "detail": self._listing(values["detail"], source),
+                }
+            case "vote":
+                return {"a": self._trial(values["trial_a"]), "b": self._trial(values["trial_b"])}
+            case "score" | "reveal":
+                trial = values["trial_id"] and self._trial(values["trial_id"])
+                return {"trial": trial, "exchange": self._uid(values.get("exchange_id"))}
+        return {}
+
+    def _trial(self, trial_id: int) -> Object:
+        run, task, contender, repeat, source = transfer.trial_key(self.db, trial_id)
+        return {"run": run, "task": self._key(task, source), "contender": self._name(contender), "repeat": repeat}
+
+    def _uid(self, exchange_id: int | None) -> str | None:
+        return transfer.exchange_uid(self.db, exchange_id)
+
+    def _listing(self, value: Json, source: int | None) -> Json:
+        return format.with_exchanges(value, self._uid) if source else value
+
+    def _key(self, key: str, source: int | None) -> str:
+        def portable(found: Any) -> str:
+            look_up = transfer.exchange_uid if found[1] == "exchange" else transfer.conversation_uid
+            return f"{found[1]}-{(found[2].isdecimal() and look_up(self.db, int(found[2]))) or found[2]}"
+
+        return self._name(format.KEY_REFERENCE.sub(portable, key) if source else key)
+
+    def _name(self, name: str) -> str:
+        """Names are keys, so two that are masked, such as two raters' addresses, must stay apart."""
+        masked = sensitive.masked(name) if self.scrubbed else name
+        return name if masked == name else f"{masked}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
