@@ -67,7 +67,10 @@ async def _serve(
     from tapbench.web.visit import Site
 
     site = Site(database, config, proxy_url, access)
-    await serve_until(await create_app(site), listener, stop)
+    try:
+        await serve_until(await create_app(site), listener, stop)
+    finally:
+        site.jobs.stop_all()
 
 
 def _main() -> int:

@@ -16,13 +16,13 @@ from datasette.plugins import pm
 from markupsafe import Markup
 from starlette.types import ASGIApp
 
+from tapbench.files import bundled
 from tapbench.web import cells
 from tapbench.web.gate import Gate
 from tapbench.web.render import STATIC, TEMPLATES, render
 from tapbench.web.routes import ROUTES
 from tapbench.web.visit import Site, handler
 
-_METADATA = "datasette-metadata.json"
 _SETTINGS = {
     "allow_download": False,
     "default_cache_ttl": 0,
@@ -89,9 +89,7 @@ async def create_app(site: Site) -> ASGIApp:
 
 
 def _metadata(name: str) -> dict[str, Any]:
-    """A wheel has the file inside the package, and a checkout beside it."""
-    file = next(path for folder in Path(__file__).parents[1:3] if (path := folder / _METADATA).is_file())
-    metadata: dict[str, Any] = json.loads(file.read_text(encoding="utf-8"))
+    metadata: dict[str, Any] = json.loads(bundled("datasette-metadata.json").read_text(encoding="utf-8"))
     return metadata | {"databases": {name: metadata["databases"]["tapbench"]}}
 
 

@@ -82,7 +82,7 @@ def as_json(data: object, status: int = 200) -> Response:
     return Response(json.dumps(data, default=asdict), status, content_type="application/json; charset=utf-8")
 
 
-def handler(site: Site, method: str, view: View) -> Callable[[Request], Awaitable[Response]]:
+def handler(site: Site, method: str | None, view: View) -> Callable[[Request], Awaitable[Response]]:
     def answer(request: Request, body: bytes) -> Response:
         query = {name: request.args[name] for name in request.args}
         try:
@@ -95,7 +95,7 @@ def handler(site: Site, method: str, view: View) -> Callable[[Request], Awaitabl
             return _failure(site, request, 503, f"the database failed: {error}.")
 
     async def handle(request: Request) -> Response:
-        if request.method.replace("HEAD", "GET") != method:
+        if method and request.method.replace("HEAD", "GET") != method:
             refusal = _failure(site, request, 405, f"this takes a {method}.")
             refusal.headers["allow"] = method
             return refusal

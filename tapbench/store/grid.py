@@ -1,0 +1,47 @@
+"""A run's trials by task and contender, a stretch of tasks at a time."""
+
+from dataclasses import dataclass
+
+from tapbench.errors import NotFound
+from tapbench.store.database import Db
+
+
+@dataclass(frozen=True, slots=True)
+class Cell:
+    trial_id: int
+    contender: str
+    status: str
+    verdict: str | None
+    passed: int | None
+
+
+@dataclass(frozen=True, slots=True)
+class Line:
+    task_id: int
+    task: str
+    prompt: str | None
+    cells: list[Cell]
+
+
+def lines(db: Db, run_id: int, skip: int, count: int) -> list[Line]:
+    sql = "select id, task, substr(prompt, 1, 1000) from tasks where run_id = ? order by id limit ? offset ?"
+    return [
+        Line(i, task, prompt, _cells(db, run_id, task)) for i, task, prompt in db.execute(sql, (run_id, count, skip))
+    ]
+
+
+def line(db: Db, run_id: int, task_id: int) -> Line:
+    row = db.execute("select task, prompt from tasks where run_id = ? and id = ?", (run_id, task_id)).fetchone()
+    if row is None:
+        raise NotFound(f"run {run_id} has no such task.")
+    return Line(task_id, row["task"], row["prompt"], _cells(db, run_id, row["task"]))
+
+
+def failures(db: Db, run_id: int) -> int:
+    sql = "select count(*) from trials where run_id = ? and status in ('error', 'timeout', 'unreachable')"
+    return int(db.execute(sql, (run_id,)).fetchone()[0])
+
+
+def _cells(db: Db, run_id: int, task: str) -> list[Cell]:
+    sql = "select id, contender, status, verdict, passed from trials where run_id = ? and task = ? order by repeat"
+    return [Cell(*row) for row in db.execute(sql, (run_id, task))]

@@ -1,0 +1,150 @@
+"""The JSON API under /-/api/. It calls what the commands call.
+
+A request names targets from the settings and batteries that ship with tapbench. No URL, command, path or SQL is taken.
+"""
+
+from collections.abc import Callable, Collection, Sequence
+from typing import Any
+
+from datasette import Response
+
+from replay import plan as replay_plan
+from tapbench import ask, kinds
+from tapbench.bench import plan as bench_plan
+from tapbench.bench.loading import bundled_names, load_battery
+from tapbench.config import Target, suggestion
+from tapbench.errors import TapbenchError, UsageError
+from tapbench.runs import ratings
+from tapbench.runs.ratings import report as standings
+from tapbench.store.database import writing
+from tapbench.store.runs import Contender
+from tapbench.store.selection import Selection, moment
+from tapbench.web.fields import FLAG, NUMBER, NUMBERS, REPEAT, SCORES, TEXT, TEXTS, read
+from tapbench.web.visit import Visit, as_json
+
+_RUN = {"to": TEXTS, "repeat": REPEAT}
+_FILTERS = {
+    "exchanges": NUMBERS,
+    "conversations": NUMBERS,
+    "clients": TEXTS,
+    "findings": TEXTS,
+    "since": TEXT,
+    "limit": NUMBER,
+}
+_OF_PAIR = {"pair": TEXT, "choice": TEXT, "scores": SCORES, "note": TEXT, "rater": TEXT}
+_OF_EXCHANGE = {"exchange": NUMBER, "score": NUMBER, "note": TEXT, "rater": TEXT}
+
+
+def start_ask(visit: Visit) -> Response:
+    given = read(visit.body, {"prompt": TEXT, "tags": TEXTS, **_RUN}, "prompt")
+    contenders = list(map(Contender, _targets(visit, given.get("to", visit.site.config.contenders))))
+    tags, repeats = given.get("tags", ()), given.get("repeat", 1)
+    return _start(
+        visit, lambda: ask.create_run(visit.db, [given["prompt"]], tags, contenders, repeats), ask.DEFAULT_TIMEOUT_S
+    )
+
+
+def start_replay(visit: Visit) -> Response:
+    given = read(visit.body, {**_FILTERS, "follow": FLAG, **_RUN}, "to")
+    targets = _targets(visit, given["to"])
+    if command := next((target for target in targets if not target.url), None):
+        raise UsageError(f"target {command.name} is a command, and a replay needs a target with a url.")
+    selection = Selection(
+        ids=tuple(given.get("exchanges", ())),
+        conversations=tuple(given.get("conversations", ())),
+        clients=tuple(given.get("clients", ())),
+        findings=tuple(given.get("findings", ())),
+        since=moment(given["since"]) if "since" in given else None,
+        limit=given.get("limit"),
+    )
+    contenders, repeats, follow = list(map(Contender, targets)), given.get("repeat", 1), given.get("follow", False)
+    return _start(
+        visit, lambda: replay_plan.create_run(visit.db, selection, contenders, repeats=repeats, follow=follow), None
+    )
+
+
+def start_bench(visit: Visit) -> Response:
+    given = read(visit.body, {"batteries": TEXTS, **_RUN}, "batteries", "to")
+    batteries = list(map(load_battery, _among(given["batteries"], bundled_names(), "battery that ships with tapbench")))
+    contenders, repeats = list(map(bench_plan.contender, _targets(visit, given["to"]))), given.get("repeat", 1)
+    return _start(
+        visit, lambda: bench_plan.create_run(visit.db, batteries, contenders, repeats=repeats), bench_plan.TIMEOUT_S
+    )
+
+
+def progress(visit: Visit) -> Response:
+    return as_json(visit.site.jobs.progress(visit.db, visit.id))
+
+
+def stop(visit: Visit) -> Response:
+    visit.site.jobs.stop(visit.id)
+    now = visit.site.jobs.progress(visit.db, visit.id)
+    if now.status == "running":
+        raise TapbenchError(f"run {now.run} was not started here. Stop it where it was started.")
+    return as_json(now)
+
+
+def run_report(visit: Visit) -> Response:
+    return as_json(kinds.report(visit.db, visit.id, visit.rater).data)
+
+
+def report(visit: Visit) -> Response:
+    return as_json(standings.build(visit.db, visit.number("days"), visit.query.get("tag")))
+
+
+def next_pair(visit: Visit) -> Response:
+    db, run_id = visit.db, visit.number("run")
+    pair = ratings.next_pair(db, visit.rater, run_id=run_id)
+    return as_json({"pair": pair, "waiting": ratings.waiting(db, visit.rater, run_id)})
+
+
+def rate(visit: Visit) -> Response:
+    if "exchange" in read(visit.body, _OF_PAIR | _OF_EXCHANGE):
+        given = read(visit.body, _OF_EXCHANGE, "score")
+        ratings.score_exchange(visit.db, given["exchange"], given["score"], _rater(visit, given), given.get("note"))
+        return as_json({"exchange": given["exchange"], "score": given["score"]})
+    given = read(visit.body, _OF_PAIR, "pair")
+    if "choice" not in given and "scores" not in given:
+        raise UsageError(f"give scores, or a choice: {', '.join(ratings.CHOICES)}.")
+    db, key, rater = visit.db, given["pair"], _rater(visit, given)
+    with writing(db):
+        for side, scores in given.get("scores", {}).items():
+            ratings.score_side(db, key, side, scores, rater, visit.site.config.rubric)
+        blind = ratings.vote(db, key, given["choice"], rater, given.get("note")) if "choice" in given else None
+        a, b = ratings.reveal(db, key, rater) or (None, None)
+    return as_json({"blind": blind, "a": a, "b": b})
+
+
+def undo(visit: Visit) -> Response:
+    given = read(visit.body, {"pair": TEXT, "rater": TEXT}, "pair")
+    ratings.undo(visit.db, given["pair"], _rater(visit, given))
+    return as_json({"pair": given["pair"]})
+
+
+def unknown(visit: Visit) -> Response:
+    return as_json({"error": "the API has no such route."}, 404)
+
+
+def _rater(visit: Visit, given: dict[str, Any]) -> str:
+    return given.get("rater") or visit.rater
+
+
+def _among(names: Sequence[str], known: Collection[str], what: str) -> Sequence[str]:
+    for name in names:
+        if name not in known:
+            raise UsageError(f"{name!r} is not a {what}.{suggestion(name, known)}")
+    return list(dict.fromkeys(names))
+
+
+def _targets(visit: Visit, names: Sequence[str]) -> list[Target]:
+    """A missing key is found here, before a run is stored."""
+    configured = visit.site.config.targets
+    targets = [configured[name] for name in _among(names, configured, "target in tapbench.toml")]
+    for target in targets:
+        target.api_key()
+    return targets
+
+
+def _start(visit: Visit, create: Callable[[], int], timeout_s: float | None) -> Response:
+    run_id = visit.site.jobs.start(visit.site.database, create, timeout_s)
+    return as_json(visit.site.jobs.progress(visit.db, run_id), 202)

@@ -1,0 +1,109 @@
+"""/-/run/ID/task/TASK: the replies to one task side by side, with the arguments that differ from the first's marked."""
+
+import contextlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+from datasette import Response
+
+from tapbench.errors import NotFound, TapbenchError
+from tapbench.store import exchanges, grid, prompts, ratings, runs
+from tapbench.store.database import Db
+from tapbench.store.exchanges import Exchange
+from tapbench.store.runs import Trial
+from tapbench.web.visit import Visit
+from tapbench.wire import jsontext
+from tapbench.wire.calls import Difference, argument_differences, arguments_of
+from tapbench.wire.model import Tool, ToolCall
+
+
+@dataclass(slots=True)
+class Call:
+    call: ToolCall
+    unmatched: bool = False
+    """The first column has no such call."""
+    differences: list[Difference] = field(default_factory=list)
+    paths: set[str] = field(default_factory=set)
+    """Where it differs. In the first column, where any other does."""
+
+    @property
+    def arguments(self) -> list[tuple[str, str, bool]]:
+        """The name and the value of each, and whether it differs. Text that is no JSON object is one with no name."""
+        with contextlib.suppress(ValueError):
+            if isinstance(parsed := arguments_of(self.call), dict):
+                return [(name, jsontext.dumps(value), self._differs(name)) for name, value in parsed.items()]
+        return [("", self.call.arguments, bool(self.paths))]
+
+    def _differs(self, name: str) -> bool:
+        return any(path in ("", name) or path.startswith((f"{name}.", f"{name}[")) for path in self.paths)
+
+
+@dataclass(slots=True)
+class Column:
+    trial: Trial | None
+    """None for the original."""
+    replies: list[tuple[Exchange, list[Call]]]
+    missing: list[ToolCall] = field(default_factory=list)
+    """The first column's calls that it did not make."""
+
+    @property
+    def calls(self) -> list[Call]:
+        return [call for _, calls in self.replies for call in calls]
+
+
+def page(visit: Visit) -> Response:
+    db = visit.db
+    run, line = runs.get(db, visit.id), grid.line(db, visit.id, int(visit.path["task"]))
+    answered = [cell.trial_id for cell in line.cells if cell.status == "done"]
+    if run.kind == "ask" and not (answered and all(ratings.was_revealed(db, each, visit.rater) for each in answered)):
+        raise TapbenchError("the names behind these answers are hidden until they are rated.")
+    visit.shows_names_of(answered)
+    order = {contender.name: at for at, contender in enumerate(runs.contenders(db, run.id))}
+    trials = [runs.trial(db, cell.trial_id) for cell in sorted(line.cells, key=lambda cell: order[cell.contender])]
+    columns = [_column(trial, exchanges.of_trial(db, trial.id)) for trial in trials]
+    if originals := _originals(db, trials):
+        columns.insert(0, _column(None, originals))
+    if columns:
+        first = columns[0]
+        tools = prompts.load_tools(db, first.replies[0][0].tool_list_id) if first.replies else ()
+        for column in columns[1:]:
+            if column.trial and column.trial.result.status == "done":
+                _compare(first, column, tools)
+    return visit.page("comparison.html", run=run, line=line, columns=columns)
+
+
+def _column(trial: Trial | None, replies: Sequence[Exchange]) -> Column:
+    return Column(trial, [(each, [Call(call) for call in each.calls]) for each in replies if each.dialect])
+
+
+def _originals(db: Db, trials: Sequence[Trial]) -> list[Exchange]:
+    """The capture that was replayed, or all those of a conversation that was followed. Some may have been deleted."""
+    ids: list[int] = []
+    for trial in trials:
+        source, detail = trial.task.source_exchange_id, trial.result.detail or {}
+        ids += detail.get("exchanges") or ([source] if source else [])
+    found = []
+    for exchange_id in sorted(set(ids)):
+        with contextlib.suppress(NotFound):
+            found.append(exchanges.get(db, exchange_id))
+    return found
+
+
+def _compare(first: Column, other: Column, tools: Sequence[Tool]) -> None:
+    """Equal calls are matched first, wherever they stand. The rest are matched by name, in order."""
+    left, right = first.calls, other.calls
+    for equal_only in (True, False):
+        unmatched = []
+        for ours in right:
+            named = (at for at, theirs in enumerate(left) if theirs.call.name == ours.call.name)
+            compared = ((at, argument_differences(left[at].call, ours.call, tools)) for at in named)
+            if match := next((each for each in compared if not (equal_only and each[1])), None):
+                ours.differences = match[1]
+                ours.paths = {difference.path for difference in ours.differences}
+                left.pop(match[0]).paths |= ours.paths
+            else:
+                unmatched.append(ours)
+        right = unmatched
+    for ours in right:
+        ours.unmatched = True
+    other.missing = [theirs.call for theirs in left]

@@ -1,0 +1,40 @@
+"""/-/rate: one blind pair, under the names of the pair before.
+
+The page is made from a `Pair` alone, which holds no name, figure or trial id. What the rater has done so far is in the
+address: `voted` is the last pair, `pair` one to show again, and `skip` those to pass over.
+"""
+
+from urllib.parse import urlencode
+
+from datasette import Response
+
+from tapbench.runs import ratings
+from tapbench.web.visit import Visit
+
+_KEPT = ("run", "rater", "rubric", "skip")
+
+
+def page(visit: Visit) -> Response:
+    db, query, rater, run_id = visit.db, visit.query, visit.rater, visit.number("run")
+    skipped, voted = query.get("skip", "").split(), query.get("voted")
+    pair = ratings.get_pair(db, query["pair"]) if "pair" in query else ratings.next_pair(db, rater, skipped, run_id)
+
+    def address(**changes: str | None) -> str:
+        kept = {name: query.get(name) for name in _KEPT} | changes
+        return "/-/rate?" + urlencode({name: value for name, value in kept.items() if value})
+
+    rubric = visit.site.config.rubric if "rubric" in query else {}
+    return visit.page(
+        "rate.html",
+        pair=pair,
+        waiting=ratings.waiting(db, rater, run_id),
+        rater=rater,
+        skipped=skipped,
+        voted=voted,
+        choice=query.get("choice"),
+        names=ratings.reveal(db, voted, rater) if voted else None,
+        rubric=bool(rubric),
+        dimensions=[name for name in rubric if name != ratings.AFTER_REVEAL],
+        afterwards=[name for name in rubric if name == ratings.AFTER_REVEAL],
+        address=address,
+    )
