@@ -15,12 +15,13 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 from tapbench.output.text import safe
 
 _LONGEST_PAUSE_S = 30
+_IGNORED = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
 
 
 def warn(message: str) -> None:
@@ -62,9 +63,10 @@ class Child:
 
     def _spawn(self, *, restarted: bool) -> subprocess.Popen[bytes]:
         # -P keeps the working folder off the import path, where a user's own replay.py would shadow ours.
-        process = subprocess.Popen([sys.executable, "-P", "-m", self._module], stdin=subprocess.PIPE)
+        with _signals_held():
+            process = subprocess.Popen([sys.executable, "-P", "-m", self._module], stdin=subprocess.PIPE)
         outbox = self._outbox = queue.SimpleQueue()  # first, so that whatever the copy below misses is in it
-        first = {**self._settings, "restarted": restarted}
+        first = {**self._settings, "restarted": restarted, "spawned_at": time.time()}
         threading.Thread(target=_feed, args=(process, first, outbox), daemon=True).start()
         return process
 
@@ -91,6 +93,16 @@ class Child:
         self._status = self._process.wait()
 
 
+@contextlib.contextmanager
+def _signals_held() -> Iterator[None]:
+    """A child inherits the mask, so a Ctrl-C cannot end it while it is still importing."""
+    with contextlib.ExitStack() as stack:
+        if hasattr(signal, "pthread_sigmask"):
+            before = signal.pthread_sigmask(signal.SIG_BLOCK, _IGNORED)
+            stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
+        yield
+
+
 def _feed(
     process: subprocess.Popen[bytes], first: Mapping[str, Any], outbox: queue.SimpleQueue[Mapping[str, Any] | None]
 ) -> None:
@@ -103,9 +115,8 @@ def _feed(
 
 def meet_parent() -> tuple[dict[str, Any], threading.Event]:
     """In the child: its settings, kept up to date, and an event that is set when it should finish."""
-    for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK"):
-        if hasattr(signal, name):
-            signal.signal(getattr(signal, name), signal.SIG_IGN)
+    for number in _IGNORED:
+        signal.signal(number, signal.SIG_IGN)
     if hasattr(os, "nice"):
         os.nice(10)
     pipe = os.fdopen(os.dup(0), "rb")  # not sys.stdin, whose lock would be held at interpreter exit

@@ -26,7 +26,7 @@ from tapbench.record.probes import Address, Llama, Silent
 from tapbench.store.capture import header
 from tapbench.store.snapshots import Probed, Snapshot
 from tapbench.transport import Transport
-from tapbench.wire.model import Reply
+from tapbench.wire.model import Reply, Tool
 
 _T = TypeVar("_T")
 _Server: TypeAlias = tuple[str, str | None]
@@ -128,35 +128,42 @@ class Prober:
     async def _count(self, llama: Llama, parsed: Parsed, deadline: float) -> Probed:
         request, reply = parsed.request, parsed.reply
         assert request
-
-        async def cached(question: str, ask: Callable[[], Awaitable[_T]], unknown: _T) -> _T:
-            server = (llama.address.endpoint, llama.identity)
-            key = (server, hashlib.sha256(question.encode()).digest())
-            if key in self._counts:
-                return self._counts[key]  # type: ignore[no-any-return]
-            if self._has_missed(server) or self._has_missed(key) or len(question) > _LONGEST_COUNTED or llama.asleep:
-                return unknown
-            try:
-                async with asyncio.timeout(deadline - time.monotonic()):
-                    answer = await ask()
-            except (Silent, TimeoutError):
-                answer, key = unknown, server  # type: ignore[assignment]
-            if answer == unknown:
-                _remember(self._misses, key, time.monotonic() + _MISS_S)
-            else:
-                _remember(self._counts, key, answer)
-            return answer
-
-        probed = Probed(llama.snapshot)
-        if tools := request.tools:
-            probed = Probed(llama.snapshot, *await cached(repr(tools), lambda: llama.tools(tools), (None, None, None)))
-        if system := system_text(request):
-            tokens = await cached(f"system {system}", lambda: llama.count(system), None)
+        probed, system = Probed(llama.snapshot), system_text(request)
+        if request.tools:
+            tools = request.tools
+            probed = await self._cached(llama, repr(tools), lambda: _with_tools(llama, tools), deadline) or probed
+        if system:
+            tokens = await self._cached(llama, f"system {system}", lambda: llama.count(system), deadline)
             probed = dataclasses.replace(probed, system_tokens=tokens)
         if reply and _is_short_of_context(reply, llama.snapshot.context):
-            trained = await cached("training context", llama.training_context, None)
+            trained = await self._cached(llama, "training context", llama.training_context, deadline)
             probed = dataclasses.replace(probed, training_context=trained)
         return probed
+
+    async def _cached(
+        self, llama: Llama, question: str, ask: Callable[[], Awaitable[_T | None]], deadline: float
+    ) -> _T | None:
+        server = (llama.address.endpoint, llama.identity)
+        key = (server, hashlib.sha256(question.encode()).digest())
+        answer: _T | None = self._counts.get(key)
+        unwise = self._has_missed(server) or self._has_missed(key) or len(question) > _LONGEST_COUNTED or llama.asleep
+        if answer is not None or unwise:
+            return answer
+        try:
+            async with asyncio.timeout(deadline - time.monotonic()):
+                answer = await ask()
+        except (Silent, TimeoutError):
+            _remember(self._misses, server, time.monotonic() + _MISS_S)
+        if answer is None:
+            _remember(self._misses, key, time.monotonic() + _MISS_S)
+        else:
+            _remember(self._counts, key, answer)
+        return answer
+
+
+async def _with_tools(llama: Llama, tools: Sequence[Tool]) -> Probed | None:
+    probed = Probed(llama.snapshot, *await llama.tools(tools))
+    return None if probed.same_prompt_without_tools is None else probed
 
 
 def _is_short_of_context(reply: Reply, context: int | None) -> bool:

@@ -5,7 +5,6 @@ import contextlib
 import functools
 import sys
 import threading
-import time
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -15,7 +14,7 @@ from tapbench.errors import TapbenchError
 from tapbench.output.text import counted
 from tapbench.record import keys
 from tapbench.record.journal import DEFAULT_LIMIT, Journal
-from tapbench.store.database import opened
+from tapbench.store.database import opened, timestamp
 from tapbench.store.exchanges import last_end_order
 
 
@@ -36,7 +35,7 @@ def recording(
         end_order = last_end_order(db)
     journal = Journal(database, warn_without_waiting, journal_limit)
     settings = {"database": str(database), "writer": journal.writer, "end_order": end_order, "mute": list(mute)}
-    child = Child("recorder", module, settings | {"since": time.time()})
+    child = Child("recorder", module, settings | {"started_at": timestamp()})
     if probe:
         journal.allow_probes(functools.partial(keys.pass_on, child.tell))
     try:
@@ -70,8 +69,7 @@ def run_recorder(settings: Mapping[str, Any], stop: threading.Event) -> int:
     from tapbench.record.prober import Prober  # the parent has no use for the parsers and the rules
     from tapbench.record.recorder import record
 
-    since = time.time() if settings["restarted"] else settings["since"]
-    with contextlib.closing(Prober(keys.Keys(settings, settings["writer"]), since)) as prober:
+    with contextlib.closing(Prober(keys.Keys(settings, settings["writer"]), settings["spawned_at"])) as prober:
         return 0 if record(Path(settings["database"]), settings["writer"], stop, warn, prober) else 1
 
 

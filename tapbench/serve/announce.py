@@ -20,7 +20,7 @@ from tapbench.errors import TapbenchError
 from tapbench.output.text import safe, tolerate_any_text
 from tapbench.record.process import run_recorder
 from tapbench.store import findings
-from tapbench.store.database import opened, timestamp
+from tapbench.store.database import opened
 from tapbench.store.exchanges import Exchange, follow
 from tapbench.store.selection import Selection
 
@@ -47,7 +47,7 @@ class _Repeats:
 
 
 def _announce(settings: Mapping[str, Any], stop: threading.Event) -> None:
-    own = Selection(writer=settings["writer"], since=timestamp(settings["since"] - 1))
+    own = Selection(writer=settings["writer"], since=settings["started_at"])
     mute, repeats = settings["mute"], _Repeats()
     # The recorder reports a failing database, and nobody reads a closed pipe.
     with contextlib.suppress(OSError, sqlite3.Error, TapbenchError), opened(Path(settings["database"])) as db:
