@@ -63,7 +63,8 @@ async def follow(attempt: Attempt, script: Script) -> Result:
         "recorded_turns": len(turns),
         "calls": driver.calls,
         "recorded_calls": len(driver.recorded),
-        "exchanges": [step.exchange_id for turn in turns[: done + 1] for step in turn],
+        # By uid, since an import into another database changes the ids.
+        "captures": [step.uid for turn in turns[: done + 1] for step in turn],
     }
     return dataclasses.replace(result, reason=reason or None, detail=(result.detail or {}) | detail)
 

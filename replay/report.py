@@ -115,7 +115,7 @@ def _verdicts(report: Report) -> Iterator[Block]:
 def _journeys(report: Report) -> Iterator[Block]:
     if not report.journeys:
         return
-    listed = sorted(report.journeys, key=lambda journey: journey.ending == "finished")
+    listed = sorted(report.journeys, key=lambda journey: (journey.ending == "finished", not journey.reason))
     rows = [
         [
             j.task.removeprefix("conversation-"),

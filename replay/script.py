@@ -17,7 +17,7 @@ from tapbench.wire.model import Message, Request, ToolCall
 class Step:
     """One recorded request and its reply."""
 
-    exchange_id: int
+    uid: str
     frame_id: int
     """The capture that lends its system text, tools and settings: this one, unless its history was rewritten."""
     calls: tuple[ToolCall, ...]
@@ -49,7 +49,7 @@ def read(recorded: Iterable[Capture]) -> Script | None:
         reply, request = capture.reference, capture.request
         if reply is None or not (reply.calls or reply.content.strip()):
             continue
-        step = Step(capture.id, capture.id, reply.calls)
+        step = Step(capture.sent.uid, capture.id, reply.calls)
         if before is None:
             opening = request.messages
         else:

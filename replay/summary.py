@@ -101,8 +101,8 @@ class Report:
 def build(db: Db, run_id: int) -> Report:
     run, contenders = runs.get(db, run_id, KIND), runs.contenders(db, run_id)
     trials = [_without_text(trial) for trial in runs.trials(db, run_id) if trial.result.status in _FINISHED]
-    units = {exchange_id: trial.task.unit for trial in trials for exchange_id in _covered(trial)}
-    originals = {seen.id: seen for seen in stored.measures_of_captures(db, units)}
+    units = {key: trial.task.unit for trial in trials for key in _covered(trial)}
+    originals = stored.measures_of_captures(db, units)
     own: dict[int | None, list[Measure]] = defaultdict(list)
     for seen in stored.measures_of_run(db, run_id):
         own[seen.trial_id].append(seen)
@@ -122,7 +122,7 @@ def build(db: Db, run_id: int) -> Report:
         repeats=run.repeats,
         original=Original(
             _models(list(originals.values())),
-            figures.valid_calls((units[seen.id], seen) for seen in originals.values()),
+            figures.valid_calls((units[key], seen) for key, seen in originals.items()),
             figures.speed(originals.values()),
         ),
         contenders=tuple(_standing(contender, sides[contender.name], each, baseline) for contender in contenders),
@@ -158,9 +158,9 @@ def _standing(
     )
 
 
-def _sides(trial: Trial, tries: Sequence[Measure], originals: Mapping[int, Measure]) -> Sides:
+def _sides(trial: Trial, tries: Sequence[Measure], originals: Mapping[int | str, Measure]) -> Sides:
     own = [seen for seen in tries if seen.succeeded or seen is tries[-1]]
-    original = [originals[exchange_id] for exchange_id in _covered(trial) if exchange_id in originals]
+    original = [originals[key] for key in _covered(trial) if key in originals]
     return Sides(
         trial, own, original, trial.result.status == "done" and _ending(trial) in (None, "finished", "recording-breaks")
     )
@@ -170,10 +170,10 @@ def _without_text(trial: Trial) -> Trial:
     return replace(trial, task=replace(trial.task, prompt=None), result=replace(trial.result, answer=None))
 
 
-def _covered(trial: Trial) -> list[int]:
-    """The captures that a trial stands against."""
+def _covered(trial: Trial) -> list[int | str]:
+    """The captures that a trial stands against, by id or uid."""
     source = trial.task.source_exchange_id
-    return list(trial.result.detail["exchanges"]) if _ending(trial) else [source] if source else []
+    return list(trial.result.detail["captures"]) if _ending(trial) else [source] if source else []
 
 
 def _ending(trial: Trial) -> str | None:

@@ -1,7 +1,7 @@
 """What replay reads: the captures that it sends again, and the figures of both sides for its report."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 import orjson
@@ -10,7 +10,7 @@ from tapbench.store.database import Db
 from tapbench.wire.model import Dialect
 
 _AMONG = "in (select value from json_each(?))"
-_MEASURES = """select e.id, e.trial_id, e.status, e.outcome, e.error, e.served_model, e.tool_calls_count,
+_MEASURES = """select e.id, e.uid, e.trial_id, e.status, e.outcome, e.error, e.served_model, e.tool_calls_count,
                       e.completion_tokens, e.ttft_ms, e.latency_ms, e.generation_ms,
                       (select group_concat(code, ' ') from findings where exchange_id = e.id) as codes
                from exchanges e"""
@@ -21,6 +21,7 @@ class Measure:
     """The figures of one exchange, without its text."""
 
     id: int
+    uid: str
     trial_id: int | None
     succeeded: bool
     served_model: str | None
@@ -73,8 +74,11 @@ def sources(db: Db, run_id: int) -> list[int]:
     return [row[0] for row in db.execute(sql, (run_id,))]
 
 
-def measures_of_captures(db: Db, exchange_ids: Iterable[int]) -> Iterator[Measure]:
-    return map(_measure, db.execute(f"{_MEASURES} where e.id {_AMONG}", _list(exchange_ids)))
+def measures_of_captures(db: Db, keys: Collection[int | str]) -> dict[int | str, Measure]:
+    """Each key is an id or a uid. A capture that has been deleted is left out."""
+    ids, uids = [key for key in keys if isinstance(key, int)], [key for key in keys if isinstance(key, str)]
+    rows = db.execute(f"{_MEASURES} where e.id {_AMONG} or e.uid {_AMONG}", (*_list(ids), *_list(uids)))
+    return {key: seen for seen in map(_measure, rows) for key in (seen.id, seen.uid) if key in keys}
 
 
 def measures_of_run(db: Db, run_id: int) -> Iterator[Measure]:
@@ -84,13 +88,14 @@ def measures_of_run(db: Db, run_id: int) -> Iterator[Measure]:
     return map(_measure, db.execute(sql, (run_id,)))
 
 
-def _list(ids: Iterable[int]) -> tuple[str]:
+def _list(ids: Iterable[int | str]) -> tuple[str]:
     return (orjson.dumps(list(ids)).decode(),)
 
 
 def _measure(row: sqlite3.Row) -> Measure:
     return Measure(
         id=row["id"],
+        uid=row["uid"],
         trial_id=row["trial_id"],
         succeeded=row["outcome"] == "complete" and (row["status"] or 0) // 100 == 2 and row["error"] is None,
         served_model=row["served_model"],

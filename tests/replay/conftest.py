@@ -1,27 +1,35 @@
+import asyncio
+import contextlib
 import json
 
 import pytest
 
 from replay import edits, engine, plan, report
 from tapbench.config import Target
-from tapbench.runs.runner import Options, execute
+from tapbench.record.journal import Journal
+from tapbench.runs.runner import Options, Runner
 from tapbench.store import runs
 from tapbench.store.selection import Selection
+from tapbench.transport import Transport
 from tests.support.product import tapbench
 
 
 @pytest.fixture
 def replayed(db, database, upstream):
-    """Replay all captures on `upstream` as the web UI would, and give the report."""
+    """Replay all captures on `upstream`, and give the report. No recorder is started, so it has no findings."""
 
-    def run(changes=None, *, dialect=None, model=None, **options):
+    async def complete(run):
+        with contextlib.closing(Journal(database, print)) as journal:
+            async with Transport() as transport:
+                await Runner(db, run, transport, journal, Options()).complete(engine.kind_for(db, run))
+
+    def replay(changes=None, *, dialect=None, model=None, **options):
         contender = edits.contender(Target("new", upstream.url, model, dialect=dialect), changes)
         run_id = plan.create_run(db, Selection(), [contender], **options)
-        kind = engine.kind_for(db, runs.get(db, run_id))
-        execute(database, run_id, Options(), lambda runner: runner.complete(kind))
+        asyncio.run(complete(runs.get(db, run_id)))
         return report.build(db, run_id)
 
-    return run
+    return replay
 
 
 @pytest.fixture

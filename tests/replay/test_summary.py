@@ -1,4 +1,3 @@
-from replay.figures import FindingChange
 from tests.support.captures import capture
 from tests.support.upstream import call, chat_reply, json_reply, tool
 
@@ -10,7 +9,7 @@ def ask(*texts, system="Be brief."):
     return {"messages": [{"role": "system", "content": system}, *turns], "tools": [tool("add", n="integer")]}
 
 
-def test_findings_go_away_only_where_the_contender_answered_and_could_have_had_them(db, upstream, replayed):
+def test_findings_go_away_only_where_the_contender_answered_and_could_have_had_them(db, upstream, cli):
     for text in ("mended", "kept", "failed"):
         capture(db, ask(text), chat_reply(calls=[BAD]))
     capture(db, ask("new"), chat_reply(calls=[GOOD]))
@@ -25,15 +24,22 @@ def test_findings_go_away_only_where_the_contender_answered_and_could_have_had_t
         "chat": [chat_reply("Hi."), chat_reply("Hi.")],
     }
     upstream.answer = lambda seen: replies[seen.json["messages"][1]["content"]].pop(0)
-    found = replayed()
-    [new] = found.contenders
-    assert new.findings == (
-        FindingChange("schema-violation", gone=1, kept=1, new=0),
-        FindingChange("unknown-tool", gone=0, kept=0, new=1),
-        FindingChange("upstream-error", gone=0, kept=0, new=1),
-    )
-    assert (new.valid_calls.successes, new.valid_calls.trials) == (1, 3)
-    assert (found.original.valid_calls.successes, found.original.valid_calls.trials) == (1, 4)
+    found = cli("--to", upstream.url, "--json").json
+    [new] = found["contenders"]
+    assert new["findings"] == [
+        {"code": "schema-violation", "gone": 1, "kept": 1, "new": 0},
+        {"code": "unknown-tool", "gone": 0, "kept": 0, "new": 1},
+        {"code": "upstream-error", "gone": 0, "kept": 0, "new": 1},
+    ]
+    valid = [side["valid_calls"] for side in (new, found["original"])]
+    assert [(each["successes"], each["trials"]) for each in valid] == [(1, 3), (1, 4)]
+
+
+def test_a_followed_conversation_is_held_against_all_the_captures_that_it_covers(db, upstream, cli):
+    capture(db, ask("chat"))
+    capture(db, ask("chat", "hello", "more"), chat_reply("Bye.<|im_end|>"))
+    [new] = cli("--to", upstream.url, "--follow", "--json").json["contenders"]
+    assert new["findings"] == [{"code": "template-leak", "gone": 1, "kept": 0, "new": 0}]
 
 
 def test_speed_leaves_out_the_warm_up_and_cost_does_not(db, upstream, cli, tmp_path):
