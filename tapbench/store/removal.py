@@ -111,7 +111,9 @@ def counts(db: Db) -> dict[str, int]:
                    (select count(*) from chosen_tasks) as task, (select count(*) from chosen_trials) as trial,
                    (select count(*) from votes where {DELETIONS["votes"]})
                    + (select count(*) from scores where {DELETIONS["scores"]}) as rating,
-                   (select count(*) from noted_votes) + (select count(*) from noted_scores) as note"""
+                   (select count(*) from votes where id in noted_votes and not ({DELETIONS["votes"]}))
+                   + (select count(*) from scores where id in noted_scores and ({DELETIONS["scores"]}) is not true)
+                   as note"""
     ).fetchone()
     return {noun: count for noun, count in dict(row).items() if count}
 
@@ -175,6 +177,7 @@ def delete_chosen(db: Db) -> None:
     while db.execute(skip_one).rowcount:
         pass
     db.execute("update exchanges set trial_id = null where trial_id in chosen_trials and id not in chosen_exchanges")
+    db.execute("update telegram_updates set run_id = null where run_id in chosen_runs")
     db.execute("update votes set note = null where id in noted_votes")
     db.execute("update scores set note = null where id in noted_scores")
     db.execute("create temp table first_uses (id integer primary key, exchange_id integer)")

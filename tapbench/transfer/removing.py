@@ -86,7 +86,8 @@ def forget(
             _choose(db, selection, needle)
         if removal.counts(db):
             confirm(_plan(db))
-        if removal.unsettled(db, journalled.started(database)):
+        latecomers = {uid for uid, at in journalled.started(database).items() if at > asked_at}
+        if latecomers and removal.unsettled(db, latecomers):
             journalled.settle(database, warn)
         size_before, in_journal = _size(database), journalled.started(database)
         with writing(db):

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import re
-from bisect import bisect_right
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
@@ -59,15 +59,13 @@ def _message(headers: HeaderPairs, chunks: Sequence[bytes]) -> tuple[HeaderPairs
 def _edits(text: str, body: bytes) -> list[Edit]:
     if not (framing.looks_like_json(body) or framing.looks_like_sse(body)):
         return [(*span, MASK) for span in sensitive.spans(text)]
-    whole = [(*span, MASK) for span in sensitive.json_spans(text)]
     streamed = framing.looks_like_sse(body) or "\n{" in text
-    split = [edit for deltas in _channels(text) for edit in _split_edits(deltas)] if streamed else []
+    split = sorted(edit for deltas in _channels(text) for edit in _split_edits(deltas)) if streamed else []
+    starts = [start for start, _, _ in split]
     edits: list[Edit] = []
-    for start, end, mask in sorted(split + whole, key=lambda edit: edit[:2]):
-        if edits and start < edits[-1][1]:
-            edits[-1] = (edits[-1][0], max(end, edits[-1][1]), edits[-1][2] or mask)
-        else:
-            edits.append((start, end, mask))
+    for start, end in sensitive.merged([*sensitive.json_spans(text), *(edit[:2] for edit in split)]):
+        masks = [mask for _, _, mask in split[bisect_left(starts, start) : bisect_left(starts, end)]]
+        edits.append((start, end, max(masks, default=MASK)))
     return edits
 
 
@@ -92,7 +90,8 @@ def _split_edits(deltas: Sequence[re.Match[str]]) -> Iterator[Edit]:
         while starts[at] < end:
             inside = (max(start, starts[at]) - starts[at], min(end, starts[at + 1]) - starts[at])
             [(first, last)], offset = sensitive.in_raw(deltas[at]["text"], [inside]), deltas[at].start("text")
-            yield offset + first, offset + last, mask
+            if first < last:
+                yield offset + first, offset + last, mask
             at, mask = at + 1, ""
 
 

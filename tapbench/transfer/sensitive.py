@@ -41,7 +41,7 @@ _PATTERNS = [
         (("passw", "passph"), rf"""(?i:{_PASSWORD_NAME}){_ASSIGNED}([^\s"'\\,;&{{\[]{{4,}})"""),
         (("@",), r"""://[^\s/:@"\\]{0,200}:([^\s/@"\\]{1,200})@"""),
         (("@",), _START + r"([A-Za-z0-9][\w.%+'-]{0,63}+@(?:[^\W_][\w-]{0,62}+\.){1,8}[A-Za-z]{2,24})"),
-        (("home", "users"), rf"(?:{_START}|(?<=/var)|(?<=/mnt/[a-z])|(?<=/[a-z]))/(?:home|Users)\\*/({_USER})"),
+        (("home", "users"), rf"(?:{_START}|(?<=/var)|(?<=/[a-z])(?=/Users))/(?:home|Users)\\*/({_USER})"),
         (
             ("users", "settings"),
             rf"(?i:[a-z]:[\\/]+(?:users|documents and settings))[\\/]+({_USER}(?: {_USER}(?=[\\/]))?)",

@@ -1,0 +1,124 @@
+import gzip
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tapbench.store.capture import Received
+from tapbench.transfer import scrub
+from tapbench.transfer.importing import import_file
+from tapbench.transfer.sensitive import masked
+from tests.support.captures import capture
+from tests.support.product import rows, tapbench
+from tests.support.recordings import ask, gzipped, streamed, user, vote
+from tests.support.upstream import chat_reply
+
+KEY = "sk-" + "a1B2c3D4" * 4
+CASES = {
+    f"use {KEY} now": "use REDACTED now",
+    "line\nann.lee+x@mail.example.org.": "line\nREDACTED.",
+    "é 😀 /home/ann/notes.txt": "é 😀 /home/REDACTED/notes.txt",
+    "file:///Users/zoë/x and /mnt/c/Users/ann": "file:///Users/REDACTED/x and /mnt/c/Users/REDACTED",
+    r"C:\Users\nancy\x, c:/users/Ann Lee/x": r"C:\Users\REDACTED\x, c:/users/REDACTED/x",
+    r'see {"p": "C:\\Users\\ted\\x", "m": "a\nbo@x.io"}': r'see {"p": "C:\\Users\\REDACTED\\x", "m": "a\nREDACTED"}',
+    "AKIA" + "A1" * 8 + " ghp_" + "x" * 36: "REDACTED REDACTED",
+    "Authorization: Bearer abc123def456": "Authorization: Bearer REDACTED",
+    'MY_API_KEY="0123456789abcdef"; password: hunter2': 'MY_API_KEY="REDACTED"; password: REDACTED',
+    "postgres://app:s3cret@db/x": "postgres://app:REDACTED@db/x",
+    "-----BEGIN EC PRIVATE KEY-----\nMHc+\nAQ==\n-----END": "-----BEGIN EC PRIVATE KEY-----REDACTED-----END",
+}
+
+
+@pytest.mark.parametrize(("text", "wanted"), CASES.items())
+def test_a_secret_is_masked_as_text_and_at_each_depth_of_json(text, wanted):
+    for _ in range(4):
+        assert masked(text) == wanted
+        text, wanted = json.dumps({"a": text}), json.dumps({"a": wanted})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "task-management-for-everyone and risk-assessment-framework-2",
+        "https://example.org/home/about and https://example.org/a/home/about and /api/users/7",
+        "react@18.2.0, @decorator, the token limit, max_tokens: 12345678",
+        '{"password": {"type": "string"}, "api_key_env": "QWEN_KEY_2", "token": "Hello"}',
+    ],
+)
+def test_what_only_resembles_a_secret_stays(text):
+    assert masked(text) == text
+
+
+def test_a_field_is_masked_by_its_name_and_escapes_hide_nothing():
+    assert masked(r'{"password": "a \"b\"", "to": "ann\u0040x.io", "in": "\/home\/ann"}') == (
+        r'{"password": "REDACTED", "to": "REDACTED", "in": "\/home\/REDACTED"}'
+    )
+
+
+@given(st.lists(st.sampled_from([*CASES, "\\", '"', "\n", "u", "password=", "/home/", "{", "😀"])), st.booleans())
+def test_json_stays_valid(parts, ascii_only):
+    inner = json.dumps({"a": "".join(parts)}, ensure_ascii=ascii_only)
+    assert list(json.loads(json.loads(masked(json.dumps([inner], ensure_ascii=ascii_only)))[0])) == ["a"]
+
+
+DELTAS = {
+    "chat": lambda text: "data: " + json.dumps({"choices": [{"index": 0, "delta": {"content": text}}]}) + "\n\n",
+    "ollama": lambda text: json.dumps({"message": {"content": text}, "done": False}, ensure_ascii=False) + "\n",
+    "responses": lambda text: "data: " + json.dumps({"type": "response.output_text.delta", "delta": text}) + "\n\n",
+    "messages": lambda text: (
+        "data: "
+        + json.dumps({"type": "content_block_delta", "index": 0, "delta": {"type": "text_delta", "text": text}})
+        + "\n\n"
+    ),
+}
+
+
+@pytest.mark.parametrize("dialect", DELTAS)
+@given(delta=st.integers(1, 40), read=st.integers(1, 300))
+def test_a_secret_split_over_deltas_and_network_reads_is_masked(dialect, delta, read):
+    text = f'é "{KEY}"\nto ann@example.org 😀 in C:\\Users\\ann\\x'
+    body = "".join(DELTAS[dialect](text[at : at + delta]) for at in range(0, len(text), delta)).encode()
+    chunks = [body[at : at + read] for at in range(0, len(body), read)]
+    clean = scrub.received(Received("complete", 200, [], chunks, [1.0] * len(chunks)))
+    assert clean.parse(dialect).content == 'é "REDACTED"\nto REDACTED 😀 in C:\\Users\\REDACTED\\x'
+    assert len(clean.chunks) == len(chunks)
+
+
+def test_the_arguments_of_two_calls_that_stream_in_turns_are_masked_and_stay_json():
+    texts = [json.dumps({"to": "a\nann@example.org"}), json.dumps({"in": "C:\\Users\\ted\\x"})]
+    calls = [{"index": n, "id": f"c{n}", "function": {"name": "f"}} for n in (0, 1)]
+    calls += [
+        {"index": n, "function": {"arguments": text[at : at + 3]}}
+        for at in range(0, 40, 3)
+        for n, text in enumerate(texts)
+    ]
+    chunks = [f"data: {json.dumps({'choices': [{'delta': {'tool_calls': [each]}}]})}\n\n".encode() for each in calls]
+    reply = scrub.received(Received("complete", 200, [], chunks, [1.0] * len(chunks))).parse("chat")
+    assert [json.loads(each.arguments) for each in reply.calls] == [
+        {"to": "a\nREDACTED"},
+        {"in": "C:\\Users\\REDACTED\\x"},
+    ]
+
+
+def test_a_body_that_cannot_be_decoded_is_dropped():
+    assert scrub.received(Received("complete", 200, [("content-encoding", "lzma")], [b"?"], [1.0])).body == b""
+
+
+def test_a_scrubbed_export_holds_no_secret_anywhere_says_its_limit_and_imports(db, database, exported, tmp_path):
+    zipped = gzip.compress(json.dumps({"messages": [user(KEY)]}).encode())
+    capture(db, zipped, gzipped(streamed(KEY[:9], KEY[9:])), headers=[("content-encoding", "gzip")])
+    capture(db, {"messages": [user("hi")]}, chat_reply("hi", model="/home/annlee/m.gguf"), query="to=annlee@x.io")
+    trials = ask(db, KEY, a=f"is {KEY}", b="no")
+    vote(db, trials, "a", "annlee@x.io", KEY)
+    vote(db, trials, "a", "bob@x.io")
+    assert "best effort" in tapbench("export", "--db", database, "--scrub", "-o", "clean.jsonl").stderr
+    everything = (tmp_path / "clean.jsonl").read_text() + str(
+        [exported(form, scrubbed=True) for form in ("sft", "dpo")]
+    )
+    assert [word for word in ("a1B2", "annlee", "base64") if word in everything] == []
+    assert import_file(tmp_path / "other.db", tmp_path / "clean.jsonl").added["vote"] == 2
+    assert rows(tmp_path / "other.db", "select content, served_model from exchanges limit 2") == [
+        ("REDACTED", None),
+        ("hi", "/home/REDACTED/m.gguf"),
+    ]
