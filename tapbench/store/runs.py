@@ -230,7 +230,8 @@ def end_trial(db: Db, trial_id: int, result: Result) -> None:
 def trial_under_label(db: Db, client: str, at: str) -> tuple[int, int, bool] | None:
     """The agent's trial that was under way at that time: its id, its run, and whether its end was noted."""
     row = db.execute(
-        "select id, run_id, ended_at from trials where client = ? and started_at <= ? order by started_at desc limit 1",
+        """select t.id, run_id, t.ended_at from trials t cross join runs r on r.id = run_id
+           where client = ? and t.started_at <= ? and not r.imported order by t.started_at desc limit 1""",
         (client, at),
     ).fetchone()
     return (row[0], row[1], row[2] is not None) if row and (row[2] is None or row[2] >= at) else None
