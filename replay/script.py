@@ -1,7 +1,7 @@
 """A recorded conversation as a script: what the user said in each turn, and the result that each call got.
 
-It is read from one request to the next, since frameworks rewrite history. A request that failed or got an empty reply
-is passed over, as its retry says the same. Where the recording cannot be read for sure, the script stops.
+It is read from one request to the next, since frameworks rewrite history. A request that failed is passed over, and of
+equal requests the last one counts. Where the recording cannot be read for sure, the script stops.
 """
 
 from collections.abc import Iterable, Sequence
@@ -47,11 +47,13 @@ def read(recorded: Iterable[Capture]) -> Script | None:
     broken = None
     for capture in recorded:
         reply, request = capture.reference, capture.request
-        if reply is None or not (reply.calls or reply.content.strip()):
+        if reply is None:
             continue
         step = Step(capture.sent.uid, capture.id, reply.calls)
         if before is None:
             opening = request.messages
+        elif request.messages == before.messages and request.previous_response_id == before.previous_response_id:
+            step = replace(steps.pop(), uid=step.uid, calls=step.calls)  # the framework threw the earlier reply away
         else:
             added, moved = _added(before, request, steps[-1].calls)
             steps[-1] = _with_trailer(steps[-1], before.messages[-1] if moved else None)

@@ -65,6 +65,7 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
     from tapbench.files import read_text
     from tapbench.store import runs
     from tapbench.store.database import opened
+    from tapbench.store.replay import tool_names
 
     _refuse_ignored(click.get_current_context())
     if not (flags["to"] or flags["baseline"] or flags["resume"]):
@@ -76,6 +77,8 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
     with opened(database) as db:
         earlier = flags["resume"] or flags["add_to"]
         work = plan.of_run(db, earlier) if earlier else plan.choose(db, selection, flags["repeat"], flags["follow"])
+        for glob in changes.unmatched(tool_names(db, work.exchange_ids)):
+            click.echo(f"Warning: {glob!r} matches no tool in these captures.", err=True)
         if flags["baseline"]:
             contenders = baseline.joined(db, config, work.exchange_ids, contenders)
         if flags["dry_run"]:

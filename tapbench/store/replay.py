@@ -68,6 +68,13 @@ def last_user_text(db: Db, exchange_id: int) -> str | None:
     return row[0] if row else None
 
 
+def tool_names(db: Db, exchange_ids: Iterable[int]) -> list[str]:
+    sql = (
+        f"select distinct name from tools where tool_list_id in (select tool_list_id from exchanges where id {_AMONG})"
+    )
+    return [name for (name,) in db.execute(sql, _list(exchange_ids))]
+
+
 def sources(db: Db, run_id: int) -> list[int]:
     """The capture behind each task of a run."""
     sql = "select source_exchange_id from tasks where run_id = ? and source_exchange_id is not null order by id"

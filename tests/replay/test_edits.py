@@ -46,6 +46,12 @@ def test_the_system_prompt_and_the_tools_can_be_edited(db, upstream, cli, tmp_pa
     )
 
 
+def test_a_glob_that_matches_no_tool_is_pointed_out(db, upstream, cli):
+    capture(db, {"messages": [{"role": "user", "content": "q"}], "tools": [tool("gym_list")]})
+    done = cli("--to", upstream.url, "--dry-run", "--keep-tools", "gym_*", "--drop-tools", "shel")
+    assert done.stderr == "Warning: 'shel' matches no tool in these captures.\n"
+
+
 def test_a_compressed_request_is_decoded_only_to_be_edited(db, upstream, replayed):
     packed = gzip.compress(ODD)
     capture(db, packed, headers=[("content-encoding", "gzip")])

@@ -130,6 +130,14 @@ def test_a_failed_request_gives_way_to_its_retry_and_a_recording_may_end_on_a_ca
     assert len(upstream.seen) == 2
 
 
+def test_a_reply_that_the_framework_threw_away_is_no_part_of_the_script(db, upstream, replayed):
+    record(db, [*RECORDING[:4], assistant("", call("sleep", '{"cut'))])
+    for end in (4, 6):
+        capture(db, request_body("chat", RECORDING[:end], TOOLS), scripted("chat", RECORDING[end]))
+    play(upstream, [RUNS], [SLEEP], "Mine.")
+    assert outcome(replayed(follow=True)) == ("finished", 1, 2, "same-call", None)
+
+
 def test_a_recording_that_lacks_a_result_is_followed_only_that_far(db, upstream, replayed):
     record(db, [user("Go."), assistant("", RUNS), Message("user", "Never mind."), assistant("Fine.")])
     play(upstream, [RUNS])
