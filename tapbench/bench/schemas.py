@@ -1,16 +1,16 @@
 """A tool's JSON Schema: whether it is sound, and whether a call keeps to it. No `$ref` is ever fetched."""
 
-import re
 from collections.abc import Iterator, Sequence
 
-from jsonschema import Draft202012Validator, FormatChecker
-from jsonschema.exceptions import SchemaError, best_match
+from jsonschema import Draft202012Validator
+from jsonschema.exceptions import SchemaError
 from jsonschema.protocols import Validator
 from jsonschema.validators import validator_for
 from referencing import Registry
 from referencing.exceptions import Unresolvable
 from referencing.jsonschema import DRAFT202012
 
+from tapbench.diagnose.schema import violations
 from tapbench.wire.calls import arguments_of
 from tapbench.wire.model import Json, Tool, ToolCall
 from tapbench.wire.shapes import as_object
@@ -76,14 +76,8 @@ def checked_arguments(call: ToolCall, tool: Tool) -> dict[str, Json]:
     schema = as_object(tool.parameters)
     required = schema.get("required", ())
     arguments = {key: value for key, value in parsed_arguments(call).items() if value is not None or key in required}
-    validator = _draft(schema)(schema, registry=Registry(), format_checker=FormatChecker(["date"]))
-    try:
-        error = best_match(validator.iter_errors(arguments))
-    except (Unresolvable, RecursionError, OverflowError, re.error):
-        raise BadArguments("the arguments cannot be checked against the schema") from None
-    if error is not None:
-        place = f"{error.json_path.removeprefix('$.')}: " if error.absolute_path else ""
-        raise BadArguments(place + error.message[:_LONGEST_MESSAGE])
+    for violation in violations(arguments, schema, dates=True):
+        raise BadArguments((f"{violation.path}: " if violation.path else "") + violation.message[:_LONGEST_MESSAGE])
     properties = as_object(schema.get("properties"))
     defaults = {key: as_object(member).get("default") for key, member in properties.items()}
     return {key: value for key, value in defaults.items() if value is not None} | arguments

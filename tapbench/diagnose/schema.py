@@ -24,7 +24,7 @@ _STEPS = 6_000
 _MATCH_STEPS_PER_STEP = 2_000
 _CHARS_PER_STEP = 1_000
 _LONGEST_UNIQUE = 500
-_NEVER_CHECKED = ("unevaluatedProperties", "unevaluatedItems", "$dynamicRef", "format")
+_NEVER_CHECKED = ("unevaluatedProperties", "unevaluatedItems", "$dynamicRef")
 _NEGATING = ("not", "oneOf", "if", "contains")
 """Under these, a keyword that was passed over could turn into a violation."""
 _KEPT_AS_SENT = ("enum", "const", "default", "examples")
@@ -44,6 +44,7 @@ class Violation:
 @dataclass(slots=True)
 class _Effort:
     left: float
+    dates: bool
     passed_over: int = 0
 
 
@@ -54,12 +55,15 @@ class _Exhausted(Exception):
 _effort: ContextVar[_Effort] = ContextVar("effort")
 
 
-def violations(arguments: Json, schema: Json, among: int = 1) -> list[Violation]:
-    """The first few ways in which the arguments certainly break the schema. `among` calls share the effort."""
+def violations(arguments: Json, schema: Json, among: int = 1, *, dates: bool = False) -> list[Violation]:
+    """The first few ways in which the arguments certainly break the schema. `among` calls share the effort.
+
+    A `format` is only a hint to most tools, so none is checked but `date`, and that on request.
+    """
     if not isinstance(schema, dict):
         return []
     found: list[Violation] = []
-    _effort.set(_Effort(_STEPS / among))
+    _effort.set(_Effort(_STEPS / among, dates))
     try:
         for error in islice(_validator()(_plain(schema)).iter_errors(arguments), 3):
             path = ".".join(clip(str(part), 60) for part in error.absolute_path)
@@ -93,13 +97,13 @@ def _plain(schema: Json) -> Json:
 
 @cache
 def _validator() -> Callable[[Json], Any]:
-    from jsonschema import Draft202012Validator, validators
+    from jsonschema import Draft202012Validator, FormatChecker, validators
     from referencing import Registry
 
     keywords = {name: _guarded(name, check) for name, check in Draft202012Validator.VALIDATORS.items()}
     guarded = validators.extend(Draft202012Validator, keywords)  # type: ignore[no-untyped-call]
     nowhere: Registry[Json] = Registry()
-    return lambda schema: guarded(schema, registry=nowhere)
+    return lambda schema: guarded(schema, registry=nowhere, format_checker=FormatChecker(["date"]))
 
 
 def _guarded(name: str, check: _Keyword) -> _Keyword:
@@ -153,6 +157,8 @@ def _can_check(name: str, value: Json, instance: Json, schema: Json) -> bool:
             size = len(repr(instance))
             _spend(size / _MATCH_STEPS_PER_STEP)
             return _afford(len(instance) * size / 100)
+        case "format":
+            return _effort.get().dates and value == "date"
         case "required" | "enum":
             return isinstance(value, list)
         case "multipleOf":
