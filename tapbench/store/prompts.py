@@ -1,6 +1,7 @@
 """Messages and tool lists in a form that SQL can read, each stored once."""
 
-from collections.abc import Sequence
+import sqlite3
+from collections.abc import Collection, Sequence
 
 import orjson
 
@@ -51,18 +52,24 @@ def load_messages(db: Db, exchange_id: int, role: str | None = None) -> list[Mes
            where r.exchange_id = ?1 and (?2 is null or m.role = ?2) order by j.key""",
         (exchange_id, role),
     )
-    return [
-        Message(
-            row["role"],
-            row["text"],
-            row["reasoning"] or "",
-            tuple(ToolCall(**call) for call in orjson.loads(row["calls"] or "[]")),
-            row["call_id"],
-            row["name"],
-            tuple(orjson.loads(row["attachments"] or "[]")),
-        )
-        for row in rows
-    ]
+    return [_message(row) for row in rows]
+
+
+def messages_by_id(db: Db, ids: Collection[int]) -> dict[int, Message]:
+    rows = db.execute("select * from messages where id in (select value from json_each(?))", (str(list(ids)),))
+    return {row["id"]: _message(row) for row in rows}
+
+
+def _message(row: sqlite3.Row) -> Message:
+    return Message(
+        row["role"],
+        row["text"],
+        row["reasoning"] or "",
+        tuple(ToolCall(**call) for call in orjson.loads(row["calls"] or "[]")),
+        row["call_id"],
+        row["name"],
+        tuple(orjson.loads(row["attachments"] or "[]")),
+    )
 
 
 def load_tools(db: Db, tool_list_id: int | None) -> tuple[Tool, ...]:
