@@ -22,8 +22,8 @@ _REFUSED = {
 _LONGEST_NAME = 64
 
 
-def load_bfcl(path: Path, answers: Path | None = None) -> Battery:
-    answers = answers or path.parent / "possible_answer" / path.name
+def load_bfcl(path: Path) -> Battery:
+    answers = path.parent / "possible_answer" / path.name
     truths: dict[str, Json] = {}
     scenarios: dict[str, Scenario] = {}
     for place, entry in _entries(path):
@@ -60,7 +60,7 @@ def _entries(path: Path) -> Iterator[tuple[str, dict[str, Json]]]:
 
 def _truths(answers: Path, questions: Path) -> dict[str, Json]:
     if not answers.exists():
-        raise UsageError(f"the answers to {questions} are not at {answers}. Put them there, or name their file.")
+        raise UsageError(f"the answers to {questions} are not at {answers}. Put them there.")
     return {entry["id"]: entry.get("ground_truth") for _, entry in _entries(answers)}
 
 

@@ -27,7 +27,7 @@ def staged(
     """Inside, the battery's servers answer from the state after `calls`. On leaving, `calls` has theirs too."""
     path = segments.folder_of(database) / f"run-{run_id}.tools"
     head = {"battery": battery, "client": client, "scenario": scenario.to_json()}
-    with open(path, "wb", opener=open_private) as file:
+    with os.fdopen(open_private(path, os.O_WRONLY | os.O_TRUNC), "wb") as file:
         file.write(b"".join(map(_line, (head, *([call.id, call.name, call.arguments] for call in calls)))))
     try:
         yield

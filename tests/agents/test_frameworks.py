@@ -7,7 +7,7 @@ import psutil
 import pytest
 
 from tests.agents.frameworks import KEY, environment, gateway, set_up_hermes, set_up_openclaw, stdio_tools
-from tests.bench.model import playing
+from tests.bench.model import playing, text_of
 from tests.bench.scripts import RIGHT
 from tests.support.llama import free_port
 from tests.support.product import Process, Proxy, rows, tapbench
@@ -23,7 +23,7 @@ def only_loopback():
 
 @pytest.fixture
 def proxy(database, upstream):
-    upstream.answer = playing(RIGHT)
+    upstream.answer = playing(RIGHT, usage=(100, 10))
     with Proxy(database, upstream.url) as running:
         yield running
 
@@ -47,9 +47,10 @@ def run_fitness(home, database, name, repeats, **target):
 
 
 def imported_by_each_sync(upstream):
-    """As the model was told it, at the end of each conversation. A tracker that was not reset would import none."""
-    last = [seen.body.decode() for seen in upstream.seen if b"trending up" in seen.body and b'"tools"' in seen.body]
-    return [re.findall(r"imported\W+(\d+)", body) for body in last[2::3]]
+    """As the model was told it. A tracker that was not reset would import nothing the second time."""
+    requests = [seen.json["messages"] for seen in upstream.seen if seen.path.endswith("/chat/completions")]
+    results = [[text_of(message) for message in messages if message["role"] == "tool"] for messages in requests]
+    return [count for texts in results if texts for count in re.findall(r"imported\W+(\d+)", texts[-1])[:1]]
 
 
 def test_hermes_agent_through_its_endpoint_with_tools_on_stdio(tmp_path, database, upstream, proxy):
@@ -58,7 +59,7 @@ def test_hermes_agent_through_its_endpoint_with_tools_on_stdio(tmp_path, databas
     variables = {"API_SERVER_ENABLED": "true", "API_SERVER_KEY": KEY, "API_SERVER_PORT": str(port)}
     with gateway("hermes", tmp_path, port, **variables) as url:
         run_fitness(tmp_path, database, "hermes", 2, url=url, model="hermes-agent", api_key_env="AGENT_KEY")
-    assert imported_by_each_sync(upstream) == [["2"], ["2"]]
+    assert imported_by_each_sync(upstream) == ["2", "2"]
 
 
 def test_hermes_agent_as_a_command_with_tools_on_http(tmp_path, database, proxy):
@@ -72,7 +73,7 @@ def test_openclaw_through_its_endpoint_with_tools_on_stdio(tmp_path, database, u
     set_up_openclaw(tmp_path, proxy, stdio_tools(database), port)
     with gateway("openclaw", tmp_path, port) as url:
         run_fitness(tmp_path, database, "openclaw", 2, url=url, model="openclaw/default", api_key_env="AGENT_KEY")
-    assert imported_by_each_sync(upstream) == [["2"], ["2"]]
+    assert imported_by_each_sync(upstream) == ["2", "2"]
 
 
 def test_openclaw_as_a_command_with_tools_on_http(tmp_path, database, upstream, proxy):
@@ -81,4 +82,4 @@ def test_openclaw_as_a_command_with_tools_on_http(tmp_path, database, upstream, 
         set_up_openclaw(tmp_path, proxy, server, free_port())
         command = ["openclaw", "agent", "--local", "--session-id", "{session}", "-m", "{prompt}"]
         run_fitness(tmp_path, database, "openclaw", 1, command=command)
-    assert imported_by_each_sync(upstream) == [["2"]]
+    assert imported_by_each_sync(upstream) == ["2"]

@@ -6,7 +6,6 @@ from tapbench.bench.loading import bundled_names, load_battery
 from tests.support.upstream import call, chat_reply, json_reply
 
 TASKS = {task.user: (name, task.name) for name in bundled_names() for task in load_battery(name).tasks}
-USAGE = (100, 10)
 
 
 def text_of(message):
@@ -14,14 +13,14 @@ def text_of(message):
     return content if isinstance(content, str) else "".join(part.get("text", "") for part in content)
 
 
-def playing(table):
+def playing(table, usage=None):
     """An `Upstream.answer` that plays the first script of each task in RIGHT or WRONG."""
 
     def answer(seen):
         if not seen.path.endswith("/chat/completions"):
             return json_reply({}, 404)
         body = seen.json
-        messages, how = body["messages"], {"stream": bool(body.get("stream")), "usage": USAGE}
+        messages, how = body["messages"], {"stream": bool(body.get("stream")), "usage": usage}
         asked = [
             (at, TASKS[user])
             for at, message in enumerate(messages)
