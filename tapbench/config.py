@@ -3,6 +3,7 @@
 import difflib
 import math
 import os
+import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
@@ -16,6 +17,12 @@ from tapbench.errors import UsageError
 from tapbench.files import read_text
 
 FILE_NAME = "tapbench.toml"
+_LOOK_ALIKES = (
+    ("[\xa0\u202f\u200b]", "a no-break or zero-width space; type a plain one"),
+    ("[“”‘’]", "curly quotes; type straight ones"),
+    ("^```", "a Markdown fence; delete it"),
+    (r'"[A-Za-z]:\\[^\\]', "a Windows path; put it in single quotes, where a backslash is only that"),
+)
 _RUBRIC = {"tool_accuracy": 25, "response_quality": 25, "error_handling": 15, "autonomy": 15, "speed": 10, "ux": 10}
 
 
@@ -114,8 +121,17 @@ def load_config(path: Path | None = None) -> Config:
     text = read_text(path)
     try:
         return _config(path, tomllib.loads(text))
-    except (tomllib.TOMLDecodeError, UsageError) as error:
+    except tomllib.TOMLDecodeError as error:
+        raise UsageError(f"{path}: {error}.{_pasted(text, str(error))}") from None
+    except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
+
+
+def _pasted(text: str, error: str) -> str:
+    """Text from a web page or a word processor can look right and not be TOML. The line may hold a key: not shown."""
+    at = re.search(r"at line (\d+)", error)
+    line = text.split("\n")[int(at[1]) - 1] if at else ""
+    return next((f" That line has {what}." for pattern, what in _LOOK_ALIKES if re.search(pattern, line)), "")
 
 
 _Kind = tuple[str, Callable[[Any], bool]]

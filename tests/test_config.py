@@ -70,6 +70,9 @@ def test_without_a_file_the_rubric_is_the_default_one():
         ("[targets.a]\nmodel = 'm'", "targets.a needs a url or a command"),
         ("[targets.a]\ncommand = 'a b'", "targets.a.command must be a list of strings."),
         ("contenders = ['b']", "contenders names 'b', which is not a target."),
+        ("\nmute =\xa0[]", "(at line 2, column 7). That line has a no-break"),
+        ("mute = [“a”]", "That line has curly quotes"),
+        ('[targets.a]\ncommand = ["C:\\Users\\a.exe"]', "That line has a Windows path"),
         ("\n\nmute = [", "tapbench.toml: Invalid value"),
     ],
 )

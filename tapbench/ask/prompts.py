@@ -10,7 +10,7 @@ from tapbench.files import decode_text, read_text
 def read_prompts(prompt: str | None, file: str | None) -> list[str]:
     """A prompt of `-` is all of standard input, and a file of `-` is a prompt on each of its lines."""
     if prompt is not None and file is None:
-        return [_standard_input().strip("\n") if prompt == "-" else prompt]
+        return [_standard_input().strip("\n") if prompt == "-" else _typed(prompt)]
     if prompt is not None or file is None:
         raise UsageError('give a prompt, as in `tapbench ask "PROMPT"`, or --file, and not both.')
     text = _standard_input() if file == "-" else read_text(Path(file).expanduser())
@@ -19,6 +19,11 @@ def read_prompts(prompt: str | None, file: str | None) -> list[str]:
     if not any(lines):
         raise UsageError(f"{'standard input' if file == '-' else file} holds no prompt.")
     return [line for line in lines if line]
+
+
+def _typed(argument: str) -> str:
+    """Python keeps the bytes that the locale cannot read as surrogates."""
+    return decode_text(argument.encode(errors="surrogateescape"), "the prompt")
 
 
 def _standard_input() -> str:

@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -46,7 +47,8 @@ def serve(database: Path, settings: Telegram, contenders: Sequence[Contender], t
 async def _until_stopped(db: Db, settings: Telegram, token: str, setup: Setup) -> None:
     loop, main = asyncio.get_running_loop(), asyncio.current_task()
     assert main
-    for number in (signal.SIGINT, signal.SIGTERM):
+    hang_up = [signal.SIGHUP] if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL else []
+    for number in (signal.SIGINT, signal.SIGTERM, *hang_up):  # under nohup, a hang-up stays ignored
         signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(main.cancel))
     async with Transport() as transport:
         api = Api(transport, settings.url, token)

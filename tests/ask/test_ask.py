@@ -1,4 +1,5 @@
 import json
+import os
 import socket
 import sys
 from pathlib import Path
@@ -117,6 +118,12 @@ def test_a_loading_server_is_waited_for_and_each_kind_of_cost_is_kept(database, 
     assert [own[0], priced[0], rented[0], unknown[0]] == [0.5, 0.002, pytest.approx(rented[1] / 1000), None]
     assert [seen.method for seen in upstream.seen[:4]] == ["GET", "GET", "GET", "POST"]
     assert rows(database, "select cold_start_ms >= 500 from trials where id = 1") == [(1,)]
+
+
+def test_accents_reach_an_agent_from_an_ascii_locale(database):
+    write_config(parrot={"command": ["echo", "{prompt}"]})
+    tapbench("ask", "Un café ?", "--db", database, env=os.environ | {"LC_ALL": "C", "PYTHONUTF8": "0"})
+    assert rows(database, "select answer from trials") == [("Un café ?",)]
 
 
 def test_stopping_the_command_ends_the_agent(database):

@@ -60,6 +60,18 @@ def test_a_prompt_gets_blind_answers_and_a_button_votes_while_a_slow_prompt_runs
     assert rows(database, "select tags, prompt from tasks")[0] == ('["coding","py"]', "Write a #context manager")
 
 
+def test_among_three_each_pair_has_its_buttons_and_the_names_follow_the_last_vote(telegram, upstream, database):
+    configure(telegram, **{name: {"url": upstream.url, "model": name} for name in ANSWERS})
+    with Process("telegram", "--db", database):
+        telegram.write(ME, "Hi")
+        wait_until(lambda: len(telegram.keyboards()) == 3)
+        for keys in telegram.keyboards():
+            telegram.press(ME, keys["Tie"])
+        wait_until(lambda: "hermes" in telegram.texts()[-1])
+    assert ["".join(list(keys)[:2]) for keys in telegram.keyboards()] == ["AB", "AC", "BC"]
+    assert rows(database, "select choice, blind from votes") == [("tie", 1)] * 3
+
+
 def test_other_chats_get_no_word_and_their_buttons_do_nothing(telegram, database):
     with Process("telegram", "--db", database):
         telegram.write(ME, "Hi")

@@ -40,5 +40,8 @@ def write_config(extra="", **targets):
     """./tapbench.toml, with every target as a contender."""
     lines = [f"contenders = {json.dumps(list(targets))}", extra]
     for name, settings in targets.items():
-        lines += [f"[targets.{name}]", *(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items())]
+        lines += [
+            f"[targets.{name}]",
+            *(f"{key} = {json.dumps(value, ensure_ascii=False)}" for key, value in settings.items()),
+        ]
     Path("tapbench.toml").write_text("\n".join(lines), encoding="utf-8")

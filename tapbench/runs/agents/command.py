@@ -42,7 +42,7 @@ async def run_command(command: Sequence[str], prompt: str, session: str, timeout
         started = time.perf_counter()
         try:
             process = await asyncio.create_subprocess_exec(
-                program, *arguments, stdin=given, stdout=out, stderr=err, start_new_session=True
+                program, *map(_for_system, arguments), stdin=given, stdout=out, stderr=err, start_new_session=True
             )
         except (OSError, ValueError) as error:
             why = reason(error) if isinstance(error, OSError) else str(error)
@@ -59,6 +59,11 @@ async def run_command(command: Sequence[str], prompt: str, session: str, timeout
             return Result(answer=_text(out), latency_ms=latency_ms)
         said = "\n".join(filter(None, (f"{command[0]} {how}.", _text(err), _text(out))))
         return Result("timeout" if timed_out else "error", error=said, latency_ms=latency_ms)
+
+
+def _for_system(argument: str) -> str | bytes:
+    """A service may run in an ASCII locale, which could not pass an accent on."""
+    return argument.encode(errors="replace") if sys.getfilesystemencoding() == "ascii" else argument
 
 
 async def _wait(process: asyncio.subprocess.Process, outputs: Sequence[IO[bytes]], timeout_s: float | None) -> bool:

@@ -1,0 +1,27 @@
+import pytest
+
+from tapbench import kinds
+from tapbench.errors import TapbenchError
+from tapbench.output.document import as_text
+from tapbench.runs import ratings
+from tapbench.store import runs
+from tests.support.captures import capture
+from tests.support.product import tapbench
+
+
+@pytest.mark.parametrize("command", ["replay", "bench smoke", "ablate 1 --says hello"])
+def test_a_run_of_each_kind_is_reported_again_as_it_was(db, database, upstream, command):
+    capture(db, {"messages": [{"role": "system", "content": "One.\n\nTwo."}, {"role": "user", "content": "Hi"}]})
+    rated = not command.startswith("ablate")
+    targets = ["--to", f"x={upstream.url}"] + ["--to", f"y={upstream.url}"] * rated
+    printed = tapbench(*command.split(), *targets, "--db", database).stdout
+    assert as_text(kinds.report(db, 1).blocks) + "\n" == printed
+    if rated:
+        pair = ratings.next_pair(db, "ann")
+        assert (pair.prompt != "", "hello" in pair.a, "hello" in pair.b) == (True, True, True)
+        assert kinds.kind_for(db, runs.get(db, 1)).stateful == command.startswith("bench")
+
+
+def test_a_kind_from_a_newer_tapbench_is_named(db):
+    with pytest.raises(TapbenchError, match="run 1 was made by `tapbench duel`"):
+        kinds.report(db, runs.create(db, "duel", [], [], 1, {}))
