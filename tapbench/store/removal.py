@@ -17,6 +17,11 @@ _CONSEQUENCES = (
     ("chosen_runs", f"select id from runs where {ABLATED} in chosen_exchanges"),
     ("chosen_tasks", "select id from tasks where source_exchange_id in chosen_exchanges or run_id in chosen_runs"),
     ("chosen_tasks", f"select k.id from {FOLLOWED} and j.value in chosen_exchanges"),
+    (  # the turns of a scenario are stored with its first task
+        "chosen_tasks",
+        """select other.id from tasks k cross join tasks other on other.run_id = k.run_id and other.unit = k.unit
+           where k.id in chosen_tasks and k.source_exchange_id is null""",
+    ),
     ("chosen_trials", "select trial_id from exchanges where id in chosen_exchanges and trial_id is not null"),
     ("chosen_trials", f"select t.id from {TASK_OF_TRIAL} where k.id in chosen_tasks"),
     ("chosen_exchanges", "select id from exchanges where trial_id in chosen_trials"),
@@ -91,8 +96,8 @@ def narrow_to_holders(db: Db, holds: Callable[..., bool], bytes_hold: Callable[[
 
 
 def narrow_to(db: Db, exchange_ids: Collection[int]) -> None:
-    sql = "delete from chosen_exchanges where id not in (select value from json_each(?))"
-    db.execute(sql, (str(list(exchange_ids)),))
+    transfer.start_choosing(db)
+    db.executemany("insert into chosen_exchanges values (?)", zip(exchange_ids, strict=True))
 
 
 def start(db: Db) -> None:

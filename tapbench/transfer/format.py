@@ -175,7 +175,7 @@ def body_of(part: Object) -> bytes:
 
 
 def with_exchanges(value: Json, translate: Callable[[Any], object]) -> Json:
-    """An ablation's settings, or a replay's spec or detail, with each exchange that it names translated."""
+    """An ablation's settings, or a replay's spec, with each exchange that it names translated."""
     if isinstance(value, dict) and "exchange_id" in value:
         return value | {"exchange_id": translate(value["exchange_id"])}
     if not (isinstance(value, dict) and isinstance(value.get("exchanges"), list)):

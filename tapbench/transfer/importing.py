@@ -3,13 +3,14 @@
 import contextlib
 import io
 import itertools
+import re
 import sqlite3
 import sys
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, cast
+from typing import cast
 
 from tapbench.errors import UsageError
 from tapbench.files import reason
@@ -123,8 +124,7 @@ class _Merger:
         task = merging.find(self.db, "tasks", row)
         if task is None or merging.find(self.db, "contenders", row | {"name": row["contender"]}) is None:
             raise ValueError("the trial's task or contender is on no earlier line")
-        if source := task["source_exchange_id"]:
-            row |= {"source_exchange_id": source, "detail": format.with_exchanges(row["detail"], self._id)}
+        row["source_exchange_id"] = task["source_exchange_id"]
         changed = merging.add_or_renew(self.db, "trials", _stored(row), "ended_at")
         stored = merging.find(self.db, "trials", row)
         assert stored is not None
@@ -171,7 +171,7 @@ class _Merger:
         return int(self._named("exchange", uid)["id"])
 
     def _local_key(self, key: str) -> str:
-        def local(found: Any) -> str:
+        def local(found: re.Match[str]) -> str:
             if found[1] == "conversation":
                 return f"conversation-{merging.conversation_named(self.db, found[2]) or found[2]}"
             return f"exchange-{(exchanges.find(self.db, found[2]) or (found[2],))[0]}"

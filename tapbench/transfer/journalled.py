@@ -28,7 +28,8 @@ def settle(database: Path, warn: Callable[[str], None]) -> None:
 
 def started(database: Path) -> dict[str, str]:
     """When each exchange in the journal started, by its uid."""
-    reader, found = Reader(segments.folder_of(database)), {}
+    reader = Reader(segments.folder_of(database))
+    found: dict[str, str] = {}
     while not reader.caught_up:
         found |= {event.sent.uid: event.sent.started_at for event in reader.read() if not isinstance(event, Gap)}
     return found

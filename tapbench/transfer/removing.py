@@ -94,7 +94,9 @@ def forget(
             removal.add_consequences(db)
             _refuse_if_running(db, database)
             problems = _journal_problems(db, database, needle, in_journal, asked_at)
-            others, runs = removal.other_holders(db), removal.runs_keeping_prompts(db)
+            # A text that was sought everywhere is in nothing that stays.
+            partial = bool(transfer.filters(selection))
+            others, runs = (removal.other_holders(db), removal.runs_keeping_prompts(db)) if partial else ([], [])
             rows = _remove(db)
         problems += [f"the database's files may still hold a trace: {why} Then forget again." for why in _compact(db)]
     return Removed(rows, max(0, size_before - _size(database)), others, runs, problems)
@@ -162,7 +164,7 @@ def _remove(db: Db) -> dict[str, int]:
     removal.delete_chosen(db)
     for conversation_id, first, latest in removal.cut_conversations(db):
         opening = _stored(db, first)
-        update(db, "conversations", conversation_id, {"title": threading.title(opening and opening.request)})
+        update(db, "conversations", conversation_id, {"title": threading.title(opening.request if opening else None)})
         if latest and (parsed := opening if latest == first else _stored(db, latest)):
             conversations.mark(db, conversation_id, latest, threading.marks(parsed.sent, parsed.request))
             if parsed.received:
@@ -212,7 +214,7 @@ def removed_blocks(removed: Removed) -> list[Block]:
     if others := removed.also_in_exchanges:
         blocks.append(
             f"Some of the same messages are still in {counted(len(others), 'other exchange')}: {_listed(others)}. "
-            "To remove a text wherever it is, use --containing TEXT."
+            "To remove a text wherever it is, use --containing TEXT alone."
         )
     if removed.also_in_runs:
         blocks.append(f"The prompt stays with other contenders' trials, in run {_listed(removed.also_in_runs)}.")

@@ -2,16 +2,15 @@
 
 import dataclasses
 import hashlib
+import re
 from collections import Counter
 from collections.abc import Iterator
-from typing import Any
 
 from tapbench.store import bodies, snapshots, transfer
 from tapbench.store.database import Db
 from tapbench.store.selection import Selection
 from tapbench.transfer import format, scrub, sensitive
 from tapbench.wire import jsontext
-from tapbench.wire.model import Json
 from tapbench.wire.shapes import Object
 
 
@@ -80,13 +79,10 @@ class _Writer:
                 return {"name": self._name(values["name"])}
             case "task":
                 keys = {name: self._key(values[name], source) for name in ("task", "unit")}
-                return keys | {"source": self._uid(source), "spec": self._listing(values["spec"], source)}
+                spec = format.with_exchanges(values["spec"], self._uid) if source else values["spec"]
+                return keys | {"source": self._uid(source), "spec": spec}
             case "trial":
-                tied = transfer.uids_of_trial(self.db, values["id"])
-                return self._trial(values["id"]) | {
-                    "exchanges": tied,
-                    "detail": self._listing(values["detail"], source),
-                }
+                return self._trial(values["id"]) | {"exchanges": transfer.uids_of_trial(self.db, values["id"])}
             case "vote":
                 return {"a": self._trial(values["trial_a"]), "b": self._trial(values["trial_b"])}
             case "score" | "reveal":
@@ -101,11 +97,8 @@ class _Writer:
     def _uid(self, exchange_id: int | None) -> str | None:
         return transfer.exchange_uid(self.db, exchange_id)
 
-    def _listing(self, value: Json, source: int | None) -> Json:
-        return format.with_exchanges(value, self._uid) if source else value
-
     def _key(self, key: str, source: int | None) -> str:
-        def portable(found: Any) -> str:
+        def portable(found: re.Match[str]) -> str:
             look_up = transfer.exchange_uid if found[1] == "exchange" else transfer.conversation_uid
             return f"{found[1]}-{(found[2].isdecimal() and look_up(self.db, int(found[2]))) or found[2]}"
 

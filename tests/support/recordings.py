@@ -87,7 +87,7 @@ def fill(db):
     insert(db, "reveals", {"trial_id": asked[0], "rater": "ann", "revealed_at": RATED_AT})
     [(conversation,)] = db.execute("select conversation_id from exchanges where id = ?", (first,))
     key, both = f"conversation-{conversation}", {"exchanges": [first, second]}
-    run_with(db, "replay", Task(key, key, "Hello", (), first, both), {"qwen": "Hi"}, detail=both)
+    run_with(db, "replay", Task(key, key, "Hello", (), first, both), {"qwen": "Hi"}, detail={"turns": 1})
     run_with(db, "replay", Task(f"exchange-{second}", key, "And Oslo?", (), second), {"qwen": "Cold"})
     run_with(db, "ablate", Task("whole", "whole", "Oslo", (), second), {"qwen": "Hm"}, settings={"exchange_id": second})
     insert(db, "gaps", {"uid": "ab12", "noted_at": RATED_AT, "exchanges": 3, "reason": "the disk was full"})
