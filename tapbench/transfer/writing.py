@@ -59,7 +59,7 @@ class _Writer:
         described["response"] |= format.body_fields(received.body)
         return described
 
-    def row(self, kind: str, stored: dict[str, Any]) -> Object | None:
+    def row(self, kind: str, stored: Object) -> Object | None:
         """None for the score of an exchange that is left out."""
         values = stored | {name: jsontext.loads(stored[name] or "null") for name in format.JSON_COLUMNS & stored.keys()}
         values |= self._references(kind, values)
