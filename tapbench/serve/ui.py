@@ -5,9 +5,11 @@ import dataclasses
 import os
 import socket
 import threading
+import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from tapbench.child import Child, meet_parent, warn
 from tapbench.config import Config, load_config
@@ -15,6 +17,8 @@ from tapbench.errors import TapbenchError
 from tapbench.serve.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.store.database import connect
 from tapbench.web.access import TOKEN_VARIABLE, Access, access_for
+
+_START_S = 10
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,13 +40,24 @@ def ui_child(database: Path, config: Config, address: UiAddress, proxy_url: str)
     """Start the UI, and give the address to browse. A busy port is found here, before anything is printed."""
     with listen(address.host, address.port, "--ui-port") as listener:
         access = access_for(address.host, exposed=not is_loopback(listener))
-        directions, port = _directions(listener, access), listener.getsockname()[1]
+        directions, (host, port) = _directions(listener, access), listener.getsockname()[:2]
+        reached_at = urlsplit(url_of(listener)).hostname
     settings = {"database": str(database), "config": config.path and str(config.path), "proxy_url": proxy_url}
-    child = Child("UI", __name__, settings | {"host": address.host, "port": port, "access": dataclasses.asdict(access)})
+    child = Child("UI", __name__, settings | {"host": host, "port": port, "access": dataclasses.asdict(access)})
     try:
+        _wait_until_listening(reached_at, port)
         yield directions
     finally:
         child.stop()
+
+
+def _wait_until_listening(host: str | None, port: int) -> None:
+    """So that the address works once it is printed. The child listens before it loads Datasette."""
+    deadline = time.monotonic() + _START_S
+    while time.monotonic() < deadline:
+        with contextlib.suppress(OSError), socket.create_connection((host, port), _START_S):
+            return
+        time.sleep(0.02)
 
 
 def _directions(listener: socket.socket, access: Access) -> str:

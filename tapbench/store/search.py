@@ -28,6 +28,8 @@ _SOURCES = (
 class Hit:
     exchange_id: int
     conversation_id: int | None
+    turn_id: int
+    """The exchange at which a transcript shows it: a reply or a result is one before the request that brings it."""
     client: str
     started_at: str
     kind: str
@@ -74,12 +76,15 @@ def _hits(db: Db, chosen: str, condition: str, text: str, words: list[str]) -> l
     hits: list[Hit] = []
     for index, table, exchange, kind, whole in _SOURCES:
         rows = db.execute(
-            f"""select e.id, e.conversation_id, e.client, e.started_at, kind, exact > 0,
-                       substr(whole, max(1, iif(exact, exact, instr(lower(whole), :first)) - 80), {_EXCERPT})
-                from (select {exchange} as exchange_id, {kind} as kind, {whole} as whole,
-                             instr(lower({whole}), lower(:text)) as exact
-                      from {table} t where t.id in ({chosen.format(index=index, table=table)}) and {condition}
-                      order by t.id desc limit {CANDIDATES})
+            f"""select e.id, e.conversation_id, iif(kind in ('assistant', 'tool'), ifnull(e.previous_id, e.id), e.id),
+                       e.client, e.started_at, kind, exact > 0,
+                       iif(at > 1, '…', '') || substr(whole, at, {_EXCERPT})
+                       || iif(length(whole) >= at + {_EXCERPT}, '…', '')
+                from (select *, max(1, iif(exact, exact, instr(lower(whole), :first)) - 80) as at
+                      from (select {exchange} as exchange_id, {kind} as kind, {whole} as whole,
+                                   instr(lower({whole}), lower(:text)) as exact
+                            from {table} t where t.id in ({chosen.format(index=index, table=table)}) and {condition}
+                            order by t.id desc limit {CANDIDATES}))
                 cross join exchanges e on e.id = exchange_id""",
             values,
         )

@@ -1,13 +1,11 @@
-"""What a conversation's page reads: a stretch of its exchanges, and each of their messages once."""
+"""What the pages of a conversation and of an exchange read, beside the exchanges themselves."""
 
-from collections.abc import Collection
 from dataclasses import dataclass
 
 import orjson
 
 from tapbench.errors import NotFound
 from tapbench.store.database import Db
-from tapbench.wire.model import Message, ToolCall
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,22 +34,6 @@ def next_id(db: Db, conversation_id: int | None, exchange_id: int) -> int | None
 def message_ids(db: Db, exchange_id: int | None) -> list[int]:
     row = db.execute("select message_ids from requests where exchange_id = ?", (exchange_id,)).fetchone()
     return orjson.loads(row[0]) if row else []  # type: ignore[no-any-return]
-
-
-def messages(db: Db, ids: Collection[int]) -> dict[int, Message]:
-    rows = db.execute("select * from messages where id in (select value from json_each(?))", (str(list(ids)),))
-    return {
-        row["id"]: Message(
-            row["role"],
-            row["text"],
-            row["reasoning"] or "",
-            tuple(ToolCall(**call) for call in orjson.loads(row["calls"] or "[]")),
-            row["call_id"],
-            row["name"],
-            tuple(orjson.loads(row["attachments"] or "[]")),
-        )
-        for row in rows
-    }
 
 
 def score_of(db: Db, exchange_id: int, rater: str) -> tuple[float, str | None] | None:

@@ -5,18 +5,20 @@ of tapbench, and does nothing unless the metadata has an entry named `tapbench` 
 """
 
 from collections.abc import Awaitable, Callable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from weakref import WeakKeyDictionary
 
 from datasette import hookimpl
-from datasette.app import Datasette
+
+if TYPE_CHECKING:  # Datasette loads its plugins while it is still being imported
+    from datasette.app import Datasette
 
 _APPLICATION_ID = int.from_bytes(b"tapb")
-_ENTRIES: WeakKeyDictionary[Datasette, dict[str, Any]] = WeakKeyDictionary()
+_ENTRIES: WeakKeyDictionary["Datasette", dict[str, Any]] = WeakKeyDictionary()
 
 
 @hookimpl
-def startup(datasette: Datasette) -> Callable[[], Awaitable[None]]:
+def startup(datasette: "Datasette") -> Callable[[], Awaitable[None]]:
     async def find_ours() -> None:
         described = datasette.metadata("databases") or {}
         if "tapbench" in described:
@@ -31,6 +33,6 @@ def startup(datasette: Datasette) -> Callable[[], Awaitable[None]]:
 
 
 @hookimpl
-def get_metadata(datasette: Datasette) -> dict[str, Any]:
+def get_metadata(datasette: "Datasette") -> dict[str, Any]:
     entries = _ENTRIES.get(datasette)
     return {"databases": entries} if entries else {}

@@ -18,7 +18,7 @@ def page(visit: Visit) -> Response:
     start = bisect.bisect_left(ids[:-1], visit.number("at") or 0) // _STRETCH * _STRETCH
     shown = ids[start : start + _STRETCH]
     requests = [(exchanges.get(db, exchange_id), transcript.message_ids(db, exchange_id)) for exchange_id in shown]
-    messages = transcript.messages(db, {message_id for _, listed in requests for message_id in listed})
+    messages = prompts.messages_by_id(db, {message_id for _, listed in requests for message_id in listed})
     tool_lists = {exchange.tool_list_id for exchange, _ in requests}
     visit.shows_names_of(exchange.trial_id for exchange, _ in requests)
     return visit.page(

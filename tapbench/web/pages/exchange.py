@@ -1,6 +1,5 @@
 """/-/exchange/ID: where it broke, where its context went, what changed since the previous request, and its bytes."""
 
-import contextlib
 import difflib
 import itertools
 from collections.abc import Sequence
@@ -10,11 +9,14 @@ from datasette import Response
 
 from tapbench.describe.curl import curl_for
 from tapbench.diagnose.budget import Budget, budget_of
+from tapbench.diagnose.failures import failure_of
 from tapbench.diagnose.model import LAYERS, SEVERITIES, Finding, system_text
+from tapbench.diagnose.tokens import context_of
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted
+from tapbench.record import ingest, judging
 from tapbench.store import bodies, exchanges, findings, snapshots, transcript
-from tapbench.store.capture import Sent, header
+from tapbench.store.capture import Received, Sent, header
 from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange
 from tapbench.web.turns import Entry, difference, pair, reply_of
@@ -48,7 +50,7 @@ def page(visit: Visit) -> Response:
     db = visit.db
     exchange = exchanges.get(db, visit.id)
     sent, received = bodies.load_sent(db, exchange.id), bodies.load_received(db, exchange.id)
-    request, reply = _parsed(sent), reply_of(exchange)
+    request, reply = ingest.parse_sent(sent).request, reply_of(exchange)
     found = findings.of_exchange(db, exchange.id, visit.site.config.mute)
     probed = snapshots.of_exchange(db, exchange.id)
     messages = request.messages if request else ()
@@ -61,7 +63,7 @@ def page(visit: Visit) -> Response:
         entries=pair([Entry(message) for message in messages[-_MOST_MESSAGES:]]),
         findings=found,
         layers=_layers(exchange, messages, found) if exchange.dialect else [],
-        budget=request and _budget(request, exchange, probed),
+        budget=request and _budget(request, sent, received, probed),
         server=probed and probed.snapshot,
         changes=_changes(db, exchange, request),
         next_id=transcript.next_id(db, exchange.conversation_id, exchange.id),
@@ -88,20 +90,19 @@ def raw(visit: Visit) -> Response:
     return Response(stored.body, content_type="text/plain; charset=utf-8")
 
 
-def _parsed(sent: Sent) -> Request | None:
-    with contextlib.suppress(ValueError):
-        return sent.parse()
-    return None
-
-
 def _preview(body: bytes, encoding: str | None) -> str:
     if encoding:
         return f"(compressed with {encoding})"
     return body[:_PREVIEW_BYTES].decode(errors="backslashreplace") + ("…" if len(body) > _PREVIEW_BYTES else "")
 
 
-def _budget(request: Request, exchange: Exchange, probed: snapshots.Probed | None) -> Budget:
-    return budget_of(request, facts=probed.facts if probed else None, prompt_tokens=exchange.prompt_tokens)
+def _budget(request: Request, sent: Sent, received: Received, probed: snapshots.Probed | None) -> Budget:
+    """A server that refuses a prompt often gives its size and the context's in the error."""
+    reply = ingest.parse_received(ingest.Parsed(sent, request), received).reply
+    seen = judging.observation(sent.upstream_url, request, received, reply, probed)
+    failure = failure_of(seen)
+    total = seen.reply.usage.prompt_tokens or (failure.prompt_tokens if failure else None)
+    return budget_of(request, facts=seen.facts, prompt_tokens=total, context=context_of(seen))
 
 
 def _layers(exchange: Exchange, messages: Sequence[Message], found: Sequence[Finding]) -> list[Layer]:
@@ -110,8 +111,8 @@ def _layers(exchange: Exchange, messages: Sequence[Message], found: Sequence[Fin
     seen = {
         1: (exchange.tools_count, f"{counted(exchange.tools_count or 0, 'tool')} sent"),
         2: (calls is not None, silent if calls is None else "it replied"),
-        3: (calls, silent if calls is None else f"{counted(calls, 'call')} parsed"),
-        4: (results, f"{counted(results, 'result')} in this request"),
+        3: (calls is not None, silent if calls is None else f"{counted(calls, 'call')} parsed"),
+        4: (results, f"{counted(results, 'result')} sent"),
     }
     layers = []
     for number in LAYERS:
@@ -126,7 +127,7 @@ def _changes(db: Db, exchange: Exchange, now: Request | None) -> Changes | None:
     if exchange.previous_id is None or now is None:
         return None
     try:
-        before = _parsed(bodies.load_sent(db, exchange.previous_id))
+        before = ingest.parse_sent(bodies.load_sent(db, exchange.previous_id)).request
     except TapbenchError:  # it was deleted, or is damaged
         return None
     if before is None:
@@ -144,7 +145,7 @@ def _changes(db: Db, exchange: Exchange, now: Request | None) -> Changes | None:
 
 def _diff(before: str, after: str) -> list[str]:
     lines = (text.splitlines()[:_MOST_COMPARED_LINES] for text in (before, after))
-    changed = itertools.islice(difflib.unified_diff(next(lines), next(lines), n=1, lineterm=""), 2, _MOST_DIFF_LINES)
+    changed = itertools.islice(difflib.unified_diff(next(lines), next(lines), n=1, lineterm=""), 3, _MOST_DIFF_LINES)
     return ["…" if line.startswith("@@") else line for line in changed]
 
 

@@ -3,10 +3,13 @@
 An `ask` has no grid until its names are shown, since a cell would tell whose answer is whose.
 """
 
+from collections.abc import Iterable
+
 from datasette import Response
 
 from tapbench import kinds
 from tapbench.bench.loading import bundled_names
+from tapbench.output.document import Block, Heading
 from tapbench.runs.stats import Rate
 from tapbench.store import grid, runs
 from tapbench.web.visit import Visit
@@ -46,6 +49,7 @@ def page(visit: Visit) -> Response:
         progress=progress,
         stoppable=visit.site.jobs.is_going(run.id),
         reported=reported,
+        blocks=_without_grid(reported.blocks) if reported else [],
         blind=blind,
         charts=_charts(run.kind, reported) if reported else [],
         contenders=[contender.name for contender in runs.contenders(db, run.id)],
@@ -53,6 +57,16 @@ def page(visit: Visit) -> Response:
         earlier=max(0, skip - _TASKS) if skip else None,
         later=skip + _TASKS if len(lines) > _TASKS else None,
     )
+
+
+def _without_grid(blocks: Iterable[Block]) -> list[Block]:
+    """A bench's report has a grid of its own, for the terminal."""
+    kept, skipping = [], False
+    for block in blocks:
+        skipping = block.text == "Tasks" if isinstance(block, Heading) else skipping
+        if not skipping:
+            kept.append(block)
+    return kept
 
 
 def _charts(kind: str, reported: kinds.Reported) -> list[tuple[str, list[tuple[str, Rate | None]]]]:
