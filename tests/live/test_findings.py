@@ -14,7 +14,7 @@ FOUND = "select code, inferred from findings where exchange_id in (select id fro
 
 
 def ask(proxy, messages=QUESTION, **fields):
-    return proxy.chat(messages, **{"tools": [WEATHER], "temperature": 0, "max_tokens": 48} | fields)
+    return proxy.chat(messages, **{"tools": [WEATHER], "temperature": 0, "max_tokens": 128} | fields)
 
 
 def doctor(database, url, *flags, status=1):
@@ -33,7 +33,7 @@ def doctor(database, url, *flags, status=1):
 )
 def test_a_broken_server_is_named_by_its_traffic_and_by_the_doctor(database, size, flags, layer, code):
     with llama_server(size, *flags) as url, Proxy(database, url) as proxy:
-        ask(proxy)
+        ask(proxy, max_tokens=128 if layer == 3 else 8)
         failed = doctor(database, url)
     assert rows(database, FOUND) == [(code, 0)]
     assert [(checked["status"], checked["layer"], checked["code"]) for checked in failed] == [("failed", layer, code)]
