@@ -31,9 +31,10 @@ def converse(proxy, label, city, stream):
     [made] = first.choices[0].message.tool_calls
     assert (made.function.name, json.loads(made.function.arguments)) == ("get_weather", {"city": city})
     function = {"name": made.function.name, "arguments": made.function.arguments}
+    result = f"The weather in {city} is sunny, 21C. Now answer the user in one plain sentence."
     messages += [
         {"role": "assistant", "tool_calls": [{"id": made.id, "type": "function", "function": function}]},
-        {"role": "tool", "tool_call_id": made.id, "content": f"The weather in {city} is sunny, 21 degrees."},
+        {"role": "tool", "tool_call_id": made.id, "content": result},
     ]
     second = turn(client, messages, stream)
     assert "21" in second.choices[0].message.content
@@ -48,7 +49,7 @@ def test_a_tool_conversation_is_recorded_shown_and_replayed_on_a_second_model(da
         def table():
             try:
                 return httpx.get(
-                    f"{proxy.ui_url}/tapbench/exchanges.json?_shape=array&_sort=id", trust_env=False
+                    f"{proxy.ui_url}/tap/exchanges.json?_shape=array&_sort=id", trust_env=False
                 ).json()
             except httpx.TransportError:
                 return None
