@@ -16,6 +16,8 @@ if TYPE_CHECKING:
 def command(ui_host: str, ui_port: int, database: Path, config: "Config") -> None:
     """Browse the database, without the proxy.
 
+    Beyond loopback it needs a token: $TAPBENCH_UI_TOKEN, or else one that it makes and prints.
+
     \b
     Example:
       tapbench ui --ui-port 8485

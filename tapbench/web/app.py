@@ -23,6 +23,7 @@ from tapbench.web.render import STATIC, TEMPLATES, render
 from tapbench.web.routes import ROUTES
 from tapbench.web.visit import Site, handler
 
+_COUNT_MS = 250
 _SETTINGS = {
     "allow_download": False,
     "default_cache_ttl": 0,
@@ -52,29 +53,39 @@ class _Database(Database):  # type: ignore[misc]
         """Always read-only. Datasette's own puts the path in a URI unescaped, where a `#` or `?` would end it."""
         return sqlite3.connect(f"{Path(self.path).absolute().as_uri()}?mode=ro", uri=True, check_same_thread=False)
 
+    async def execute(self, sql: str, params: object = None, truncate: bool = False, **options: Any) -> Any:
+        """A page can do without a count of its own that is slow. The user's SQL, which is truncated, gets its time."""
+        if not truncate and sql.startswith(("select count(*) from", "select (select count(*) from")):
+            options["custom_time_limit"] = options.get("custom_time_limit") or _COUNT_MS
+        return await super().execute(sql, params, truncate, **options)
+
+    async def view_names(self) -> list[str]:
+        """Metadata can hide a table, but not a view."""
+        return [name for name in await super().view_names() if not name.startswith("search_")]
+
 
 class _Plugin:
     """Datasette keeps its plugins for the whole process, so each hook leaves any other instance alone."""
 
     __name__ = "tapbench.web"
 
-    @hookimpl
+    @hookimpl  # type: ignore[untyped-decorator]
     def asgi_wrapper(self, datasette: Datasette) -> Callable[[ASGIApp], ASGIApp] | None:
         if not isinstance(datasette, _Datasette):
             return None
         return lambda app: Gate(app, datasette.site.access, _inline_script_hashes(datasette))
 
-    @hookimpl
+    @hookimpl  # type: ignore[untyped-decorator]
     def skip_csrf(self, datasette: Datasette) -> bool:
         """The gate has checked the origin."""
         return isinstance(datasette, _Datasette)
 
-    @hookimpl
+    @hookimpl  # type: ignore[untyped-decorator]
     def register_routes(self, datasette: Datasette) -> list[tuple[str, object]]:
         routes = ROUTES if isinstance(datasette, _Datasette) else ()
         return [(f"^{pattern}$", handler(datasette.site, method, view)) for method, pattern, view in routes]
 
-    @hookimpl
+    @hookimpl  # type: ignore[untyped-decorator]
     def render_cell(self, datasette: Datasette, column: str, value: object) -> Markup | None:
         return cells.cell(column, value) if isinstance(datasette, _Datasette) else None
 

@@ -17,7 +17,7 @@ _APPLICATION_ID = int.from_bytes(b"tapb")
 _ENTRIES: WeakKeyDictionary["Datasette", dict[str, Any]] = WeakKeyDictionary()
 
 
-@hookimpl
+@hookimpl  # type: ignore[untyped-decorator]
 def startup(datasette: "Datasette") -> Callable[[], Awaitable[None]]:
     async def find_ours() -> None:
         described = datasette.metadata("databases") or {}
@@ -32,7 +32,7 @@ def startup(datasette: "Datasette") -> Callable[[], Awaitable[None]]:
     return find_ours
 
 
-@hookimpl
+@hookimpl  # type: ignore[untyped-decorator]
 def get_metadata(datasette: "Datasette") -> dict[str, Any]:
     entries = _ENTRIES.get(datasette)
     return {"databases": entries} if entries else {}

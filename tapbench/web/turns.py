@@ -67,7 +67,9 @@ def turns_of(requests: Sequence[tuple[Exchange, Sequence[int]]], messages: Mappi
         reply = reply_of(exchange)
         system = [m for m in added if m.role == "system"]
         repeated = bool(ids) and ids == previous
-        turns.append(Turn(exchange, system, [Entry(m) for m in fresh], dropped, repeated, reply and Entry(reply)))
+        turns.append(
+            Turn(exchange, system, list(map(Entry, fresh)), dropped, repeated, Entry(reply) if reply else None)
+        )
         said.update(*(_marks(m) for m in (*fresh, reply) if m and m.role == "assistant"))
         previous = ids or previous
     pair([entry for turn in turns for entry in (*turn.added, turn.reply) if entry])

@@ -1,0 +1,156 @@
+import json
+import re
+import socket
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+
+from tapbench.store.database import opened
+from tests.support.captures import capture
+from tests.support.product import Proxy, rows, tapbench, wait_until
+from tests.support.ui import Ui, write_targets
+from tests.support.upstream import Upstream, call, chat_reply, json_reply, tool
+
+REQUEST = {"messages": [{"role": "user", "content": "Weather?"}], "tools": [tool("weather", city="string")]}
+
+
+def answer(seen):
+    if not seen.body:
+        return json_reply({})
+    request = json.loads(seen.body)
+    if request["messages"][-1]["content"] == "Weather?":
+        return chat_reply(None, [call("weather", {"city": "Oslo" if request["model"] == "walrus" else "Bergen"})])
+    return chat_reply("Good." if request["model"] == "walrus" else "Poor.", model=request["model"])
+
+
+@pytest.fixture(scope="module")
+def site(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("api")
+    with opened(folder / "tap.db", create=True) as db:
+        capture(db, REQUEST, chat_reply(None, [call("weather", {"city": "Oslo"})]))
+    with Upstream(answer) as upstream, socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        urls = {"walrus": upstream.url, "narwhal": upstream.url, "dead": f"http://127.0.0.1:{closed.getsockname()[1]}"}
+        with Ui(folder / "tap.db", "--config", write_targets(folder / "t.toml", **urls)) as ui:
+            yield ui, folder / "tap.db"
+
+
+def test_a_replay_gives_the_report_that_the_command_gives_and_marks_what_differs(site):
+    ui, database = site
+    ended = ui.run("replay", to=["walrus", "narwhal"], exchanges=[1])
+    run = ended.pop("run")
+    assert ended == {"kind": "replay", "status": "done", "finished": 2, "total": 2, "failed": 0, "error": None}
+    printed = json.loads(tapbench("report", "--run", run, "--json", "--db", database).stdout)
+    assert ui.client.get(f"/-/api/run/{run}/report").json() == printed
+    cells = re.findall(r'<a href="([^"]+)"><span class="badge \w+">([\w-]+)', ui.client.get(f"/-/run/{run}").text)
+    assert [verdict for _, verdict in cells] == ["same-call", "different-arguments"]
+    marked = re.findall("city: <mark>&#34;(.*?)&#34;", ui.client.get(cells[1][0]).text)
+    assert marked == ["Oslo", "Bergen"]
+    pair = ui.client.get(f"/-/api/pair?run={run}").json()["pair"]
+    assert ui.client.post("/-/api/rating", json={"pair": pair["key"], "choice": "a"}).json()["blind"] is False
+
+
+def test_a_bench_runs_a_shipped_battery(site):
+    ui, _ = site
+    ended = ui.run("bench", to=["walrus"], batteries=["smoke"])
+    assert (ended["status"], ended["finished"]) == ("done", ended["total"])
+    page = ui.client.get(f"/-/run/{ended['run']}").text
+    cells = re.findall(r'href="(/-/run/\d+/task/\d+)"', page)
+    assert (len(cells), "Tasks passed" in page) == (ended["total"], True)
+    assert "Good." in ui.client.get(cells[0]).text
+
+
+def test_a_target_that_does_not_answer_shows_in_the_progress(site):
+    ui, _ = site
+    ended = ui.run("replay", to=["dead"], exchanges=[1])
+    assert (ended["status"], ended["failed"]) == ("stopped", 1)
+    assert ended["error"].startswith("gave up on dead: cannot reach")
+    assert "gave up on dead" in ui.client.get(f"/-/run/{ended['run']}").text
+
+
+def test_nothing_tells_whose_answer_is_whose_until_the_vote(site):
+    ui, database = site
+    run = ui.run("ask", prompt="Hello", tags=["chat"], to=["walrus", "narwhal"])["run"]
+    [(task,)] = rows(database, "select id from tasks where run_id = ?", run)
+    paths = [f"/-/rate?run={run}", f"/-/api/pair?run={run}", f"/-/api/run/{run}", f"/-/api/run/{run}/report"]
+    pair = ui.client.get(paths[1]).json()["pair"]
+    assert set(pair) == {"key", "run_id", "kind", "prompt", "tags", "a", "b"}
+    for path in (*paths, f"/-/run/{run}", f"/-/run/{run}/task/{task}", f"/-/rate?run={run}&voted={pair['key']}"):
+        assert not re.search(r'walrus|narwhal|"trial"|/-/exchange/|\d ms', ui.client.get(path).text), path
+    scored = ui.client.post("/-/api/rating", json={"pair": pair["key"], "scores": {"a": {"ux": 4}}})
+    assert scored.json() == {"blind": None, "a": None, "b": None}
+    side = "a" if pair["a"] == "Good." else "b"
+    voted = ui.client.post("/-/api/rating", json={"pair": pair["key"], "choice": side}).json()
+    assert (voted["blind"], voted[side]["contender"]) == (True, "walrus")
+    assert "walrus" in ui.client.get(f"/-/run/{run}/task/{task}").text
+    [category] = ui.client.get("/-/api/report?tag=chat").json()["categories"]
+    assert (category["votes"], category["contenders"][0]["name"]) == (1, "walrus")
+
+
+@pytest.mark.parametrize(
+    ("route", "body", "error"),
+    [
+        ("ask", {"prompt": "Hi", "to": ["http://127.0.0.1:9"]}, "is not a target in tapbench.toml"),
+        ("ask", {"prompt": "Hi", "to": ["walrus=http://127.0.0.1:9"]}, "is not a target in tapbench.toml"),
+        ("ask", {"prompt": "Hi", "command": ["true"]}, "unknown field 'command'"),
+        ("ask", {"prompt": " "}, "the prompt is empty"),
+        ("ask", {"prompt": "Hi", "repeat": True}, "repeat must be a whole number"),
+        ("ask", ["Hi"], "must be a JSON object"),
+        ("replay", {"to": ["walrus"], "where": "1"}, "unknown field 'where'"),
+        ("replay", {"to": ["walrus"], "exchanges": []}, "one or more ids"),
+        ("replay", {"exchanges": [1]}, "to is missing"),
+        ("bench", {"to": ["walrus"], "batteries": ["./smoke.yaml"]}, "is not a battery that ships with tapbench"),
+        ("rating", {"exchange": 1, "score": 6}, "from 1 to 5"),
+        ("rating", {"pair": "x"}, "give scores, or a choice"),
+    ],
+)
+def test_a_bad_request_is_named_and_starts_nothing(site, route, body, error):
+    ui, database = site
+    before = rows(database, "select count(*) from runs")
+    reply = ui.client.post(f"/-/api/{route}", json=body)
+    assert (reply.status_code, error in reply.json()["error"]) == (400, True), reply.text
+    assert rows(database, "select count(*) from runs") == before
+
+
+def test_a_get_starts_nothing_and_an_unknown_route_answers_in_json(site):
+    ui, _ = site
+    assert ui.client.get("/-/api/ask").status_code == 405
+    assert ui.client.get("/-/api/nothing").json() == {"error": "the API has no such route."}
+
+
+def test_a_run_ends_cleanly_when_it_is_stopped_and_when_the_ui_is(db, database, tmp_path):
+    capture(db, REQUEST)
+    release = threading.Event()
+    with Upstream(lambda seen: release.wait() and chat_reply("late")) as slow:
+        with Ui(database, "--config", write_targets(tmp_path / "t.toml", slow=slow.url)) as ui:
+            for _ in range(2):
+                assert ui.client.post("/-/api/replay", json={"to": ["slow"]}).json()["status"] == "running"
+            wait_until(lambda: len(slow.seen) == 2)
+            stopped = ui.client.post("/-/api/run/1/stop").json()
+            assert (stopped["status"], stopped["error"]) == ("interrupted", "it was told to stop.")
+        release.set()
+    assert rows(database, "select status from runs union all select status from trials") == [("interrupted",)] * 4
+
+
+def test_rating_while_traffic_is_recorded_never_meets_a_locked_database(site):
+    ui, database = site
+    run = ui.run("ask", prompt="Busy", to=["walrus", "narwhal"])["run"]
+    key = ui.client.get(f"/-/api/pair?run={run}").json()["pair"]["key"]
+
+    def recorded():
+        return rows(database, "select count(*) from exchanges where client = 'busy'")[0][0]
+
+    def rate(rater):
+        statuses = set()
+        while not statuses or recorded() < 60:
+            for body in ({"pair": key, "choice": "tie"}, {"exchange": 1, "score": 3}):
+                statuses.add(ui.client.post("/-/api/rating", json=body | {"rater": rater}).status_code)
+        return statuses
+
+    with Upstream() as upstream, Proxy(database, upstream.url) as proxy, ThreadPoolExecutor(3) as pool:
+        raters = [pool.submit(rate, name) for name in ("x", "y", "z")]
+        for turn in range(60):
+            proxy.chat(f"turn {turn} " * 500, client="busy")
+        assert [each.result() for each in raters] == [{200}] * 3
+    assert rows(database, "select count(*) from votes where choice = 'tie'") == [(3,)]

@@ -1,0 +1,92 @@
+import json
+import sqlite3
+import subprocess
+import sys
+
+import pytest
+
+from tapbench.files import bundled
+from tapbench.store.database import opened
+from tests.support.captures import capture
+from tests.support.ui import Ui
+from tests.support.upstream import call, chat_reply, json_reply, tool
+
+METADATA = bundled("datasette-metadata.json")
+DESCRIBED = json.loads(METADATA.read_text(encoding="utf-8"))["databases"]["tapbench"]
+TABLES = "/my+~23traffic"
+
+
+def fill(path):
+    messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "long " * 100}]
+    with opened(path, create=True) as db:
+        tools = [tool("used"), tool("idle")]
+        capture(db, {"messages": messages, "tools": tools}, chat_reply(None, [call("used")]), latency_ms=900)
+        capture(db, {"messages": messages[1:]}, json_reply({"error": {"message": "boom"}}, 500), client="other")
+    return path
+
+
+@pytest.fixture(scope="module")
+def ui(tmp_path_factory):
+    with Ui(fill(tmp_path_factory.mktemp("tables") / "my #traffic.sqlite")) as started:
+        yield started
+
+
+def plain_datasette(path, *files):
+    command = [sys.executable, "-m", "datasette", *map(str, files), "-m", str(METADATA), "--get", path]
+    return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+
+
+@pytest.mark.parametrize("name", DESCRIBED["queries"])
+def test_each_canned_query_runs_and_is_titled_with_a_question(ui, name):
+    title = DESCRIBED["queries"][name]["title"]
+    assert title.endswith("?")
+    assert ui.client.get(f"{TABLES}/{name}.json").json()["ok"]
+    assert title.replace("'", "&#39;") in ui.client.get(f"{TABLES}/{name}").text
+
+
+@pytest.mark.parametrize(
+    ("name", "columns", "expected"),
+    [
+        ("prompt_size_by_client", ("client", "system_chars", "tools"), [("test", 9, 2), ("other", 0, 0)]),
+        ("with_and_without_tools", ("client", "kind"), [("other", "without tools"), ("test", "with tools")]),
+        ("calls_by_tool", ("tool", "calls"), [("used", 1)]),
+        ("slowest_requests", ("exchange_id", "latency_ms"), [(1, 900), (2, 100)]),
+        ("errors", ("exchange_id", "status", "error"), [(2, 500, "boom")]),
+        ("unused_tools", ("client", "tool"), [("test", "idle")]),
+    ],
+)
+def test_the_canned_queries_answer_their_questions(ui, name, columns, expected):
+    rows = ui.client.get(f"{TABLES}/{name}.json?_shape=array").json()
+    assert [tuple(row[column] for column in columns) for row in rows] == expected
+
+
+@pytest.mark.parametrize("table", [name for name, about in DESCRIBED["tables"].items() if not about.get("hidden")])
+def test_each_described_table_opens_with_its_facets(ui, table):
+    assert ui.client.get(f"{TABLES}/{table}").status_code == 200
+    facets = ui.client.get(f"{TABLES}/{table}.json").json()["facet_results"]
+    assert set(facets) == set(DESCRIBED["tables"][table].get("facets", ()))
+
+
+def test_each_table_is_described_or_hidden(ui):
+    tables = ui.client.get(f"{TABLES}.json").json()["tables"]
+    assert [table["name"] for table in tables if not table["hidden"] and table["name"] not in DESCRIBED["tables"]] == []
+
+
+def test_rows_link_to_pages_and_long_cells_are_folded(ui):
+    exchanges = ui.client.get(f"{TABLES}/exchanges").text
+    assert '<a href="/-/exchange/2">2</a>' in exchanges
+    assert '<a href="/-/conversation/1">1</a>' in exchanges
+    assert ui.client.get(f"{TABLES}/messages").text.count('<details class="cell">') == 1
+
+
+@pytest.mark.parametrize("name", ["tapbench", "another"])
+def test_plain_datasette_has_the_queries_whatever_the_file_is_called(tmp_path, name):
+    rows = plain_datasette(f"/{name}/calls_by_tool.json?_shape=array", fill(tmp_path / f"{name}.db"))
+    assert [(row["tool"], row["calls"]) for row in rows] == [("used", 1)]
+
+
+def test_plain_datasette_leaves_other_databases_alone(tmp_path):
+    other = sqlite3.connect(tmp_path / "other.db")
+    other.execute("create table exchanges (rate)")
+    other.close()
+    assert plain_datasette("/other.json", fill(tmp_path / "ours.db"), tmp_path / "other.db")["queries"] == []
