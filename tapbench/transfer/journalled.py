@@ -35,9 +35,10 @@ def started(database: Path) -> dict[str, str]:
     return found
 
 
-def damaged_holders(database: Path, needles: Callable[[], Iterable[bytes]]) -> Iterator[Path]:
-    """The segments that were set aside as damaged, and hold any of the bytes."""
-    for path in sorted(segments.folder_of(database).glob("*.damaged")):
-        data = path.read_bytes()
-        if any(needle in data for needle in needles()):
-            yield path
+def holders(database: Path, suffix: str, needles: Callable[[], Iterable[bytes]]) -> Iterator[Path]:
+    """The journal's files with this suffix that hold any of the bytes."""
+    for path in sorted(segments.folder_of(database).glob(f"*{suffix}")):
+        with contextlib.suppress(FileNotFoundError):
+            data = path.read_bytes()
+            if any(needle in data for needle in needles()):
+                yield path

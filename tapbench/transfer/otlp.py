@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import hashlib
 import logging
+import re
 import threading
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -165,7 +166,9 @@ def _exporter(url: str) -> Iterator[Callable[[list[ReadableSpan]], None]]:
                 return
         except OSError as error:  # older releases let a connection's failure through
             complaints.messages.append(str(error))
-        cause = one_line(next(iter(complaints.messages), "it was refused"), 300).rstrip(".")
+        said = next(iter(complaints.messages), "it was refused")
+        system_error = re.search(r"\[(?:Errno|WinError) -?\d+\] ([\w ]+)", said)
+        cause = system_error[1].lower() if system_error else one_line(said, 300).rstrip(".")
         raise _Refused(f"cannot send traces to {url}: {cause}. Nothing is skipped: the next try starts from here.")
 
     log.addHandler(complaints)

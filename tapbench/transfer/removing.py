@@ -12,7 +12,7 @@ from typing import TypeAlias
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.output.document import Block, Table
 from tapbench.output.text import counted, size
-from tapbench.record import ingest, locks, threading
+from tapbench.record import ingest, locks, segments, threading
 from tapbench.store import bodies, conversations, exchanges, findings, removal, snapshots, transfer
 from tapbench.store.database import Db, opened, timestamp, update, writing
 from tapbench.store.selection import Selection, selected_ids
@@ -77,7 +77,8 @@ def forget(
 ) -> Removed:
     """The files are cleaned even if nothing matches, so that a second call finishes what the first could not."""
     needle = None if containing is None else Needle(containing)
-    if not (needle or transfer.filters(selection)):
+    partial = bool(transfer.filters(selection))  # a text that is sought everywhere is in nothing that stays
+    if not (needle or partial):
         raise UsageError("say what to forget, for example with --id N, --conversation N or --containing TEXT.")
     with opened(database) as db:
         asked_at = timestamp()
@@ -94,8 +95,10 @@ def forget(
             removal.add_consequences(db)
             _refuse_if_running(db, database)
             problems = _journal_problems(db, database, needle, in_journal, asked_at)
-            # A text that was sought everywhere is in nothing that stays.
-            partial = bool(transfer.filters(selection))
+            if needle and not (partial or problems) and _in_open_segment(database, needle):
+                problems.append(
+                    "the text is in traffic that is still being recorded. Forget again once that has ended."
+                )
             others, runs = (removal.other_holders(db), removal.runs_keeping_prompts(db)) if partial else ([], [])
             rows = _remove(db)
         problems += [f"the database's files may still hold a trace: {why} Then forget again." for why in _compact(db)]
@@ -144,7 +147,7 @@ def _journal_problems(
 
     problems = [
         f"{path} is a damaged part of the journal that holds some of it, and perhaps traffic never stored. Delete it."
-        for path in journalled.damaged_holders(database, telltales)
+        for path in journalled.holders(database, ".damaged", telltales)
     ]
     if held := removal.unsettled(db, in_journal):
         removal.spare(db, held)
@@ -157,6 +160,11 @@ def _journal_problems(
             f"the recorder has yet to store {counted(waiting, 'exchange')}, which may match. Forget again later."
         )
     return problems
+
+
+def _in_open_segment(database: Path, needle: Needle) -> bool:
+    """A reply reaches the database only when it ends."""
+    return any(journalled.holders(database, segments.SUFFIX, lambda: needle.spellings))
 
 
 def _remove(db: Db) -> dict[str, int]:

@@ -136,6 +136,16 @@ def test_a_journal_left_by_a_crash_is_stored_first_and_then_forgotten(database, 
     assert traces(database, SECRET) == []
 
 
+def test_a_reply_that_is_still_coming_with_the_text_is_reported(database, writing, forget):
+    with writing(), contextlib.closing(Journal(database, print)) as journal:
+        entry = journal.begin(Source("c", "u", "http://127.0.0.1:9"), "GET", "/x", "", [], b"")
+        entry.reply(200, [])
+        entry.chunk(SECRET.encode())
+        assert "still being recorded" in forget(SECRET).problems[0]
+        entry.end("complete")
+    assert (forget(SECRET).problems, traces(database, SECRET)) == ([], [])
+
+
 def test_a_damaged_segment_that_holds_the_text_is_named(database, writing, forget):
     with writing():
         damaged = Journal(database, print).folder / "1.damaged"
