@@ -124,6 +124,7 @@ tasks:
     expect:
       calls:
         - tool: book_trip
+          about: Ana and Ben, Porto, 2027-05-04 to 2027-05-09
           with:
             travellers: {any: [[Ana, Ben], [Ben, Ana]]}
             stay: {fields: {city: {has: Porto}, check_in: 2027-05-04, check_out: 2027-05-09}}
