@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datasette import hookimpl
+from datasette import handle_exception, hookimpl
 from datasette.app import Datasette
 from datasette.database import Database
 from datasette.plugins import pm
@@ -44,8 +44,11 @@ class _Datasette(Datasette):  # type: ignore[misc]
         )
         self.remove_database("_memory")
         self.add_database(_Database(self, str(site.database), is_mutable=True), site.name)
-        navigation = Markup(render("_navigation.html", tables_url=site.tables_url, section="Tables"))
-        self.jinja_env.globals |= {"tapbench_navigation": navigation, "tapbench_link_rows": cells.link_rows}
+        self.jinja_env.globals |= {"tapbench_navigation": self._navigation, "tapbench_link_rows": cells.link_rows}
+
+    def _navigation(self, table: object) -> Markup:
+        section = "Conversations" if table == "conversations" else "Tables"
+        return Markup(render("_navigation.html", tables_url=self.site.tables_url, section=section))
 
 
 class _Database(Database):  # type: ignore[misc]
@@ -57,7 +60,7 @@ class _Database(Database):  # type: ignore[misc]
         """A page can do without a count of its own that is slow. The user's SQL, which is truncated, gets its time."""
         if not truncate and sql.startswith(("select count(*) from", "select (select count(*) from")):
             options["custom_time_limit"] = options.get("custom_time_limit") or _COUNT_MS
-        return await super().execute(sql, params, truncate, **options)
+        return await super().execute(sql, params, truncate, **options | {"log_sql_errors": False})
 
     async def view_names(self) -> list[str]:
         """Metadata can hide a table, but not a view."""
@@ -93,6 +96,8 @@ class _Plugin:
 async def create_app(site: Site) -> ASGIApp:
     if not pm.has_plugin(_Plugin.__name__):
         pm.register(_Plugin(), _Plugin.__name__)
+    # With rich installed, Datasette prints a traceback for every 404, with the local variables and so with prompts.
+    handle_exception.rich = None
     datasette = _Datasette(site)
     await datasette.invoke_startup()
     app: ASGIApp = datasette.app()

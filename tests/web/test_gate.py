@@ -54,6 +54,12 @@ def test_a_write_from_its_own_origin_gets_through(ui):
     assert reply.json()["error"].startswith("there is no exchange 1")
 
 
+def test_a_wrong_address_or_query_prints_nothing_on_the_terminal(ui):
+    paths = ("/tap/nothing", "/tap?sql=select+nothing")
+    assert [ui.client.get(path).status_code for path in paths] == [404, 400]
+    assert [line.split()[0] for line in ui.output.splitlines()] == ["Browse", "Database"]
+
+
 def test_the_database_cannot_be_downloaded_or_written(ui):
     assert ui.client.get("/tap.db").status_code == 403
     assert ui.client.get("/tap.json", params={"sql": "delete from exchanges"}).status_code == 400
