@@ -48,9 +48,7 @@ def test_a_tool_conversation_is_recorded_shown_and_replayed_on_a_second_model(da
 
         def table():
             try:
-                return httpx.get(
-                    f"{proxy.ui_url}/tap/exchanges.json?_shape=array&_sort=id", trust_env=False
-                ).json()
+                return httpx.get(f"{proxy.ui_url}/tap/exchanges.json?_shape=array&_sort=id", trust_env=False).json()
             except httpx.TransportError:
                 return None
 

@@ -1,0 +1,1 @@
+"""`tapbench demo`: a bundled recording of real servers, played through the real proxy."""
