@@ -9,7 +9,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from datasette import handle_exception, hookimpl
+from datasette import hookimpl
 from datasette.app import Datasette
 from datasette.database import Database
 from datasette.plugins import pm
@@ -97,7 +97,7 @@ async def create_app(site: Site) -> ASGIApp:
     if not pm.has_plugin(_Plugin.__name__):
         pm.register(_Plugin(), _Plugin.__name__)
     # With rich installed, Datasette prints a traceback for every 404, with the local variables and so with prompts.
-    handle_exception.rich = None
+    pm.get_plugin("datasette.handle_exception").rich = None
     datasette = _Datasette(site)
     await datasette.invoke_startup()
     app: ASGIApp = datasette.app()
