@@ -6,7 +6,8 @@ from urllib.parse import unquote
 
 from tapbench.transport import Headers
 
-_PREFIX = re.compile(r"(?:/t/([^/]+))?(?:/u/([^/]+))?(/.*)?", re.DOTALL)
+# A target may be a whole URL (RFC 9112, section 3.2.2). Its host is dropped as the Host header is, password and all.
+_PREFIX = re.compile(r"(?:(?i:https?)://[^/]*)?(?:/t/([^/]+))?(?:/u/([^/]+))?(/.*)?", re.DOTALL)
 _HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
     b"transfer-encoding upgrade host".split()

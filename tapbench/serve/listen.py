@@ -13,11 +13,15 @@ from typing import Any
 
 import uvicorn
 from starlette.types import ASGIApp
+from uvicorn.protocols.http import h11_impl
 
 from tapbench.errors import TapbenchError
 from tapbench.files import reason
 
 _GRACE_S = 5
+
+# Some gateways use statuses from 600 up, for which uvicorn has no phrase and would drop the connection.
+h11_impl.STATUS_PHRASES.update(dict.fromkeys(range(600, 1000), b""))
 
 
 def listen(host: str, port: int, port_flag: str) -> socket.socket:

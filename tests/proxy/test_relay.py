@@ -82,6 +82,21 @@ def test_labels_are_removed_and_v1_is_not_doubled(proxy, asked, arrives):
     assert proxy.upstream.seen[0].path == arrives
 
 
+def test_a_whole_url_as_the_target_is_routed_by_its_path_and_its_password_is_dropped(proxy):
+    with socket.create_connection(("127.0.0.1", proxy.port)) as client:
+        client.sendall(b"GET http://me:hunter2@127.0.0.1:%d/t/whole/v1/models?a=1 HTTP/1.0\r\n\r\n" % proxy.port)
+        assert client.makefile("rb").read().startswith(b"HTTP/1.1 200")
+    assert proxy.upstream.seen[0].path == "/v1/models?a=1"
+    assert stored(proxy, "whole", "path") == [("/v1/models",)]
+
+
+@pytest.mark.parametrize("status", [204, 299, 304, 600, 999])
+def test_any_status_passes_through(proxy, status):
+    proxy.upstream.answer = lambda seen: Scripted([], status, {"Content-Length": "0"})
+    assert send(proxy, f"/t/status{status}/x").getresponse().status == status
+    assert stored(proxy, f"status{status}", "status, outcome") == [(status, "complete")]
+
+
 def test_only_hop_by_hop_headers_and_host_differ(proxy):
     kept = [("x-own", "1"), ("cookie", "a=b"), ("x-own", "2"), ("x-latin", "caf\xe9"), ("x-empty", "")]
     hops = [("connection", "keep-alive, x-hop"), ("x-hop", "1"), ("te", "trailers"), ("upgrade", "h2c")]
