@@ -2,6 +2,7 @@
 
 import contextlib
 import os
+import re
 import secrets
 import time
 import zlib
@@ -86,8 +87,12 @@ class Reader:
         for name, size in segments.sizes(self._folder).items():
             cursor = self._cursors.setdefault(name, _Cursor())
             if self._budget > 0 and not cursor.spent:
-                with contextlib.suppress(FileNotFoundError), (self._folder / name).open("rb") as file:
-                    events += self._read_segment(file, size, cursor)
+                try:
+                    with contextlib.suppress(FileNotFoundError), (self._folder / name).open("rb") as file:
+                        events += self._read_segment(file, size, cursor)
+                except OSError:
+                    self._cursors.clear()  # they are past events that the caller will not get
+                    raise
         self.caught_up = self._budget > 0
         return events
 
@@ -120,7 +125,9 @@ class Reader:
             header = file.read(HEADER_SIZE)
             length, kind, uid, ms = HEAD.unpack_from(header, CHECKSUM.size)
             if cursor.offset + HEADER_SIZE + length > size:
-                break  # still being written, or torn by the writer's death
+                # It is still being written, or was torn by the writer's death, unless its length is what is damaged.
+                cursor.damaged = final and _holds_a_frame(file.read(), uid)
+                break
             payload = file.read(length)
             if zlib.crc32(payload, zlib.crc32(header[CHECKSUM.size :])) != CHECKSUM.unpack_from(header)[0]:
                 cursor.damaged = True
@@ -134,6 +141,16 @@ class Reader:
                 yield from _events(cursor, kind, uid, ms, payload)
         if final:
             yield from _leftovers(cursor, Path(file.name))
+
+
+def _holds_a_frame(data: bytes, near_uid: bytes) -> bool:
+    """A uid starts with the time, so its first byte is that of its neighbours."""
+    for found in re.finditer(rb"(?s)(?=.{8}[\x01-\x04]" + re.escape(near_uid[:1]) + rb".{23})", data):
+        start = found.start()
+        end = start + HEADER_SIZE + HEAD.unpack_from(data, start + CHECKSUM.size)[0]
+        if end <= len(data) and zlib.crc32(data[start + CHECKSUM.size : end]) == CHECKSUM.unpack_from(data, start)[0]:
+            return True
+    return False
 
 
 def _events(cursor: _Cursor, kind: int, uid: bytes, ms: float, payload: bytes) -> Iterator[Event]:

@@ -63,17 +63,32 @@ def test_a_tail_torn_at_any_byte_costs_only_what_is_after_it(journal):
     assert seen == {("complete",), ("complete", "interrupted")}
 
 
-def test_a_damaged_segment_gives_what_is_before_the_damage_and_is_set_aside(journal):
+@pytest.mark.parametrize("at", [6, 100], ids=["in a frame's length", "in its payload"])
+def test_a_damaged_segment_gives_what_is_before_the_damage_and_is_set_aside(journal, at):
     answer(begin(journal, "first"))
+    [first_end] = segments.sizes(journal.folder).values()
     answer(begin(journal, "second"))
     journal.close()
     [path] = journal.folder.glob("*.seg")
-    path.write_bytes(path.read_bytes().replace(b"second", b"sec0nd"))
+    data = bytearray(path.read_bytes())
+    data[first_end + at] ^= 1
+    path.write_bytes(data)
     reader = Reader(journal.folder)
     *events, gap = reader.read()
     reader.release()
     assert (outcomes(events), "is damaged" in gap.reason) == (["complete"], True)
     assert [file.suffix for file in journal.folder.iterdir()] == [".damaged"]
+
+
+def test_a_segment_that_cannot_be_read_for_a_while_costs_nothing_of_the_one_before(journal):
+    answer(begin(journal))
+    journal.close()
+    (unreadable := journal.folder / "9.seg").mkdir()
+    reader = Reader(journal.folder)
+    with pytest.raises(OSError, match=r"9\.seg"):
+        reader.read()
+    unreadable.rmdir()
+    assert outcomes(reader.read()) == ["complete"]
 
 
 def test_at_the_limit_exchanges_are_counted_and_recording_resumes_with_room(journal, warnings):
