@@ -1,7 +1,6 @@
 """One exchange's way into the database: parse, thread, judge, store. Its bytes are kept whatever else fails."""
 
 import dataclasses
-import sqlite3
 from dataclasses import dataclass
 
 from tapbench.output.text import one_line
@@ -9,7 +8,7 @@ from tapbench.record import judging, locks
 from tapbench.record.threading import Place, thread, usable
 from tapbench.store import conversations, exchanges, runs, snapshots
 from tapbench.store.capture import Received, Sent
-from tapbench.store.database import Db, path_of, writing
+from tapbench.store.database import Db, is_unwell, path_of, writing
 from tapbench.store.snapshots import Probed
 from tapbench.wire import jsontext
 from tapbench.wire.model import Reply, Request
@@ -53,9 +52,9 @@ def store(db: Db, parsed: Parsed, place: Place | None = None) -> int:
     try:
         with writing(db):
             return _store(db, parsed, place)
-    except sqlite3.OperationalError:
-        raise  # the database's fault, not this exchange's
-    except Exception as error:  # noqa: BLE001
+    except Exception as error:
+        if is_unwell(error):
+            raise
         with writing(db):
             return _store(db, Parsed(parsed.sent, received=parsed.received, problem=_crash(error)), place)
 

@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import os
 import sqlite3
 import threading
 import time
@@ -9,6 +10,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tapbench.errors import TapbenchError
+from tapbench.files import open_private
 from tapbench.record import ingest, locks, segments
 from tapbench.record.ingest import Parsed
 from tapbench.record.prober import Prober
@@ -16,7 +18,7 @@ from tapbench.record.reader import Began, Ended, Event, Gap, Reader
 from tapbench.record.suspects import Suspects
 from tapbench.store import bodies, exchanges
 from tapbench.store.capture import Received
-from tapbench.store.database import opened, writing
+from tapbench.store.database import Followed, is_unwell, writing
 
 _IDLE_S = 0.05
 _RETRY_S = 1
@@ -31,8 +33,8 @@ class Recorder:
     def __init__(
         self, database: Path, stack: contextlib.ExitStack, warn: Callable[[str], None], prober: Prober | None = None
     ) -> None:
-        folder = segments.folder_of(database)
-        self._db = stack.enter_context(opened(database, create=True))
+        folder = self._folder = segments.folder_of(database)
+        self._file = stack.enter_context(contextlib.closing(Followed(database)))
         self._suspects = stack.enter_context(contextlib.closing(Suspects(folder)))
         self._reader = Reader(folder)
         self._warn = warn
@@ -49,10 +51,13 @@ class Recorder:
         if self._batch:
             with contextlib.ExitStack() as transaction:
                 with _watched(self._prober):
-                    transaction.enter_context(writing(self._db))
+                    transaction.enter_context(writing(self._file.db))
                 for item in self._batch:
                     self._store(item)
-            self._batch = []
+        if self._file.reopen_if_replaced():
+            self._warn("the database was deleted or replaced. Recording goes on in the new file; restart to see it.")
+            return False
+        self._batch = []
         self._reader.release()
         if self._reader.caught_up and not self._swept:
             self._end_orphans()
@@ -89,19 +94,34 @@ class Recorder:
     def _store(self, item: Parsed | Gap) -> None:
         if isinstance(item, Parsed):
             with self._suspects.watching(item.sent.uid):
-                ingest.store(self._db, item)
+                try:
+                    ingest.store(self._file.db, item)
+                except Exception as error:
+                    if is_unwell(error) or isinstance(error, sqlite3.OperationalError):  # such as a dropped table
+                        raise
+                    self._set_aside(item, error)
         else:
-            exchanges.add_gap(self._db, item.uid, item.noted_at, item.exchanges, item.reason)
+            exchanges.add_gap(self._file.db, item.uid, item.noted_at, item.exchanges, item.reason)
             if not item.exchanges:
                 self._warn(item.reason)
+
+    def _set_aside(self, item: Parsed, error: Exception) -> None:
+        """The database refuses even its bytes, and would do so for ever."""
+        sent, path = item.sent, self._folder / f"{item.sent.uid}.damaged"
+        with os.fdopen(open_private(path, os.O_WRONLY | os.O_TRUNC), "wb") as file:
+            file.writelines((sent.body, b"\n", item.received.body if item.received else b""))
+        if item.received:
+            why = f"the database refuses an exchange ({error}); its bodies are kept in {path}"
+            exchanges.add_gap(self._file.db, sent.uid, sent.started_at, 1, why)
+            self._warn(why)
 
     def _end_orphans(self) -> None:
         """A row whose segment is gone, as after a power cut, would otherwise be running for ever."""
         still_open = self._reader.open_uids()
-        for uid, exchange_id in exchanges.running(self._db).items():
+        for uid, exchange_id in exchanges.running(self._file.db).items():
             if uid not in still_open:
                 ending = Received("interrupted", error="the rest of this exchange is missing from the journal")
-                ingest.store(self._db, Parsed(bodies.load_sent(self._db, exchange_id), received=ending))
+                self._store(Parsed(bodies.load_sent(self._file.db, exchange_id), received=ending))
         self._swept = True
 
 
@@ -139,7 +159,7 @@ def record(
             try:
                 recorder = recorder or _take_over(database, stack, warn, prober)
                 done = recorder.step() if recorder else not any(writer in name for name in segments.sizes(folder))
-            except (sqlite3.OperationalError, OSError, TapbenchError) as error:
+            except (sqlite3.DatabaseError, OSError, TapbenchError) as error:
                 if not failing:
                     warn(f"cannot store traffic: {str(error).rstrip('.')}. It waits in the journal; trying again.")
                 failing, tries_left = True, tries_left - stop.is_set()

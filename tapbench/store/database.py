@@ -20,6 +20,7 @@ Db: TypeAlias = sqlite3.Connection
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _APPLICATION_ID = int.from_bytes(b"tapb")
 _BUSY_S = 30
+_OF_ONE_STATEMENT = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH)
 
 
 def timestamp(seconds: float | None = None) -> str:
@@ -54,6 +55,53 @@ def opened(path: Path, *, create: bool = False) -> contextlib.closing[Db]:
 
 def path_of(db: Db) -> Path:
     return Path(db.execute("pragma database_list").fetchone()["file"])
+
+
+def is_unwell(error: Exception) -> bool:
+    """Whether the file is at fault (locked, full, corrupt), and not the statement or its values."""
+    code: int | None = getattr(error, "sqlite_errorcode", None)
+    return code is not None and code & 0xFF not in _OF_ONE_STATEMENT
+
+
+class Followed:
+    """A long-lived connection to whichever file is at the path. SQLite itself would go on writing to a deleted one."""
+
+    def __init__(self, path: Path) -> None:
+        self._path = path.resolve()
+        self._open()
+
+    def reopen_if_replaced(self) -> bool:
+        if self._file is not None and _identity(self._path) == self._file:
+            return False
+        if self._file is not None:
+            self._let_go()
+        self._open()
+        return True
+
+    def close(self) -> None:
+        self.db.close()
+
+    def _open(self) -> None:
+        self.db = connect(self._path, create=True)
+        self._file = _identity(self._path)
+        self._side_files = {side: _identity(side) for side in (Path(f"{self._path}-{end}") for end in ("wal", "shm"))}
+
+    def _let_go(self) -> None:
+        """The side files belong to the old file, and would corrupt a new one under its name."""
+        self.db.execute("pragma wal_checkpoint(truncate)")
+        self.db.close()
+        self._file = None
+        for side, identity in self._side_files.items():
+            if _identity(side) == identity:
+                side.unlink(missing_ok=True)
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    try:
+        found = path.stat()
+    except FileNotFoundError:
+        return None
+    return found.st_dev, found.st_ino
 
 
 @contextlib.contextmanager

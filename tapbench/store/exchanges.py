@@ -97,7 +97,10 @@ def finish(db: Db, exchange_id: int, received: Received, reply: Reply | None, pa
         "response_bytes": None if received.status is None else sum(map(len, received.chunks)),
         "end_order": end_order,
     }
-    update(db, "exchanges", exchange_id, columns | _reply_columns(received, reply, parse_error))
+    columns |= _reply_columns(received, reply, parse_error)
+    if parse_error is None:
+        del columns["parse_error"]  # one that was stored with the request stands
+    update(db, "exchanges", exchange_id, columns)
     bodies.save_response(db, exchange_id, received)
     _add_calls(db, exchange_id, reply)
 
