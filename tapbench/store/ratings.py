@@ -12,10 +12,19 @@ Subject: TypeAlias = Literal["trial_id", "exchange_id"]
 
 _RATED_KINDS = "('ask', 'replay', 'bench')"
 _MIRRORED: dict[Choice, Choice] = {"a": "b", "b": "a"}
-_WAITING = """trials a cross join trials b
+# A resume replaces the answer of an unfinished trial, and runs a bench conversation that was cut short again from its
+# start. A rating would then be lost or pass to another answer, so only a final trial can be rated.
+_FINAL = """{t}.status not in ('running', 'interrupted', 'unreachable') and (
+  (select kind from runs where id = {t}.run_id) != 'bench' or not exists (
+    select 1 from tasks own cross join tasks turn on turn.run_id = own.run_id and turn.unit = own.unit
+    left join trials f on f.run_id = turn.run_id and f.task = turn.task and f.contender = {t}.contender
+      and f.repeat = {t}.repeat and f.status not in ('running', 'interrupted', 'unreachable')
+    where own.run_id = {t}.run_id and own.task = {t}.task and f.id is null))"""
+_WAITING = f"""trials a cross join trials b
   on b.run_id = a.run_id and b.task = a.task and b.repeat = a.repeat and b.id > a.id
   where a.status = 'done' and b.status = 'done' and not exists (
-    select 1 from votes where trial_a = a.id and trial_b = b.id and (:rater is null or rater = :rater))"""
+    select 1 from votes where trial_a = a.id and trial_b = b.id and (:rater is null or rater = :rater))
+  and {_FINAL.format(t="a")} and {_FINAL.format(t="b")}"""
 # Replay and bench runs are reported here only once someone has rated them.
 _REPORTED = f"""r.started_at >= :since and r.kind in {_RATED_KINDS} and (r.kind = 'ask' or exists (
   select 1 from trials x where x.run_id = r.id and (
@@ -85,6 +94,11 @@ def trials_in(db: Db, round: Round) -> list[tuple[int, str]]:
     sql = """select t.id, r.uid from tasks k join trials t on t.run_id = k.run_id and t.task = k.task
              join runs r on r.id = k.run_id where k.id = ? and t.repeat = ?"""
     return [(trial_id, uid) for trial_id, uid in db.execute(sql, (round.task_id, round.repeat))]
+
+
+def is_final(db: Db, trial_id: int) -> bool:
+    sql = f"select 1 from trials t where t.id = ? and {_FINAL.format(t='t')}"
+    return db.execute(sql, (trial_id,)).fetchone() is not None
 
 
 def choice_made(db: Db, first: int, second: int, rater: str) -> Choice | None:

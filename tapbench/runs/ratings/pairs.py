@@ -10,7 +10,7 @@ import re
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass
 
-from tapbench.errors import NotFound
+from tapbench.errors import NotFound, UsageError
 from tapbench.output.document import Table
 from tapbench.output.text import dollars, duration, number
 from tapbench.store import ratings, runs
@@ -97,7 +97,7 @@ def lineup(db: Db, round: Round) -> dict[str, Trial]:
 
 def unrated(db: Db, round: Round, rater: str) -> Iterator[str]:
     """The keys of the round's pairs that the rater has not voted on."""
-    answered = {alias: trial for alias, trial in lineup(db, round).items() if trial.result.status == "done"}
+    answered = _answered(db, round)
     for a, b in itertools.combinations(answered, 2):
         if not ratings.choice_made(db, answered[a].id, answered[b].id, rater):
             yield f"{round.task_id}-{round.repeat}-{a}-{b}"
@@ -114,8 +114,23 @@ def round_of(key: str) -> Round:
 
 
 def sides(db: Db, key: str) -> tuple[Trial, Trial]:
-    trials = lineup(db, round_of(key))
+    trials = _answered(db, round_of(key))
     a, b = (trials.get(alias) for alias in aliases(key))
-    if a is None or b is None or a is b or {a.result.status, b.result.status} != {"done"}:
+    if a is None or b is None or a is b:
         raise NotFound("there is no such pair of answers.")
     return a, b
+
+
+def final_trial(db: Db, trial_id: int) -> Trial:
+    trial = runs.trial(db, trial_id)
+    if not ratings.is_final(db, trial_id):
+        raise UsageError(
+            f"trial {trial_id} cannot be rated yet, since --resume {trial.run_id} would replace its answer. "
+            "Finish the run first."
+        )
+    return trial
+
+
+def _answered(db: Db, round: Round) -> dict[str, Trial]:
+    trials = lineup(db, round).items()
+    return {alias: each for alias, each in trials if each.result.status == "done" and ratings.is_final(db, each.id)}

@@ -4,8 +4,8 @@ from collections.abc import Mapping
 
 from tapbench.config import suggestion
 from tapbench.errors import UsageError
-from tapbench.runs.ratings.pairs import sides
-from tapbench.store import exchanges, ratings, runs
+from tapbench.runs.ratings.pairs import final_trial, sides
+from tapbench.store import exchanges, ratings
 from tapbench.store.database import Db, writing
 
 AFTER_REVEAL = "speed"
@@ -35,7 +35,7 @@ def score_side(
 
 
 def score_trial(db: Db, trial_id: int, score: int, rater: str, note: str | None = None) -> None:
-    ratings.save_score(db, "trial_id", runs.trial(db, trial_id).id, "overall", _checked(score), rater, False, note)
+    ratings.save_score(db, "trial_id", final_trial(db, trial_id).id, "overall", _checked(score), rater, False, note)
 
 
 def score_exchange(db: Db, exchange_id: int, score: int, rater: str, note: str | None = None) -> None:

@@ -3,8 +3,8 @@
 import getpass
 
 from tapbench.errors import UsageError
-from tapbench.runs.ratings.pairs import sides
-from tapbench.store import ratings, runs
+from tapbench.runs.ratings.pairs import final_trial, sides
+from tapbench.store import ratings
 from tapbench.store.database import Db, writing
 from tapbench.store.ratings import Choice
 
@@ -41,7 +41,7 @@ def vote_on_trials(db: Db, winner: int, loser: int, rater: str, note: str | None
     """Whoever has a trial's id can have its name, so this is never recorded as blind."""
     if winner == loser:
         raise UsageError("the winner and the loser are the same trial.")
-    a, b = runs.trial(db, winner), runs.trial(db, loser)
+    a, b = final_trial(db, winner), final_trial(db, loser)
     if (a.run_id, a.task.key, a.repeat) != (b.run_id, b.task.key, b.repeat):
         raise UsageError(f"trials {winner} and {loser} are not answers to the same task, in the same run and repeat.")
     if failed := next((trial for trial in (a, b) if trial.result.status != "done"), None):

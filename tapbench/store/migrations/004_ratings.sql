@@ -37,15 +37,6 @@ create table reveals (
   primary key (trial_id, rater)
 ) without rowid;
 
--- A conversation that was cut short is run again from its start. A rating must not pass to the new answer.
-create trigger ratings_end_with_their_answer after update of status on trials
-when old.status = 'done' and new.status = 'running'
-begin
-  delete from votes where trial_a = old.id or trial_b = old.id;
-  delete from scores where trial_id = old.id;
-  delete from reveals where trial_id = old.id;
-end;
-
 -- What the Telegram bot has taken in. An update that it had yet to confirm when it stopped is delivered again.
 -- For a prompt, `run_id` is set until the chat has been answered.
 create table telegram_updates (

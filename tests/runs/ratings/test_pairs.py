@@ -2,11 +2,11 @@ import dataclasses
 
 import pytest
 
-from tapbench.config import Config
+from tapbench.config import Config, Target
 from tapbench.errors import NotFound, UsageError
 from tapbench.runs import ratings
 from tapbench.store import runs
-from tapbench.store.runs import Result
+from tapbench.store.runs import Contender, Result, Task
 from tests.support.bakeoffs import ANSWERS, finished_run, side_of, vote_for
 from tests.support.captures import capture
 from tests.support.product import rows
@@ -92,12 +92,28 @@ def test_an_exchange_keeps_one_score_a_person(db, database):
         ratings.score_exchange(db, exchange, 6, "ann")
 
 
-def test_a_vote_does_not_pass_to_the_new_answer_of_a_trial_that_is_run_again(db):
-    run_id = finished_run(db, kind="bench")
-    vote_for(db, "hermes")
-    again = runs.begin_trial(db, run_id, runs.trial(db, 1).task, runs.contenders(db, run_id)[0], 1)
-    runs.end_trial(db, again, Result(answer="Fly."))
-    assert ratings.waiting(db) == 1
+@pytest.mark.parametrize(("kind", "offered"), [("bench", 0), ("replay", 1)])
+@pytest.mark.parametrize("last", [None, "interrupted", "unreachable"])
+def test_no_answer_is_rated_while_a_resume_could_replace_it(db, kind, offered, last):
+    first, second = tasks = [Task(key, "conversation") for key in "12"]
+    x, y = contenders = [Contender(Target(name, "http://127.0.0.1:9")) for name in "xy"]
+    run_id = runs.create(db, kind, tasks, contenders, 1, {})
+
+    def ended(task, contender, status="done"):
+        runs.end_trial(db, runs.begin_trial(db, run_id, task, contender, 1), Result(status, answer="Walk."))
+
+    for task, contender in ((first, x), (second, x), (first, y)):
+        ended(task, contender)
+    if last:
+        ended(second, y, last)
+        with pytest.raises(UsageError, match="trial 4 cannot be rated yet, since --resume 1 would replace"):
+            ratings.score_trial(db, 4, 1, "ann")
+    assert (ratings.waiting(db), len(every_pair(db))) == (offered, offered)
+    if not offered:
+        with pytest.raises(UsageError, match="trial 3 cannot be rated yet"):
+            ratings.vote_on_trials(db, 1, 3, "ann")
+    ended(second, y)
+    assert (ratings.waiting(db), len(every_pair(db))) == (2, 2)
 
 
 @pytest.mark.parametrize("key", ["", "1-1", "1-1-00000000-11111111", "9" * 30 + "-1-00000000-11111111"])
