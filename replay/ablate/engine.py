@@ -68,6 +68,7 @@ class _Ablation:
         self._capture = captures.load(runner.db, settings["exchange_id"])
         self._prompt = Prompt(self._capture.request, self._capture.body)
         self._search = Search(len(self._prompt.parts), settings["max_requests"], self._sample)
+        runner.sender.most_tries = settings["max_requests"]
         self._names: dict[Candidate, str] = {}
         self._repeats: Counter[str] = Counter()
         self._llama: probes.Llama | bool = True
@@ -96,6 +97,7 @@ class _Ablation:
         result = await runner.trial(
             lambda attempt: self._perform(attempt, outgoing), task, self._contender, self._repeats[key], {}
         )
+        self._search.requests = max(self._search.requests, runner.sender.tries)  # retries count too
         return bool(result.detail["seen"]) if result.detail else None
 
     async def _perform(self, attempt: Attempt, outgoing: edits.Outgoing) -> Result:
@@ -131,6 +133,7 @@ class _Ablation:
             "ending": ending,
             "task": self._names.get(search.kept),
             "confirmed": search.confirmed,
+            "requests": self._runner.sender.tries,
             "kept": [dataclasses.asdict(parts[at]) | {"undecided": at in undecided} for at in search.kept],
         }
         runs.set_settings(self._runner.db, self._runner.run.id, {**self._runner.run.settings, "outcome": outcome})

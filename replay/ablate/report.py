@@ -18,7 +18,7 @@ from tapbench.wire.model import Json
 
 _NOUNS: dict[Kind, str] = {"paragraph": "system paragraph", "tool": "tool", "turn": "earlier turn"}
 _LONGEST_SHOWN = 1000
-_NO_OUTCOME: Json = {"ending": "unfinished", "task": None, "confirmed": False, "kept": []}
+_NO_OUTCOME: Json = {"ending": "unfinished", "task": None, "confirmed": False, "requests": 0, "kept": []}
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,7 +73,7 @@ def build(db: Db, run_id: int) -> Report:
         target=runs.contenders(db, run_id)[0].name,
         behaviour=Behaviour(**settings["behaviour"]),
         ending=outcome["ending"],
-        requests=len(trials),
+        requests=max(len(trials), outcome["requests"]),  # a run that was killed has not saved its latest count
         max_requests=settings["max_requests"],
         errors=len(errors),
         last_error=max(errors, key=lambda trial: trial.id).result.error if errors else None,

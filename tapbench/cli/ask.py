@@ -64,6 +64,6 @@ def command(
         found = report.build(db, run_id, reveal=reveal)
     options.emit(form, found, report.footer(found) if earlier and not reveal else report.blocks(found))
     if gave_up:
-        click.echo(f"A contender could not be reached. Try it again with: tapbench ask --resume {run_id}", err=True)
+        click.echo(f"Some answers are missing. Try for them again with: tapbench ask --resume {run_id}", err=True)
     if not any(side.answer for asked in found.prompts for side in asked.answers):
         raise TapbenchError("no contender answered.")

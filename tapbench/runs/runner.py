@@ -9,6 +9,7 @@ import contextlib
 import dataclasses
 import hashlib
 import random
+import sqlite3
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -88,12 +89,14 @@ class Runner:
         self.sender = Sender(journal, transport, options.timeout_s)
         self.dead: dict[str, str] = {}
         """Why each contender that was given up on was."""
+        self.fault: dict[str, str] = {}
+        """The first trial on which tapbench itself failed, and how."""
         self._busy: dict[str, int] = {}
         self._warm: set[str] = set()
         self._finished, self._total = runs.progress(db, run.id)
 
     async def complete(self, kind: Kind) -> dict[str, str]:
-        """Run every missing trial, and return the contenders that were given up on."""
+        """Run every missing trial, and return what was given up on, with the reason."""
         contenders, units = runs.contenders(self.db, self.run.id), runs.units(self.db, self.run.id)
         repeats = range(1, self.run.repeats + 1)
         self.options.on_progress(self._finished, self._total)
@@ -101,12 +104,12 @@ class Runner:
             order = random.SystemRandom()
             jobs = ((c, r, u) for u in units for r in repeats for c in order.sample(contenders, len(contenders)))
             await self._work(kind, jobs, 1)
-            return self.dead
-        for contender in contenders:
-            # An agent's model calls are tied to its trial by time, so its trials cannot overlap.
-            workers = 1 if contender.target.client or contender.target.command else self.options.concurrency
-            await self._work(kind, ((contender, r, u) for r in repeats for u in units), workers)
-        return self.dead
+        else:
+            for contender in contenders:
+                # An agent's model calls are tied to its trial by time, so its trials cannot overlap.
+                workers = 1 if contender.target.client or contender.target.command else self.options.concurrency
+                await self._work(kind, ((contender, r, u) for r in repeats for u in units), workers)
+        return self.dead | self.fault
 
     async def trial(
         self, perform: Perform, task: Task, contender: Contender, repeat: int, memory: dict[str, Any]
@@ -119,6 +122,12 @@ class Runner:
             result = dataclasses.replace(
                 measured(await perform(attempt), attempt.answers, contender.target), warm_up=warm_up
             )
+        except (TapbenchError, sqlite3.Error):
+            raise
+        except Exception as error:  # noqa: BLE001  one odd capture or reply must not stop the next
+            # It is not the contender's failure, so the trial stays missing and counts in no rate.
+            why = f"tapbench itself failed with {type(error).__name__}: {error}"
+            result, self.fault = Result("interrupted", error=why), self.fault or {f"trial {trial_id}": why}
         finally:
             runs.end_trial(self.db, trial_id, result)
         if result.status == "done":
@@ -149,7 +158,9 @@ class Runner:
         for task in missing:
             if contender.name in self.dead and not kind.interleaved:
                 return
-            await self.trial(kind.perform, task, contender, repeat, memory)
+            result = await self.trial(kind.perform, task, contender, repeat, memory)
+            if kind.stateful and result.status == "interrupted":
+                return
             self._finished += 1
             self.options.on_progress(self._finished, self._total)
 
@@ -173,7 +184,7 @@ def execute(database: Path, run_id: int, options: Options, work: Callable[[Runne
             async with Transport() as transport:
                 with tended(journal):
                     runner = Runner(db, run, transport, journal, options)
-                    return await work(runner), "stopped" if runner.dead else "done"
+                    return await work(runner), "stopped" if runner.dead or runner.fault else "done"
 
         status: RunStatus = "interrupted"
         runs.set_status(db, run_id, "running")

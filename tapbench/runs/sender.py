@@ -1,7 +1,9 @@
 """Sends tapbench's own requests, through the same journal as proxied ones, with bounded retries."""
 
 import asyncio
+import contextlib
 import email.utils
+import math
 import time
 from dataclasses import dataclass
 
@@ -40,7 +42,8 @@ class Answer:
         if reply is None or status is None:
             return self.received.error or "no reply"
         if status // 100 != 2:
-            return f"HTTP {status}" + (f": {reply.error.message}" if reply.error else "")
+            plain = f"HTTP {status}"  # which is also the message of an empty body
+            return f"{plain}: {reply.error.message}" if reply.error and reply.error.message != plain else plain
         if reply.error or reply.stop == "error":
             return reply.error.message if reply.error else reply.content or "the reply's finish reason is an error"
         if not reply.finished:
@@ -57,6 +60,9 @@ class Sender:
         self._journal = journal
         self._transport = transport
         self._timeout_s = timeout_s
+        self.tries = 0
+        self.most_tries = math.inf
+        """Once so many have been made in all, nothing is tried again."""
 
     async def send(
         self, target: Target, source: Source, dialect: Dialect, body: bytes, headers: HeaderPairs = ()
@@ -68,7 +74,7 @@ class Sender:
             if not (answer.busy or answer.received.outcome == "unreachable" or (dropped and not target.client)):
                 return answer
             asked = _retry_after_s(answer.received.headers)
-            if asked is not None and asked > _LONGEST_PAUSE_S:
+            if self.tries >= self.most_tries or (asked is not None and asked > _LONGEST_PAUSE_S):
                 return answer
             await asyncio.sleep(pause if asked is None else asked)
         return await self._try(target, source, dialect, body, headers)
@@ -77,6 +83,7 @@ class Sender:
         headers = _headers(target, dialect, body, extra)
         entry = self._journal.begin(source, "POST", PATHS[dialect], "", headers, body)
         reading = _Reading(entry)
+        self.tries += 1
         outcome: Outcome = "interrupted"
         error, timed_out = None, False
         try:
@@ -139,8 +146,7 @@ def _headers(target: Target, dialect: Dialect, body: bytes, extra: HeaderPairs) 
 def _retry_after_s(headers: HeaderPairs) -> float | None:
     """Retry-After is a number of seconds or an HTTP date."""
     value = header(headers, "retry-after") or ""
-    try:
-        return max(0.0, float(value))
-    except ValueError:
+    with contextlib.suppress(ValueError, OverflowError):
         date = email.utils.parsedate_tz(value)
-        return max(0.0, email.utils.mktime_tz(date) - time.time()) if date else None
+        return max(0.0, email.utils.mktime_tz(date) - time.time() if date else float(value))
+    return None

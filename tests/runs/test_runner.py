@@ -129,3 +129,31 @@ def test_two_processes_cannot_work_on_one_run(db, database, upstream):
     with locks.holding(database, f"run-{run_id}"), pytest.raises(TapbenchError, match="run by another process"):
         complete(database, run_id)
     assert upstream.seen == []
+
+
+@pytest.mark.parametrize(
+    ("after", "tries"), [("Fri, 31 Dec 9999 23:59:59 GMT", 1), ("Fri, 31 Dec 99999999999 23:59:59 GMT", 2), ("soon", 2)]
+)
+def test_retry_after_may_be_a_date_and_is_ignored_if_it_cannot_be_read(db, database, upstream, after, tries):
+    replies = [Scripted([], 429, {"Retry-After": after}), Scripted([], 400)]
+    upstream.answer = lambda seen: replies.pop(0)
+    complete(database, start(db, Target("x", upstream.url), prompts="a"))
+    assert rows(database, "select error from trials") == [({1: "HTTP 429", 2: "HTTP 400"}[tries],)]
+
+
+@pytest.mark.parametrize(("stateful", "sent", "resent"), [(False, "bc", "a"), (True, "c", "ab")])
+def test_a_fault_of_tapbench_stops_no_other_conversation_and_can_be_resumed(
+    db, database, upstream, stateful, sent, resent
+):
+    async def faulty(attempt):
+        return {}["x"] if attempt.task.key == "a" else await ask(attempt)
+
+    tasks = [Task(key, unit, key) for key, unit in ("a1", "b1", "c2")]
+    run_id = runs.create(db, "bench", tasks, [Contender(Target("x", upstream.url))], 1, {})
+    given_up = execute(database, run_id, Options(), lambda runner: runner.complete(Kind(faulty, stateful=stateful)))
+    assert given_up == {"trial 1": "tapbench itself failed with KeyError: 'x'"}
+    assert rows(database, "select r.status, t.status from runs r, trials t where t.id = 1") == [
+        ("stopped", "interrupted")
+    ]
+    assert complete(database, run_id) == {}
+    assert order(upstream) == [f"x{key}" for key in sent + resent]

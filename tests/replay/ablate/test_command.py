@@ -152,3 +152,12 @@ def test_what_cannot_be_ablated_is_refused_before_a_run_is_stored(db, database):
         with pytest.raises(error, match=words):
             engine.create(db, exchange_id, target, Behaviour("search"), 60)
     assert rows(database, "select id from runs") == []
+
+
+def test_retries_count_towards_the_limit_on_requests(db, database, upstream):
+    planted(db)
+    steady, busy = searches_if(lambda body: b"PLANTED" in body), json_reply({}, 429, Retry_After="0")
+    upstream.answer = lambda seen: busy if len(upstream.seen) % 3 else steady(seen)
+    engine.ablate(database, engine.create(db, 1, Target("t", upstream.url), Behaviour("search"), 20), Options())
+    found = report.build(db, 1)
+    assert (len(upstream.seen), found.requests, found.ending) == (20, 20, "limit")
