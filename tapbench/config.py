@@ -6,9 +6,10 @@ import os
 import re
 import tomllib
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlsplit
 
 import platformdirs
 
@@ -91,6 +92,8 @@ class Config:
             advice = suggestion(text, self.targets) or " Give a URL, such as http://127.0.0.1:8080."
             raise UsageError(f"no target named {text!r} {where}.{advice}")
         endpoint = Endpoint.parse(url)
+        if name in self.targets:
+            return _moved(self.targets[name], url)
         return Target(name or endpoint.authority + endpoint.prefix, url)
 
     def targets_for(self, texts: Sequence[str]) -> list[Target]:
@@ -99,6 +102,13 @@ class Config:
         if twice := next((name for name in names if names.count(name) > 1), None):
             raise UsageError(f"target {twice} is given twice. Tell the two apart with NAME=URL.")
         return targets
+
+
+def _moved(target: Target, url: str) -> Target:
+    """A configured target at another URL. Its key was meant for one host, and does not follow it to another."""
+    old, new = urlsplit(target.url or ""), urlsplit(url)
+    same_host = (old.scheme, old.hostname) == (new.scheme, new.hostname)
+    return replace(target, url=url, command=None, api_key_env=target.api_key_env if same_host else None)
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:

@@ -95,3 +95,11 @@ def test_to_takes_a_name_a_url_or_both():
     assert [target.name for target in found] == ["agent", "127.0.0.1:1", "b"]
     with pytest.raises(UsageError, match="Did you mean 'agent'"):
         config.target("agnet")
+
+
+@pytest.mark.parametrize(
+    ("url", "key"), [("https://gpu.test:8081", "KEY"), ("http://gpu.test:8080", None), ("https://other.test", None)]
+)
+def test_a_configured_name_with_another_url_keeps_its_settings_and_its_key_stays_with_its_host(url, key):
+    config = loaded("[targets.qwen]\nurl = 'https://gpu.test:8080'\nmodel = 'q'\napi_key_env = 'KEY'")
+    assert config.target(f"qwen={url}") == Target("qwen", url, "q", key)
