@@ -48,7 +48,8 @@ class Report:
 def build(db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False) -> Report:
     """Names that are shown are noted as seen by the rater, whose later votes on those answers are then not blind."""
     run, rater = runs.get(db, run_id, "ask"), rater or default_rater()
-    telltale = _telltale(runs.contenders(db, run_id))
+    contenders = runs.contenders(db, run_id)
+    telltale = _telltale(contenders)
     prompts: list[Prompt] = []
     notes: set[str] = set()
     seen: list[int] = []
@@ -58,9 +59,9 @@ def build(db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False
         rated = len(answered) > 1 and not any(unrated(db, round, rater))
         named = reveal or rated or (not answered and run.status != "running")
         sides = [_side(_letter(at), trial) for at, trial in enumerate(trials)]
-        if named:
+        if named or len(contenders) == 1:  # a lone contender's answer needs no name to be known, once another is added
             seen += answered
-        else:
+        if not named:
             sides = [_blinded(side, telltale) for side in sides]
         prompts.append(Prompt(trials[0].task.prompt or "", trials[0].task.tags, round.repeat, tuple(sides)))
         notes |= {note if named else telltale.sub("…", note) for trial in trials if (note := trial.result.reason)}

@@ -99,6 +99,7 @@ def test_an_added_contender_gets_the_same_prompts_and_its_answer_is_not_shown_ap
     assert [body["model"] for body in posted(stacks)] == ["hermes", "openclaw"]
     assert "1 pair to rate" in added
     assert "Take the" not in added
+    assert "this vote is not blind" in tapbench("rate", "--db", database, input="t").stdout
 
 
 def test_a_loading_server_is_waited_for_and_each_kind_of_cost_is_kept(database, upstream):
