@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-live test-agents lint
+.PHONY: demo test test-live test-agents bench lint
 
 demo: .venv/product
 	$(BIN)/tapbench demo $(ARGS)
@@ -19,6 +19,11 @@ test-live: .venv/dev
 test-agents: .venv/dev
 	bash tests/agents/prepare.sh
 	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/pytest -q -m agents tests/agents $(ARGS)
+
+# Linux only, and needs nginx. uv installs each of the other peers outside the repository.
+bench: .venv/product
+	$(INSTALL) uv
+	$(BIN)/python -m benchmarks $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .

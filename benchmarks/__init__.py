@@ -1,0 +1,1 @@
+"""The measurements behind docs/performance.md. Linux only, and all traffic stays on loopback."""

@@ -1,0 +1,45 @@
+"""How long commands take, from the start of their process to its end."""
+
+import asyncio
+import statistics
+import subprocess
+import time
+from collections.abc import Iterator
+
+from benchmarks import rig
+from benchmarks.rig import TAPBENCH, Command, Figure
+from benchmarks.traffic import Invalid, Server
+
+_REPLAYED = 2000
+
+
+def _seconds(arguments: Command) -> float:
+    start = time.perf_counter()
+    with rig.scratch() as home:
+        command = [TAPBENCH, *map(str, arguments)]
+        done = subprocess.run(command, cwd=home, env={"HOME": str(home)}, capture_output=True, text=True, timeout=120)
+    if done.returncode:
+        raise Invalid(f"tapbench {arguments[0]} failed: {done.stderr[-2000:]}")
+    return time.perf_counter() - start
+
+
+def help_text(_: Server) -> Iterator[Figure]:
+    seconds = statistics.median(_seconds(["--help"]) for _ in range(15))
+    yield Figure("tapbench --help, median", f"{seconds:.3f} s", "at most 0.2 s", seconds <= 0.2)
+
+
+def replay(direct: Server) -> Iterator[Figure]:
+    """All that the command does counts: starting, loading, sending, recording, comparing and reporting."""
+
+    async def record() -> None:
+        await proxy.waits_ms("turn", _REPLAYED)
+        await proxy.caught_up()
+
+    with rig.tapbench(direct) as proxy:
+        asyncio.run(record())
+        replayed_ms = _seconds(["replay", "--to", direct.url, "--db", proxy.database]) * 1000 / _REPLAYED
+        stored = proxy.count("select count(*) from exchanges where origin = 'replay' and outcome = 'complete'")
+    if stored != _REPLAYED:
+        raise Invalid(f"of {_REPLAYED:,} replayed requests, {stored:,} were stored")
+    added = replayed_ms - statistics.mean(asyncio.run(direct.waits_ms("turn", _REPLAYED)))
+    yield Figure(f"added by replay to each of {_REPLAYED:,} turns", f"{added:.1f} ms", "at most 5 ms", added <= 5)
