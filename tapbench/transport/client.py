@@ -8,8 +8,9 @@ import socket
 import ssl
 import time
 from collections.abc import AsyncIterator, Sequence
-from typing import TypeAlias
+from typing import Self, TypeAlias
 
+import anyio
 import httpcore2
 import httpx
 
@@ -28,6 +29,11 @@ _FAILURES = (httpcore2.NetworkError, httpcore2.ProtocolError)
 class Transport(httpx.AsyncBaseTransport):
     def __init__(self) -> None:
         self._pools: dict[tuple[bytes, bool], httpcore2.AsyncConnectionPool] = {}
+
+    async def __aenter__(self) -> Self:
+        # httpcore's locks are anyio's, whose backend is imported at its first use. That must not count as latency.
+        await anyio.sleep(0)
+        return self
 
     async def send(
         self, endpoint: Endpoint, method: str, target: str, headers: Headers, body: bytes = b""
