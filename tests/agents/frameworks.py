@@ -55,6 +55,7 @@ def set_up_openclaw(home, proxy, tools, port):
     settings["agents"]["defaults"] |= {"workspace": str(home / "workspace"), "heartbeat": {"every": "0m"}}
     settings["models"]["catalogRefresh"] = {"enabled": False}
     settings |= {
+        "logging": {"consoleLevel": "error"},
         "update": {"checkOnStart": False},
         "telemetry": {"enabled": False},
         "discovery": {"mdns": {"mode": "off"}},

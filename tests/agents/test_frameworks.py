@@ -38,6 +38,8 @@ def run_fitness(home, database, name, repeats, **target):
     sql = """select reason, n_tools, duplicate_calls, parse_ok, hit_cap, json_extract(detail, '$.mcp_calls')
              from trials order by id"""
     assert rows(database, sql) == [("every check passed", n, 0, 1, 0, n) for n in (1, 4, 0, 1, 2)] * repeats
+    answers = [(scripts[0].answer,) for scripts in RIGHT["fitness"].values()]
+    assert rows(database, "select answer from trials order by id") == answers * repeats
     report = json.loads(tapbench("bench", "--resume", 1, "--json", "--db", database, env=environment(home)).stdout)
     sql = "select count(*), sum(has_tools) from exchanges where origin = 'proxy' and dialect is not null and trial_id"
     [(model_calls, turns)] = rows(database, sql)
