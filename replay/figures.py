@@ -1,7 +1,7 @@
 """One contender's figures. Every rate treats a conversation as its unit, and what is not known is None."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
 from tapbench.runs.stats import Cluster, Comparison, Rate, Spread, compare, rate, spread
@@ -86,7 +86,7 @@ def speed(exchanges: Iterable[Measure]) -> Speed:
     )
 
 
-def finding_changes(pairs: Iterable[Sides], *, follow: bool) -> tuple[FindingChange, ...]:
+def finding_changes(pairs: Iterable[Sides], mute: Collection[str], *, follow: bool) -> tuple[FindingChange, ...]:
     unfair = _OF_THE_FRAMEWORK if follow else _OF_THE_FRAMEWORK | _OF_THE_DRIVER
     counts: Mapping[str, Counter[str]] = {"gone": Counter(), "kept": Counter(), "new": Counter()}
     for sides in pairs:
@@ -96,7 +96,7 @@ def finding_changes(pairs: Iterable[Sides], *, follow: bool) -> tuple[FindingCha
         counts["gone"].update(before - after - _NEVER_DISPROVED if sides.whole else ())
         counts["kept"].update(before & after)
         counts["new"].update(after - before)
-    codes = sorted(set().union(*counts.values()))
+    codes = sorted(set().union(*counts.values()).difference(mute))
     return tuple(FindingChange(code, **{name: found[code] for name, found in counts.items()}) for code in codes)
 
 

@@ -1,7 +1,7 @@
 """A stored replay as figures. These dataclasses are the report's JSON."""
 
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from replay import figures
@@ -98,7 +98,8 @@ class Report:
     journeys: tuple[Journey, ...]
 
 
-def build(db: Db, run_id: int) -> Report:
+def build(db: Db, run_id: int, mute: Collection[str] = ()) -> Report:
+    """A muted code is left out of the findings. It still makes a call invalid."""
     run, contenders = runs.get(db, run_id, KIND), runs.contenders(db, run_id)
     trials = [_without_text(trial) for trial in runs.trials(db, run_id) if trial.result.status in _FINISHED]
     units = {key: trial.task.unit for trial in trials for key in _covered(trial)}
@@ -125,14 +126,14 @@ def build(db: Db, run_id: int) -> Report:
             figures.valid_calls((units[key], seen) for key, seen in originals.items()),
             figures.speed(originals.values()),
         ),
-        contenders=tuple(_standing(contender, sides[contender.name], each, baseline) for contender in contenders),
+        contenders=tuple(_standing(c, sides[c.name], each, baseline, mute) for c in contenders),
         disagreements=tuple(_disagreement(trial) for trial in trials if trial.result.passed is False),
         journeys=tuple(_journey(trial) for trial in trials if _ending(trial)),
     )
 
 
 def _standing(
-    contender: Contender, sides: Sequence[Sides], expected: int, baseline: Sequence[Trial] | None
+    contender: Contender, sides: Sequence[Sides], expected: int, baseline: Sequence[Trial] | None, mute: Collection[str]
 ) -> Standing:
     trials = [side.trial for side in sides]
     results = [trial.result for trial in trials]
@@ -152,7 +153,7 @@ def _standing(
         against_baseline=None if baseline is None or is_baseline(contender) else figures.against(trials, baseline),
         valid_calls=figures.valid_calls((side.trial.task.unit, seen) for side in sides for seen in side.own),
         finished=rate(figures.clusters(ended).values()),
-        findings=figures.finding_changes(sides, follow=any(map(_ending, trials))),
+        findings=figures.finding_changes(sides, mute, follow=any(map(_ending, trials))),
         speed=figures.speed(seen for side in sides for seen in side.own[1 if side.trial.result.warm_up else 0 :]),
         cost_usd=total(result.cost_usd for result in results if result.status == "done"),
     )

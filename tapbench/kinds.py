@@ -4,7 +4,7 @@ The modules are imported when they are needed, so that one kind does not wait fo
 """
 
 import importlib
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from types import ModuleType
 from typing import Any
@@ -39,11 +39,18 @@ def kind_for(db: Db, run: Run) -> Kind:
     return kind
 
 
-def report(db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False) -> Reported:
-    """Only an `ask` hides its names, so only there do `rater` and `reveal` count."""
+def report(
+    db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False, mute: Collection[str] = ()
+) -> Reported:
+    """Only an `ask` hides its names, and only a replay and a bench list findings."""
     run = runs.get(db, run_id)
     module = _module(_REPORTS, run, "reported")
-    data = module.build(db, run_id, rater, reveal=reveal) if run.kind == "ask" else module.build(db, run_id)
+    taken: dict[str, dict[str, Any]] = {
+        "ask": {"rater": rater, "reveal": reveal},
+        "replay": {"mute": mute},
+        "bench": {"mute": mute},
+    }
+    data = module.build(db, run_id, **taken.get(run.kind, {}))
     return Reported(data, module.blocks(data))
 
 

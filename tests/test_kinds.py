@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import pytest
 
 from tapbench import kinds
@@ -7,6 +9,7 @@ from tapbench.runs import ratings
 from tapbench.store import runs
 from tests.support.captures import capture
 from tests.support.product import tapbench
+from tests.support.upstream import chat_reply
 
 
 @pytest.mark.parametrize("command", ["replay", "bench smoke", "ablate 1 --says hello"])
@@ -25,3 +28,13 @@ def test_a_run_of_each_kind_is_reported_again_as_it_was(db, database, upstream, 
 def test_a_kind_from_a_newer_tapbench_is_named(db):
     with pytest.raises(TapbenchError, match="run 1 was made by `tapbench duel`"):
         kinds.report(db, runs.create(db, "duel", [], [], 1, {}))
+
+
+@pytest.mark.parametrize("command", ["replay", "bench smoke"])
+def test_a_muted_code_is_left_out_of_a_report(db, database, upstream, command):
+    capture(db, {"messages": [{"role": "user", "content": "Hi"}]})
+    upstream.answer = lambda seen: chat_reply("Bye.<|im_end|>")
+    Path("tapbench.toml").write_text('mute = ["template-leak"]', encoding="utf-8")
+    printed = tapbench(*command.split(), "--to", upstream.url, "--db", database).stdout
+    assert "template-leak" not in printed + tapbench("report", "--run", 1, "--json", "--db", database).stdout
+    assert "template-leak" in as_text(kinds.report(db, 1).blocks)

@@ -52,6 +52,7 @@ def command(
     from tapbench.bench import engine, plan, report, sources
     from tapbench.bench.bfcl import load_bfcl
     from tapbench.bench.loading import load_battery
+    from tapbench.describe.codes import muted
     from tapbench.store import runs
     from tapbench.store.database import opened
 
@@ -72,6 +73,7 @@ def command(
         raise UsageError(f"run {earlier} keeps its own batteries, --repeat and --max-turns, so leave them out.")
     if resume and allow_destructive:
         raise UsageError("--allow-destructive is fixed when an agent joins a run. Start a new run with it.")
+    mute = muted(config)
     loaded = [*map(load_battery, batteries), *map(load_bfcl, bfcl)]
     contenders = [plan.contender(t, allow_destructive=allow_destructive) for t in running.targets(config, to, model)]
     with opened(database, create=not earlier) as db:
@@ -81,6 +83,6 @@ def command(
         )
         kind = engine.kind_for(db, runs.get(db, run_id))
         problems = running.complete(database, run_id, "bench", kind, concurrency=concurrency, timeout=timeout)
-        found = report.build(db, run_id)
+        found = report.build(db, run_id, mute)
     options.emit(form, found, report.blocks(found))
     running.end(problems)

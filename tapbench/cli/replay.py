@@ -62,6 +62,7 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
       tapbench replay --to http://127.0.0.1:8081 --client hermes --since 7d --baseline
     """
     from replay import baseline, edits, engine, plan, preview, report
+    from tapbench.describe.codes import muted
     from tapbench.files import read_text
     from tapbench.store import runs
     from tapbench.store.database import opened
@@ -70,6 +71,7 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
     _refuse_ignored(click.get_current_context())
     if not (flags["to"] or flags["baseline"] or flags["resume"]):
         raise UsageError("say where to send it, with --to NAME or --to URL.")
+    mute = muted(config)
     system = read_text(flags["system"]) if flags["system"] else None
     changes = edits.Edits(flags["set"], system, flags["keep_tools"], flags["drop_tools"])
     contenders = [edits.contender(target, changes) for target in running.targets(config, flags["to"], flags["model"])]
@@ -89,7 +91,7 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
         run_id = which.run(db, plan.KIND, contenders, lambda: plan.store(db, work, contenders))
         kind, limits = engine.kind_for(db, runs.get(db, run_id)), {k: flags[k] for k in ("concurrency", "timeout")}
         problems = running.complete(database, run_id, "replay", kind, **limits)
-        found = report.build(db, run_id)
+        found = report.build(db, run_id, mute)
     options.emit(form, found, report.blocks(found))
     if flags["min_agreement"] is not None:
         problems += report.shortfalls(found, flags["min_agreement"], named)

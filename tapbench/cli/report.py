@@ -1,9 +1,13 @@
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 import click
 
 from tapbench.cli import _options as options
 from tapbench.errors import UsageError
+
+if TYPE_CHECKING:
+    from tapbench.config import Config
 
 
 @click.command("report")
@@ -13,8 +17,10 @@ from tapbench.errors import UsageError
 @click.option("--reveal", is_flag=True, help="With --run, show an ask's names before you have voted.")
 @options.output_format("csv")
 @options.database
-@options.config_unused
-def command(days: int | None, tag: str | None, run_id: int | None, reveal: bool, form: str, database: Path) -> None:
+@options.config
+def command(
+    days: int | None, tag: str | None, run_id: int | None, reveal: bool, form: str, database: Path, config: "Config"
+) -> None:
     """Say which contender is best for each kind of work, where the votes can tell.
 
     \b
@@ -22,6 +28,7 @@ def command(days: int | None, tag: str | None, run_id: int | None, reveal: bool,
       tapbench report --days 30 --tag coding
     """
     from tapbench import kinds
+    from tapbench.describe.codes import muted
     from tapbench.output.document import as_csv
     from tapbench.runs.ratings import report
     from tapbench.store.database import opened
@@ -32,7 +39,7 @@ def command(days: int | None, tag: str | None, run_id: int | None, reveal: bool,
         raise UsageError("--reveal needs --run.")
     with opened(database) as db:
         if run_id:
-            found = kinds.report(db, run_id, reveal=reveal)
+            found = kinds.report(db, run_id, reveal=reveal, mute=muted(config))
             options.emit(form, found.data, found.blocks)
         elif form == "csv":
             click.echo(as_csv(report.sheet(report.build(db, days, tag))))

@@ -85,7 +85,7 @@ def stop(visit: Visit) -> Response:
 
 
 def run_report(visit: Visit) -> Response:
-    return as_json(kinds.report(visit.db, visit.id, visit.rater).data)
+    return as_json(kinds.report(visit.db, visit.id, visit.rater, mute=visit.site.config.mute).data)
 
 
 def report(visit: Visit) -> Response:

@@ -1,7 +1,7 @@
 """The report of a bench run, from the database alone. `Report` is its JSON."""
 
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
 
 from tapbench.bench import plan
 from tapbench.bench.report.figures import Outcome, Standing, outcome, pass_rate, standing
@@ -53,9 +53,13 @@ class Report:
     notes: Sequence[str]
 
 
-def build(db: Db, run_id: int) -> Report:
+def build(db: Db, run_id: int, mute: Collection[str] = ()) -> Report:
     run = runs.get(db, run_id, plan.KIND)
-    trials, traffic = list(runs.trials(db, run_id)), bench.traffic_by_trial(db, run_id)
+    trials = list(runs.trials(db, run_id))
+    traffic = {
+        trial_id: [replace(each, findings=tuple(c for c in each.findings if c not in mute)) for each in own]
+        for trial_id, own in bench.traffic_by_trial(db, run_id).items()
+    }
     targets = [contender.target for contender in runs.contenders(db, run_id)]
     own = {target.name: [trial for trial in trials if trial.contender == target.name] for target in targets}
     standings = [standing(name, theirs, traffic) for name, theirs in own.items()]

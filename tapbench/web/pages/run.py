@@ -38,7 +38,8 @@ def page(visit: Visit) -> Response:
     db, skip = visit.db, visit.number("skip") or 0
     run, progress = runs.get(db, visit.id), visit.site.jobs.progress(db, visit.id)
     ended = progress.status != "running"
-    reported = kinds.report(db, run.id, visit.rater, reveal="reveal" in visit.query) if ended else None
+    reveal, mute = "reveal" in visit.query, visit.site.config.mute
+    reported = kinds.report(db, run.id, visit.rater, reveal=reveal, mute=mute) if ended else None
     blind = run.kind == "ask" and (
         reported is None or any(side.identity is None for prompt in reported.data.prompts for side in prompt.answers)
     )
