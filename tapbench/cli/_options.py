@@ -12,8 +12,25 @@ if TYPE_CHECKING:
     from tapbench.output.document import Block
 
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
-ID = click.IntRange(1, 2**63 - 1)
-COUNT = click.IntRange(1, 2**31)
+
+
+class _FromOne(click.ParamType):  # type: ignore[type-arg]
+    """click.IntRange would print its upper bound in --help, and these bounds only guard SQLite's integers."""
+
+    name = "integer"
+
+    def __init__(self, highest: int) -> None:
+        self._highest = highest
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        number: int = click.INT.convert(value, param, ctx)
+        if not 1 <= number <= self._highest:
+            self.fail(f"{number} is too large." if number > 0 else f"it must be 1 or more, not {number}.", param, ctx)
+        return number
+
+
+ID = _FromOne(2**63 - 1)
+COUNT = _FromOne(2**31)
 PORT = click.IntRange(0, 65535)
 
 
