@@ -5,6 +5,7 @@ A thread does the writing, so a stuck child holds up nobody. The pipe's end is t
 Ctrl-C and SIGTERM, which reach a whole process group, so that it can finish its work after the parent has finished.
 """
 
+import atexit
 import contextlib
 import itertools
 import json
@@ -113,11 +114,29 @@ def _feed(
             process.stdin.flush()
 
 
-def meet_parent() -> tuple[dict[str, Any], threading.Event]:
-    """In the child: its settings, kept up to date, and an event that is set when it should finish."""
+def _ignore_signals() -> None:
     for number in _IGNORED:
         signal.signal(number, signal.SIG_IGN)
-    if hasattr(os, "nice"):
+
+
+def _ignore_signals_alone() -> None:
+    """A program inherits an ignored signal and a blocked one, but not a handler."""
+    for number in _IGNORED:
+        signal.signal(number, lambda *_: None)
+    atexit.register(_ignore_signals)  # Python drops its handlers before it has finished exiting
+    if hasattr(signal, "pthread_sigmask"):
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _IGNORED)
+
+
+def meet_parent(*, runs_agents: bool = False) -> tuple[dict[str, Any], threading.Event]:
+    """In the child: its settings, kept up to date, and an event that is set when it should finish.
+
+    A child yields the processor to the traffic, unless it runs agents, which would inherit that and are timed.
+    """
+    _ignore_signals()
+    if runs_agents:
+        _ignore_signals_alone()
+    elif hasattr(os, "nice"):
         os.nice(10)
     pipe = os.fdopen(os.dup(0), "rb")  # not sys.stdin, whose lock would be held at interpreter exit
     settings = json.loads(pipe.readline() or sys.exit(1))

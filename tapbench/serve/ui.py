@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import os
 import socket
 import threading
 import time
@@ -65,8 +64,7 @@ def _directions(listener: socket.socket, access: Access) -> str:
     url = f"{url_of(listener)}/"
     if access.token is None:
         return url
-    chosen = access.token == os.environ.get(TOKEN_VARIABLE, "").strip()
-    return f"{url}\nToken     {f'the one in ${TOKEN_VARIABLE}' if chosen else access.token}"
+    return f"{url}\nToken     {f'the one in ${TOKEN_VARIABLE}' if access.chosen else access.token}"
 
 
 async def _serve(
@@ -89,7 +87,7 @@ async def _serve(
 
 
 def _main() -> int:
-    settings, stop = meet_parent()
+    settings, stop = meet_parent(runs_agents=True)
     access = Access(**settings["access"] | {"hosts": tuple(settings["access"]["hosts"])})
     try:
         with listen(settings["host"], settings["port"], "--ui-port") as listener:

@@ -19,15 +19,21 @@ class Access:
     """The names that it answers to, beside loopback's."""
     exposed: bool = False
     """It listens beyond loopback."""
+    chosen: bool = False
+    """The token is the user's own."""
 
 
 def access_for(host: str, *, exposed: bool) -> Access:
-    """A token from the environment holds on loopback too. Beyond loopback, one is made if there is none."""
-    token = os.environ.get(TOKEN_VARIABLE, "").strip() or (secrets.token_urlsafe(24) if exposed else None)
+    """A token from the environment holds on loopback too. Beyond loopback, one is made if there is none.
+
+    It is taken out of the environment, which agent commands inherit and may print into an answer.
+    """
+    chosen = os.environ.pop(TOKEN_VARIABLE, "").strip()
+    token = chosen or (secrets.token_urlsafe(24) if exposed else None)
     if token and not (len(token) >= _SHORTEST_TOKEN and token.isascii() and token.isprintable()):
         raise UsageError(f"${TOKEN_VARIABLE} must be at least {_SHORTEST_TOKEN} printable ASCII characters.")
     hosts = [host, *os.environ.get(HOSTS_VARIABLE, "").replace(",", " ").split()]
     if exposed:
         machine = socket.gethostname()
         hosts += (machine, f"{machine}.local")
-    return Access(token, tuple(hosts), exposed)
+    return Access(token, tuple(hosts), exposed, bool(chosen))
