@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from tapbench.diagnose.budget import Group, Kind, Part, budget_of
+from tapbench.diagnose.budget import Budget, Group, Kind, Part, budget_of
 from tapbench.diagnose.failures import failure_of
 from tapbench.diagnose.model import ServerFacts
 from tapbench.diagnose.tokens import context_of
@@ -12,7 +12,9 @@ from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import counted, number, percent
 from tapbench.record import ingest, judging
 from tapbench.store import bodies, findings, snapshots
+from tapbench.store.capture import Received, Sent
 from tapbench.store.database import Db
+from tapbench.wire.model import Request
 
 _LABELS: dict[Kind, str] = {
     "system": "system prompt",
@@ -52,24 +54,31 @@ class BudgetReport:
     unused_tokens: int
 
 
-def budget_report(db: Db, exchange_id: int, counts: Counts | None = None) -> BudgetReport:
-    began = ingest.parse_sent(bodies.load_sent(db, exchange_id))
-    sent, request = began.sent, began.request
-    if request is None:
-        why = began.problem or f"{sent.method} {sent.path} asks for no generation"
-        raise TapbenchError(f"exchange {exchange_id} has no prompt to size: {why}.")
-    received = bodies.load_received(db, exchange_id)
-    reply = ingest.parse_received(began, received).reply
-    seen = judging.observation(sent.upstream_url, request, received, reply, snapshots.of_exchange(db, exchange_id))
+def stored_budget(
+    sent: Sent, request: Request, received: Received, probed: snapshots.Probed | None, counts: Counts | None = None
+) -> Budget:
+    """A server that refuses a prompt often gives its size and the context's in the error."""
+    reply = ingest.parse_received(ingest.Parsed(sent, request), received).reply
+    seen = judging.observation(sent.upstream_url, request, received, reply, probed)
     failure = failure_of(seen)
     total = seen.reply.usage.prompt_tokens or (failure.prompt_tokens if failure else None)
-    budget = budget_of(
+    return budget_of(
         request,
         facts=counts.facts if counts else seen.facts,
         prompt_tokens=total or (counts.prompt_tokens if counts else None),
         context=context_of(seen),
         count=counts.count if counts else None,
     )
+
+
+def budget_report(db: Db, exchange_id: int, counts: Counts | None = None) -> BudgetReport:
+    began = ingest.parse_sent(bodies.load_sent(db, exchange_id))
+    sent, request = began.sent, began.request
+    if request is None:
+        why = began.problem or f"{sent.method} {sent.path} asks for no generation"
+        raise TapbenchError(f"exchange {exchange_id} has no prompt to size: {why}.")
+    received, probed = bodies.load_received(db, exchange_id), snapshots.of_exchange(db, exchange_id)
+    budget = stored_budget(sent, request, received, probed, counts)
     requests, always_sent, called = findings.tool_use(db, sent.client)
     called |= {call.name for message in request.messages for call in message.calls if call.name}
     # A model that cannot see the tools has had no chance to call them.

@@ -7,16 +7,14 @@ from dataclasses import dataclass
 
 from datasette import Response
 
+from tapbench.describe.budget import stored_budget
 from tapbench.describe.curl import curl_for
-from tapbench.diagnose.budget import Budget, budget_of
-from tapbench.diagnose.failures import failure_of
 from tapbench.diagnose.model import LAYERS, SEVERITIES, Finding, system_text
-from tapbench.diagnose.tokens import context_of
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted
-from tapbench.record import ingest, judging
+from tapbench.record import ingest
 from tapbench.store import bodies, exchanges, findings, snapshots, transcript
-from tapbench.store.capture import Received, Sent, header
+from tapbench.store.capture import header
 from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange
 from tapbench.web.turns import Entry, difference, pair, reply_of
@@ -63,7 +61,7 @@ def page(visit: Visit) -> Response:
         entries=pair([Entry(message) for message in messages[-_MOST_MESSAGES:]]),
         findings=found,
         layers=_layers(exchange, messages, found) if exchange.dialect else [],
-        budget=request and _budget(request, sent, received, probed),
+        budget=request and stored_budget(sent, request, received, probed),
         server=probed and probed.snapshot,
         changes=_changes(db, exchange, request),
         next_id=transcript.next_id(db, exchange.conversation_id, exchange.id),
@@ -94,15 +92,6 @@ def _preview(body: bytes, encoding: str | None) -> str:
     if encoding:
         return f"(compressed with {encoding})"
     return body[:_PREVIEW_BYTES].decode(errors="backslashreplace") + ("…" if len(body) > _PREVIEW_BYTES else "")
-
-
-def _budget(request: Request, sent: Sent, received: Received, probed: snapshots.Probed | None) -> Budget:
-    """A server that refuses a prompt often gives its size and the context's in the error."""
-    reply = ingest.parse_received(ingest.Parsed(sent, request), received).reply
-    seen = judging.observation(sent.upstream_url, request, received, reply, probed)
-    failure = failure_of(seen)
-    total = seen.reply.usage.prompt_tokens or (failure.prompt_tokens if failure else None)
-    return budget_of(request, facts=seen.facts, prompt_tokens=total, context=context_of(seen))
 
 
 def _layers(exchange: Exchange, messages: Sequence[Message], found: Sequence[Finding]) -> list[Layer]:
