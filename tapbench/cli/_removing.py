@@ -6,7 +6,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tapbench.cli._options import emit
-from tapbench.errors import TapbenchError
+from tapbench.errors import TapbenchError, UsageError
 
 if TYPE_CHECKING:
     from tapbench.transfer.removing import Plan, Removed
@@ -18,12 +18,14 @@ def at_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
 
 
-def show(plan: "Plan", *, ask: bool, as_json: bool) -> None:
+def confirm(plan: "Plan", *, yes: bool, as_json: bool) -> None:
     from tapbench.output.document import as_text
     from tapbench.transfer.removing import plan_blocks
 
     click.echo(as_text(plan_blocks(plan)), err=as_json)
-    if ask and not click.confirm("Remove them for good?", err=True):
+    if not (yes or at_terminal()):
+        raise UsageError("nothing was removed, since there is no terminal at which to ask. Add --yes to go ahead.")
+    if not yes and not click.confirm("Remove them for good?", err=True):
         raise TapbenchError("nothing was removed.")
 
 

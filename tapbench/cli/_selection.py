@@ -24,6 +24,8 @@ def _merge(function: Callable[..., Any]) -> Callable[..., Any]:
         chosen = {
             field.name: options.pop(field.name) for field in dataclasses.fields(Selection) if field.name in options
         }
+        if empty := next((name for name, value in chosen.items() if value == ""), None):
+            raise click.UsageError(f"--{empty} is empty.")  # an unset shell variable must not widen a removal
         chosen |= {name: moment(chosen[name]) for name in ("since", "until") if chosen[name]}
         check_codes(chosen["findings"], "--finding")
         return function(selection=Selection(**chosen), **options)

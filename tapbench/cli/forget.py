@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def command(containing: str | None, selection: "Selection", yes: bool, as_json: bool, database: Path) -> None:
     """Remove a selection for good, with all that was made from it.
 
-    At a terminal it asks first. It exits 1 if a trace cannot be removed yet.
+    It shows what would go, and asks. It exits 1 if a trace cannot be removed yet.
 
     \b
     Example:
@@ -42,5 +42,5 @@ def command(containing: str | None, selection: "Selection", yes: bool, as_json: 
         containing = click.prompt("The text", hide_input=True, err=True)
     elif containing == "-":
         containing = decode_text(sys.stdin.buffer.read(), "standard input").strip("\n")
-    confirm = functools.partial(removing.show, ask=not yes and removing.at_terminal(), as_json=as_json)
+    confirm = functools.partial(removing.confirm, yes=yes, as_json=as_json)
     removing.tell(forget(database, selection, containing, confirm, warn), as_json)

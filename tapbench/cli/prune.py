@@ -1,14 +1,9 @@
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import click
 
 from tapbench.cli import _options as options
 from tapbench.cli import _removing as removing
-from tapbench.errors import UsageError
-
-if TYPE_CHECKING:
-    from tapbench.transfer.removing import Plan
 
 
 @click.command("prune")
@@ -26,13 +21,11 @@ def command(older_than: str, yes: bool, as_json: bool, database: Path) -> None:
     Example:
       tapbench prune --older-than 30d
     """
+    import functools
+
     from tapbench.child import warn
     from tapbench.store.selection import moment
     from tapbench.transfer.removing import prune
 
-    def confirm(plan: "Plan") -> None:
-        removing.show(plan, ask=not yes and removing.at_terminal(), as_json=as_json)
-        if not (yes or removing.at_terminal()):
-            raise UsageError("nothing was removed, since there is no terminal at which to ask. Add --yes to go ahead.")
-
+    confirm = functools.partial(removing.confirm, yes=yes, as_json=as_json)
     removing.tell(prune(database, moment(older_than), confirm, warn), as_json)

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import shlex
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -153,7 +154,8 @@ def _journal_problems(
         removal.spare(db, held)
         problems.append(
             f"{counted(len(held), 'exchange')} cannot be removed yet: the journal is in use for a request still "
-            f"open. Once that has ended, run: tapbench forget --id {','.join(map(str, held))}"
+            f"open. Once that has ended, run: tapbench forget --id {','.join(map(str, held))} "
+            f"--db {shlex.quote(str(database.absolute()))}"
         )
     if waiting := sum(at <= asked_at and not exchanges.find(db, uid) for uid, at in in_journal.items()):
         problems.append(

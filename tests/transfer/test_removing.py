@@ -5,7 +5,9 @@ import os
 import threading
 
 import pytest
+from click.testing import CliRunner
 
+from tapbench.cli import main
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.record import locks
 from tapbench.record.journal import Journal, Source
@@ -65,7 +67,7 @@ def test_forget_leaves_no_trace_of_a_text_wherever_it_went_and_the_rest_as_it_wa
         capture(db, gzip.compress(SECRET.encode()), headers=[("content-encoding", "gzip")])
         db.execute("update votes set note = ? where id = 1", (SECRET,))
     assert {"tap.db", "pieces", "responses", "requests", "search_messages_data"} <= set(traces(database, SECRET[2:]))
-    said = tapbench("forget", "--containing", "-", "--db", database, input=SECRET + "\n").stdout
+    said = tapbench("forget", "--containing", "-", "--yes", "--db", database, input=SECRET + "\n").stdout
     assert "Removed 11 exchanges, 2 runs, 2 tasks, 4 trials, 2 ratings, 1 note" in said
     assert traces(database, SECRET[2:]) == []
     assert exported() == [row | {"note": None} if row["type"] == "vote" else row for row in before]
@@ -122,6 +124,13 @@ def test_forget_refuses_an_empty_selection_and_a_run_that_is_under_way(database,
     assert rows(database, "select count(*) from exchanges") == [(1,)]
 
 
+@pytest.mark.parametrize("flag", ["--since", "--until", "--where", "--rating"])
+def test_an_empty_filter_does_not_widen_a_removal(database, db, flag):
+    converse(db, "kept")
+    done = CliRunner().invoke(main, ["forget", "--client", "test", flag, "", "--yes", "--db", str(database)])
+    assert (done.exit_code, done.stderr.splitlines()[-1]) == (2, f"Error: {flag} is empty.")
+
+
 def test_a_journal_left_by_a_crash_is_stored_first_and_then_forgotten(database, writing, forget):
     with writing():
         journal = Journal(database, print)
@@ -160,11 +169,11 @@ def test_beside_a_running_serve_it_says_what_must_wait_and_then_leaves_no_trace(
         waiting = threading.Thread(target=proxy.chat, args=(SECRET,))
         waiting.start()
         wait_until(lambda: rows(database, "select 1 from exchanges"))
-        refused = tapbench("forget", "--containing", SECRET, "--db", database, status=1).stderr
-        assert refused.endswith("Once that has ended, run: tapbench forget --id 1\n")
+        refused = tapbench("forget", "--containing", SECRET, "-y", "--db", database, status=1).stderr
+        assert refused.endswith(f"Once that has ended, run: tapbench forget --id 1 --db {database}\n")
         release.set()
         waiting.join()
-        tapbench("forget", "--id", 1, "--db", database)
+        tapbench("forget", "--id", 1, "-y", "--db", database)
         assert traces(database, SECRET) == []
         proxy.chat("later")
     assert rows(database, "select id, content from exchanges") == [(2, "ok")]
@@ -174,7 +183,7 @@ def test_a_reader_that_holds_old_pages_is_reported_and_a_second_call_finishes(da
     with writing() as db:
         converse(db, SECRET)
         with contextlib.closing(db.execute("select * from messages")):
-            assert "may still hold a trace" in tapbench("forget", "--id", 1, "--db", database, status=1).stderr
+            assert "may still hold a trace" in tapbench("forget", "--id", 1, "-y", "--db", database, status=1).stderr
         assert tapbench("forget", "--id", 1, "--db", database).stdout == "Removed nothing.\n"
         assert traces(database, SECRET) == []
 
@@ -194,12 +203,13 @@ def test_prune_keeps_what_is_new_rated_or_used_by_a_run_and_gives_the_space_back
 
 
 @pytest.mark.parametrize(("typed", "status", "left"), [(None, 2, 1), (b"n\n", 1, 1), (b"y\n", 0, 0)])
-def test_prune_shows_and_asks_and_does_not_guess_without_a_terminal(database, db, typed, status, left):
+@pytest.mark.parametrize("command", [("prune", "--older-than", "30d"), ("forget", "--id", 1)])
+def test_it_shows_and_asks_and_does_not_guess_without_a_terminal(database, db, command, typed, status, left):
     converse(db, "old", started_at=OLD)
     keyboard, terminal = os.openpty()
     os.write(keyboard, typed or b"")
     given = {"stdin": terminal} if typed else {"input": "y\n"}
-    said = tapbench("prune", "--older-than", "30d", "--db", database, status=status, **given).stdout
+    said = tapbench(*command, "--db", database, status=status, **given).stdout
     os.close(keyboard)
     os.close(terminal)
     assert "This removes 1 exchange." in said
