@@ -40,7 +40,9 @@ class _Commands(click.Group):
         except TapbenchError as error:
             raise _Failure(str(error), 2 if isinstance(error, UsageError) else 1) from None
         except sqlite3.DatabaseError as error:
-            raise _Failure(f"the database failed: {error}.") from None
+            busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
+            advice = " Another program is writing to it, such as an import or a prune. Try again later." if busy else ""
+            raise _Failure(f"the database failed: {error}.{advice}") from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})

@@ -41,11 +41,22 @@ def add_or_renew(db: Db, table: str, row: Row, time: str) -> bool:
         insert(db, table, row)
     elif (row[time] or "") > (stored[time] or ""):
         if table == "trials" and row["started_at"] != stored["started_at"]:
-            update(db, table, stored["id"], {"status": "running"})  # a trigger ends the ratings of the old answer
+            _drop_ratings(db, stored["id"])
         update(db, table, stored["id"], row)
     else:
         return False
     return True
+
+
+def _drop_ratings(db: Db, trial_id: int) -> None:
+    """They are of the earlier attempt's answer."""
+    db.execute("delete from votes where trial_a = ?1 or trial_b = ?1", (trial_id,))
+    for table in ("scores", "reveals"):
+        db.execute(f"delete from {table} where trial_id = ?", (trial_id,))
+
+
+def running_runs(db: Db) -> list[int]:
+    return [run_id for (run_id,) in db.execute("select id from runs where status = 'running'")]
 
 
 def mark_imported(db: Db, run_id: int) -> None:

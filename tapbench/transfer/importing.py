@@ -1,20 +1,26 @@
-"""Merges an export into a database, in one transaction. Exchanges go through the recorder's code, with no network."""
+"""Merges an export into a database, in one transaction. Exchanges go through the recorder's code, with no network.
+
+That transaction keeps every other writer waiting. The recorder can wait; a run cannot, so it has right of way.
+"""
 
 import contextlib
 import io
 import itertools
 import re
+import shutil
 import sqlite3
 import sys
+import tempfile
+import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import cast
 
-from tapbench.errors import UsageError
+from tapbench.errors import TapbenchError, UsageError
 from tapbench.files import reason
-from tapbench.record import ingest
+from tapbench.record import ingest, locks
 from tapbench.record.threading import Place
 from tapbench.store import exchanges, merging
 from tapbench.store.capture import Received, Sent
@@ -27,6 +33,8 @@ from tapbench.transfer.format import checked
 from tapbench.wire import jsontext
 from tapbench.wire.shapes import Object
 from tapbench.wire.write import present
+
+_RUNS_WAIT_S = 15  # half of what a writer waits for the lock
 
 
 @dataclass(frozen=True, slots=True)
@@ -41,9 +49,15 @@ def import_file(database: Path, path: Path | None) -> Imported:
     name = str(path or "standard input")
     added: Counter[str] = Counter()
     known: Counter[str] = Counter()
-    with _opened(path) as file, opened(database, create=True) as db, writing(db):
-        merger = _Merger(db)
+    with _opened(path) as given, opened(database, create=True) as db, _whole(given, database) as file, writing(db):
+        merger, began = _Merger(db), time.monotonic()
+        under_way = [run_id for run_id in merging.running_runs(db) if locks.is_held(database, f"run-{run_id}")]
         for number, row in lines.numbered_rows(file, name):
+            if under_way and time.monotonic() - began >= _RUNS_WAIT_S:
+                raise TapbenchError(
+                    f"run {under_way[0]} is under way and cannot wait for so long an import, so nothing was imported. "
+                    "Import again once it has ended."
+                )
             try:
                 (added if merger.merge(row) else known)[row["type"]] += 1
             except (ValueError, sqlite3.IntegrityError) as error:
@@ -62,6 +76,18 @@ def _opened(path: Path | None) -> Iterator[io.BufferedReader]:
             yield cast(io.BufferedReader, file)
     except OSError as error:
         raise UsageError(f"cannot read {path or 'standard input'}: {reason(error)}.") from None
+
+
+@contextlib.contextmanager
+def _whole(file: io.BufferedReader, database: Path) -> Iterator[io.BufferedReader]:
+    """A pipe is read to its end before the lock is taken, since it may stall."""
+    if file.seekable():
+        yield file
+        return
+    with tempfile.TemporaryFile(dir=database.resolve().parent) as copy:
+        shutil.copyfileobj(file, copy)
+        copy.seek(0)
+        yield cast(io.BufferedReader, copy)
 
 
 @dataclass(slots=True)

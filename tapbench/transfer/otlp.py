@@ -9,6 +9,7 @@ import dataclasses
 import hashlib
 import logging
 import re
+import sqlite3
 import threading
 from collections.abc import Callable, Iterator
 from datetime import datetime
@@ -75,7 +76,7 @@ class Tracing:
             self._catch_up(db, exporter, threading.Event())
 
     def follow(self, database: Path, stop: threading.Event, warn: Callable[[str], None]) -> None:
-        """Go on sending until `stop` is set. A receiver that is down is waited for."""
+        """Go on sending until `stop` is set. A receiver that is down, or a locked database, is waited for."""
         if self._selection.limit or self._selection.sample:
             raise UsageError("--follow has no end, so it cannot take --limit or --sample.")
         failing = False
@@ -84,9 +85,9 @@ class Tracing:
                 try:
                     self._catch_up(db, exporter, stop)
                     failing = False
-                except _Refused as error:
+                except (_Refused, sqlite3.OperationalError) as error:
                     if not failing:
-                        warn(f"{error} Trying again.")
+                        warn(f"{str(error).rstrip('.')}. Trying again.")
                     failing = True
                 stop.wait(_RETRY_S if failing else _POLL_S)
 

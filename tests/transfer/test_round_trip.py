@@ -1,15 +1,19 @@
 import json
+import os
 import sys
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from replay.ablate import report as ablation
 from tapbench.config import Target
 from tapbench.errors import TapbenchError, UsageError
+from tapbench.record import locks
 from tapbench.runs.runner import Options, execute
 from tapbench.store import bodies, runs
 from tapbench.store.database import opened, update
 from tapbench.store.runs import Contender, Result, Task
+from tapbench.transfer import importing
 from tapbench.transfer.importing import import_file
 from tests.support.product import rows, tapbench
 from tests.support.recordings import ask, converse, fill, vote
@@ -128,6 +132,7 @@ def test_a_rating_does_not_pass_to_a_trial_that_was_run_again(db, other, exporte
     trials = ask(db, "?", a="x", b="y")
     vote(db, trials, "a")
     earlier = exported()
+    db.execute("delete from votes")
     runs.begin_trial(db, 1, Task("1", "1"), runs.contenders(db, 1)[0], 1)
     runs.end_trial(db, trials[0], Result(answer="z"))
     for lines in (earlier, exported(), earlier):
@@ -177,6 +182,29 @@ def test_no_wrong_value_in_any_field_gets_past_as_a_crash(db, exported, load):
                 except TapbenchError:
                     refused += 1
     assert refused > 130
+
+
+def test_a_stalled_pipe_does_not_lock_the_database(db, database, tmp_path):
+    os.mkfifo(pipe := tmp_path / "pipe")
+    with ThreadPoolExecutor() as pool, pipe.open("r+b", buffering=0) as sender:
+        imported = pool.submit(import_file, database, pipe)
+        sender.write(b'{"type": "header", "format": "tapbench", "version": 1}\n')
+        for _ in range(8):  # more than a pipe holds, so the import is reading
+            sender.write(b" " * 2**15 + b"\n")
+        db.execute("pragma busy_timeout = 0")
+        converse(db, "meanwhile")
+        sender.write(b'{"type": "end", "rows": 0}\n')
+    assert imported.result().added == {}
+
+
+def test_a_long_import_gives_way_to_a_run_that_is_under_way(db, other, exported, load, monkeypatch):
+    converse(db, "one")
+    with opened(other, create=True) as busy:
+        runs.create(busy, "ask", [Task("1", "1", "hi")], [Contender(Target("a", "http://127.0.0.1:9"))], 1, {})
+    monkeypatch.setattr(importing, "_RUNS_WAIT_S", 0)
+    with locks.holding(other, "run-1"), pytest.raises(TapbenchError, match="run 1 is under way"):
+        load(exported())
+    assert load(exported()).added == {"exchange": 1}
 
 
 def test_an_imported_run_is_never_executed(db, other, exported, load, tmp_path):
