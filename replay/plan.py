@@ -72,9 +72,7 @@ def _tasks(db: Db, chosen: Sequence[int], follow: bool) -> Iterator[Task]:
 
 def _openings(db: Db, wanted: Selection) -> list[int]:
     """A sample or a limit counts conversations here."""
-    matching = stored.conversations_of(db, selected_ids(db, dataclasses.replace(wanted, sample=None, limit=None)))
-    conversations = {conversation for conversation in matching.values() if conversation is not None}
-    first = tuple(_members(db, conversation)[0] for conversation in conversations)
+    first = tuple(stored.openings(db, wanted, None if wanted.sample else wanted.limit))
     drawn = Selection(ids=first, sample=wanted.sample, seed=wanted.seed, limit=wanted.limit)
     return selected_ids(db, drawn) if first else []
 

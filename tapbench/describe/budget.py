@@ -48,7 +48,7 @@ class BudgetReport:
     tools_dropped: bool
     groups: tuple[Group, ...]
     client_requests: int
-    """The client's recorded requests with tools."""
+    """The requests with tools among the client's latest `findings.TOOL_USE_WINDOW` exchanges."""
     unused_tools: tuple[Part, ...]
     """Those that are in every one of these requests and were never called, largest first."""
     unused_tokens: int
@@ -112,7 +112,7 @@ def budget_page(report: BudgetReport) -> list[Block]:
         saved = _tokens(report.unused_tokens, any(part.estimated for part in report.unused_tools))
         blocks += [
             Heading("Tools that are always sent and never called"),
-            f"In {counted(report.client_requests, 'request')} with tools, {report.client} has never called: "
+            f"In its last {counted(report.client_requests, 'request')} with tools, {report.client} has never called: "
             f"{', '.join(part.name for part in report.unused_tools)}.\n"
             f"Dropping them would save {saved} tokens a request, "
             f"{percent(report.unused_tokens / max(1, report.total))} of this prompt.",

@@ -13,8 +13,10 @@ import orjson
 from tapbench.diagnose.model import EARLIER_LIMIT, SEVERITIES, Earlier, Finding, Prefix, Severity
 from tapbench.store import exchanges, prompts
 from tapbench.store.database import Db, insert, update
-from tapbench.store.selection import Selection, blaming_where, condition, selected_ids
+from tapbench.store.selection import Selection, blaming_where, condition_in_id_order, selected_ids
 from tapbench.wire.model import Request
+
+TOOL_USE_WINDOW = 20_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -56,17 +58,20 @@ def of_exchange(db: Db, exchange_id: int, mute: Collection[str] = ()) -> list[Fi
 
 def by_cause(db: Db, selection: Selection, mute: Collection[str] = ()) -> list[Cause]:
     """Worst first: by severity, then the lowest layer, then the most frequent. Each upstream's faults are its own."""
-    where, values = condition(selection)
+    where, values = condition_in_id_order(selection)
     if selection.sample or selection.limit:
         where, values = "id in (select value from json_each(?))", [str(selected_ids(db, selection))]
+    chosen = f"(select id as chosen, client, upstream from exchanges where {where})"
+    # Most exchanges have no finding, so they lead only where an index can pick them out.
+    narrowed = any((selection.ids, selection.conversations, selection.runs, selection.since, selection.until))
+    leading = narrowed or selection.sample or selection.limit
+    joined = f"{chosen} cross join findings" if leading else f"findings not indexed cross join {chosen}"
     with blaming_where(selection):
         rows = db.execute(
             f"""select f.*, g.*, (select started_at from exchanges where id = g.last) as last_at
                 from (select code as g_code, cause as g_cause, upstream, json_group_array(distinct client) as clients,
                              count(*) as count, min(exchange_id) as first, max(exchange_id) as last
-                      from findings cross join (select id as chosen, client, upstream from exchanges where {where})
-                        on chosen = exchange_id
-                      group by code, cause, upstream) g
+                      from {joined} on chosen = exchange_id group by code, cause, upstream) g
                 cross join findings f on f.exchange_id = g.last and f.code = g_code and f.cause = g_cause""",
             values,
         ).fetchall()
@@ -101,15 +106,12 @@ def before(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple[Ear
 
 
 def tool_use(db: Db, client: str) -> tuple[int, set[str], set[str]]:
-    """Of a client's requests with tools: how many there are, the tools in all of them, and the tools ever called."""
-    lists = db.execute(
-        "select tool_list_id, count(*) from exchanges where client = ? and tool_list_id is not null group by 1",
-        (client,),
-    ).fetchall()
+    """Of a client's latest exchanges: how many have tools, the tools in all of those, and the tools called."""
+    latest = f"(select id, tool_list_id from exchanges where client = ? order by id desc limit {TOOL_USE_WINDOW})"
+    sql = f"select tool_list_id, count(*) from {latest} where tool_list_id is not null group by 1"
+    lists = db.execute(sql, (client,)).fetchall()
     offered = [{tool.name for tool in prompts.load_tools(db, list_id)} for list_id, _ in lists]
-    called = db.execute(
-        "select distinct name from exchanges cross join tool_calls on exchange_id = id where client = ?", (client,)
-    )
+    called = db.execute(f"select distinct name from {latest} cross join tool_calls on exchange_id = id", (client,))
     return sum(count for _, count in lists), set.intersection(*offered or [set()]), {name for (name,) in called}
 
 

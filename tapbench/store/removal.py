@@ -6,6 +6,8 @@ Public ids come from `autoincrement`, so a removed one is never given out again.
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
 
+import orjson
+
 from tapbench.store import transfer
 from tapbench.store.database import Db
 from tapbench.store.selection import Selection, condition
@@ -32,6 +34,7 @@ _CONSEQUENCES = (
     ),
     ("chosen_runs", "select run_id from tasks group by run_id having min(id in chosen_tasks)"),
 )
+_RUNNING = "select id from exchanges where end_order is null"
 _OF_EXCHANGES = "exchange_id in chosen_exchanges"
 DELETIONS = {
     "votes": "trial_a in chosen_trials or trial_b in chosen_trials",
@@ -59,18 +62,18 @@ _TEXTS = {
 
 def choose_old(db: Db, before: str) -> None:
     transfer.start_choosing(db)
-    sql = "insert into chosen_exchanges select id from exchanges where started_at < ? and outcome != 'running'"
-    db.execute(sql, (before,))
+    db.execute("insert into chosen_exchanges select id from exchanges where started_at < ?", (before,))
+    db.execute(f"delete from chosen_exchanges where id in ({_RUNNING})")
 
 
 def spare_valued(db: Db) -> int:
     """Take out of the choice what is rated or used by a run, and say how many that was."""
     rated, _ = condition(Selection(rating="rated"))
     return db.execute(
-        f"""delete from chosen_exchanges
-            where id in (select id from exchanges where trial_id is not null or {rated})
-            or id in (select source_exchange_id from tasks) or id in (select j.value from {FOLLOWED})
-            or id in (select {ABLATED} from runs)"""
+        f"""delete from chosen_exchanges where id in (
+              select id from exchanges where trial_id is not null union all select id from exchanges where {rated}
+              union all select source_exchange_id from tasks union all select j.value from {FOLLOWED}
+              union all select {ABLATED} from runs)"""
     ).rowcount
 
 
@@ -126,7 +129,7 @@ def counts(db: Db) -> dict[str, int]:
 def by_client(db: Db) -> list[sqlite3.Row]:
     return db.execute(
         """select client, count(*), min(started_at), max(started_at) from exchanges
-           where id in chosen_exchanges group by client order by 2 desc, 1"""
+           where +id in chosen_exchanges group by client order by 2 desc, 1"""
     ).fetchall()
 
 
@@ -142,8 +145,12 @@ def chosen_uids(db: Db) -> Iterator[str]:
 
 def unsettled(db: Db, journalled: Collection[str]) -> list[int]:
     """The chosen exchanges that have not ended, or whose uid is among those given."""
-    rows = db.execute("select id, uid, outcome from exchanges where id in chosen_exchanges order by id")
-    return [row["id"] for row in rows if row["outcome"] == "running" or row["uid"] in journalled]
+    rows = db.execute(
+        f"""select id from chosen_exchanges where id in (
+              {_RUNNING} union select id from exchanges where uid in (select value from json_each(?))) order by id""",
+        (orjson.dumps(list(journalled)).decode(),),
+    )
+    return [exchange_id for (exchange_id,) in rows]
 
 
 def spare(db: Db, exchange_ids: Collection[int]) -> None:

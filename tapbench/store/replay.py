@@ -1,5 +1,6 @@
 """What replay reads: the captures that it sends again, and the figures of both sides for its report."""
 
+import heapq
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from tapbench.store.database import Db
+from tapbench.store.selection import Selection, blaming_where, condition, condition_in_id_order
 from tapbench.wire.model import Dialect
 
 _AMONG = "in (select value from json_each(?))"
@@ -58,6 +60,24 @@ def conversations_of(db: Db, exchange_ids: Iterable[int]) -> dict[int, int | Non
     return dict(
         db.execute(f"select id, conversation_id from exchanges where id {_AMONG} order by id", _list(exchange_ids))
     )
+
+
+def openings(db: Db, selection: Selection, most: int | None) -> list[int]:
+    """The first generation of each conversation that the filters match. With `most`, the newest so many of those."""
+    where, values = condition_in_id_order(selection)
+    matching = f"select id, conversation_id from exchanges where {where} and conversation_id order by id desc"
+    first = f"select min(id) from exchanges where conversation_id = ? and {condition(Selection(generation=True))[0]}"
+    seen: set[int] = set()
+    newest: list[int] = []
+    with blaming_where(selection):
+        for exchange_id, conversation in db.execute(matching, values):
+            if len(newest) == most and newest[0] > exchange_id:  # what is still to come opened earlier
+                break
+            if conversation not in seen:
+                seen.add(conversation)
+                keep = heapq.heappushpop if len(newest) == most else heapq.heappush
+                keep(newest, db.execute(first, (conversation,)).fetchone()[0])
+    return sorted(newest)
 
 
 def last_user_text(db: Db, exchange_id: int) -> str | None:

@@ -18,12 +18,15 @@ from tapbench.store.database import Db, timestamp
 
 RATINGS = ("rated", "unrated", "won", "lost")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
+# The index exchanges_failed has this same text, or SQLite would not use it.
+_FAILED = "(outcome not in ('complete', 'running') or status >= 400 or error is not null)"
+_POOL = 5_000
 _SCORES = """select avg(score) from scores where dimension = 'overall'
              and (scores.exchange_id = exchanges.id or scores.trial_id = exchanges.trial_id)"""
 _CHOSEN = "trial_id in (select iif(choice = '{0}', trial_a, trial_b) from votes where choice in ('a', 'b'))"
-_RATED = """(id in (select exchange_id from scores where exchange_id is not null) or ifnull(trial_id, 0) in (
-              select trial_id from scores where trial_id is not null
-              union select trial_a from votes union select trial_b from votes))"""
+_RATED = """id in (select exchange_id from scores where exchange_id is not null
+                   union all select id from exchanges where trial_id in (
+                     select trial_id from scores union select trial_a from votes union select trial_b from votes))"""
 _BY_RATING = {"rated": _RATED, "unrated": f"not {_RATED}", "won": _CHOSEN.format("a"), "lost": _CHOSEN.format("b")}
 
 
@@ -92,7 +95,7 @@ def condition(selection: Selection) -> tuple[str, list[Any]]:
     if selection.rating:
         clauses.append(_rating(selection.rating))
     if selection.failed:
-        clauses.append("(outcome not in ('complete', 'running') or status >= 400 or error is not null)")
+        clauses.append(_FAILED)
     if selection.generation:
         clauses.append("messages_count is not null and outcome != 'running'")
     if selection.where:
@@ -100,18 +103,40 @@ def condition(selection: Selection) -> tuple[str, list[Any]]:
     return " and ".join(clauses), values
 
 
+def condition_in_id_order(selection: Selection) -> tuple[str, list[Any]]:
+    """`condition`, with the range of ids that its times allow, so that a walk along the ids need not leave it."""
+    where, values = condition(selection)
+    for at, edge, side in (
+        (selection.since, ">= (select min(+id)", ">="),
+        (selection.until, "<= (select max(+id)", "<"),
+    ):
+        if at:
+            where += f" and id {edge} from exchanges indexed by exchanges_by_time where started_at {side} ?)"
+            values.append(at)
+    return where, values
+
+
 def selected_ids(db: Db, selection: Selection) -> list[int]:
     """Oldest first. A seed draws the same sample from the same exchanges, on any machine."""
-    where, values = condition(selection)
     with blaming_where(selection):
-        if selection.sample is None:
-            sql = f"select id from exchanges where {where} order by id desc limit ?"
-            return [row[0] for row in db.execute(sql, (*values, selection.limit or -1))][::-1]
-        rows = db.execute(f"select id, uid from exchanges where {where}", values)
-        drawn = heapq.nsmallest(
-            selection.sample, rows, key=lambda row: blake2b(f"{selection.seed}/{row[1]}".encode()).digest()
-        )
-    return sorted(row[0] for row in drawn)[-(selection.limit or 0) :]
+        if selection.sample is not None:
+            return sorted(_sample(db, selection, selection.sample))[-(selection.limit or 0) :]
+        where, values = condition_in_id_order(selection)
+        sql = f"select id from exchanges where {where} order by id desc limit ?"
+        return [row[0] for row in db.execute(sql, (*values, selection.limit or -1))][::-1]
+
+
+def _sample(db: Db, selection: Selection, size: int) -> list[int]:
+    """Hashing a million uids is slow. A uid's second half is random, so the seed first picks a stretch of those."""
+
+    def hashed(text: str) -> str:
+        return blake2b(f"{selection.seed}/{text}".encode()).hexdigest()
+
+    where, values = condition(selection)
+    sql = f"""select id, uid from exchanges where {where}
+              order by substr(uid, -16) < ?, substr(uid, -16) limit ?"""
+    pool = db.execute(sql, (*values, hashed(""), size + _POOL))
+    return [row[0] for row in heapq.nsmallest(size, pool, key=lambda row: hashed(row[1]))]
 
 
 @contextlib.contextmanager

@@ -24,7 +24,7 @@ def test_unused_tools_are_those_that_this_client_always_sends_and_never_calls(db
     report = budget_report(db, 1)
     assert [part.name for part in report.unused_tools] == ["idle"]
     assert (report.client_requests, report.context, report.total_estimated) == (2, None, True)
-    assert "In 2 requests with tools, test has never called: idle.\nDropping them would save ~" in as_text(
+    assert "In its last 2 requests with tools, test has never called: idle.\nDropping them would save ~" in as_text(
         budget_page(report)
     )
 

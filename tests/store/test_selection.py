@@ -1,6 +1,7 @@
 import pytest
 
 from tapbench.errors import UsageError
+from tapbench.store.replay import openings
 from tapbench.store.selection import Selection, moment, selected_ids
 from tests.support.captures import capture
 from tests.support.upstream import chat_reply, json_reply
@@ -68,3 +69,53 @@ def test_times_are_ages_or_dates():
     assert moment("1w") < moment("2d") < moment("90m") < moment("0s")
     with pytest.raises(UsageError, match="'last week' is not a time"):
         moment("last week")
+
+
+def test_times_select_rightly_when_ids_are_not_in_their_order(db):
+    for day in (5, 1, 9, 3, 7):
+        capture(db, b"", method="GET", path="/v1/models", started_at=f"2026-06-0{day}T00:00:00.000Z")
+    assert selected_ids(db, Selection(since="2026-06-04")) == [1, 3, 5]
+    assert selected_ids(db, Selection(until="2026-06-04")) == [2, 4]
+    assert selected_ids(db, Selection(since="2026-06-02", until="2026-06-08", limit=2)) == [4, 5]
+    assert selected_ids(db, Selection(since="2026-07-01")) == []
+
+
+def test_a_sample_of_many_is_spread_over_them_all(db):
+    db.execute(
+        """with recursive n (i) as (select 1 union all select i + 1 from n where i < 20000)
+           insert into exchanges (uid, started_at, client, upstream, origin, method, path, outcome, request_bytes,
+                                  upstream_url, query, writer)
+           select printf('%016x%08x%08x', i, i * 2654435761 % 4294967296, i), '', '', '', '', '', '', '', 0, '', '', ''
+           from n"""
+    )
+    one, other = (selected_ids(db, Selection(sample=400, seed=seed)) for seed in (1, 2))
+    assert len(set(one)) == 400
+    assert {(exchange_id - 1) // 1000 for exchange_id in one} == set(range(20))
+    assert len(set(one) & set(other)) < 50
+
+
+@pytest.mark.parametrize(
+    ("selection", "index"),
+    [
+        (Selection(failed=True), "INDEX exchanges_failed"),
+        (Selection(models=("m",), origins=("proxy",)), "COVERING INDEX exchanges_in_brief"),
+        (Selection(clients=("c",), until="2026"), "COVERING INDEX exchanges_by_client"),
+    ],
+)
+def test_common_filters_need_not_read_every_row(db, selection, index):
+    asked = []
+    db.set_trace_callback(asked.append)
+    selected_ids(db, selection)
+    assert index in db.execute(f"explain query plan {asked[0]}").fetchone()["detail"]
+
+
+def test_the_newest_openings_are_by_when_a_conversation_began(db):
+    def say(*texts):
+        roles = ("user", "assistant", "user")
+        capture(db, {"messages": [{"role": role, "content": text} for role, text in zip(roles, texts, strict=False)]})
+
+    for texts in (["a"], ["b"], ["c"], ["b", "hello", "more"], ["a", "hello", "more"]):
+        say(*texts)
+    everything = Selection(generation=True)
+    assert [openings(db, everything, most) for most in (1, 2, None)] == [[3], [2, 3], [1, 2, 3]]
+    assert openings(db, Selection(ids=(5,), generation=True), 2) == [1]

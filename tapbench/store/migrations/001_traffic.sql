@@ -50,7 +50,11 @@ create table exchanges (
   reasoning text
 );
 create index exchanges_by_time on exchanges (started_at);
-create index exchanges_by_client on exchanges (client);
+-- A row may hold a long reply. These three let the common filters go through a year's traffic without reading rows.
+create index exchanges_by_client on exchanges (client, id, started_at);
+create index exchanges_in_brief on exchanges (id, origin, model, served_model);
+create index exchanges_failed on exchanges (id)
+where (outcome not in ('complete', 'running') or status >= 400 or error is not null);
 create index exchanges_by_conversation on exchanges (conversation_id) where conversation_id is not null;
 create index exchanges_by_trial on exchanges (trial_id) where trial_id is not null;
 create index exchanges_by_request on exchanges (request_key);
