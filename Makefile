@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-live test-agents bench lint
+.PHONY: demo test test-live test-agents bench bench-scale lint
 
 demo: .venv/product
 	$(BIN)/tapbench demo $(ARGS)
@@ -24,6 +24,10 @@ test-agents: .venv/dev
 bench: .venv/product
 	$(INSTALL) uv
 	$(BIN)/python -m benchmarks $(ARGS)
+
+# Linux only. It needs 4 GB in the temporary folder.
+bench-scale: .venv/dev
+	$(BIN)/python -m benchmarks.scale $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
