@@ -48,7 +48,7 @@ def exchange_page(
 def _facts(e: Exchange, server: Snapshot | None) -> Iterator[tuple[str, str | None]]:
     yield "started", local_time(e.started_at)
     yield "client", f"{e.client} ({e.origin}, trial {e.trial_id})" if e.trial_id else e.client
-    yield "upstream", e.upstream_url if e.upstream in e.upstream_url else f"{e.upstream}, {e.upstream_url}"
+    yield "upstream", e.upstream_url if e.upstream in e.upstream_url else f"{e.upstream}, {e.upstream_url or 'unknown'}"
     if server:
         context = server.context and f"context {number(server.context)}"
         template = server.template_hash and f"template {server.template_hash}"
