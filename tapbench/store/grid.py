@@ -5,6 +5,9 @@ from dataclasses import dataclass
 from tapbench.errors import NotFound
 from tapbench.store.database import Db
 
+_NO_ANSWER = "status in ('error', 'timeout', 'unreachable')"
+_FAILED = f"exists (select 1 from trials where run_id = k.run_id and task = k.task and (passed = 0 or {_NO_ANSWER}))"
+
 
 @dataclass(frozen=True, slots=True)
 class Cell:
@@ -23,8 +26,15 @@ class Line:
     cells: list[Cell]
 
 
-def lines(db: Db, run_id: int, skip: int, count: int) -> list[Line]:
-    sql = "select id, task, substr(prompt, 1, 1000) from tasks where run_id = ? order by id limit ? offset ?"
+def counts(db: Db, run_id: int) -> tuple[int, int]:
+    """How many tasks there are, and how many of them some trial failed."""
+    [(tasks, failed)] = db.execute(f"select count(*), total({_FAILED}) from tasks k where run_id = ?", (run_id,))
+    return tasks, int(failed)
+
+
+def lines(db: Db, run_id: int, skip: int, count: int, *, only_failed: bool) -> list[Line]:
+    sql = f"""select id, task, substr(prompt, 1, 1000) from tasks k
+              where run_id = ? and {_FAILED if only_failed else 1} order by id limit ? offset ?"""
     return [
         Line(i, task, prompt, _cells(db, run_id, task)) for i, task, prompt in db.execute(sql, (run_id, count, skip))
     ]
@@ -38,7 +48,7 @@ def line(db: Db, run_id: int, task_id: int) -> Line:
 
 
 def failures(db: Db, run_id: int) -> int:
-    sql = "select count(*) from trials where run_id = ? and status in ('error', 'timeout', 'unreachable')"
+    sql = f"select count(*) from trials where run_id = ? and {_NO_ANSWER}"
     return int(db.execute(sql, (run_id,)).fetchone()[0])
 
 

@@ -7,6 +7,7 @@ from collections.abc import Awaitable, Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any, TypeAlias
+from urllib.parse import urlencode
 
 from datasette import Request, Response
 from datasette.utils import tilde_encode
@@ -62,6 +63,12 @@ class Visit:
     @property
     def rater(self) -> str:
         return self.query.get("rater") or default_rater()
+
+    def address(self, path: str, kept: Iterable[str] = ("rater",), **changes: object) -> str:
+        """A link that carries on the named parts of this query. None leaves a part out."""
+        parts = {name: self.query.get(name) for name in kept} | changes
+        query = urlencode({name: value for name, value in parts.items() if value not in (None, "")})
+        return f"{path}?{query}" if query else path
 
     def shows_names_of(self, trial_ids: Iterable[int | None]) -> None:
         """A later vote on these trials is then not recorded as blind."""

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from datasette import Response
 
 from tapbench.errors import NotFound, TapbenchError
-from tapbench.store import exchanges, grid, prompts, ratings, runs
+from tapbench.store import exchanges, findings, grid, prompts, ratings, runs
 from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange
 from tapbench.store.runs import Trial
@@ -69,7 +69,9 @@ def page(visit: Visit) -> Response:
         for column in columns[1:]:
             if column.trial and column.trial.result.status == "done":
                 _compare(first, column, tools)
-    return visit.page("comparison.html", run=run, line=line, columns=columns)
+    shown = [exchange.id for column in columns for exchange, _ in column.replies]
+    found = {each: findings.of_exchange(db, each, visit.site.config.mute) for each in shown}
+    return visit.page("comparison.html", run=run, line=line, columns=columns, findings=found)
 
 
 def _column(trial: Trial | None, replies: Sequence[Exchange]) -> Column:

@@ -4,7 +4,7 @@ The page is made from a `Pair` alone, which holds no name, figure or trial id. W
 address: `voted` is the last pair, `pair` one to show again, and `skip` those to pass over.
 """
 
-from urllib.parse import urlencode
+from functools import partial
 
 from datasette import Response
 
@@ -18,11 +18,6 @@ def page(visit: Visit) -> Response:
     db, query, rater, run_id = visit.db, visit.query, visit.rater, visit.number("run")
     skipped, voted = query.get("skip", "").split(), query.get("voted")
     pair = ratings.get_pair(db, query["pair"]) if "pair" in query else ratings.next_pair(db, rater, skipped, run_id)
-
-    def address(**changes: str | None) -> str:
-        kept = {name: query.get(name) for name in _KEPT} | changes
-        return "/-/rate?" + urlencode({name: value for name, value in kept.items() if value})
-
     rubric = visit.site.config.rubric if "rubric" in query else {}
     return visit.page(
         "rate.html",
@@ -36,5 +31,5 @@ def page(visit: Visit) -> Response:
         rubric=bool(rubric),
         dimensions=[name for name in rubric if name != ratings.AFTER_REVEAL],
         afterwards=[name for name in rubric if name == ratings.AFTER_REVEAL],
-        address=address,
+        address=partial(visit.address, "/-/rate", _KEPT),
     )

@@ -4,6 +4,7 @@ An `ask` has no grid until its names are shown, since a cell would tell whose an
 """
 
 from collections.abc import Iterable
+from functools import partial
 
 from datasette import Response
 
@@ -35,28 +36,40 @@ def listing(visit: Visit) -> Response:
 
 
 def page(visit: Visit) -> Response:
-    db, skip = visit.db, visit.number("skip") or 0
+    """With `skip` or `failed` it is the grid alone, so that paging through a large run does not work out its report."""
+    db, query, skip = visit.db, visit.query, visit.number("skip") or 0
     run, progress = runs.get(db, visit.id), visit.site.jobs.progress(db, visit.id)
-    ended = progress.status != "running"
-    reveal, mute = "reveal" in visit.query, visit.site.config.mute
-    reported = kinds.report(db, run.id, visit.rater, reveal=reveal, mute=mute) if ended else None
+    grid_alone = run.kind not in ("ask", "ablate") and ("skip" in query or "failed" in query)
+    reported = None
+    if progress.status != "running" and not grid_alone:
+        reported = kinds.report(db, run.id, visit.rater, reveal="reveal" in query, mute=visit.site.config.mute)
+    prompts = reported.data.prompts if reported and run.kind == "ask" else ()
     blind = run.kind == "ask" and (
-        reported is None or any(side.identity is None for prompt in reported.data.prompts for side in prompt.answers)
+        reported is None or any(side.identity is None for prompt in prompts for side in prompt.answers)
     )
-    lines = [] if blind or run.kind == "ablate" else grid.lines(db, run.id, skip, _TASKS + 1)
+    gridded, only_failed = not blind and run.kind != "ablate", "failed" in query
+    tasks, failed = grid.counts(db, run.id) if gridded else (0, 0)
+    total = len(prompts) or (failed if only_failed else tasks)
     return visit.page(
         "run.html",
         run=run,
         progress=progress,
         stoppable=visit.site.jobs.is_going(run.id),
         reported=reported,
-        blocks=_without_grid(reported.blocks) if reported else [],
+        blocks=_without_grid(reported.blocks) if reported and run.kind != "ask" else [],
         blind=blind,
+        prompts=prompts[skip : skip + _TASKS],
         charts=_charts(run.kind, reported) if reported else [],
         contenders=[contender.name for contender in runs.contenders(db, run.id)],
-        lines=lines[:_TASKS],
-        earlier=max(0, skip - _TASKS) if skip else None,
-        later=skip + _TASKS if len(lines) > _TASKS else None,
+        lines=grid.lines(db, run.id, skip, _TASKS, only_failed=only_failed) if gridded else [],
+        tasks=tasks,
+        failed=failed,
+        only_failed=only_failed,
+        grid_alone=grid_alone,
+        stretch=range(skip, min(skip + _TASKS, total)),
+        total=total,
+        step=_TASKS,
+        address=partial(visit.address, kept=("rater", "reveal", "failed")),
     )
 
 
