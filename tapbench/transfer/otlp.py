@@ -33,7 +33,7 @@ try:
     from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 except ImportError:
     raise TapbenchError(
-        "--otlp needs OpenTelemetry's SDK. Install it with: pip install 'tapbench-proxy[otel]'"
+        "--otlp needs OpenTelemetry's SDK. In a clone, run: pip install '.[otel]'"
     ) from None
 
 _BATCH_EXCHANGES = 100

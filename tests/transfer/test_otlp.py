@@ -121,4 +121,4 @@ def test_without_the_sdk_the_message_names_the_extra(db, database, receiver):
     program = "import sys; sys.modules['opentelemetry'] = None; from tapbench.cli import main; main()"
     command = [sys.executable, "-c", program, "export", "--otlp", receiver.url, "--db", database]
     done = subprocess.run(command, capture_output=True, text=True)
-    assert (done.returncode, done.stderr.split(": ")[-1]) == (1, "pip install 'tapbench-proxy[otel]'\n")
+    assert (done.returncode, done.stderr.split(": ")[-1]) == (1, "pip install '.[otel]'\n")
