@@ -48,6 +48,8 @@ def targets(config: "Config", names: Sequence[str], model: str | None) -> "list[
     """The --to targets. A missing key is found here, before a run is stored."""
     import dataclasses
 
+    if model and not names:
+        raise UsageError("--model applies to the --to targets, and there is none.")
     found = [dataclasses.replace(target, model=model or target.model) for target in config.targets_for(names)]
     for target in found:
         target.api_key()

@@ -149,3 +149,8 @@ def test_a_prompt_file_that_cannot_be_used_says_why(data, message):
     Path("p.txt").write_bytes(data)
     with pytest.raises(UsageError, match=message):
         read_prompts(None, "p.txt")
+
+
+def test_a_model_that_would_apply_to_nobody_is_refused(database):
+    done = tapbench("ask", "--resume", 1, "--model", "other", "--db", database, status=2)
+    assert done.stderr == "Error: --model applies to the --to targets, and there is none.\n"
