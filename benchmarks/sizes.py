@@ -66,7 +66,8 @@ def recording() -> Iterator[_Record]:
 
 def conversation(record: _Record, turns: int) -> list[_Cost]:
     """Each turn adds a tool call and 1.5 KB of its result."""
-    messages, costs = [SYSTEM, {"role": "user", "content": prose(300)}], []
+    messages: list[_Message] = [SYSTEM, {"role": "user", "content": prose(300)}]
+    costs = []
     for turn in range(turns):
         call_id = f"call_{random.getrandbits(64):016x}"
         function = {"name": f"tool_{turn % 20}", "arguments": json.dumps({"p0": prose(80)})}

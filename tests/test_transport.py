@@ -6,22 +6,34 @@ import struct
 
 import httpx
 import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
 
 from tapbench.endpoint import Endpoint
 from tapbench.transport import Transport
 
 OK = b"HTTP/1.1 200 OK\r\nContent-Length: 2\r\n\r\nok"
+CHUNKED = b"HTTP/1.1 200 OK\r\nTransfer-Encoding: chunked\r\n\r\n"
+
+
+def chunk(data):
+    return b"%x\r\n%s\r\n" % (len(data), data)
 
 
 def exchange(script, requests):
-    """Each request that arrives takes the next step: bytes to write, and then keep, close or reset the connection."""
+    """Each request that arrives takes the next step: bytes to write, and then keep, close or reset the connection.
+
+    A list of bytes is written with pauses, so that each piece comes in a read of its own.
+    """
     steps, arrived = iter(script), []
 
     async def handle(reader, writer):
         while head := await reader.read(65536):
             arrived.append(head.split()[1].decode())
             data, then = next(steps)
-            writer.write(data)
+            for piece in data if isinstance(data, list) else [data]:
+                writer.write(piece)
+                await asyncio.sleep(0.002 if isinstance(data, list) else 0)
             if then == "reset":
                 await asyncio.sleep(0.05)
                 writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
@@ -79,3 +91,54 @@ def test_what_came_before_a_reset_is_delivered():
 
 def test_a_reply_that_is_not_http_is_named_and_not_quoted():
     assert exchange([(b"SSH-2.0 secret\r\n\r\n", "keep")], 1)[0] == ["[its reply is not valid HTTP]"]
+
+
+LOOK_ALIKES = [b"1", b"a", b"\r\n", chunk(b"1"), chunk(b"a"), chunk(b"\r\n"), chunk(b"")]
+
+
+@settings(max_examples=60, deadline=None)
+@given(st.lists(st.lists(st.sampled_from(LOOK_ALIKES), min_size=1, max_size=3), max_size=6), st.data())
+def test_a_chunked_body_is_the_same_however_it_is_split(chunks, data):
+    pieces = [CHUNKED]
+    for parts in chunks:
+        whole = chunk(b"".join(parts))
+        apart = [b"%x\r\n" % sum(map(len, parts)), *parts, b"\r\n"]
+        cut = data.draw(st.integers(1, len(whole) - 1))
+        pieces += data.draw(st.sampled_from([[whole], [whole], apart, [whole[:cut], whole[cut:]]]))
+    body = b"".join(part for parts in chunks for part in parts).decode()
+    assert exchange([([*pieces, chunk(b"")], "keep"), (OK, "keep")], 2) == ([body, "ok"], ["/0", "/1"])
+
+
+def test_data_that_looks_like_chunks_stays_as_it_is():
+    pieces = [chunk(b"a"), chunk(b"b"), chunk(b"c")]
+    sized = [b"HTTP/1.1 200 OK\r\nContent-Length: 18\r\n\r\n", *pieces]
+    inside_a_chunk = [CHUNKED, chunk(b"x"), chunk(b"y"), b"12\r\n", *pieces, b"\r\n", chunk(b"")]
+    replies, _ = exchange([(sized, "keep"), (inside_a_chunk, "keep")], 2)
+    assert replies == ["1\r\na\r\n1\r\nb\r\n1\r\nc\r\n", "xy1\r\na\r\n1\r\nb\r\n1\r\nc\r\n"]
+
+
+def test_the_end_of_a_chunk_that_looks_like_a_whole_one_is_not_taken_for_it():
+    pieces = [CHUNKED, b"1\r\n", chunk(b"1"), chunk(b"4"), b"abcd\r\n", chunk(b"")]
+    assert exchange([(pieces, "keep")], 1)[0] == ["11abcd"]
+
+
+@pytest.mark.parametrize(
+    ("last", "then", "error"),
+    [
+        (b"", "close", "it closed the connection"),
+        (b"", "reset", "connection reset by peer"),
+        (b"1\r\ncXX", "keep", "its reply is not valid HTTP"),
+    ],
+)
+def test_a_stream_that_breaks_after_whole_chunks_is_an_error(last, then, error):
+    [reply], _ = exchange([([CHUNKED, chunk(b"a"), chunk(b"b"), last], then)], 1)
+    assert reply == f"ab{last[3:4].decode()}[{error}]"
+
+
+def test_httpx_can_use_the_transport(upstream):
+    async def main():
+        async with httpx.AsyncClient(transport=Transport()) as client:
+            await client.put(f"{upstream.url}/a%20b?c=d", content=b"body")
+
+    asyncio.run(main())
+    assert [(seen.method, seen.path, seen.body) for seen in upstream.seen] == [("PUT", "/a%20b?c=d", b"body")]

@@ -96,7 +96,7 @@ class Entry:
         return self._uid.hex()
 
     def elapsed_ms(self) -> float:
-        return round((time.perf_counter() - self._started) * 1000, 2)
+        return round((time.perf_counter() - self._started) * 100_000) / 100  # rounding to digits goes through text
 
     def reply(self, status: int, headers: RawHeaders) -> None:
         if self._on_accepted and status not in (401, 403):

@@ -1,4 +1,4 @@
-"""Pooled connections, and the rule for when a request may be sent again."""
+"""Connections that are kept open, and the rule for when a request may be sent again."""
 
 import errno
 import functools
@@ -7,6 +7,7 @@ import re
 import socket
 import ssl
 import time
+from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Sequence
 from typing import Self, TypeAlias
 
@@ -16,19 +17,22 @@ import httpx
 
 from tapbench.endpoint import Endpoint
 from tapbench.files import reason
-from tapbench.transport.sockets import Attempt, Sockets, attempt
+from tapbench.transport.sockets import Socket, connect
 
 Headers: TypeAlias = Sequence[tuple[bytes, bytes]]
 
-_CONNECT_TIMEOUT_S = 30
 _IDLE_S = 4  # llama-server closes an idle connection after 5 s
+_MOST_IDLE = 64
 _STALE_WITHIN_S = 2  # a stale connection fails at once; a later failure is a server that died at work
 _FAILURES = (httpcore2.NetworkError, httpcore2.ProtocolError)
+
+_Connection: TypeAlias = tuple[httpcore2.AsyncHTTP11Connection, Socket]
 
 
 class Transport(httpx.AsyncBaseTransport):
     def __init__(self) -> None:
-        self._pools: dict[tuple[bytes, bool], httpcore2.AsyncConnectionPool] = {}
+        self._idle: dict[Endpoint, deque[_Connection]] = defaultdict(deque)
+        """The longest idle first. httpcore's own pool scans every connection twice for each request."""
 
     async def __aenter__(self) -> Self:
         # httpcore's locks are anyio's, whose backend is imported at its first use. That must not count as latency.
@@ -39,76 +43,107 @@ class Transport(httpx.AsyncBaseTransport):
         self, endpoint: Endpoint, method: str, target: str, headers: Headers, body: bytes = b""
     ) -> httpx.Response:
         """Send these headers and Host, and return once the reply's head has come. The caller closes the response."""
-        request = httpx.Request(
-            method,
-            _origin(endpoint),
-            headers=[(b"host", endpoint.authority.encode()), *headers],
-            stream=httpx.ByteStream(body),
-            extensions={"target": target.encode("latin-1")},
+        origin = _origin(endpoint)
+        url = httpcore2.URL(scheme=origin.scheme, host=origin.host, port=origin.port, target=target.encode("latin-1"))
+        request = httpcore2.Request(
+            method, url, headers=[(b"host", endpoint.authority.encode()), *headers], content=body
         )
-        request.method = method  # httpx puts it in upper case
-        return await self.handle_async_request(request)
-
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        url = request.url
-        outgoing = httpcore2.Request(
-            request.method,
-            httpcore2.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=url.raw_path),
-            headers=request.headers.raw,
-            content=await request.aread(),
-            extensions={**request.extensions, "timeout": {"connect": _CONNECT_TIMEOUT_S}},
-        )
+        idle = self._idle[endpoint]
         try:
-            response = await self._try_twice(outgoing)
+            return await _on_old_connection(request, idle) or await _answer(request, await self._connect(origin), idle)
         except _FAILURES as error:
             raise _translated(error) from error
-        return httpx.Response(response.status, headers=response.headers, stream=_Body(response))
 
-    async def _try_twice(self, request: httpcore2.Request) -> httpcore2.Response:
-        """Send again, once and on a new connection, only if a reused one died before a single byte came back."""
-        attempt.set(first := Attempt())
-        started = time.monotonic()
-        try:
-            return await self._pool(request.url.scheme, reuse=True).handle_async_request(request)
-        except (httpcore2.NetworkError, httpcore2.RemoteProtocolError):
-            if first.fresh_connection or first.answer_began or time.monotonic() - started > _STALE_WITHIN_S:
-                raise
-        return await self._pool(request.url.scheme, reuse=False).handle_async_request(request)
-
-    def _pool(self, scheme: bytes, *, reuse: bool) -> httpcore2.AsyncConnectionPool:
-        if (scheme, reuse) not in self._pools:
-            self._pools[scheme, reuse] = httpcore2.AsyncConnectionPool(
-                ssl_context=httpx.create_ssl_context() if scheme == b"https" else None,
-                max_connections=None,
-                max_keepalive_connections=64 if reuse else 0,
-                keepalive_expiry=_IDLE_S,
-                network_backend=Sockets(),
-            )
-        return self._pools[scheme, reuse]
+    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
+        endpoint = Endpoint.parse(f"{request.url.scheme}://{request.url.netloc.decode()}")
+        headers = [(name, value) for name, value in request.headers.raw if name.lower() != b"host"]
+        return await self.send(endpoint, request.method, request.url.raw_path.decode(), headers, await request.aread())
 
     async def aclose(self) -> None:
-        for pool in self._pools.values():
-            await pool.aclose()
+        for idle in list(self._idle.values()):
+            while idle:
+                await idle.pop()[0].aclose()
+
+    async def _connect(self, origin: httpcore2.Origin) -> _Connection:
+        socket = await connect(origin, self._tls if origin.scheme == b"https" else None)
+        return httpcore2.AsyncHTTP11Connection(origin, socket, keepalive_expiry=_IDLE_S), socket
+
+    @functools.cached_property
+    def _tls(self) -> ssl.SSLContext:
+        context = httpx.create_ssl_context()
+        context.set_alpn_protocols(["http/1.1"])
+        return context
+
+
+async def _on_old_connection(request: httpcore2.Request, idle: deque[_Connection]) -> httpx.Response | None:
+    """None if there is none, or if it died before a single byte came back. Only then may the request be sent again."""
+    while idle and (len(idle) > _MOST_IDLE or idle[0][0].has_expired()):
+        await idle.popleft()[0].aclose()
+    if not idle:
+        return None
+    _, socket = connection = idle.pop()
+    socket.last_read, started = b"", time.monotonic()
+    try:
+        return await _answer(request, connection, idle)
+    except httpcore2.ConnectionNotAvailable:  # it was found closed, and nothing was sent
+        return None
+    except (httpcore2.NetworkError, httpcore2.RemoteProtocolError):
+        if socket.last_read or time.monotonic() - started > _STALE_WITHIN_S:
+            raise
+        return None
+
+
+async def _answer(request: httpcore2.Request, connection: _Connection, idle: deque[_Connection]) -> httpx.Response:
+    response = await connection[0].handle_async_request(request)
+    return httpx.Response(response.status, headers=response.headers, stream=_Body(response, connection, idle))
 
 
 class _Body(httpx.AsyncByteStream):
-    def __init__(self, response: httpcore2.Response) -> None:
+    def __init__(self, response: httpcore2.Response, connection: _Connection, idle: deque[_Connection]) -> None:
         self._response = response
+        self._connection = connection
+        self._idle = idle
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
+        """A token nearly always comes as one read of one whole chunk, and parsing that is most of its cost.
+
+        Once h11 has turned such a read into its data, h11 is between chunks, where a further whole chunk would leave it
+        too. So it is not shown those. It gets all else, the reply's end included.
+        """
+        _, socket = self._connection
+        socket.last_read = b""
         try:
-            async for chunk in self._response.stream:  # type: ignore[union-attr]
-                yield chunk
+            async for data in self._response.stream:  # type: ignore[union-attr]
+                read, socket.last_read = socket.last_read, b""
+                yield data
+                # A body that is not chunked, or the middle of a chunk, gives data with which the read begins.
+                between_chunks = data == _whole_chunk(read) and not read.startswith(data)
+                while between_chunks:
+                    if socket.silent:
+                        await socket.news()
+                    if not (socket.unread and (data := _whole_chunk(socket.unread[0]))):
+                        break
+                    socket.take()
+                    yield data
         except _FAILURES as error:
             raise _translated(error) from error
 
     async def aclose(self) -> None:
         await self._response.aclose()
+        if self._connection[0].is_idle():
+            self._idle.append(self._connection)
+
+
+def _whole_chunk(read: bytes) -> bytes | None:
+    """The data, if these bytes are one chunk in its plainest spelling (RFC 9112, section 7.1)."""
+    data = read[read.find(b"\n") + 1 : -2]
+    return data if read == b"%x\r\n%s\r\n" % (len(data), data) else None
 
 
 @functools.cache
-def _origin(endpoint: Endpoint) -> httpx.URL:
-    return httpx.URL(f"{endpoint.scheme}://{endpoint.authority}")
+def _origin(endpoint: Endpoint) -> httpcore2.Origin:
+    url = httpx.URL(f"{endpoint.scheme}://{endpoint.authority}")
+    return httpcore2.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=b"/").origin
 
 
 def _translated(error: Exception) -> httpx.TransportError:

@@ -7,36 +7,25 @@ say whether a failed request had begun to be answered. HTTP itself stays with ht
 import asyncio
 import ssl
 from collections import deque
-from collections.abc import Iterable
-from contextvars import ContextVar
-from dataclasses import dataclass
 from typing import Any, cast
 
 import httpcore2
 
+_CONNECT_TIMEOUT_S = 30
 _READ_AHEAD = 256 * 1024
 
 
-@dataclass(slots=True)
-class Attempt:
-    """What the sockets saw of one try at sending a request."""
-
-    fresh_connection: bool = False
-    answer_began: bool = False
-
-
-attempt: ContextVar[Attempt] = ContextVar("attempt")
-
-
-class _Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
+class Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
     """Unlike asyncio's StreamReader, it hands over all that came before a reset, and only then the error."""
 
     _transport: asyncio.Transport
 
     def __init__(self) -> None:
+        self.unread: deque[bytes] = deque()
+        self.last_read = b""
         self._loop = asyncio.get_running_loop()
-        self._chunks: deque[bytes] = deque()
         self._buffered = 0
+        self._unsent: list[bytes] = []
         self._ended = False
         self._error: Exception | None = None
         self._waiter: asyncio.Future[None] | None = None
@@ -45,7 +34,7 @@ class _Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
         self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        self._chunks.append(data)
+        self.unread.append(data)
         self._buffered += len(data)
         if self._buffered > _READ_AHEAD:
             self._transport.pause_reading()
@@ -62,65 +51,60 @@ class _Stream(asyncio.Protocol, httpcore2.AsyncNetworkStream):
         if self._waiter is not None and not self._waiter.done():
             self._waiter.set_result(None)
 
-    async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
-        while not self._chunks:
-            if self._error is not None:
-                raise httpcore2.ReadError(self._error)
-            if self._ended:
-                return b""
-            self._waiter = self._loop.create_future()
-            await self._waiter
-        data = self._chunks.popleft()
-        if len(data) > max_bytes:
-            self._chunks.appendleft(data[max_bytes:])
-            data = data[:max_bytes]
+    @property
+    def silent(self) -> bool:
+        """Open, with nothing to read."""
+        return not (self.unread or self._ended)
+
+    def news(self) -> asyncio.Future[None]:
+        """For a silent socket: done once it is silent no more."""
+        self._waiter = self._loop.create_future()
+        return self._waiter
+
+    def take(self) -> bytes:
+        """The first of `unread`."""
+        data = self.unread.popleft()
         if self._buffered > _READ_AHEAD >= self._buffered - len(data) and not self._ended:
             self._transport.resume_reading()
         self._buffered -= len(data)
-        attempt.get().answer_began = True
         return data
 
+    async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
+        if self._unsent and not self._transport.is_closing():
+            self._transport.writelines(self._unsent)
+        self._unsent = []
+        if self.silent:
+            await self.news()
+        if not self.unread:
+            if self._error is not None:
+                raise httpcore2.ReadError(self._error)
+            return b""
+        if len(first := self.unread[0]) > max_bytes:
+            self.unread[0] = first[max_bytes:]
+            self.unread.appendleft(first[:max_bytes])
+        self.last_read = self.take()
+        return self.last_read
+
     async def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        """The whole body is in memory already, so nothing is gained by waiting for it to drain."""
-        if self._ended or self._transport.is_closing():
-            raise httpcore2.WriteError
+        """httpcore writes a whole request and then reads, so `read` sends head and body in one system call.
+
+        The body is in memory already, so nothing is gained by waiting for it to drain.
+        """
         if buffer:
-            self._transport.write(buffer)
+            self._unsent.append(buffer)
 
     async def aclose(self) -> None:
         self._transport.abort()
 
-    async def start_tls(
-        self, ssl_context: ssl.SSLContext, server_hostname: str | None = None, timeout: float | None = None
-    ) -> "_Stream":
-        try:
-            secured = await self._loop.start_tls(
-                self._transport, self, ssl_context, server_hostname=server_hostname, ssl_handshake_timeout=timeout
-            )
-        except OSError as error:
-            raise httpcore2.ConnectError(error) from error
-        self._transport = cast(asyncio.Transport, secured)
-        return self
-
     def get_extra_info(self, info: str) -> Any:
-        if info == "is_readable":
-            return self._ended or bool(self._chunks)
-        return self._transport.get_extra_info(info)
+        return not self.silent if info == "is_readable" else self._transport.get_extra_info(info)
 
 
-class Sockets(httpcore2.AsyncNetworkBackend):
-    async def connect_tcp(
-        self,
-        host: str,
-        port: int,
-        timeout: float | None = None,
-        local_address: str | None = None,
-        socket_options: Iterable[Any] | None = None,
-    ) -> httpcore2.AsyncNetworkStream:
-        attempt.get().fresh_connection = True
-        try:
-            async with asyncio.timeout(timeout):
-                _, stream = await asyncio.get_running_loop().create_connection(_Stream, host, port)
-        except OSError as error:
-            raise httpcore2.ConnectError(error) from error
-        return stream
+async def connect(origin: httpcore2.Origin, tls: ssl.SSLContext | None) -> Socket:
+    try:
+        async with asyncio.timeout(_CONNECT_TIMEOUT_S):
+            loop = asyncio.get_running_loop()
+            _, socket = await loop.create_connection(Socket, origin.host.decode(), origin.port, ssl=tls)
+    except OSError as error:
+        raise httpcore2.ConnectError(error) from error
+    return socket
