@@ -85,7 +85,7 @@ def before(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple[Ear
         """with recursive chain (id, depth) as (
              select ?, 0 union all
              select previous_id, depth + 1 from chain join exchanges using (id) where depth < ?)
-           select id, status, messages_count, request_bytes, prompt_tokens, tool_list_id, tool_calls_count,
+           select id, status, outcome, messages_count, request_bytes, prompt_tokens, tool_list_id, tool_calls_count,
                   (select group_concat(code) from findings where exchange_id = chain.id) as codes
            from chain cross join exchanges using (id) order by depth desc""",
         (exchange_id, EARLIER_LIMIT),
@@ -99,6 +99,7 @@ def before(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple[Ear
             row["prompt_tokens"],
             exchanges.calls_of(db, row["id"]) if row is older[-1] and row["tool_calls_count"] else (),
             frozenset(row["codes"].split(",") if row["codes"] else ()),
+            row["outcome"],
         )
         for row in older
     )

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from tests.support.captures import capture
 from tests.support.product import Proxy, rows
 from tests.support.upstream import call, chat_reply, json_reply, tool
@@ -42,3 +44,13 @@ def test_hostile_replies_and_schemas_neither_stall_the_recorder_nor_reach_the_ne
     assert rows(database, "select outcome, parse_error from exchanges") == [("complete", None)] * 4
     assert rows(database, "select code from findings where exchange_id = 4") == [("unknown-tool",)]
     assert [seen.path for seen in upstream.seen] == ["/v1/chat/completions"] * 4
+
+
+def test_a_call_that_the_client_did_not_wait_for_is_owed_no_result(db, database):
+    whole = chat_reply(calls=[call("a")], stream=True)
+    for outcome, chunks in (("complete", whole.chunks), ("client-left", whole.chunks[:1])):
+        asked = turn("Be brief.", outcome)
+        capture(db, asked, replace(whole, chunks=chunks), outcome=outcome)
+        asked["messages"].append({"role": "user", "content": "Stop it."})
+        capture(db, asked)
+    assert rows(database, FOUND) == [(2, "result-missing", "a")]
