@@ -102,7 +102,9 @@ def budget_of(
     left = (prompt_tokens or 0) - sum(known.values())
     # A total far below the request's size counts a prompt that the server cut, not the one that was sent.
     trusted = bool(prompt_tokens) and left >= 0.5 * likely
-    shared = min(left, round(2 * likely)) if trusted else round(likely)
+    # Tokens of an image, or of history that the server holds, must not be spread over the text.
+    unseen = request.previous_response_id or any(message.attachments for message in request.messages)
+    shared = min(left, round(likely if unseen else 2 * likely)) if trusted else round(likely)
     tokens = {kind: round(weight) for kind, weight in weights.items()} | known
     tokens |= zip(open_kinds, _share(shared, [weights[kind] for kind in open_kinds]), strict=True)
     groups = [_group(kind, found, tokens[kind], kind in known, count is not None) for kind, found in pieces.items()]

@@ -11,6 +11,7 @@ from typing import Literal, TypeAlias
 
 from tapbench.diagnose.model import Observation, ServerKind
 from tapbench.diagnose.wording import quote
+from tapbench.wire.shapes import as_text
 
 Meaning: TypeAlias = Literal[
     "parser", "arguments", "overflow", "tools-off", "schema", "template", "pairing", "unavailable", "unknown"
@@ -18,8 +19,10 @@ Meaning: TypeAlias = Literal[
 
 _READ_CHARS = 1500
 _MESSAGES: tuple[tuple[Meaning, ServerKind | None, str], ...] = (
+    ("unavailable", None, r"^(the )?model \S{1,200} (not found|does not exist)"),
     ("parser", "llama-server", r"failed to parse input at pos|invalid diff:|does not match the expected .{0,40}format"),
     ("parser", "ollama", r"error parsing tool call|tool call parsing failed|xml syntax error on line"),
+    ("parser", "ollama", r"expected element type <|failed to parse xml"),
     ("parser", "vllm", r"error in extracting tool call|harmonyerror|unexpected tokens remaining in message header"),
     ("parser", "vllm", r"unexpected token \d+ while expecting start token"),
     ("arguments", "llama-server", r"failed to parse tool call arguments"),
@@ -35,10 +38,13 @@ _MESSAGES: tuple[tuple[Meaning, ServerKind | None, str], ...] = (
     (
         "overflow",
         "lm-studio",
-        r"tokens to keep from the initial prompt|trying to keep the first \d|reached context length",
+        r"tokens to keep from the initial prompt|trying to keep the first \d|reached context length|with n_keep",
     ),
     ("overflow", "ollama", r"input length exceeds (the |maximum )?context|prompt too long; exceeded"),
-    ("overflow", "vllm", r"longer than the maximum model length|exceeds? .{0,30}max_model_len"),
+    ("overflow", "vllm", r"longer than the maximum model length|(exceeds?|greater than) .{0,30}max_model_len"),
+    # vLLM takes what is left of the context for the output limit. -1 is a client's own word for no limit.
+    ("overflow", "vllm", r"context length is only \d|max_tokens must be at least 1, got -(?!1\b)"),
+    ("overflow", None, r"input length .{0,30}exceeds the maximum|tokens \+ .max_new_tokens. must be"),
     ("overflow", "anthropic", r"prompt is too long: \d|exceed context limit"),
     ("overflow", None, r"context.length.exceeded|maximum context length|context.?window.?exceeded|context overflow"),
     ("overflow", None, r"(exceed(s|ed)?|(long|larg|great)er than) .{0,40}context (window|length|size|limit)"),
@@ -58,13 +64,18 @@ _MESSAGES: tuple[tuple[Meaning, ServerKind | None, str], ...] = (
     ("template", "ollama", r"template: .{0,40}(executing|:\d+:)"),
     ("template", None, r"jinja|template.?error|raise_exception|chat.template|undefinederror|roles must alternate"),
     ("template", None, r"system message must be|no user query found|can only get item pairs from a mapping"),
-    ("template", None, r"only supports single tool.calls|tool call ids should be alphanumeric"),
+    ("template", None, r"only supports single tool.calls|tool call id(s should be| was)"),
+    # vLLM gives a template's own words, with nothing to say where they come from.
+    ("template", None, r"unexpected (message )?role|system role not supported|only [\w ,]{1,60} roles are supported"),
+    ("template", None, r"message has tool role, but|cannot pass both content and thinking|containing <\|channel"),
+    ("template", None, r"can only concatenate str|'\w+ object' has no attribute|assistant message must have a string"),
     ("pairing", None, r"must be followed by tool messages|must be a response to a prece|no tool (output|call) found"),
     ("pairing", None, r"tool_use.? ids were found without|unexpected .?tool_use_id|same number of function calls"),
     ("arguments", None, r"(function|call|tool_calls?)\W.{0,40}arguments|tool_use\.input|arguments.{0,40}valid json"),
     ("arguments", None, r"unterminated string|expecting (value|property name|.{1,3} delimiter)|extra data: line"),
     ("schema", None, r"invalid (json )?schema for (function|tool)|\btools(\[|\.|['\"], )\d|input_schema"),
     ("schema", None, r"invalid .?tools\b|tool names must be unique|too many tools|grammar (error|compilation)"),
+    ("schema", None, r"of tool must be|not supported by xgrammar|function name was |function\W{1,40}parameters\b"),
     ("tools-off", None, r"(not|n't) support .{0,20}\b(tool|function.call)|support tool use"),
     (
         "tools-off",
@@ -78,9 +89,13 @@ _MESSAGES: tuple[tuple[Meaning, ServerKind | None, str], ...] = (
 _ERROR_KINDS: dict[str | None, ServerKind] = {"BadRequestError": "vllm", "unavailable_error": "llama-server"}
 _NOT_ABOUT_THE_BODY = frozenset({401, 402, 403, 408, 429})
 _CONTEXT = (
-    r"(?:context (?:size|length|window)(?: is| of)?(?: only)?|maximum model length of|n_ctx|tokens >)\W{1,3}(\d{3,9})\b"
+    r"(?:context (?:size|length|window)(?: is| of)?(?: only)?|maximum model length of|n_ctx|tokens >"
+    r"|max_model_len|max_total_tokens)\W{1,3}(\d{3,9})\b"
 )
-_PROMPT = r"(?:request \(|keep the first|resulted in|request has|too long:|n_keep:|prompt \(length) ?(\d{3,9})\b"
+_PROMPT = (
+    r"(?:request \(|keep the first|resulted in|request has|too long:|n_keep(?::| \()|prompt \(length|you passed)"
+    r" ?(\d{3,9})\b(?! (?:input )?characters)"
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,8 +116,13 @@ def failure_of(seen: Observation) -> Failure | None:
     if not (refused or reply.error or reply.stop == "error"):
         return None
     error = reply.error
-    message = error.message if error else reply.content
+    # A gateway that finishes with "error" gives its reason as the content.
+    aborted = reply.stop == "error" and reply.finish_reason != "error"
+    message = error.message if error else f"finish reason {reply.finish_reason}" if aborted else reply.content
     kind, fields = (error.kind, error.fields) if error else (None, {})
+    # LM Studio says only "Invalid", and names the field apart.
+    if (field := as_text(fields.get("param"))) and field not in message:
+        message = f"{message} ({field})"
     text = f"{message[:_READ_CHARS]} {kind or ''} {fields.get('code', '')!s:.80}".lower()
     meaning, server = ("unavailable", None) if status in _NOT_ABOUT_THE_BODY else _read(text)
     opening = f"The server answered {status}" if refused else f"The server reported an error inside a {status}"

@@ -138,19 +138,26 @@ def cache_bust(seen: Observation, request: Request) -> Iterator[Fault]:
     if cached and previous and previous.prompt_tokens and cached >= previous.prompt_tokens - _CACHE_SLACK:
         return
     now = Prefix.of(request)
-    if now.system != before.system:
+    # A server that holds the history may hold the system text with it.
+    held = request.previous_response_id and not (now.system and before.system)
+    if now.system != before.system and not held:
         yield Fault(
             f"The system prompt changed {_text_change(before.system, now.system)}. {_cost(seen)}",
             "Keep the system prompt the same from turn to turn: move what changes, such as a clock, "
             "into the latest message.",
             "system prompt",
         )
-    if now.tools != before.tools:
+    if list(map(_as_rendered, now.tools)) != list(map(_as_rendered, before.tools)):
         yield Fault(
             f"The tools changed: {_tools_change(before.tools, now.tools)}. {_cost(seen)}",
             "Send the same tools in the same order on every turn: sort them, and use tool_choice to limit them.",
             "tools",
         )
+
+
+def _as_rendered(tool: Tool) -> tuple[str, str, str]:
+    """A template keeps the order of a schema's keys, and leaves out fields such as `cache_control`."""
+    return tool.name, tool.description, str(tool.parameters)
 
 
 def _text_change(old: str, new: str) -> str:
@@ -173,7 +180,7 @@ def _tools_change(old: tuple[Tool, ...], new: tuple[Tool, ...]) -> str:
     for name, tool in now.items():
         if tool.description != was[name].description:
             return f"the description of {name} differs {_text_change(was[name].description, tool.description)}"
-        if tool != was[name]:
+        if _as_rendered(tool) != _as_rendered(was[name]):
             return f"the schema of {name} differs {_text_change(str(was[name].parameters), str(tool.parameters))}"
     return f"their order was {listed(list(was), 8)}, and is now {listed(list(now), 8)}"
 

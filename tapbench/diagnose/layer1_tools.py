@@ -21,11 +21,11 @@ _TURN_TOOLS_ON: Fixes = {
     "(llama-server --jinja, vLLM --enable-auto-tool-choice --tool-call-parser NAME).",
 }
 _TEMPLATE_DEMANDS = (
-    (r"system message|system role", "system message", "Have the framework send one system message, first"),
+    (r"system message must|system role", "system message", "Have the framework send one system message, first"),
     (r"alternate", "role order", "Have the framework merge neighbouring messages of one role"),
     (r"no user query", "no user message", "Have the framework keep a user message in the history"),
     (r"single tool.call", "parallel calls", "Set parallel_tool_calls to false"),
-    (r"call ids", "call ids", "Have the framework send back the server's own call ids"),
+    (r"call id", "call ids", "Have the framework send back the server's own call ids"),
     (r"role", "role", "Have the framework use only the roles that the template knows"),
     (r"", "", "Change the messages as the error asks"),
 )
@@ -91,6 +91,10 @@ def tools_rejected(seen: Observation, request: Request) -> Iterator[Fault]:
 def _schema_refused(request: Request, message: str, said: str) -> Fault:
     named = named_tool(request.tools, message)
     found = suspects([tool for tool in request.tools if named in (None, tool.name)], message)
+    # Only a function has a schema. A built-in or free-form tool has none.
+    if "of tool must be" in message and (built_in := [tool.name for tool in request.tools if tool.parameters is None]):
+        evidence = f"{said}. These tools have no schema, so they are likely not functions: {listed(built_in)}."
+        return Fault(evidence, "Turn those tools off in the framework, or update the server.", built_in[0], True)
     if named and not found:
         return Fault(
             f"{said}. That is the tool {named}.", f"Correct the definition of {named} as the error says.", named

@@ -9,7 +9,7 @@ from tapbench.diagnose.history import Step, first_new, pair_up
 from tapbench.diagnose.markup import leaks
 from tapbench.diagnose.model import Observation
 from tapbench.diagnose.prose import promised_call
-from tapbench.diagnose.quoting import ends_in_prose, outside_thinking
+from tapbench.diagnose.quoting import ends_in_prose, outside_thinking, split_thinking
 from tapbench.diagnose.registry import Fault, rule
 from tapbench.diagnose.schema import Violation, violations
 from tapbench.diagnose.servers import REASONING_PARSER, Fixes, fix_for, parser_fix
@@ -20,6 +20,8 @@ from tapbench.wire.model import Request
 _CALLS_CHECKED = 32
 _LOOP = 3
 _NO_TOOLS_IN_SIGHT = ("tools-dropped", "prompt-truncated")
+_MORE_TO_COME = ("pause_turn", "compaction", "queued", "in_progress", "cancelled")
+"""Finish reasons of a reply that was never meant to hold the answer."""
 _OUTPUT_LIMIT: Fixes = {
     "llama-server": "Raise llama-server's -n (--n-predict), or its -c if the context is full.",
     "ollama": "Raise num_predict, or OLLAMA_CONTEXT_LENGTH if the context is full.",
@@ -196,10 +198,9 @@ def _more_output(seen: Observation, request: Request) -> str:
 def empty_reply(seen: Observation, request: Request) -> Iterator[Fault]:
     """The reply has no text and no call."""
     reply = seen.reply
-    if not seen.answered or not request.messages or reply.calls or reply.stop in ("length", "filter", "other"):
+    if not seen.answered or not request.messages or reply.calls or reply.stop in ("length", "filter"):
         return
-    unclosed = "<think>" in reply.content and "</think>" not in reply.content
-    if unclosed or outside_thinking(reply.content) or "audio" in request.settings or request.settings.get("background"):
+    if split_thinking(reply.content)[1] != "" or reply.finish_reason in _MORE_TO_COME or "audio" in request.settings:
         return
     written = reply.usage.completion_tokens
     ended = f"The reply ended ({reply.finish_reason or 'no finish reason'}) with no text and no call"

@@ -6,11 +6,11 @@ from itertools import chain, islice
 
 from tapbench.diagnose.arguments import cut_call
 from tapbench.diagnose.failures import failure_of
-from tapbench.diagnose.formats import SPECIAL_TOKEN, THINK_TAGS
+from tapbench.diagnose.formats import CALL_TAG, SPECIAL_TOKEN, THINK_TAGS
 from tapbench.diagnose.history import pair_up
 from tapbench.diagnose.markup import Leak, leaks
 from tapbench.diagnose.model import Observation
-from tapbench.diagnose.quoting import ends_in_prose, outside_thinking, setting_of
+from tapbench.diagnose.quoting import ends_in_prose, setting_of, split_thinking
 from tapbench.diagnose.registry import Fault, rule
 from tapbench.diagnose.servers import OTHER_TEMPLATE, REASONING_PARSER, fix_for, parser_fix
 from tapbench.diagnose.wording import clip, counted, quote
@@ -19,6 +19,7 @@ from tapbench.wire.model import Reply, Request
 _TOKENS_WEIGHED = 16
 _END_CHARS = 100_000
 _EXPLAINED = ("context-overflow", "tools-rejected", "template-error", "parser-error", "poisoned-history")
+_GO_JSON_ERROR = re.compile(r"invalid character '|unexpected end of JSON input")
 _STATUS_FIXES = {
     401: "Give the framework the server's API key.",
     403: "Check that the API key may use this model.",
@@ -39,12 +40,12 @@ def unparsed_tool_call(seen: Observation, request: Request) -> Iterator[Fault]:
     reply = seen.reply
     if not request.tools or not (reply.content or reply.reasoning):
         return
-    answer = outside_thinking(reply.content)
+    thought, rest = split_thinking(reply.content)
+    answer = rest or ""
     if leak := next((leak for leak in leaks(answer, request) if not _was_parsed(leak, answer, reply)), None):
         yield _left_as_text(seen, request, leak, answer, "content")
     elif seen.answered and not reply.calls:
-        thinking = reply.reasoning or reply.content.rstrip().removesuffix(answer).rstrip().removesuffix("</think>")
-        thinking = thinking.lstrip().removeprefix("<think>")
+        thinking = reply.reasoning or thought
         # A model may draft a call as it thinks. The call is lost if the thinking ends on it, or nothing follows.
         stopped = not answer and reply.stop != "length"
         for leak in leaks(thinking, request):
@@ -55,8 +56,10 @@ def unparsed_tool_call(seen: Observation, request: Request) -> Iterator[Fault]:
 
 
 def _was_parsed(leak: Leak, text: str, reply: Reply) -> bool:
-    """Some servers return a call and leave its text as well."""
+    """Some servers return a call and leave its text as well, or only its opening tag."""
     near = text[leak.start : leak.start + 2000]
+    if reply.calls and reply.stop != "length" and CALL_TAG.fullmatch(near):
+        return True
     return any(
         all(word in near for word in re.findall(r"\w+", re.sub(r"\\(?:u\w{0,4}|.)", " ", call.arguments[:200])))
         for call in reply.calls[:32]
@@ -90,6 +93,9 @@ def parser_error(seen: Observation, request: Request) -> Iterator[Fault]:
     own_arguments = failure.meaning == "arguments" and failure.server == "llama-server"
     if failure.meaning == "parser" or own_arguments:
         yield Fault(f"{failure.said}.", parser_fix(seen))
+    elif request.tools and seen.status in (200, 500) and _GO_JSON_ERROR.match(failure.message):
+        evidence = f"{failure.said}. Ollama passes on such an error from the JSON of the model's call."
+        yield Fault(evidence, parser_fix(seen), inferred=True)
 
 
 @rule("malformed-call", 3, "error")
@@ -131,7 +137,7 @@ def wrong_finish_reason(seen: Observation, request: Request) -> Iterator[Fault]:
 def template_leak(seen: Observation, request: Request) -> Iterator[Fault]:
     """Special tokens or stray think tags are in the content. Not when they are quoted, or the prompt speaks of them."""
     content = seen.reply.content
-    if "<" not in content and "[" not in content and "assistantfinal" not in content:
+    if not ("<" in content or "[" in content or "]" in content or "◁" in content or "assistantfinal" in content):
         return
     for tag, position in _stray_think_tags(seen):
         if _is_leaked(tag, position, content, request):
@@ -139,7 +145,8 @@ def template_leak(seen: Observation, request: Request) -> Iterator[Fault]:
             return
     start = SPECIAL_TOKEN.finditer(content, 0, _END_CHARS)
     end = SPECIAL_TOKEN.finditer(content, max(_END_CHARS, len(content) - _END_CHARS))
-    for match in islice(chain(start, end), _TOKENS_WEIGHED):
+    left_over = CALL_TAG.finditer(content, 0, _END_CHARS) if seen.reply.calls else ()
+    for match in islice(chain(start, end, left_over), _TOKENS_WEIGHED):
         token = match[0].strip()
         # With no tools in the request, call tags are the client's own protocol. </s> also closes HTML's <s>.
         if ("tool" in token.lower() and not request.tools) or (token == "</s>" and "<s>" in content):
@@ -156,7 +163,7 @@ def _stray_think_tags(seen: Observation) -> Iterator[tuple[str, int]]:
     for opening, closing in THINK_TAGS:
         opened, closed = content.count(opening), content.count(closing)
         if closed > opened:
-            yield closing, content.rfind(closing)
+            yield closing, content.rfind(closing) if opened else content.find(closing)
         elif opened > closed and seen.answered and seen.reply.stop != "length":
             yield opening, content.rfind(opening)
 

@@ -10,7 +10,7 @@ from tapbench.diagnose.model import Observation
 from tapbench.diagnose.registry import Fault, rule
 from tapbench.diagnose.wording import clip, quote
 from tapbench.wire.calls import arguments_of
-from tapbench.wire.model import Request, ToolCall
+from tapbench.wire.model import REFERENCE, Request, ToolCall
 
 _SEND_EVERY_RESULT = (
     "Have the framework send one result for every call, an error if the tool failed or was refused. "
@@ -59,10 +59,8 @@ def _forgotten_calls(seen: Observation, request: Request) -> list[ToolCall]:
 @rule("orphan-result", 4, "error")
 def orphan_result(seen: Observation, request: Request) -> Iterator[Fault]:
     """A tool result answers no call."""
-    if request.previous_response_id:
-        return
-    orphans = pair_up(request)[1]
-    new = _first_to_report(seen, request, "orphan-result") if orphans else 0
+    orphans = [index for index in pair_up(request)[1] if not _call_may_be_held(seen, request, index)]
+    new = _first_to_report(seen, request, "orphan-result") if orphans and not request.previous_response_id else 0
     for index in (index for index in orphans if index >= new):
         result = request.messages[index]
         label = " ".join(clip(part, 80) for part in (result.name, result.call_id) if part)
@@ -73,6 +71,13 @@ def orphan_result(seen: Observation, request: Request) -> Iterator[Fault]:
             "and trim a call and its result from the history together.",
             result.name or "",
         )
+
+
+def _call_may_be_held(seen: Observation, request: Request, index: int) -> bool:
+    """The Responses API lets the server keep a call, as part of an earlier response or as an item."""
+    if request.previous_response_id:
+        return not seen.previous or request.messages[index].call_id in {call.id for call in seen.previous.calls}
+    return any(REFERENCE in message.attachments for message in request.messages[max(0, index - 64) : index])
 
 
 @rule("poisoned-history", 4, "error")

@@ -23,7 +23,11 @@ _NEAR = 400
 _SYNTAX = re.compile(r"[<\[{(=@⟦【«✿]|CALL|Action Input")
 _IDENTIFIER = re.compile(r"[\w-]+(?:\.[\w-]+)*")
 _NAME_KEY = re.compile(r"""\b(?:name|tool|(?:tool|function|recipient)_name|function|action)["']?\s*(?::|=>)\s*["']$""")
-_ARGUMENTS_KEY = re.compile(r"""\b(?:arguments|parameters|args|params|\w{0,8}input|tool_args)["']?\s*(?::|=>)""")
+_ARGUMENTS_KEY = re.compile(
+    r"""\b(?:arguments|parameters|args(?!":\s*\[)|params|\w{0,8}input|tool_args)["']?\s*(?::|=>)"""
+)
+"""A list of `args` is how a settings file starts a program."""
+_ARGUMENTS_FIRST = re.compile(r'\s{0,8}\[?\s{0,8}\{\s{0,8}"(?:arguments|parameters)"')
 _DEFINITION = re.compile(r'"(?:parameters|input_schema)"\s*:\s*\{\s*"(?:type"\s*:\s*"object|properties")')
 _OPENER = re.compile(
     r"(?:<[^<>\n]{1,60}>|<[\w|｜:.-]{1,40}(?: [^<>\n]{0,40})?[=: ]|\[{1,2}[A-Za-z_ ]{3,30}(?:\]{1,2}|[:=])"
@@ -36,11 +40,12 @@ _LOOSE_OPENER = re.compile(
 """Markup that a word may part from the name. It counts only if one of the tool's parameters follows."""
 _CALLING_WORD = re.compile(r"call|tool|func|invoke|action|exec|\buse|<[|｜]|to=", re.IGNORECASE)
 _HTML = re.compile(r"</?(?:a|b|i|u|p|em|strong|code|pre|tt|kbd|li|td|th|dt|dd|h\d|span|div|br|summary|think)\b")
+_HTML_CHILD = re.compile(r"[^<>]*>\s*<(?:form|tr|thead|tbody)\b")
 _SHOWING = re.compile(
     r"\bexample|\be\.g\.|for instance|like (?:this|so)|looks? like|such as|\bwould\b(?! like| need)"
     r"|\bformat|\bsyntax|\bsample"
     r"|\btemplate|\bmarkup|\bliteral|you (?:can|could|should) (?:call|use|write|send)|\bi (?:called|sent|used|ran)\b"
-    r"|\b(?:contains|reads|says|emits|emitted|writes|wrote)\b"
+    r"|\b(?:contains|reads|says|emits|emitted|writes|wrote)\b(?!.*\.$)"
 )
 _ASKS_TO_SEE = re.compile(
     r"\b(?:example|syntax|markup|verbatim)\b|\b(?:how|what)\b[^.?]{0,40}\bwould you\b"
@@ -86,13 +91,19 @@ def _known(text: str, tools: dict[str, Tool]) -> Iterator[Leak]:
         for start in _positions(text, form.marker):
             end = start + len(form.marker)
             after = text[end : end + _NEAR]
-            # A reply that is cut off ends at the marker, which a mention would not put at the start of a line.
-            cut_off = not after.strip() and text[max(0, start - 2) : start].rstrip(" ")[-1:] in ("", "\n", ".", ">")
-            if cut_off or re.match(form.follows, after):
+            if re.match(form.follows, after):
                 words = (word.removeprefix("functions.").removesuffix(".call") for word in _IDENTIFIER.findall(after))
                 tool = next((word for word in words if word in tools), None)
-                family = "native" if cut_off and form.marker == "<tool_call>" else form.family
-                yield Leak(family, tool, start, True, None if cut_off else form.vllm_parser)
+                yield Leak(form.family, tool, start, True, form.vllm_parser)
+            elif _is_cut_off(text[max(0, start - 2) : start], after):
+                sharing = [each for each in FORMATS if each.marker == form.marker]
+                if form is sharing[-1] and not any(re.match(each.follows, after) for each in sharing):
+                    yield Leak(form.family if len(sharing) == 1 else "native", None, start, True)
+
+
+def _is_cut_off(before: str, after: str) -> bool:
+    """The reply ends at a marker or in the word after it. A mention would not start a line or a sentence with it."""
+    return before.rstrip(" ")[-1:] in ("", "\n", ".", ">") and bool(re.fullmatch(r"\s*(?:<[^\s<>]*|[\w<|-]*)", after))
 
 
 def _around_names(text: str, tools: dict[str, Tool]) -> Iterator[Leak]:
@@ -115,6 +126,8 @@ def _around_names(text: str, tools: dict[str, Tool]) -> Iterator[Leak]:
 def _as_json(text: str, tool: Tool, position: int, before: str, after: str) -> Leak | None:
     if re.search(r'\{\s*"$', before) and re.match(r'"\s*:\s*\{', after) and _has_parameter(tool, after):
         return Leak("JSON", tool.name, position - len(before) + before.rfind("{"))
+    if _NAME_KEY.search(before) and _ARGUMENTS_FIRST.match(text):
+        return Leak("JSON", tool.name, 0)
     nearby = text[max(0, position - _NEAR) : position]
     bracket = re.search(r"(?:\[\s{0,8})?\{", nearby)
     if not bracket or not _NAME_KEY.search(before) or _DEFINITION.search(after):
@@ -125,7 +138,8 @@ def _as_json(text: str, tool: Tool, position: int, before: str, after: str) -> L
     # Arguments may stand beside the name. With other keys among them, it is a report and not a call.
     keys = set(re.findall(r'"([\w-]+)"\s*:', after))
     if alone or _ARGUMENTS_KEY.search(nearby + after) or (keys and keys <= _parameters(tool)):
-        return Leak("JSON", tool.name, start)
+        # Llama's templates ask for bare JSON, and they alone call the arguments `parameters`.
+        return Leak("JSON", tool.name, start, vllm_parser="llama3_json" if '"parameters"' in after else None)
     return None
 
 
@@ -133,6 +147,8 @@ def _as_markup(tool: Tool, position: int, before: str, after: str) -> Leak | Non
     has_parameter = _has_parameter(tool, after)
     if before.endswith("<") and re.match(r"[>\s/]", after):
         # A tool called `search` or `table` shares its name with an HTML element.
+        if _HTML_CHILD.match(after):
+            return None
         whole = after.lstrip().startswith("/>") or f"</{tool.name}>" in after
         return Leak(None, tool.name, position - 1) if has_parameter or (whole and not tool.name.isalpha()) else None
     opener = _OPENER.search(before)
@@ -153,6 +169,10 @@ def _as_plain_call(tool: Tool, position: int, before: str, after: str) -> Leak |
     has_parameter = _has_parameter(tool, after)
     if has_parameter and re.match(r'(?::\d+)?\{"', after):
         return Leak("name and JSON", tool.name, position)
+    if has_parameter and re.match(r"\s*<arg_key>", after):
+        return Leak("GLM", tool.name, position)
+    if has_parameter and before.endswith("[") and re.fullmatch(r"\(\w+=.*\)\]\s*", after):
+        return Leak("Python-style", tool.name, position - 1, vllm_parser="pythonic")
     if re.search(r"Action: ?$", before) and after.lstrip().startswith("Action Input"):
         return Leak("ReAct", tool.name, position - len(before) + before.rfind("Action"))
     line = before.rpartition("\n")[2]

@@ -10,10 +10,13 @@ from tapbench.diagnose.model import system_text
 from tapbench.wire.model import Request
 
 _PROMPT_CHARS = 200_000
+_NEAR_CHARS = 4000
 _NAME = r"[a-z][\w.-]{1,63}"
 _ADDRESSED = re.compile(
     r"you (?:also )?(?:have|can (?:use|call)|may (?:use|call)|are (?:equipped|provided) with|'ve got)"
     r"(?: access to)?(?: (?:the|these|following|several|some|a set of|two|three|four|\d+))* (?:tools|functions)\b"
+    r"|(?:tools|functions) (?:that )?you (?:can|may) (?:call|use)\b"
+    r"|you have access to (?=(?:the )?`?[a-z0-9]{1,30}_[^.\n]{0,200}\b(?:tool|function)s?\b)"
 )
 _HEADING = re.compile(
     r"(?:available (?:tools|functions)|(?:tools|functions) (?:are )?available|(?:following|these|your) tools)\b"
@@ -24,18 +27,26 @@ _LISTED = re.compile(
     rf"^ {{0,8}}(?:[-*•]|\d{{1,2}}[.)]|#{{2,4}}) +[`*]{{0,3}}({_NAME})[`*]{{0,3}}(?: ?[:(—–]| - |$)", re.M
 )
 _SNAKE = re.compile(r"(?<![\w./-])[a-z][a-z0-9]{0,30}(?:_{1,2}[a-z0-9]{1,30}){1,6}\b(?![./]\w)")
-_ORDERED = re.compile(
-    r" the (?:(?<=use the )|(?<=call the ))(?<!not use the )(?<!n't use the )(?<!never use the )"
-    r"`?([a-z][a-z0-9]*_\w{1,60})`? tool\b"
+_POINTED_AT = re.compile(
+    r" the (?:(?<=use the )|(?<=using the )|(?<=call the ))(?<!not use the )(?<!n't use the )(?<!never use the )"
+    r"`?([a-z]\w{1,60})`? tool\b"
 )
-_PROTOCOL = re.compile(
+_VAGUE = frozenset(
+    {"right", "best", "same", "correct", "appropriate", "relevant", "matching", "following", "next", "first", "wrong"}
+)
+_CALLS_TOOLS = re.compile(r"\btool.calls?\b|\bcall (?:a |the |these |any )?tools?\b")
+"""A workshop has tools too, but nobody calls them."""
+_CALL_MARKUP = re.compile(
     r"<\|?/?(?:tool_?(?:call|use|code)|function|invoke|use_)|\[tool_|action input|action\"?:|```(?:tool|json|py|xml)"
     r"|\"(?:tool|tool_name|arguments|args)\" ?:|<code>|xml.{0,12}tags?\b"
-    r"|\b(?:reply|respond|answer|output|write|emit|print|return)(?:ing)?\b[^.\n]{0,60}"
+)
+_CALL_WORDING = re.compile(
+    r"\b(?:reply|respond|answer|output|write|emit|print|return)(?:ing)?\b[^.\n]{0,60}"
     r"(?:\bjson\b|(?:this|the) format\b|line (?:of|by|like|that|start)|own line"
-    r"|\bblock\b|\bpython\b|\bcode\b|\btags?\b|\bexactly\b|tool(?:'s)? name|name of the)"
+    r"|\bblock\b|\bpython\b|\bcode (?:that|which|to)\b|\btags?\b|\bexactly\b|tool(?:'s)? name|name of the)"
     r"|\bto (?:use|call|invoke|run) (?:a tool|a function|one|them|any tool)\b|\bsyntax\b|following format"
 )
+"""A framework's long prompt has such words on other matters, so they count only near its offer of tools."""
 _WITHDRAWN = re.compile(
     r"(?:no|without(?: calling| using)?(?: any)?(?: more)?) tools"
     r"|tools are (?:\w+ )?(?:disabled|unavailable|not available)"
@@ -44,14 +55,15 @@ _WITHDRAWN = re.compile(
 _SIDE_JOB = re.compile(r"\b(?:summari[sz]e|summary of|title for)\b.{0,60}\b(?:conversation|chat|session|so far)\b")
 
 _PROMISE = re.compile(
-    r"\b(?:i['’]ll|i will|i shall|let me|let['’]s|i['’]m going to|i am going to|i need to|i['’]m about to"
-    r"|i(?:['’]m| am)(?: now)? (?=calling|using|running|invoking))"
+    r"\b(?:i['’]ll|i will|i shall|let me|let['’]s|(?:i|we) (?:need to|must|should(?! have|n))"
+    r"|i(?:['’]m| am)(?: now)? (?:going to|about to|(?=calling|running|invoking|using\b[^,]{0,120}\b(?:to|now)\b)))"
     r"|^\W{0,3}(?:now,? )?(?=(?:calling|invoking|running|using)\b[^,]{0,120}(?:\bnow\W{0,3}|\.\.\.|…|:)$)"
 )
-_VERB = r"\b(?:call|use|run|invoke|execute|try|query|trigger|calling|using|running|invoking|with|via|through|to)"
+_VERB = r"\b(?:call|use|run|invoke|execute|try|query|trigger|calling|using|running|invoking|with|via|through|to|make)"
 _CONDITION = re.compile(
-    r"(?<!see )(?<!check )(?<!out )\b(?:if|when)\b|\b(?:me|it|them)\b.{0,60}\band i['’]ll"
-    r"|\b(?:once|whenever|unless|until|after your?|before i|as soon as|next time|later|from now on"
+    r"(?<!see )(?<!check )(?<!out )(?<!determine )(?<!verify )(?<!learn )(?<!look up )\b(?:if|when)\b"
+    r"|\b(?:me|it|them)\b.{0,60}\band i['’]ll"
+    r"|\b(?:once|whenever|unless|until|after your?|before i|as soon as|next time|later|again tomorrow|from now on"
     r"|in (?:the )?future)\b"
 )
 _TURNED_ASIDE = re.compile(
@@ -60,8 +72,8 @@ _TURNED_ASIDE = re.compile(
 )
 """Between a promise and a tool's name, these make it a promise of something else."""
 _ASKS = re.compile(
-    r"[?？]|let me know|tell me|\bplease (?!wait|hold|stand|bear|give me a)|need (?:you|your|to know)\b|could you"
-    r"|(?<!to )\bconfirm\b|say the word"
+    r"\?(?!\w+=)|？|let me know|tell me|\bplease (?!wait|hold|stand|bear|give me a)|need (?:you|your|to know)\b"
+    r"|could you|(?<!to )\bconfirm\b|say the word"
 )
 _WANTS_TALK = re.compile(
     r"(?:not|n['’]t|without) (?:actually )?(?:call|run|us|execut|do any)|\b(?:your|a|the) plan\b"
@@ -87,7 +99,9 @@ def offered_in_prompt(request: Request) -> tuple[str, ...]:
     if not names or {"response_format", "format", "grammar", "json_schema"} & request.settings.keys():
         return ()
     asked = last_user_text(request).lower()
-    return () if any(pattern.search(asked) for pattern in (_WITHDRAWN, _SIDE_JOB, _PROTOCOL)) else names
+    return (
+        () if any(pattern.search(asked) for pattern in (_WITHDRAWN, _SIDE_JOB, _CALL_MARKUP, _CALL_WORDING)) else names
+    )
 
 
 @lru_cache(maxsize=16)
@@ -95,15 +109,21 @@ def _offered(original: str) -> tuple[str, ...]:
     prompt = original.lower()
     if "tool" not in prompt and "functions" not in prompt:
         return ()
-    names = _ORDERED.findall(prompt)
+    calls_tools = _CALLS_TOOLS.search(prompt)
+    names = [name for name in _POINTED_AT.findall(prompt) if "_" in name or (calls_tools and name not in _VAGUE)]
+    near = prompt
     if offer := _ADDRESSED.search(prompt) or _HEADING.search(prompt):
+        near = prompt[max(0, offer.start() - _NEAR_CHARS) : offer.end() + _NEAR_CHARS]
         section = prompt[offer.end() : offer.end() + 1500]
         sentence = re.split(r"\.\s|\n\n", section, maxsplit=1)[0]
         items = _LISTED.findall(re.split(r"\n\n(?![-*•\d#])|\n#{1,2} (?![a-z0-9]+_)", section.strip(), maxsplit=1)[0])
         # A heading alone may be about a workshop or a build, so there the names must look like identifiers.
-        names += [name for name in items if offer.re is _ADDRESSED or "_" in name] or _SNAKE.findall(sentence)
+        plain_names = calls_tools or offer.re is _ADDRESSED
+        names += [name for name in items if plain_names or "_" in name] or _SNAKE.findall(sentence)
     names = list(dict.fromkeys(names))[:50]
-    if not names or _WITHDRAWN.search(prompt) or _PROTOCOL.search(prompt) or any(f"<{n}" in prompt for n in names):
+    if not names or _WITHDRAWN.search(prompt) or _CALL_MARKUP.search(prompt) or _CALL_WORDING.search(near):
+        return ()
+    if any(f"{sign}{name}" in prompt for name in names for sign in ("<", "@@")):
         return ()
     spelled = (re.search(re.escape(name), original, re.IGNORECASE) for name in names)
     return tuple(match[0] for match in spelled if match)
@@ -117,7 +137,9 @@ def promised_call(content: str, request: Request) -> tuple[str, str] | None:
     """The tool that a reply ends by promising to call, and the sentence that does so."""
     ending = content[-500:].strip()
     lowered = ending.lower()
-    names = [tool.name for tool in request.tools if tool.name and tool.name.lower() in lowered]
+    # A model often drops the prefix that a framework gives to an MCP server's tools.
+    spellings = ((tool.name, tool.name.lower().rpartition("__")[2]) for tool in request.tools)
+    names = [(name, short) for name, short in spellings if short and short in lowered]
     if not names or _ASKS.search(lowered) or _WANTS_TALK.search(last_user_text(request).lower()):
         return None
     sentences = _SENTENCE_END.split(ending)
@@ -126,9 +148,10 @@ def promised_call(content: str, request: Request) -> tuple[str, str] | None:
         promise = _PROMISE.search(words)
         if not promise or _CONDITION.search(words):
             continue
-        for name in names[:50]:
+        for name, short in names[:50]:
+            said = name.lower() if name.lower() in words else short
             # "I'll use get_weather's answer. It is sunny" tells of a call that was made.
-            if _names_as_tool(words[promise.end() :], name.lower()) and not (distance and _was_called(request, name)):
+            if _names_as_tool(words[promise.end() :], said) and not (distance and _was_called(request, name)):
                 return name, sentence
     return None
 
@@ -144,7 +167,7 @@ def _names_as_tool(words: str, name: str) -> bool:
         )
     return bool(
         re.search(
-            rf"(?:{_VERB}|^|check|ask| (?=\())\W{{1,3}}(?:(?:the|my|tool|function)\W{{1,3}}){{0,2}}{escaped}(?![\w-])"
+            rf"(?:{_VERB}|^|check|ask| (?=\())\W{{1,3}}(?:(?:the|my|a|tool|function)\W{{1,3}}){{0,2}}{escaped}(?![\w-])"
             r"(?!\W{0,2}(?:['’]s|s )|\W{1,2}(?:results?|output|data|response)\b)",
             words,
         )

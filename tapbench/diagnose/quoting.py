@@ -3,6 +3,8 @@
 import re
 from typing import Literal, TypeAlias
 
+from tapbench.diagnose.formats import THINK_TAGS
+
 Setting: TypeAlias = Literal["bare", "fenced", "inline"]
 
 _LINE_CHARS = 400
@@ -33,7 +35,15 @@ def ends_in_prose(text: str) -> bool:
     return ending.endswith((".", "!", "?")) and bool(_PROSE_AT_END.search(ending.rpartition("\n")[2]))
 
 
-def outside_thinking(content: str) -> str:
-    """The content without a think block that opens it, closed or not."""
+def split_thinking(content: str) -> tuple[str, str | None]:
+    """The think block that opens the content, if any, and the rest. That is None if the block is never closed."""
     text = content.strip()
-    return text.partition("</think>")[2].strip() if text.startswith("<think>") else text
+    for opening, closing in THINK_TAGS:
+        if text.startswith(opening):
+            thought, closed, rest = text[len(opening) :].partition(closing)
+            return thought, rest.strip() if closed else None
+    return "", text
+
+
+def outside_thinking(content: str) -> str:
+    return split_thinking(content)[1] or ""

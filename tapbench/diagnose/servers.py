@@ -98,6 +98,7 @@ def server_kind(seen: Observation) -> ServerKind | None:
         *(kind for name, kind in _TIMING_FIELDS if name in seen.reply.timings.raw),
         *(kind for name, kind in _HEADERS if name in seen.headers),
         failure.server if failure else None,
+        "ollama" if seen.request and seen.request.dialect == "ollama" else None,
         *(kind for pattern, kind in _ADDRESSES if re.search(pattern, seen.upstream)),
     ]
     return next(filter(None, hints), None)

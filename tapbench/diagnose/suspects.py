@@ -79,6 +79,7 @@ _HAZARDS = (
 def named_tool(tools: Sequence[Tool], message: str) -> str | None:
     """The tool that an error names, or gives the position of."""
     position = re.search(r"\btools(?:\[|\.|['\"], )(\d{1,6})", message)
+    position = position or re.search(r"\b(\d{1,6})\W{1,20}function\W{1,20}parameters", message)  # LM Studio
     if position and int(position[1]) < len(tools):
         return tools[int(position[1])].name
     names = {tool.name for tool in tools}

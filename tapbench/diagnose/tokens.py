@@ -74,9 +74,9 @@ def floor_of_tools(tools: Iterable[Tool]) -> int:
 def context_of(seen: Observation) -> int | None:
     """The tokens that one request may take: by the server's error, its probes, or what the request set."""
     failure = failure_of(seen)
-    # Ollama obeys num_ctx on its own API only, which is also the only one to report its durations.
-    options = seen.request.settings.get("options") if seen.request else None
-    asked = as_count(as_object(options).get("num_ctx")) if "total_duration" in seen.reply.timings.raw else None
+    # Ollama obeys num_ctx on its own API only.
+    options = seen.request.settings.get("options") if seen.request and seen.request.dialect == "ollama" else None
+    asked = as_count(as_object(options).get("num_ctx"))
     return (failure.context if failure else None) or asked or (seen.facts.context if seen.facts else None) or None
 
 

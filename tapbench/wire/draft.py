@@ -15,9 +15,9 @@ from tapbench.wire.shapes import Object, as_amount, as_count, as_object, as_text
 _WORDS: dict[Stop, str] = {
     "end": "stop end_turn stop_sequence completed eos eos_token end",
     "calls": "tool_calls function_call tool_use tool_call",
-    "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded",
+    "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded incomplete",
     "filter": "content_filter refusal safety",
-    "error": "error failed",
+    "error": "error failed abort",
 }
 _STOPS = {word: stop for stop, words in _WORDS.items() for word in words.split()}
 

@@ -9,6 +9,8 @@ from tapbench.wire.shapes import Object, as_id, as_object, as_objects, as_text
 
 _MESSAGE_KEYS = ("message", "detail", "msg", "error", "error_message", "title")
 _KIND_KEYS = ("type", "error_type", "error_code", "code", "status")
+_MISPLACED = "error parsing tool call"
+"""Ollama 0.11 streams this error with its words as the key."""
 _LONGEST_TEXT = 4000
 _MARKUP = re.compile(r"<(head|script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
 _TITLE = re.compile(r"<title>([^<]*)", re.IGNORECASE)
@@ -18,6 +20,8 @@ def reported_error(value: Object) -> ServerError | None:
     """The error that a body or an event declares, whatever the status was."""
     if value.get("error") or value.get("type") == "error" or value.get("object") == "error":
         return error_from_json(value)
+    if _MISPLACED in value:
+        return ServerError(clean(f"{_MISPLACED}: {as_text(value[_MISPLACED])}"))
     return None
 
 
@@ -54,8 +58,8 @@ def _message(fields: Object) -> str:
 
 
 def _complaint(item: Json) -> str:
-    """One entry of a list of validation errors, as FastAPI writes them."""
+    """One entry of a list of validation errors, as FastAPI or Zod writes them."""
     fields = as_object(item)
     text = as_text(item) or as_text(fields.get("msg")) or as_text(fields.get("message")) or dumps(item)
-    place = fields.get("loc")
+    place = fields.get("loc") or fields.get("path")
     return f"{'.'.join(as_id(step) or '?' for step in place)}: {text}" if place and isinstance(place, list) else text

@@ -9,7 +9,7 @@ from itertools import groupby
 
 from tapbench.wire.draft import CallDraft, Reader
 from tapbench.wire.failures import reported_error
-from tapbench.wire.model import Json, Message, Reply
+from tapbench.wire.model import REFERENCE, Json, Message, Reply
 from tapbench.wire.parts import Turn, content_of, kind_of, plain_text, role_of, system_turns
 from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_objects, as_text
 
@@ -101,7 +101,9 @@ def turns(body: Object) -> list[Turn]:
 
 def _is_assistants(item: Object) -> bool:
     kind = kind_of(item)
-    return kind == "reasoning" or kind.endswith("_call") or (kind in ("message", "") and role_of(item) == "assistant")
+    if kind in ("message", ""):
+        return role_of(item) == "assistant"
+    return kind in ("reasoning", REFERENCE) or kind.endswith("_call")
 
 
 def _assistant_turn(run: dict[int, Object]) -> Turn:
@@ -109,7 +111,8 @@ def _assistant_turn(run: dict[int, Object]) -> Turn:
     text = "".join(piece for item in items for piece in item.text)
     reasoning = "".join(piece for item in items for piece in item.reasoning)
     calls = tuple(item.call.freeze() for item in items if item.call)
-    return Turn(Message("assistant", text, reasoning, calls), tuple(run))
+    held = tuple(REFERENCE for item in items if item.kind == REFERENCE)
+    return Turn(Message("assistant", text, reasoning, calls, attachments=held), tuple(run))
 
 
 def _other_message(item: Object) -> Message | None:

@@ -1,3 +1,5 @@
+from dataclasses import replace
+
 from hypothesis import given
 from hypothesis import strategies as st
 
@@ -74,3 +76,9 @@ def test_an_empty_request_takes_nothing():
 @given(st.integers(200, 100_000))
 def test_the_parts_add_up_to_the_servers_count(total):
     assert sum(part.tokens for group in budget_of(REQUEST, prompt_tokens=total).groups for part in group.parts) == total
+
+
+def test_an_images_tokens_are_not_charged_to_the_text():
+    asked = replace(user("word " * 80), attachments=("image",))
+    request = replace(parse_request("chat", b"{}"), messages=(asked,))
+    assert [group.tokens for group in budget_of(request, prompt_tokens=900).groups] == [104, 796]

@@ -6,7 +6,7 @@ from tapbench.diagnose.judge import judge
 from tapbench.diagnose.model import Earlier, Observation, Prefix, ServerFacts
 from tapbench.wire.parse import parse_reply, parse_request
 from tests.support.dialects import Answer, assistant, call, reply_chunks, request_body, result, system, user
-from tests.support.judging import ASKED, CLOCK, FINE, SEARCH, TOOLS, WEATHER, Refusal
+from tests.support.judging import ASKED, CLOCK, FINE, SEARCH, TOOLS, WEATHER, Refusal, tool
 
 PROSE = "The ferry leaves the north pier at nine and is back by noon. "
 TOO_LONG = Refusal(400, "request (3100 tokens) exceeds the available context size (2048 tokens), try increasing it")
@@ -17,7 +17,7 @@ NEXT = (assistant("Sunny."), user("And in Bergen?"))
     ("message", "fix"),
     [
         (TOO_LONG.message, "larger -c"),
-        ("This model's maximum context length is 2048 tokens. However, your request has 3100 input tokens.", "larger"),
+        ("This model's maximum context length is 2048 tokens. However, your request has 3100 input tokens.", "OLLAMA_"),
         (
             "Trying to keep the first 3100 tokens. The model is loaded with context length of only 2048 tokens",
             "LM Studio",
@@ -181,3 +181,16 @@ def test_num_ctx_is_the_context_only_where_ollama_obeys_it(dialect, codes):
     reply = parse_reply(dialect, reply_chunks(dialect, FINE)[1])
     findings = judge(Observation(parse_request(dialect, json.dumps(body).encode()), reply))
     assert [finding.code for finding in findings] == codes
+
+
+def test_a_schema_whose_keys_change_order_busts_the_cache(talk):
+    kind = {"type": "string"}
+    talk.findings(tools=[tool("book", city=kind, day=kind)])
+    finding = talk.only(tools=[tool("book", day=kind, city=kind)])
+    assert finding.code == "cache-bust"
+    assert "the schema of book differs" in finding.evidence
+
+
+def test_a_field_that_no_template_renders_leaves_the_cache_alone(chat):
+    chat.findings(tools=[tool("book")])
+    assert chat.codes(tools=[tool("book") | {"cache_control": {"type": "ephemeral"}}]) == []

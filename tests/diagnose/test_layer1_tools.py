@@ -28,6 +28,11 @@ def test_a_client_with_its_own_protocol_need_not_send_tools(talk):
         "Always use the get_weather tool for forecasts.",
         "You have these tools:\n\n- **search**: the web\n- **read**: a file\n\nAnswer in one short line.",
         "## Tooling\nTool availability (filtered by policy):\n- read: Read files\n- web_search: Search the web",
+        "Available tools:\n- search: the web\n- read: a file\nCall a tool whenever you need live data.",
+        "Tools you can call: get_weather, book_hotel.",
+        "You have access to the get_weather and book_hotel tools.",
+        "You help with writing and editing code. Batch your tool calls. Save facts using the memory tool.",
+        pytest.param(f"{OFFER}\n\n{'Be kind. ' * 600}\nWith nothing to say, reply exactly SILENT.", id="long"),
         "You have tools: get_weather and book_hotel. Never guess when a tool can tell you.",
     ],
 )
@@ -45,6 +50,8 @@ def test_tools_can_be_offered_in_many_words(chat, prompt):
         f'{OFFER}\nTo call one, reply with only a JSON object such as {{"tool": "get_weather"}}.',
         f"{OFFER}\nCall one like this:\n<get_weather>\n<city>Oslo</city>\n</get_weather>",
         f"{OFFER}\nWhen you need one, write CALL get_weather(Oslo) on a line of its own and stop.",
+        "You teach photo editing. Have the pupil use the lasso tool.",
+        f"{OFFER}\nSend commands as:\n@@get_weather Oslo",
         f"{OFFER}\nTools are disabled for this turn.",
     ],
 )

@@ -1,7 +1,7 @@
 import pytest
 
 from tests.support.dialects import Answer, assistant, call, result, user
-from tests.support.judging import ASKED, FINE
+from tests.support.judging import ASKED, FINE, tool
 
 OSLO = call("get_weather", {"city": "Oslo"})
 
@@ -186,3 +186,28 @@ def test_arguments_encoded_twice_break_the_schema(with_text_arguments):
 
 def test_a_forced_call_that_the_limit_kept_back_is_blamed_on_the_limit(with_choice):
     assert with_choice.codes(Answer("Well, I", stop="length"), choice="required", limit=3) == ["budget-exhausted"]
+
+
+@pytest.mark.parametrize(
+    ("text", "codes"),
+    [
+        ("I'll call get_weather to determine when it rains.", ["narrated-call"]),
+        ("We need to call get_weather for Oslo.", ["narrated-call"]),
+        ("I am now going to make a get_weather call.", ["narrated-call"]),
+        ("I will look at https://example.org/?city=Oslo with get_weather.", ["narrated-call"]),
+        ("I should have used get_weather earlier.", []),
+        ("I'm using get_weather for these figures, so they are official.", []),
+        ("It is sunny. I'll use get_weather again tomorrow.", []),
+    ],
+)
+def test_a_promise_is_told_from_other_talk_of_a_tool(chat, text, codes):
+    assert chat.codes(Answer(text)) == codes
+
+
+def test_a_promise_may_leave_out_an_mcp_prefix(chat):
+    finding = chat.only(Answer("I'll call list_trips now."), tools=[tool("mcp__diary__list_trips")])
+    assert (finding.code, finding.cause) == ("narrated-call", "mcp__diary__list_trips")
+
+
+def test_the_limit_can_come_inside_any_familys_think_block(chat):
+    assert chat.codes(Answer("[THINK]First I will weigh", stop="length")) == ["budget-exhausted"]

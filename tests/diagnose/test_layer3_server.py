@@ -172,3 +172,13 @@ def test_a_client_that_left_before_any_reply_raises_nothing():
 def test_thinking_that_goes_on_past_a_draft_until_the_limit_lost_no_call(talk):
     answer = Answer(reasoning=f"I might write {HERMES} but wait, let me think about the", stop="length")
     assert talk.codes(answer) == ["budget-exhausted"]
+
+
+@pytest.mark.parametrize("text", ["<tool_call>\n", "</parameter>\n</function>", "</｜DSML｜tool_calls>"])
+def test_a_tag_left_beside_a_parsed_call_is_a_leak_and_no_lost_call(talk, text):
+    assert talk.codes(Answer(text, calls=(call("get_weather", {"city": "Oslo"}),))) == ["template-leak"]
+
+
+@pytest.mark.parametrize("text", ["Sunny.<end_of_sentence>", "]~b]ai\nSunny.", "Sunny.<seed:eos>", "Hm.◁/think▷Sunny."])
+def test_special_tokens_without_bars_are_leaks_too(chat, text):
+    assert chat.codes(Answer(text)) == ["template-leak"]

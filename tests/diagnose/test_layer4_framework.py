@@ -3,7 +3,8 @@ import json
 import pytest
 
 from tapbench.diagnose.judge import judge
-from tapbench.diagnose.model import Earlier, Observation
+from tapbench.diagnose.model import Earlier, Observation, Prefix
+from tapbench.wire.model import Reply
 from tapbench.wire.parse import parse_request
 from tests.support.dialects import Answer, assistant, call, result, user
 from tests.support.judging import ASKED, FINE, Refusal
@@ -65,7 +66,7 @@ def test_trimming_a_call_from_the_history_orphans_its_result(talk):
     assert talk.codes(FINE, [ASKED[0], result(OSLO, "sun"), *LATER]) == ["orphan-result"]
 
 
-@pytest.mark.parametrize(("answered", "codes"), [("call_a", []), ("call_z", ["result-missing"])])
+@pytest.mark.parametrize(("answered", "codes"), [("call_a", []), ("call_z", ["result-missing", "orphan-result"])])
 def test_history_that_the_server_holds_is_checked_against_the_previous_reply(answered, codes):
     item = {"type": "function_call_output", "call_id": answered, "output": "sun"}
     request = parse_request("responses", json.dumps({"previous_response_id": "resp_1", "input": [item]}).encode())
@@ -110,3 +111,25 @@ def test_a_call_that_the_user_broke_off_is_owed_no_result(streamed):
 
 def test_a_template_error_about_something_else_is_no_poison(talk):
     assert talk.codes(Refusal(500, "Jinja Exception: roles must alternate"), POISONED) == ["template-error"]
+
+
+def codes_of_responses(body, **past):
+    seen = Observation(
+        parse_request("responses", json.dumps(body).encode()), Reply(content="Ok", finished=True), **past
+    )
+    return [finding.code for finding in judge(seen)]
+
+
+def output(call_id):
+    return {"type": "function_call_output", "call_id": call_id, "output": "Sunny"}
+
+
+def test_a_result_may_answer_a_call_that_is_sent_by_reference():
+    assert codes_of_responses({"input": [{"type": "item_reference", "id": "fc_1"}, output("call_1")]}) == []
+
+
+@pytest.mark.parametrize(("ids", "codes"), [(["call_1"], []), (["call_1", "call_9"], ["orphan-result"])])
+def test_a_history_that_the_server_holds_is_judged_by_the_previous_reply(ids, codes):
+    body = {"previous_response_id": "resp_1", "input": list(map(output, ids))}
+    past = {"earlier": (Earlier(200, 2, calls=(call("get_time"),)),), "previous_prefix": Prefix("You plan trips.", ())}
+    assert codes_of_responses(body, **past) == codes

@@ -32,6 +32,9 @@ NATIVE = [
     ),
     ("DeepSeek V3.1", f"<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>get_weather<｜tool▁sep｜>{ARGS}<｜tool▁call▁end｜>"),
     ("DeepSeek V3.2", f"<｜DSML｜function_calls>\n{DSML}"),
+    ("DeepSeek V3 or R1", f"<｜tool▁call▁begin｜>function<｜tool▁sep｜>get_weather\n```json\n{ARGS}\n```"),
+    ("DeepSeek", DSML),
+    ("DeepSeek V4.1", f"<｜DSML｜ calls>\n{DSML.replace('DSML｜', 'DSML｜ ')}"),
     ("DeepSeek V4", f"<｜DSML｜tool_calls>\n{DSML}"),
     (
         "Kimi K2",
@@ -60,6 +63,34 @@ def test_each_familys_markup_is_known(chat, family, markup, field, lead_in):
 def test_markup_is_known_wherever_it_is_cut_after_the_name_begins(chat, markup):
     for end in range(markup.index("get_weather") + 1, len(markup)):
         assert chat.codes(Answer(markup[:end], stop="length")) == ["budget-exhausted", *LEAK], markup[:end]
+
+
+@pytest.mark.parametrize(
+    ("text", "family"),
+    [
+        ("<tool_call>\n<func", "native"),
+        ("<｜DSML｜tool_ca", "native"),
+        ("<｜tool▁calls▁begin｜><｜tool▁call▁begin｜>funct", "DeepSeek"),
+        ("<|tool_call>ca", "Gemma 4"),
+    ],
+)
+def test_markup_cut_before_it_shows_its_version_is_given_none(chat, text, family):
+    causes = {finding.code: finding.cause for finding in chat.findings(Answer(text, stop="length"))}
+    assert causes["unparsed-tool-call"] == family
+
+
+@pytest.mark.parametrize(
+    ("text", "parser"),
+    [
+        ("<tool_call>get_weather\n<arg_key>city</arg_key>", "glm45"),
+        ("<tool_call>get_weather<arg_key>city</arg_key>", "glm47"),
+        ('<｜DSML｜ calls>\n<｜DSML｜ invoke name="get_weather">', "deepseek_v41"),
+        ('<atem:function_calls>\n<atem:invoke name="get_weather">', "muse_glimmer"),
+        (f'{{"name": "get_weather", "parameters": {ARGS}}}', "llama3_json"),
+    ],
+)
+def test_the_fix_names_vllms_parser_for_that_version(chat, text, parser):
+    assert chat.only(Answer(text), fingerprint="vllm-0.30").fix.endswith(f"--tool-call-parser {parser}.")
 
 
 @pytest.mark.parametrize("markup", [markup for _, markup in NATIVE])
@@ -105,6 +136,10 @@ def test_markup_shown_as_an_example_is_no_call(chat, markup):
         f"✿FUNCTION✿: get_weather\n✿ARGS✿: {ARGS}",
         f"[Calling tool: get_weather({ARGS})]",
         "call:get_weather{city:Oslo}",
+        "get_weather\n<arg_key>city</arg_key>\n<arg_value>Oslo</arg_value>",
+        'Sure. [get_weather(city="Oslo")]',
+        f"The forecast contains what we need.\n{JSON}",
+        f'{{"arguments": {{"city": "{"Oslo " * 200}"}}, "name": "get_weather"}}',
         f"I will check.functions.get_weather:0{ARGS}",
         '[TOOL_CALL]\n{tool => "get_weather", args => {--city "Oslo"}}\n[/TOOL_CALL]',
         "§call§get_weather§city=Oslo§end§",
@@ -154,6 +189,9 @@ def test_any_call_to_an_offered_tool_is_found(chat, text):
         f"Hermes models do this:\n\n    <tool_call>\n    {JSON}\n    </tool_call>",
         "| tool | get_weather |\n| takes | city: a name |",
         "It is sunny. [tool: get_weather]",
+        'Use <search><form><input name="query"></form></search> in the page.',
+        'Here is the setting:\n```json\n{"name": "search", "args": ["-y", "search-server"]}\n```',
+        f"[THINK]I could send {JSON}, but I know it already.[/THINK]It is sunny.",
     ],
 )
 def test_talk_about_tools_is_no_call(chat, text):
