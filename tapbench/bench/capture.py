@@ -15,6 +15,7 @@ from tapbench.bench.schemas import BadArguments, checked_arguments, parameter_na
 from tapbench.bench.yamltree import MAX_DEPTH, plain_value
 from tapbench.bench.yamlwriter import to_yaml
 from tapbench.errors import UsageError
+from tapbench.store.prompts import SYNTHETIC
 from tapbench.wire.calls import call_key
 from tapbench.wire.jsontext import dumps, loads_clean
 from tapbench.wire.model import Json, Message, Reply, Request, Tool, ToolCall
@@ -24,8 +25,6 @@ _HEADER = """\
 # The prompt and the results are as recorded: read them before you share this file.
 """
 _FACT = re.compile(r"(?<![\w.,:/-])(?:\d+(?:\.\d+)?|[A-Z][\w-]*\w)(?![\w:/-]|[.,]\d)")
-# OpenClaw ends each request with a user message of its own making.
-_SYNTHETIC = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
 _MAX_FACTS = 3
 _MAX_VALUE_DEPTH = MAX_DEPTH - 12
 
@@ -89,7 +88,7 @@ def _usable(schema: Json) -> Json:
 
 
 def _turns(messages: Sequence[Message], reply: Reply | None, tools: list[Tool]) -> list[_Turn]:
-    spoken = [m for m in messages if m.role != "system" and not (m.role == "user" and m.text.startswith(_SYNTHETIC))]
+    spoken = [m for m in messages if m.role != "system" and not (m.role == "user" and m.text.startswith(SYNTHETIC))]
     turns: list[_Turn] = []
     previous = None
     for message in [*spoken, *([reply.as_message()] if reply else [])]:

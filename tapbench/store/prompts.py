@@ -10,6 +10,9 @@ from tapbench.store.database import Db, insert
 from tapbench.wire import jsontext
 from tapbench.wire.model import Message, Tool, ToolCall
 
+SYNTHETIC = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
+"""OpenClaw ends each request with a user message that starts so, and that no user wrote."""
+
 
 def message_hash(m: Message) -> bytes:
     return content_hash(orjson.dumps((m.role, m.text, m.reasoning, m.calls, m.call_id, m.name, m.attachments)))

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 import orjson
 
 from tapbench.store.database import Db
+from tapbench.store.prompts import SYNTHETIC
 from tapbench.store.selection import Selection, blaming_where, condition, condition_in_id_order
 from tapbench.wire.model import Dialect
 
@@ -82,8 +83,9 @@ def openings(db: Db, selection: Selection, most: int | None) -> list[int]:
 
 def last_user_text(db: Db, exchange_id: int) -> str | None:
     row = db.execute(
-        "select text from request_messages where exchange_id = ? and role = 'user' order by position desc limit 1",
-        (exchange_id,),
+        """select text from request_messages where exchange_id = ? and role = 'user'
+           order by instr(text, ?) = 1, position desc limit 1""",
+        (exchange_id, SYNTHETIC),
     ).fetchone()
     return row[0] if row else None
 
