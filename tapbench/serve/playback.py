@@ -24,7 +24,7 @@ def serve_playback(database: Path, config: Config, host: str, port: int, max_bod
         listener = stack.enter_context(listen(host, port, "--port"))
         app = Playback(database, hosts=[host], max_body=max_body, tell=tell)
         url = url_of(listener)
-        browse = f"Browse    {stack.enter_context(ui_child(database, config, ui, url))}\n" if ui else ""
+        browse = f"Browse    {stack.enter_context(ui_child(database, config, ui, url, stop))}\n" if ui else ""
         print(f"Base URL  {url}/v1  ->  the recording\n{browse}Database  {database}\n", flush=True)
         if not is_loopback(listener):
             warn(f"listening on {host}: anyone who can reach this port can get recorded replies.")

@@ -51,7 +51,7 @@ def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress
                 mute=muted(config),
             )
         )
-        browse = stack.enter_context(ui_child(database, config, ui, url)) if ui else None
+        browse = stack.enter_context(ui_child(database, config, ui, url, stop)) if ui else None
         print(_banner(url, settings.upstreams, browse, database), flush=True)
         if not is_loopback(listener):
             warn(f"listening on {settings.host}: anyone who can reach this port can use the upstream.")

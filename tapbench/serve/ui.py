@@ -35,14 +35,25 @@ def serve_ui(database: Path, config: Config, address: UiAddress) -> None:
 
 
 @contextlib.contextmanager
-def ui_child(database: Path, config: Config, address: UiAddress, proxy_url: str) -> Iterator[str]:
-    """Start the UI, and give the address to browse. A busy port is found here, before anything is printed."""
+def ui_child(
+    database: Path, config: Config, address: UiAddress, proxy_url: str, stop: threading.Event
+) -> Iterator[str]:
+    """Start the UI, and give the address to browse. A busy port is found here, before anything is printed.
+
+    It ends as soon as `stop` is set. An agent that it runs would otherwise be blamed for the proxy's closing.
+    """
     with listen(address.host, address.port, "--ui-port") as listener:
         access = access_for(address.host, exposed=not is_loopback(listener))
         directions, (host, port) = _directions(listener, access), listener.getsockname()[:2]
         reached_at = urlsplit(url_of(listener)).hostname
     settings = {"database": str(database), "config": config.path and str(config.path), "proxy_url": proxy_url}
     child = Child("UI", __name__, settings | {"host": host, "port": port, "access": dataclasses.asdict(access)})
+
+    def end_early() -> None:
+        stop.wait()
+        child.stop()
+
+    threading.Thread(target=end_early, daemon=True).start()
     try:
         _wait_until_listening(reached_at, port)
         yield directions
