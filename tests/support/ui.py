@@ -6,6 +6,8 @@ import httpx
 
 from tests.support.product import Process, wait_until
 
+TOKEN = "a-token-of-some-length"
+
 
 class Ui(Process):
     def __init__(self, database, *flags, **options):

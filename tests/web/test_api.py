@@ -1,15 +1,18 @@
 import json
+import os
 import re
 import socket
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
+import psutil
 import pytest
 
 from tapbench.store.database import opened
 from tests.support.captures import capture
 from tests.support.product import Proxy, rows, tapbench, wait_until
-from tests.support.ui import Ui, write_targets
+from tests.support.ui import TOKEN, Ui, write_targets
 from tests.support.upstream import Upstream, call, chat_reply, json_reply, tool
 
 REQUEST = {"messages": [{"role": "user", "content": "Weather?"}], "tools": [tool("weather", city="string")]}
@@ -51,6 +54,47 @@ def test_a_replay_gives_the_report_that_the_command_gives_and_marks_what_differs
     assert ui.client.post("/-/api/rating", json={"pair": pair["key"], "choice": "a"}).json()["blind"] is False
 
 
+def test_a_large_run_is_paged_and_can_be_narrowed_to_its_differences(site):
+    ui, database = site
+    with opened(database) as db:
+        for at in range(102):
+            city = "Bergen" if at in (3, 101) else "Oslo"
+            capture(db, REQUEST, chat_reply(None, [call("weather", {"city": city})]), client="many")
+    path = f"/-/run/{ui.run('replay', to=['walrus'], clients=['many'])['run']}"
+    first, later, narrowed = (ui.client.get(path + query).text for query in ("", "?skip=100", "?failed=1"))
+    verdicts = [re.findall(r'"><span class="badge \w+">([\w-]+)', page) for page in (first, later, narrowed)]
+    assert len(verdicts[0]) == 100
+    assert verdicts[1:] == [["same-call", "different-arguments"], ["different-arguments"] * 2]
+    assert f'<a class="aside" href="{path}?failed=1">Only the 2 with a difference</a>' in first
+    assert "101 to 102 of 102" in later
+
+
+def test_a_followed_conversation_stands_beside_all_of_the_original_under_the_users_own_words(site):
+    ui, database = site
+    made = call("weather", {"city": "Oslo"})
+    added = {"role": "user", "content": "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>> none"}
+    answered = [
+        {"role": "assistant", "tool_calls": [made]},
+        {"role": "tool", "tool_call_id": made["id"], "content": "9"},
+    ]
+    with opened(database) as db:
+        for more, reply in (([], chat_reply(None, [made])), (answered, chat_reply("Nine degrees."))):
+            capture(db, REQUEST | {"messages": [*REQUEST["messages"], *more, added]}, reply, client="followed")
+    run = ui.run("replay", to=["walrus"], clients=["followed"], follow=True)["run"]
+    [(task, prompt)] = rows(database, "select id, prompt from tasks where run_id = ?", run)
+    assert prompt == "Weather?"
+    assert "Nine degrees." in ui.client.get(f"/-/run/{run}/task/{task}").text
+
+
+def test_an_ablation_shows_the_kept_text_as_it_was(site, tmp_path):
+    ui, database = site
+    with opened(database) as db:
+        source = capture(db, {"messages": [{"role": "system", "content": "Run `ls`."}, *REQUEST["messages"]]})
+    with Upstream(lambda seen: chat_reply("yes" if b"`ls`" in seen.body else "no")) as server:
+        done = tapbench("ablate", source, "--to", server.url, "--says", "yes", "--json", "--db", database)
+    assert ui.client.get(f"/-/run/{json.loads(done.stdout)['run_id']}").text.count("Run `ls`.") == 2
+
+
 def test_a_bench_runs_a_shipped_battery(site):
     ui, _ = site
     ended = ui.run("bench", to=["walrus"], batteries=["smoke"])
@@ -78,6 +122,7 @@ def test_nothing_tells_whose_answer_is_whose_until_the_vote(site):
     assert set(pair) == {"key", "run_id", "kind", "prompt", "tags", "a", "b"}
     for path in (*paths, f"/-/run/{run}", f"/-/run/{run}/task/{task}", f"/-/rate?run={run}&voted={pair['key']}"):
         assert not re.search(r'walrus|narwhal|"trial"|/-/exchange/|\d ms', ui.client.get(path).text), path
+    assert f'"/-/run/{run}?rater=kim&amp;reveal=1"' in ui.client.get(f"/-/run/{run}?rater=kim").text
     scored = ui.client.post("/-/api/rating", json={"pair": pair["key"], "scores": {"a": {"ux": 4}}})
     assert scored.json() == {"blind": None, "a": None, "b": None}
     side = "a" if pair["a"] == "Good." else "b"
@@ -131,6 +176,30 @@ def test_a_run_ends_cleanly_when_it_is_stopped_and_when_the_ui_is(db, database, 
             assert (stopped["status"], stopped["error"]) == ("interrupted", "it was told to stop.")
         release.set()
     assert rows(database, "select status from runs union all select status from trials") == [("interrupted",)] * 4
+
+
+AGENT = """
+import json, os, signal, sys, time
+blocked, ignored = signal.pthread_sigmask(signal.SIG_BLOCK, []), signal.getsignal(signal.SIGTERM) == signal.SIG_IGN
+with open(sys.argv[1] + ".new", "w") as file:
+    json.dump([os.getpid(), os.nice(0), len(blocked), ignored, os.environ.get("TAPBENCH_UI_TOKEN")], file)
+os.rename(file.name, sys.argv[1])
+time.sleep(200)
+"""
+
+
+def test_an_agent_started_under_serve_inherits_nothing_odd_and_ends_with_it(database, upstream, tmp_path):
+    told, settings = tmp_path / "told.json", tmp_path / "t.toml"
+    settings.write_text(f"[targets.a]\ncommand = {json.dumps([sys.executable, '-c', AGENT, str(told)])}", "utf-8")
+    environment = os.environ | {"TAPBENCH_UI_TOKEN": TOKEN}
+    with Proxy(database, upstream.url, ui=True, flags=["--config", settings], env=environment) as proxy:
+        body, headers = {"prompt": "Hi", "to": ["a"]}, {"authorization": f"Bearer {TOKEN}"}
+        assert proxy.client.post(f"{proxy.ui_url}/-/api/ask", json=body, headers=headers).status_code == 202
+        wait_until(told.exists)
+    pid, *inherited = json.loads(told.read_text(encoding="utf-8"))
+    assert inherited == [os.nice(0), 0, False, None]
+    assert not psutil.pid_exists(pid)
+    assert rows(database, "select status from runs union all select status from trials") == [("interrupted",)] * 2
 
 
 def test_rating_while_traffic_is_recorded_never_meets_a_locked_database(site):

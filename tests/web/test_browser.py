@@ -5,7 +5,7 @@ import pytest
 from playwright.sync_api import expect
 
 from tests.support.product import Proxy, rows, wait_until
-from tests.support.ui import write_targets
+from tests.support.ui import TOKEN, write_targets
 from tests.support.upstream import Upstream, call, chat_reply, json_reply, tool
 
 expect.set_options(timeout=30_000)
@@ -146,3 +146,13 @@ def test_captured_markup_is_text_on_every_page_and_fits_a_phone(site, page):
         assert page.evaluate("document.documentElement.scrollWidth") <= 360, path
     assert page.locator(".CodeMirror").count() == 1
     assert [url for url in requested if not url.startswith(site.url)] == []
+
+
+def test_a_browser_signs_in_and_lands_where_it_was_going(guarded, page):
+    page.goto(f"{guarded.url}/-/search?q=hello")
+    page.fill("#token", "wrong")
+    page.keyboard.press("Enter")
+    assert page.inner_text("[role=alert]") == "That is not the token."
+    page.fill("#token", TOKEN)
+    page.keyboard.press("Enter")
+    assert page.inner_text("main h1") == "Search: hello"

@@ -4,24 +4,15 @@ import httpx
 import pytest
 
 from tests.support.product import Proxy, tapbench
-from tests.support.ui import Ui
+from tests.support.ui import TOKEN
 
-TOKEN = "a-token-of-some-length"
 EVERY_KIND = ["/-/overview", "/tap/exchanges", "/tap.json?sql=select+1", "/-/static/app.css", "/-/tapbench/pages.js",
-              "/-/api/report"]  # fmt: skip
+              "/-/api/report", "/tap/exchanges.csv?_stream=on", "/tap.csv?sql=select+1"]  # fmt: skip
 
 
-@pytest.fixture(scope="module")
-def ui(tmp_path_factory):
-    with Ui(tmp_path_factory.mktemp("open") / "tap.db") as started:
-        yield started
-
-
-@pytest.fixture(scope="module")
-def guarded(tmp_path_factory):
-    environment = os.environ | {"TAPBENCH_UI_TOKEN": TOKEN, "TAPBENCH_UI_HOSTS": "box.example"}
-    with Ui(tmp_path_factory.mktemp("guarded") / "tap.db", env=environment) as started:
-        yield started
+@pytest.fixture
+def ui(open_site):
+    return open_site[0]
 
 
 @pytest.mark.parametrize("path", EVERY_KIND)
@@ -50,13 +41,13 @@ def test_a_write_from_another_origin_is_refused(ui, headers):
 
 
 def test_a_write_from_its_own_origin_gets_through(ui):
-    reply = ui.client.post("/-/api/rating", json={"exchange": 1, "score": 5}, headers={"origin": ui.url})
-    assert reply.json()["error"].startswith("there is no exchange 1")
+    reply = ui.client.post("/-/api/rating", json={"exchange": 99999, "score": 5}, headers={"origin": ui.url})
+    assert reply.json()["error"].startswith("there is no exchange 99999")
 
 
 def test_a_wrong_address_or_query_prints_nothing_on_the_terminal(ui):
-    paths = ("/tap/nothing", "/tap?sql=select+nothing")
-    assert [ui.client.get(path).status_code for path in paths] == [404, 400]
+    paths = ("/nodb/x.json", "/tap/nothing", "/tap?sql=select+nothing")
+    assert [ui.client.get(path).status_code for path in paths] == [404, 404, 400]
     assert [line.split()[0] for line in ui.output.splitlines()] == ["Browse", "Database"]
 
 
@@ -83,16 +74,6 @@ def test_signing_in_never_leads_elsewhere(guarded, then):
     reply = httpx.post(f"{guarded.url}/-/sign-in", data={"token": TOKEN, "then": then}, trust_env=False)
     assert (reply.status_code, reply.headers["location"]) == (303, "/")
     assert TOKEN not in reply.headers["set-cookie"]
-
-
-def test_a_browser_signs_in_and_lands_where_it_was_going(guarded, page):
-    page.goto(f"{guarded.url}/-/search?q=hello")
-    page.fill("#token", "wrong")
-    page.keyboard.press("Enter")
-    assert page.inner_text("[role=alert]") == "That is not the token."
-    page.fill("#token", TOKEN)
-    page.keyboard.press("Enter")
-    assert page.inner_text("main h1") == "Search: hello"
 
 
 def test_beyond_loopback_a_token_is_made_and_kept_off_the_command_line(database, upstream):

@@ -5,7 +5,6 @@ import pytest
 
 from tapbench.store.database import opened
 from tests.support.captures import capture
-from tests.support.ui import Ui
 from tests.support.upstream import Scripted, call, chat_reply, json_reply, tool
 
 SYSTEM = {"role": "system", "content": "Be brief.\nIt is 09:00."}
@@ -13,11 +12,9 @@ TOOLS = [tool("look", place="string")]
 
 
 @pytest.fixture(scope="module")
-def site(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("pages")
-    (folder / "muting.toml").write_text('mute = ["template-leak"]', encoding="utf-8")
-    with Ui(folder / "tap.db", "--config", folder / "muting.toml") as ui, opened(folder / "tap.db") as db:
-        yield ui, db
+def site(open_site):
+    with opened(open_site[1]) as db:
+        yield open_site[0], db
 
 
 def user(text):

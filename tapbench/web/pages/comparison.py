@@ -80,15 +80,14 @@ def _column(trial: Trial | None, replies: Sequence[Exchange]) -> Column:
 
 def _originals(db: Db, trials: Sequence[Trial]) -> list[Exchange]:
     """The capture that was replayed, or all those of a conversation that was followed. Some may have been deleted."""
-    ids: list[int] = []
-    for trial in trials:
-        source, detail = trial.task.source_exchange_id, trial.result.detail or {}
-        ids += detail.get("exchanges") or ([source] if source else [])
-    found = []
-    for exchange_id in sorted(set(ids)):
+    uids = {uid for trial in trials for uid in (trial.result.detail or {}).get("captures", ())}
+    ids = {found[0] for uid in uids if (found := exchanges.find(db, uid))}
+    ids |= {source for trial in trials if (source := trial.task.source_exchange_id)}
+    originals = []
+    for exchange_id in sorted(ids):
         with contextlib.suppress(NotFound):
-            found.append(exchanges.get(db, exchange_id))
-    return found
+            originals.append(exchanges.get(db, exchange_id))
+    return originals
 
 
 def _compare(first: Column, other: Column, tools: Sequence[Tool]) -> None:
