@@ -1,8 +1,9 @@
 """Votes, scores and reveals, and the pairs of answers that wait for a vote."""
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, NamedTuple, TypeAlias
 
 from tapbench.store.database import Db, timestamp
 from tapbench.wire import jsontext
@@ -39,9 +40,8 @@ class Round:
     repeat: int
 
 
-@dataclass(frozen=True, slots=True)
-class Showing:
-    """What the standings need of one trial."""
+class Showing(NamedTuple):
+    """What the standings need of one trial. A year has tens of thousands, and a tuple is the quickest to make."""
 
     id: int
     kind: str
@@ -174,7 +174,8 @@ def showings(db: Db, since: str) -> list[Showing]:
             order by t.started_at, t.id""",
         {"since": since},
     )
-    return [Showing(**{**row, "tags": tuple(jsontext.loads(row["tags"]))}) for row in rows]
+    tags = functools.cache(lambda text: tuple(jsontext.loads(text)))
+    return [Showing._make((*row[:4], tags(row[4]), *row[5:])) for row in rows]
 
 
 def ballots(db: Db) -> list[Ballot]:

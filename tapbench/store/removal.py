@@ -34,7 +34,11 @@ _CONSEQUENCES = (
     ),
     ("chosen_runs", "select run_id from tasks group by run_id having min(id in chosen_tasks)"),
 )
-_RUNNING = "select id from exchanges where end_order is null"
+_UNSETTLED = """select id from exchanges where end_order is null
+                union select id from exchanges where uid in (select value from json_each(?))"""
+_OLD = "+started_at < ? and +id <= ? and id not in staying"
+_BY_CLIENT = """select client, count(*), min(started_at), max(started_at) from exchanges
+                where {} group by client order by 2 desc, 1"""
 _OF_EXCHANGES = "exchange_id in chosen_exchanges"
 DELETIONS = {
     "votes": "trial_a in chosen_trials or trial_b in chosen_trials",
@@ -60,21 +64,36 @@ _TEXTS = {
 }
 
 
-def choose_old(db: Db, before: str) -> None:
-    transfer.start_choosing(db)
-    db.execute("insert into chosen_exchanges select id from exchanges where started_at < ?", (before,))
-    db.execute(f"delete from chosen_exchanges where id in ({_RUNNING})")
-
-
-def spare_valued(db: Db) -> int:
-    """Take out of the choice what is rated or used by a run, and say how many that was."""
+def set_aside(db: Db, before: str, journalled: Collection[str]) -> int:
+    """Note what a prune must leave, and say how many old exchanges of those are rated or used by a run."""
     rated, _ = condition(Selection(rating="rated"))
-    return db.execute(
-        f"""delete from chosen_exchanges where id in (
+    _fill(db, "staying", _UNSETTLED, orjson.dumps(list(journalled)).decode())
+    _fill(
+        db,
+        "valued",
+        f"""select * from (
               select id from exchanges where trial_id is not null union all select id from exchanges where {rated}
               union all select source_exchange_id from tasks union all select j.value from {FOLLOWED}
-              union all select {ABLATED} from runs)"""
-    ).rowcount
+              union all select {ABLATED} from runs) where id is not null""",
+    )
+    db.execute("insert or ignore into staying select id from valued")
+    sql = "select count(*) from valued cross join exchanges using (id) where started_at < ? and end_order is not null"
+    return int(db.execute(sql, (before,)).fetchone()[0])
+
+
+def last_id(db: Db) -> int:
+    return int(db.execute("select ifnull(max(id), 0) from exchanges").fetchone()[0])
+
+
+def old_by_client(db: Db, before: str, last: int) -> list[sqlite3.Row]:
+    """What `by_client` would give after `choose_old`, without the time that it takes to list a year's ids."""
+    return db.execute(_BY_CLIENT.format(_OLD), (before, last)).fetchall()
+
+
+def choose_old(db: Db, before: str, last: int) -> None:
+    """`last` keeps out what was imported after the preview."""
+    transfer.start_choosing(db)
+    db.execute(f"insert into chosen_exchanges select id from exchanges where {_OLD}", (before, last))
 
 
 def narrow_to_holders(db: Db, holds: Callable[..., bool], bytes_hold: Callable[[int], bool]) -> None:
@@ -127,10 +146,7 @@ def counts(db: Db) -> dict[str, int]:
 
 
 def by_client(db: Db) -> list[sqlite3.Row]:
-    return db.execute(
-        """select client, count(*), min(started_at), max(started_at) from exchanges
-           where +id in chosen_exchanges group by client order by 2 desc, 1"""
-    ).fetchall()
+    return db.execute(_BY_CLIENT.format("id in chosen_exchanges")).fetchall()
 
 
 def affected_runs(db: Db) -> list[int]:
@@ -145,12 +161,8 @@ def chosen_uids(db: Db) -> Iterator[str]:
 
 def unsettled(db: Db, journalled: Collection[str]) -> list[int]:
     """The chosen exchanges that have not ended, or whose uid is among those given."""
-    rows = db.execute(
-        f"""select id from chosen_exchanges where id in (
-              {_RUNNING} union select id from exchanges where uid in (select value from json_each(?))) order by id""",
-        (orjson.dumps(list(journalled)).decode(),),
-    )
-    return [exchange_id for (exchange_id,) in rows]
+    sql = f"select id from chosen_exchanges where id in ({_UNSETTLED}) order by id"
+    return [exchange_id for (exchange_id,) in db.execute(sql, (orjson.dumps(list(journalled)).decode(),))]
 
 
 def spare(db: Db, exchange_ids: Collection[int]) -> None:
@@ -239,6 +251,6 @@ def empty_wal(db: Db) -> bool:
     return not db.execute("pragma wal_checkpoint(truncate)").fetchone()[0]
 
 
-def _fill(db: Db, table: str, query: str) -> None:
+def _fill(db: Db, table: str, query: str, *values: object) -> None:
     db.execute(f"create temp table if not exists {table} (id integer primary key)")
-    db.execute(f"insert or ignore into {table} {query}")
+    db.execute(f"insert or ignore into {table} {query}", values)

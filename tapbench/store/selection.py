@@ -20,7 +20,6 @@ RATINGS = ("rated", "unrated", "won", "lost")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 # The index exchanges_failed has this same text, or SQLite would not use it.
 _FAILED = "(outcome not in ('complete', 'running') or status >= 400 or error is not null)"
-_POOL = 5_000
 _SCORES = """select avg(score) from scores where dimension = 'overall'
              and (scores.exchange_id = exchanges.id or scores.trial_id = exchanges.trial_id)"""
 _CHOSEN = "trial_id in (select iif(choice = '{0}', trial_a, trial_b) from votes where choice in ('a', 'b'))"
@@ -127,16 +126,17 @@ def selected_ids(db: Db, selection: Selection) -> list[int]:
 
 
 def _sample(db: Db, selection: Selection, size: int) -> list[int]:
-    """Hashing a million uids is slow. A uid's second half is random, so the seed first picks a stretch of those."""
+    """Hashing a million uids is slow. A uid ends in a random digit, so among many the seed first picks one of those."""
 
     def hashed(text: str) -> str:
         return blake2b(f"{selection.seed}/{text}".encode()).hexdigest()
 
     where, values = condition(selection)
-    sql = f"""select id, uid from exchanges where {where}
-              order by substr(uid, -16) < ?, substr(uid, -16) limit ?"""
-    pool = db.execute(sql, (*values, hashed(""), size + _POOL))
-    return [row[0] for row in heapq.nsmallest(size, pool, key=lambda row: hashed(row[1]))]
+    sql = f"select id, uid from exchanges where {where}"
+    part = f"{sql} and substr(uid, -1) = '{hashed('')[0]}'"
+    enough = db.execute(f"{part} limit 1 offset ?", (*values, max(2_000, 10 * size))).fetchone()
+    rows = db.execute(part if enough else sql, values)
+    return [row[0] for row in heapq.nsmallest(size, rows, key=lambda row: hashed(row[1]))]
 
 
 @contextlib.contextmanager

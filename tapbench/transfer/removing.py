@@ -59,15 +59,16 @@ def prune(database: Path, before: str, confirm: Confirm, warn: Callable[[str], N
     with opened(database) as db:
         journalled.settle(database, warn)
         removal.start(db)
-        removal.choose_old(db, before)
-        kept = removal.spare_valued(db)
-        removal.spare(db, removal.unsettled(db, journalled.started(database)))
-        if not removal.counts(db):
+        last = removal.last_id(db)
+        kept = removal.set_aside(db, before, journalled.started(database))
+        traffic = [Traffic(*row) for row in removal.old_by_client(db, before, last)]
+        if not traffic:
             return Removed({})
-        confirm(_plan(db, kept))
+        confirm(Plan({"exchange": sum(each.exchanges for each in traffic)}, traffic, kept))
         size_before = _size(database)
         with writing(db):
-            removal.spare_valued(db)  # something may have been rated while the question waited
+            removal.set_aside(db, before, ())  # something may have been rated while the question waited
+            removal.choose_old(db, before, last)
             rows = _remove(db)
         problems = [f"the space is not given back yet: {problem}" for problem in _compact(db)]
     return Removed(rows, max(0, size_before - _size(database)), problems=problems)
@@ -121,8 +122,8 @@ def _choose(db: Db, selection: Selection, needle: Needle | None) -> None:
     removal.add_consequences(db)
 
 
-def _plan(db: Db, kept: int = 0) -> Plan:
-    return Plan(removal.counts(db), [Traffic(*row) for row in removal.by_client(db)], kept)
+def _plan(db: Db) -> Plan:
+    return Plan(removal.counts(db), [Traffic(*row) for row in removal.by_client(db)])
 
 
 def _refuse_if_running(db: Db, database: Path) -> None:

@@ -82,16 +82,16 @@ def test_times_select_rightly_when_ids_are_not_in_their_order(db):
 
 def test_a_sample_of_many_is_spread_over_them_all(db):
     db.execute(
-        """with recursive n (i) as (select 1 union all select i + 1 from n where i < 20000)
+        """with recursive n (i) as (select 1 union all select i + 1 from n where i < 40000)
            insert into exchanges (uid, started_at, client, upstream, origin, method, path, outcome, request_bytes,
                                   upstream_url, query, writer)
-           select printf('%016x%08x%08x', i, i * 2654435761 % 4294967296, i), '', '', '', '', '', '', '', 0, '', '', ''
+           select printf('%032x', i), '', '', '', '', '', '', '', 0, '', '', ''
            from n"""
     )
-    one, other = (selected_ids(db, Selection(sample=400, seed=seed)) for seed in (1, 2))
-    assert len(set(one)) == 400
-    assert {(exchange_id - 1) // 1000 for exchange_id in one} == set(range(20))
-    assert len(set(one) & set(other)) < 50
+    one, other = (selected_ids(db, Selection(sample=200, seed=seed)) for seed in (1, 2))
+    assert len(set(one)) == 200
+    assert {(exchange_id - 1) // 4000 for exchange_id in one} == set(range(10))
+    assert len(set(one) & set(other)) < 40
 
 
 @pytest.mark.parametrize(

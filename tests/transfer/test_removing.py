@@ -214,3 +214,16 @@ def test_it_shows_and_asks_and_does_not_guess_without_a_terminal(database, db, c
     os.close(terminal)
     assert "This removes 1 exchange." in said
     assert rows(database, "select count(*) from exchanges") == [(left,)]
+
+
+def test_prune_spares_what_is_rated_or_imported_while_its_question_waits(database, db):
+    for text in ("one", "two"):
+        converse(db, text, started_at=OLD)
+
+    def meanwhile(plan):
+        assert plan.rows == {"exchange": 2}
+        score(db, 4, exchange_id=1)
+        converse(db, "three", started_at=OLD)
+
+    assert removing.prune(database, "2999", meanwhile, print).rows == {"exchange": 1}
+    assert rows(database, "select id from exchanges order by id") == [(1,), (3,)]

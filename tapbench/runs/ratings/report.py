@@ -137,7 +137,7 @@ def _trend(votes: Sequence[Vote], asked_at: Mapping[object, str]) -> tuple[Point
     return tuple(
         Point(week.isoformat(), standing.contender, standing.win_rate)
         for week in sorted(weeks)
-        for standing in standings(weeks[week])
+        for standing in standings(weeks[week], fit=False)
     )
 
 

@@ -19,8 +19,8 @@ class Standing:
     strength: Strength | None
 
 
-def standings(votes: Iterable[Vote]) -> list[Standing]:
-    """Every contender that has a vote against another, the strongest first within each group."""
+def standings(votes: Iterable[Vote], *, fit: bool = True) -> list[Standing]:
+    """Every contender that has a vote against another, the strongest first within each group. `fit` gives strengths."""
     matches = to_matches(votes)
     tasks: defaultdict[str, dict[Hashable, Cluster]] = defaultdict(dict)
     counts: Counter[str] = Counter()
@@ -29,7 +29,7 @@ def standings(votes: Iterable[Vote]) -> list[Standing]:
             wins, played = tasks[name].get(match.task, (0.0, 0))
             tasks[name][match.task] = wins + share, played + 1
             counts[name] += match.votes
-    fitted = strengths(matches) if len(tasks) >= 3 else {}
+    fitted = strengths(matches) if fit and len(tasks) >= 3 else {}
     rows = [
         Standing(name, counts[name], win_rate, fitted.get(name))
         for name, own in tasks.items()
