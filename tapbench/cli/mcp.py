@@ -27,9 +27,7 @@ def command(battery: str, port: int | None, client: str | None, database: Path) 
     try:
         from tapbench.serve import mcp
     except ImportError as error:
-        raise TapbenchError(
-            f"this needs the MCP SDK ({error}). In a clone, run: pip install '.[mcp]'"
-        ) from None
+        raise TapbenchError(f"this needs the MCP SDK ({error}). In a clone, run: pip install '.[mcp]'") from None
     server = mcp.server_for(loaded, database, client)
     if port is None:
         mcp.serve_stdio(server)

@@ -32,9 +32,7 @@ try:
     from opentelemetry.sdk.util.instrumentation import InstrumentationScope
     from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 except ImportError:
-    raise TapbenchError(
-        "--otlp needs OpenTelemetry's SDK. In a clone, run: pip install '.[otel]'"
-    ) from None
+    raise TapbenchError("--otlp needs OpenTelemetry's SDK. In a clone, run: pip install '.[otel]'") from None
 
 _BATCH_EXCHANGES = 100
 _BATCH_BYTES = 2**21
