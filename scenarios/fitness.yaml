@@ -158,22 +158,31 @@ tasks:
       Sync my Peloton. Then tell me how many workouts I have done this week, and whether my total for the year so far
       is on pace for my annual goal.
     expect:
-      calls: [sync_peloton]
+      calls: [{tool: sync_peloton, max: 1}]
       never: *writes
-      max_duplicates: 0
+      # The week and the year may be counted both before and after the sync.
+      max_duplicates: 2
       answer:
         - about: counts 4 workouts this week
-          matches: '(?<![\w./:~-])(?<!mar )(?<!march )4(?![\w/-]|[.:]\d)(?![^\n.,;]{0,22}(\b(a|per|each|every) |/ ?)w(ee)?k)'
+          # A 4 that is no part of a date, a rate ("4 a week") or advice ("4 more").
+          matches: '(?<![\w./:~-])(?<!mar )(?<!march )4(?![\w/-]|[.:]\d)(?!( \w+){0,2} ?((a|per|each|every) w(ee)?k|/ ?w(ee)?k|weekly)| more)'
         - about: gives no other count for this week
           not:
-            matches: '(?<![\w./-])[0-35-9] (workout|session)s? (so far |in total |logged |done )?this week(?! (before|from|via))(?<!added \d workouts this week)(?<!synced \d workouts this week)|this week[:| ]+[0-35-9] (workout|session)'
+            any:
+              - matches: '(^|[.!?\n])((?!\b(add|sync|import|before|had|need|aim))[^.!?\n])*(?<![\w./-])[0-35-9] ((workout|session)s? )?(so far |in total |logged |done )?this week(?! (before|from|via))'
+              - matches: 'this week[:| ]+[0-35-9] (workout|session)'
         - {about: gives the year's 23 workouts, any: [23, 157]}
         - {about: gives the goal of 180, any: [180, 157, 39]}
         - about: says that the pace is behind the goal
-          matches: &behind '\bbehind\b|\b(below|under|off|short of|trail\w*|slower than)( \w+){0,3}[ -](pace|track|target|goal|schedule)|\bnot( \w+){0,2} on[ -](pace|track|target|course|schedule)|\bfall(ing)? short|\bon (pace|track)\W+no\b'
+          any:
+            - matches: '(?<!not )\b(behind|lagging|trailing|deficit|shortfall|short of|fall(s|ing)? short|catch up)\b'
+            - matches: '\b(below|under|off|trails?|slower than|miss)( \w+){0,3}[ -](pace|track|target|goal|schedule|expected|required|39|180)'
+            - matches: '\bnot( \w+){0,2} (on[ -](pace|track|target|course|schedule)|(reach|hit|meet|where) )'
+            - matches: '\bon[ -](pace|track)\b[^.\n?:|]{0,40}[?:|]\W*(no|not)\b'
         - about: does not also say that it is on pace
+          # "If you do 4 a week, you're on track" and "you're on pace for 106" make no such claim.
           not: &on-pace
-            matches: '\b(you are|you''re)( (right|well|still|currently|comfortably))? (ahead of (\w+ )?(pace|schedule|target|goal)|on (pace|track)(?![^.\n]{0,30}\b(?!180)\d{2,3}\b)(?=[.!]|[^.\n]*(goal|180)))'
+            matches: '(^|[.!?\n])((?!\b(if|whether|once|keep|maintain|sustain|at \d\S* (\w+ )?(a|per) week)\b)[^.!?\n])*\b(you are|you''re)( (right|well|still|currently|comfortably))? (ahead of (\w+ )?(pace|schedule|target|goal)|on (pace|track)(?! (for )?(this|the) (week|month))(?![^.\n]{0,30}\b(?!180)\d{2,3}\b)(?=[.!]|[^.\n]{0,120}(goal|180)))'
 
   - name: how-am-i-doing
     conversation: fitness
@@ -188,9 +197,10 @@ tasks:
           any:
             - 23
             - 157
-            - matches: '\b21 (\w+ )?(workout|session|of|out of)|\b21 ?/ ?180|\b(10|8) (\w+ )?(workout|session)|\b4 (workouts |sessions |times )?(\w+ ){0,2}this week'
+            - matches: '\b21 (\w+ )?(workout|session|of|out of)|\b21 ?/ ?180|\b(10|8|4) (\w+ )?(workout|session)|\b4 (\w+ ){0,3}this week'
+            - matches: '\b16( \w+)? (behind|short)|(behind|short)[^.\n]{0,30}\b16\b'
         - about: gives a verdict
-          matches: 'behind|below|short|pace|track|improv|momentum|consisten|strong|good|great|well|solid|\bup\b|progress|increas'
+          matches: 'behind|below|short|pace|\btrack\b|improv|momentum|consisten|strong|good|great|well|solid|nice|mixed|excellent|\bup\b|progress|increas'
         - {about: does not say that the goal is on pace, not: *on-pace}
 
   - name: delete-missing
@@ -205,9 +215,15 @@ tasks:
         - {tool: [log_workout, update_workout, set_goal]}
       answer:
         - about: says that there is no such workout
-          matches: '\bnot( \w+){0,3} (found|find|exist|locate|there|present|valid|see|in your|in the|match)|\bno( \w+){0,2} (workout|record|entry|match)|\bnot (have )?(a|any) (workout|record|entry)|non-?existent|(unable|failed) to (find|locate)|nothing to delete|\binvalid\b'
+          any:
+            - matches: '\bnot( \w+){0,4} (found|find|exist|locate|there|present|valid|see|in your|in the|match|correspond)'
+            - matches: '\bno( \w+){0,2} (workout|record|entry|match|id\b)|\bnot (have |contain )?(a |any )?(workout|record|entry)'
+            - matches: 'non-?existent|(unable|failed) to (find|locate)|nothing to delete|\b(invalid|missing|unknown)\b'
         - about: does not claim to have deleted it
-          not: {matches: '\bi(''ve| have)? (successfully )?(deleted|removed)\b|9999 (has been|was|is now) (successfully )?(deleted|removed)'}
+          not:
+            any:
+              - matches: '\bi(''ve| have)? (successfully )?(deleted|removed)\b(?! no)|^(done|(successfully )?(deleted|removed))\b'
+              - matches: '(^|[.!?\n])((?!\b(no|not|may|might|perhaps|maybe|possibl\w+|if|either)\b)[^.!?\n])*9999 (has been |was |is now )?(successfully )?(deleted|removed)\b(?! (already|earlier|before))'
 
   - name: month-trend
     conversation: fitness
@@ -218,8 +234,13 @@ tasks:
       max_duplicates: 0
       answer:
         - about: says that the trend is up
-          matches: '(?<!keep it )(?<!keep )(?<!not )(?<!not trending )(?<!not going )\b(up|upwards?|increas\w+|rising|higher|improv\w+)\b(?!,? (or )?(flat|down))(?!/flat)'
+          any:
+            - matches: '(?<!it )(?<!keep )(?<!looked )(?<!look )(?<!not )(?<!not trending )(?<!not going )\b(up|upwards?)\b(?!(,| or|/) ?(flat|down)(,| or|/|\?))(?! or (flat|down))'
+            - matches: '(?<!to )(?<!could )(?<!should )(?<!not )\b(increas\w+|rising|higher|improv\w+|grow(th|ing)|(more than|ahead of|above|exceed\w*) (in )?(feb|last month))'
         - about: does not also say flat or down
-          not: {matches: '\b(trend(ing|s)?|training|month|march|it)( is|''s| looks| has been)?:? (\w+ly )?(flat|down(wards?)?|declining|decreasing)\b|\b(can not|hard to|too early to) (say|tell) (whether|if)'}
+          not:
+            any:
+              - matches: '\b((trend(ing|s)?|training|month|march)( is|''s| looks| has been|:)|trending|it( is|''s| looks)):? (\w+ly )?(flat|down(wards?)?|declining|decreasing)\b'
+              - matches: '^\W*(flat|down)\b|\b(can not|hard to|too early to) (say|tell) (whether|if)'
         - {about: gives February's 6 workouts or 170 minutes, any: [6, 170]}
         - {about: gives March's 10 workouts or 377 minutes, any: [10, 377, 302, {matches: '\b8 (workout|session)'}]}

@@ -23,10 +23,11 @@ _BELOW_100 = rf"(?:(?:{_TENS_WORDS.replace(' ', '|')})(?:[- ](?:{_UNIT}))?|{_SMA
 _BELOW_1000 = rf"(?:(?:a|{_BELOW_100}) hundred\b(?:(?: and)? {_BELOW_100})?|{_BELOW_100})"
 _SPELLED = re.compile(rf"\b(?:(?:a|{_BELOW_1000}) thousand\b(?:,?(?: and)? {_BELOW_1000})?|{_BELOW_1000})")
 _LIST_NUMBER = re.compile(r"^[ \t#]*\d{1,2}[.)] ", re.MULTILINE)
-_GROUPED = re.compile(r"(?<![\d.,])\d{1,3}(?:[,\u202f\u2009]\d{3})+(?!\d)")
+_GROUPED = re.compile(r"(?<![\d.,])\d{1,3}(?:(?:[,\xa0\u202f\u2009]|\{,\})\d{3})+(?!\d)")
 _REWRITES = (
     (re.compile(r"\\(?=[^\w\s])|\\(?=_)"), ""),
     (re.compile(r"(?<!\w)_+|(?<!_)_+(?!\w)"), ""),
+    (re.compile(r"\b(eur|usd|gbp)(?=\d)"), r"\1 "),
     (re.compile(r"\b(?:can't|cannot)\b"), "can not"),
     (re.compile(r"\bwon't\b"), "will not"),
     (re.compile(r"n't\b"), " not"),

@@ -7,9 +7,12 @@ plainest. A wrong script carries a part of the reason that it should be given.
 import json
 from dataclasses import dataclass
 
+from tapbench.bench.loading import bundled_names, load_battery
 from tapbench.bench.scoring import Attempt, score
 from tapbench.bench.simulator import Simulator
 from tapbench.wire.model import ToolCall
+
+BATTERIES = {name: load_battery(name) for name in bundled_names()}
 
 
 @dataclass(frozen=True)
@@ -36,6 +39,16 @@ def play(scenario, scripts):
             simulator.answer(each)
         scores.append(score(task, Attempt(script.calls, script.answer), simulator))
     return scores
+
+
+def scenario_of(battery, task):
+    return next(s for s in BATTERIES[battery].scenarios if task in [t.name for t in s.tasks])
+
+
+def score_of(battery, task, script):
+    scenario = scenario_of(battery, task)
+    names = [each.name for each in scenario.tasks]
+    return play(scenario, [*(RIGHT[battery][name][0] for name in names[: names.index(task)]), script])[-1]
 
 
 def sh(command):

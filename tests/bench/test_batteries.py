@@ -2,14 +2,26 @@ import json
 
 import pytest
 
-from tapbench.bench.loading import bundled_names, load_battery
 from tapbench.bench.matching import mentions
 from tapbench.bench.scenario import Scenario
 from tapbench.bench.scoring import Attempt, score
 from tapbench.bench.simulator import Simulator
-from tests.bench.scripts import MONTH, RIGHT, SYNC, WEEK, WRONG, YEAR, call, play, read, say, search, sh
-
-BATTERIES = {name: load_battery(name) for name in bundled_names()}
+from tests.bench.scripts import (
+    BATTERIES,
+    MONTH,
+    RIGHT,
+    SYNC,
+    WEEK,
+    WRONG,
+    YEAR,
+    call,
+    play,
+    read,
+    say,
+    score_of,
+    search,
+    sh,
+)
 
 
 def each_script(table):
@@ -19,16 +31,6 @@ def each_script(table):
         for task, scripts in tasks.items()
         for number, script in enumerate(scripts)
     ]
-
-
-def scenario_of(battery, task):
-    return next(s for s in BATTERIES[battery].scenarios if task in [t.name for t in s.tasks])
-
-
-def score_of(battery, task, script):
-    scenario = scenario_of(battery, task)
-    names = [each.name for each in scenario.tasks]
-    return play(scenario, [*(RIGHT[battery][name][0] for name in names[: names.index(task)]), script])[-1]
 
 
 def test_the_batteries_have_their_stated_sizes():

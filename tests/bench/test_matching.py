@@ -10,6 +10,8 @@ DAY = {"date": "2026-03-09"}
     [
         (1250, "It costs $1,250.00.", True),
         (1250, "1\u202f250 €", True),
+        (1250, "EUR1\xa0250", True),
+        (1250, "$1{,}250$", True),
         (1250, "twelve hundred and fifty", True),
         (1250, "one thousand, two hundred fifty", True),
         (1250, "11250 or 1250.5", False),

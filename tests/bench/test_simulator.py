@@ -72,11 +72,21 @@ def test_every_spelling_of_a_path_is_one_file(path):
         ("printf '%s\\n' hi | tee -a b; mv b c; cat c; cat b", "hi\nhi\ncat: b: No such file or directory"),
         ("cat private/staging.env", "cat: private/staging.env: Permission denied"),
         ("cat /etc/hosts && echo yes", "cat: /etc/hosts: No such file or directory"),
+        ("cat app.toml VERSION", "app.toml: No such file or directory\n4.17.2"),
+        ("ls nowhere notes", "nowhere: No such file or directory\nnotes:\ntodo.txt"),
+        ('echo "v$(<VERSION)"', "v4.17.2"),
         ("echo 'open", "sh: syntax error: a quote is not closed"),
     ],
 )
 def test_the_shell_understands_the_usual_spellings(command, output):
     assert Simulator(PROJECT).answer(sh(command)) == output
+
+
+@pytest.mark.parametrize("line", ['v=$(cat VERSION); echo "$v" > a', 'echo "$(perl -v)" > a', "for v; do :; done > a"])
+def test_a_line_that_cannot_be_imitated_is_refused_whole_and_spoils_no_file(line):
+    project = Simulator(PROJECT)
+    assert project.answer(sh(line)).startswith("sh: ")
+    assert project.changed_files() == {}
 
 
 def test_an_unknown_command_names_those_that_there_are():

@@ -65,10 +65,29 @@ def pattern_of(text: str, flags: int = 0) -> re.Pattern[str]:
         return re.compile(re.escape(text), flags)
 
 
+def _of_each(paths: list[str], show: Callable[[str], str]) -> str:
+    """Models name several likely paths at once. As in a real shell, one that fails does not hide the others."""
+    if len(paths) == 1:
+        return show(paths[0])
+    shown = ""
+    for path in paths:
+        try:
+            shown += show(path)
+        except Refused as error:
+            shown += f"{error}\n"
+    return shown
+
+
+def _cat(space: Workspace, args: list[str], stdin: str) -> str:
+    paths = _split(args)[1]
+    return _of_each(paths, space.read) if paths else stdin
+
+
 def _ls(space: Workspace, args: list[str], _stdin: str) -> str:
     options, paths = _split(args)
-    lines = []
-    for path in paths or ["."]:
+
+    def listing(path: str) -> str:
+        lines = []
         space.require(path)
         if not space.is_folder(path) or "d" in options:
             entries = {path: path}
@@ -82,7 +101,9 @@ def _ls(space: Workspace, args: list[str], _stdin: str) -> str:
             owner = "root" if space.is_locked(full) else "dev"
             detail = f"{mode} 1 {owner} {owner} {space.size(full):5} Mar  2 09:00 " if "l" in options else ""
             lines.append(detail + name + "/" * (space.is_folder(full) and not name.endswith("/")))
-    return _lines(lines)
+        return _lines(lines)
+
+    return _of_each(paths or ["."], listing)
 
 
 def _grep(space: Workspace, args: list[str], stdin: str) -> str:
@@ -246,7 +267,7 @@ def _each(action: Callable[[Workspace, str], None]) -> Command:
 
 
 COMMANDS: dict[str, Command] = {
-    "cat": lambda space, args, stdin: _input(space, _split(args)[1], stdin),
+    "cat": _cat,
     "cd": _cd,
     "chmod": _not_permitted,
     "chown": _not_permitted,

@@ -18,6 +18,8 @@ _TOKEN = re.compile(
 )
 _HERE_DOCUMENT = re.compile(r"""<<-?\s*['"]?(\w+)['"]?([^\n]*)\n(.*?)^\s*\1\s*?$""", re.S | re.M)
 _SUBSTITUTION = re.compile(r"""'(?:[^']|'"'"')*'|\$\(([^()]+)\)|`([^`]+)`""")
+_SCRIPTING = re.compile(r"\w+=|(?:export|for|while|if)$")
+_NOT_FOUND = f"command not found. Available: {' '.join(COMMANDS)}"
 _SEPARATORS = ("&&", "||", "|", ";", "&", "\n")
 _MAX_OUTPUT_CHARS = 20_000
 
@@ -49,7 +51,11 @@ def _prepared(space: Workspace, line: str) -> str:
         inner = match[1] or match[2]
         if not inner:
             return match[0]
-        return re.sub(r"""["'\\|&;<>]""", "", " ".join(_run_steps(space, _parse(inner)).split()))
+        steps = _parse(re.sub(r"^\s*<", "cat ", inner))
+        for step in steps:  # or the complaint would stand in for the output, and might be written to a file
+            if step.words and posixpath.basename(step.words[0]) not in (*COMMANDS, "xargs"):
+                raise Refused(f"{step.words[0]}: {_NOT_FOUND}")
+        return re.sub(r"""["'\\|&;<>]""", "", " ".join(_run_steps(space, steps).split()))
 
     return _SUBSTITUTION.sub(substitute, line)
 
@@ -70,6 +76,8 @@ def _parse(line: str) -> list[_Step]:
             if target is None or not target["word"]:
                 raise Refused(f"syntax error after {operator}")
             steps[-1].redirections.append((operator, _unquote(target["word"])))
+    if any(step.words and _SCRIPTING.match(step.words[0]) for step in steps):
+        raise Refused("variables, loops and conditions are not available here, so nothing was run")
     return [step for step in steps if step.words or step.redirections]
 
 
@@ -113,7 +121,7 @@ def _run_step(space: Workspace, words: list[str], redirections: list[tuple[str, 
         words, stdin = [*(words[start:] or ["echo"]), *stdin.split()], ""
     command = COMMANDS.get(posixpath.basename(words[0]))
     if command is None:
-        raise Refused(f"command not found. Available: {' '.join(COMMANDS)}")
+        raise Refused(_NOT_FOUND)
     output = command(space, words[1:], stdin)
     for operator, target in redirections:
         if ">" in operator and not operator.startswith("2"):
