@@ -5,6 +5,7 @@ import hashlib
 import json
 import re
 import sqlite3
+import warnings
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -98,6 +99,8 @@ async def create_app(site: Site) -> ASGIApp:
         pm.register(_Plugin(), _Plugin.__name__)
     # With rich installed, Datasette prints a traceback for every 404, with the local variables and so with prompts.
     pm.get_plugin("datasette.handle_exception").rich = None
+    # A mistyped filter or facet makes its table page drop the queries that it had prepared.
+    warnings.filterwarnings("ignore", r"coroutine '(\w+Facet|TableView)\.", RuntimeWarning)
     datasette = _Datasette(site)
     await datasette.invoke_startup()
     app: ASGIApp = datasette.app()

@@ -46,8 +46,8 @@ def test_a_write_from_its_own_origin_gets_through(ui):
 
 
 def test_a_wrong_address_or_query_prints_nothing_on_the_terminal(ui):
-    paths = ("/nodb/x.json", "/tap/nothing", "/tap?sql=select+nothing")
-    assert [ui.client.get(path).status_code for path in paths] == [404, 404, 400]
+    paths = ("/nodb/x.json", "/tap/nothing", "/tap?sql=select+nothing", "/tap/exchanges?_facet=nothing")
+    assert [ui.client.get(path).status_code for path in paths] == [404, 404, 400, 400]
     assert [line.split()[0] for line in ui.output.splitlines()] == ["Browse", "Database"]
 
 
