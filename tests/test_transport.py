@@ -105,6 +105,8 @@ def test_a_chunked_body_is_the_same_however_it_is_split(chunks, data):
         apart = [b"%x\r\n" % sum(map(len, parts)), *parts, b"\r\n"]
         cut = data.draw(st.integers(1, len(whole) - 1))
         pieces += data.draw(st.sampled_from([[whole], [whole], apart, [whole[:cut], whole[cut:]]]))
+        if data.draw(st.booleans()):
+            pieces[-2:] = [b"".join(pieces[-2:])]
     body = b"".join(part for parts in chunks for part in parts).decode()
     assert exchange([([*pieces, chunk(b"")], "keep"), (OK, "keep")], 2) == ([body, "ok"], ["/0", "/1"])
 

@@ -83,6 +83,7 @@ class Followed:
 
     def _open(self) -> None:
         self.db = connect(self._path, create=True)
+        self.db.execute("pragma temp_store = memory")  # or each savepoint copies the pages that it changes to a file
         self._file = _identity(self._path)
         self._side_files = {side: _identity(side) for side in (Path(f"{self._path}-{end}") for end in ("wal", "shm"))}
 

@@ -24,6 +24,7 @@ Headers: TypeAlias = Sequence[tuple[bytes, bytes]]
 _IDLE_S = 4  # llama-server closes an idle connection after 5 s
 _MOST_IDLE = 64
 _STALE_WITHIN_S = 2  # a stale connection fails at once; a later failure is a server that died at work
+_CHUNK_SIZE = re.compile(rb"[0-9a-fA-F]{1,8}\r\n")
 _FAILURES = (httpcore2.NetworkError, httpcore2.ProtocolError)
 
 _Connection: TypeAlias = tuple[httpcore2.AsyncHTTP11Connection, Socket]
@@ -117,13 +118,14 @@ class _Body(httpx.AsyncByteStream):
                 read, socket.last_read = socket.last_read, b""
                 yield data
                 # A body that is not chunked, or the middle of a chunk, gives data with which the read begins.
-                between_chunks = data == _whole_chunk(read) and not read.startswith(data)
+                between_chunks = _first_chunk(read) == (data, len(read)) and not read.startswith(data)
                 while between_chunks:
                     if socket.silent:
                         await socket.news()
-                    if not (socket.unread and (data := _whole_chunk(socket.unread[0]))):
+                    data, end = _first_chunk(socket.unread[0] if socket.unread else b"")
+                    if not data:
                         break
-                    socket.take()
+                    socket.take(end)
                     yield data
         except _FAILURES as error:
             raise _translated(error) from error
@@ -134,10 +136,13 @@ class _Body(httpx.AsyncByteStream):
             self._idle.append(self._connection)
 
 
-def _whole_chunk(read: bytes) -> bytes | None:
-    """The data, if these bytes are one chunk in its plainest spelling (RFC 9112, section 7.1)."""
-    data = read[read.find(b"\n") + 1 : -2]
-    return data if read == b"%x\r\n%s\r\n" % (len(data), data) else None
+def _first_chunk(read: bytes) -> tuple[bytes, int]:
+    """The data and the end of a whole, plain chunk with which these bytes begin (RFC 9112, section 7.1), if they do."""
+    if size := _CHUNK_SIZE.match(read):
+        end = size.end() + int(size[0], 16)
+        if read[end : end + 2] == b"\r\n":
+            return read[size.end() : end], end + 2
+    return b"", 0
 
 
 @functools.cache

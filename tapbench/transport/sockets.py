@@ -61,9 +61,12 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
         self._waiter = self._loop.create_future()
         return self._waiter
 
-    def take(self) -> bytes:
-        """The first of `unread`."""
+    def take(self, most: int) -> bytes:
+        """From the first of `unread`."""
         data = self.unread.popleft()
+        if len(data) > most:
+            self.unread.appendleft(data[most:])
+            data = data[:most]
         if self._buffered > _READ_AHEAD >= self._buffered - len(data) and not self._ended:
             self._transport.resume_reading()
         self._buffered -= len(data)
@@ -79,10 +82,7 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
             if self._error is not None:
                 raise httpcore2.ReadError(self._error)
             return b""
-        if len(first := self.unread[0]) > max_bytes:
-            self.unread[0] = first[max_bytes:]
-            self.unread.appendleft(first[:max_bytes])
-        self.last_read = self.take()
+        self.last_read = self.take(max_bytes)
         return self.last_read
 
     async def write(self, buffer: bytes, timeout: float | None = None) -> None:

@@ -1,5 +1,6 @@
 """From the bytes on the wire to a Request and a Reply. Past this module nobody needs to know the dialect."""
 
+import functools
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
@@ -43,6 +44,7 @@ _COLLECTION = re.compile(r"/(?:(?:threads|conversations|sessions?|channels|chats
 _LIMIT_KEYS = ("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict")
 
 
+@functools.lru_cache(maxsize=16)
 def dialect_of(method: str, path: str) -> Dialect | None:
     """The API that a request asks to generate in, if any."""
     path = "/" + path.partition("?")[0].strip("/")
