@@ -17,7 +17,7 @@ class Format:
 
 
 _JSON = r"\s*(?:```\w*\s*)?[\[{]"
-_NAME = r"\s*[\w.:-]+"
+_NAME = r"\s*\w[\w.:-]*"
 _TAG = r"\s*<"
 
 FORMATS = (
@@ -26,13 +26,13 @@ FORMATS = (
     Format("Qwen XML", "<tool_call>", r"\s*<function", "qwen3_coder"),
     Format("Hermes or Qwen JSON", "<tool_call>", _JSON, "hermes"),
     Format("GLM", "<tool_call>", r"[\w.:-]+<arg_", "glm47"),
-    Format("GLM", "<tool_call>", rf"{_NAME}\s*<arg_|\n?[\w.-]+\s*(?:</tool_call>|[({{]|(?:</?\w*)?$)", "glm45"),
+    Format("GLM", "<tool_call>", rf"{_NAME}\s*<arg_|\n?\w[\w.-]*\s*(?:</tool_call>|[({{]|(?:</?\w*)?$)", "glm45"),
     Format("Seed-OSS", "<seed:tool_call>", _TAG, "seed_oss"),
     Format("Llama 3", "<function=", r"[\w.-]+>\s*\{", "llama3_json"),
     Format("Qwen XML", "<function=", r"[\w.-]+(?:>\s*(?:<|$)|$)", "qwen3_coder"),
     Format("Llama 3", "<|python_tag|>", rf"{_JSON}|{_NAME}(?:\(|$)|\s*import ", "llama3_json"),
     Format("Llama 4", "<|python_start|>", rf"{_JSON}|{_NAME}\(", "llama4_pythonic"),
-    Format("Mistral", "[TOOL_CALLS]", rf"{_JSON}|{_NAME}\s*[\[{{]|[\w.-]+$", "mistral"),
+    Format("Mistral", "[TOOL_CALLS]", rf"{_JSON}|{_NAME}\s*[\[{{]|\w[\w.-]*$", "mistral"),
     Format("ATEM", "<atem:function_calls>", _TAG, "muse_glimmer"),
     Format("ATEM", "<atem:invoke", r"\s+name", "muse_glimmer"),
     Format("gpt-oss Harmony", "to=functions.", r"[\w.-]+\s*(?:<\||json|code|commentary|\{|[<a-z]{0,10}$)", "openai"),

@@ -174,6 +174,9 @@ def _is_leaked(token: str, position: int, content: str, request: Request) -> boo
     before, after = content[max(0, position - 24) : position], content[position + len(token) :][:24]
     if re.search(r"\w $", before) and re.match(r" [a-z]|[,.;)]", after):
         return False
+    # Alone in a table's cell or a list's item, a token is being shown.
+    if before.endswith(("| ", "\n- ", "\n* ")) and re.match(r" \||\n|$", after):
+        return False
     return not any(token in message.text for message in request.messages if message.role != "assistant")
 
 

@@ -48,7 +48,7 @@ _SHOWING = re.compile(
     r"|\b(?:contains|reads|says|emits|emitted|writes|wrote)\b(?!.*\.$)"
 )
 _ASKS_TO_SEE = re.compile(
-    r"\b(?:example|syntax|markup|verbatim)\b|\b(?:how|what)\b[^.?]{0,40}\bwould you\b"
+    r"\b(?:example|syntax|markup|verbatim)\b(?![./]\w)|\b(?:how|what)\b[^.?]{0,40}\bwould you\b"
     r"|(?:not|n't|without) (?:actually )?(?:call|run|execut)|\b(?:calls?|json|format)\b[^.?]{0,40}\blooks? like"
     r"|\b(?:show|print|write|explain|what|how)\b[^.?]{0,40}\b(?:json|xml|payload|format|(?:tool|function).?calls?)\b"
 )

@@ -8,6 +8,7 @@ from tapbench.diagnose.formats import THINK_TAGS
 Setting: TypeAlias = Literal["bare", "fenced", "inline"]
 
 _LINE_CHARS = 400
+_THINKING = re.compile("|".join(re.escape(opening) for opening, _ in THINK_TAGS))
 _WORDS_AFTER_MARKUP = re.compile(r"</[^<>]{1,40}>\s{0,8}[^\W\d_][^<>{}]{20,}$")
 _PROSE_AT_END = re.compile(r"(?:[^\W\d_]{1,30}[,;:]? ){2}[^<>{}\[\]\n]{1,200}[.!?]\s*$")
 
@@ -38,11 +39,10 @@ def ends_in_prose(text: str) -> bool:
 def split_thinking(content: str) -> tuple[str, str | None]:
     """The think block that opens the content, if any, and the rest. That is None if the block is never closed."""
     text = content.strip()
-    for opening, closing in THINK_TAGS:
-        if text.startswith(opening):
-            thought, closed, rest = text[len(opening) :].partition(closing)
-            return thought, rest.strip() if closed else None
-    return "", text
+    if not (opening := _THINKING.match(text)):
+        return "", text
+    thought, closed, rest = text[opening.end() :].partition(dict(THINK_TAGS)[opening[0]])
+    return thought, rest.strip() if closed else None
 
 
 def outside_thinking(content: str) -> str:

@@ -6,8 +6,8 @@ times what they loaded it with.
 
 import contextlib
 
-from tapbench.diagnose.model import Observation
-from tapbench.diagnose.servers import MORE_CONTEXT, fix_for
+from tapbench.diagnose.model import Observation, ServerKind
+from tapbench.diagnose.servers import MORE_CONTEXT, server_kind
 from tapbench.doctor.report import Check, check
 from tapbench.record.probes import Address, Llama, Silent
 from tapbench.wire.shapes import Object, as_object, as_objects, as_text, first_count
@@ -17,6 +17,7 @@ _LISTINGS = (
     ("/api/v0/models", "data", ("loaded_context_length",)),  # LM Studio
     ("/v1/models", "data", ("max_model_len", "context_length", "context_window")),  # vLLM, and hosted servers
 )
+_OWNERS: dict[str, ServerKind] = {"/api/ps": "ollama", "/api/v0/models": "lm-studio"}
 
 
 async def _listed(address: Address, path: str, key: str) -> list[Object]:
@@ -65,4 +66,4 @@ async def context_check(
         fix = f"Load a model with a longer context, or tell the framework that the context is {tokens:,}."
         return check("context", "failed", f"{short} {why}", fix)
     shared = f" The server has {slots} slots." if slots and slots > 1 else ""
-    return check("context", "failed", short + shared, fix_for(seen, MORE_CONTEXT))
+    return check("context", "failed", short + shared, MORE_CONTEXT[_OWNERS.get(source) or server_kind(seen)])

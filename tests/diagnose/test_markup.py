@@ -164,6 +164,10 @@ def test_any_call_to_an_offered_tool_is_found(chat, text):
     "text",
     [
         "Hermes wraps a call in <tool_call> tags.",
+        "The tag is <tool_call>.",
+        "The token is [TOOL_CALLS].",
+        "| Qwen | <tool_call> |\n| Mistral | [TOOL_CALLS] |",
+        "Its tags:\n- <tool_call>\n- <tool_response>",
         "Qwen uses <tool_call> and </tool_call>, and Mistral uses [TOOL_CALLS] instead.",
         f"A call is written `{JSON}`, as you see.",
         f"For example:\n```json\n{JSON}\n```",
@@ -205,6 +209,7 @@ def test_a_call_that_the_user_asked_to_see_is_an_example(chat, text):
 
 def test_a_request_that_merely_holds_such_words_still_gets_its_call_judged(chat):
     assert chat.codes(Answer(JSON), [user("Call get_weather for Oslo, and format the answer as a table.")]) == LEAK
+    assert chat.codes(Answer(JSON), [user("Use get_weather for the city in example.txt.")]) == LEAK
 
 
 def test_markup_read_from_a_file_is_a_quotation(chat):

@@ -117,3 +117,9 @@ def test_a_missing_server_or_key_blames_no_layer(database):
         report = examine(database, Target("t", server.url))
     assert marks(report) == "X....."
     assert "api_key_env" in report.checks[0].fix
+
+
+def test_a_server_that_is_known_only_by_its_listing_gets_its_own_fix(database, upstream):
+    upstream.answer = scripted({"/api/v0/models": {"data": [{"id": "m", "loaded_context_length": 4096}]}})
+    report = examine(database, Target("t", upstream.url), context=32768)
+    assert report.checks[1].fix == "Load the model again in LM Studio with a larger Context Length."
