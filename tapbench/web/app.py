@@ -12,24 +12,26 @@ from typing import Any
 
 from datasette import hookimpl
 from datasette.app import Datasette
-from datasette.database import Database
+from datasette.database import Database, QueryInterrupted
 from datasette.plugins import pm
+from datasette.utils import escape_sqlite
 from markupsafe import Markup
 from starlette.types import ASGIApp
 
 from tapbench.files import bundled
-from tapbench.web import cells
+from tapbench.web import cells, facets
 from tapbench.web.gate import Gate
 from tapbench.web.render import STATIC, TEMPLATES, render
 from tapbench.web.routes import ROUTES
 from tapbench.web.visit import Site, handler
 
 _COUNT_MS = 250
+_MOST_LISTED_ROWS = 50_000
 _SETTINGS = {
     "allow_download": False,
     "default_cache_ttl": 0,
     "suggest_facets": False,  # it scans the table once for each column
-    "facet_time_limit_ms": 150,
+    "facet_time_limit_ms": 500,
     "sql_time_limit_ms": 10_000,
 }
 
@@ -63,6 +65,18 @@ class _Database(Database):  # type: ignore[misc]
             options["custom_time_limit"] = options.get("custom_time_limit") or _COUNT_MS
         return await super().execute(sql, params, truncate, **options | {"log_sql_errors": False})
 
+    async def table_counts(self, limit: int = 10) -> dict[str, int | None]:
+        """SQLite cannot interrupt a plain count, so Datasette's time limit is no help. None shows as "Many rows"."""
+        counts: dict[str, int | None] = {}
+        for table in await self.table_names():
+            sql = f"select count(*) from (select 1 from {escape_sqlite(table)} limit {_MOST_LISTED_ROWS + 1})"
+            try:
+                count = (await self.execute(sql)).single_value()
+                counts[table] = count if count <= _MOST_LISTED_ROWS else None
+            except (QueryInterrupted, sqlite3.DatabaseError):
+                counts[table] = None
+        return counts
+
     async def view_names(self) -> list[str]:
         """Metadata can hide a table, but not a view."""
         return [name for name in await super().view_names() if not name.startswith("search_")]
@@ -90,6 +104,11 @@ class _Plugin:
         return [(f"^{pattern}$", handler(datasette.site, method, view)) for method, pattern, view in routes]
 
     @hookimpl  # type: ignore[untyped-decorator]
+    def register_facet_classes(self) -> list[type]:
+        """No other instance's metadata asks for it."""
+        return [facets.LatestFacet]
+
+    @hookimpl  # type: ignore[untyped-decorator]
     def render_cell(self, datasette: Datasette, column: str, value: object) -> Markup | None:
         return cells.cell(column, value) if isinstance(datasette, _Datasette) else None
 
@@ -109,7 +128,9 @@ async def create_app(site: Site) -> ASGIApp:
 
 def _metadata(name: str) -> dict[str, Any]:
     metadata: dict[str, Any] = json.loads(bundled("datasette-metadata.json").read_text(encoding="utf-8"))
-    return metadata | {"databases": {name: metadata["databases"]["tapbench"]}}
+    described = metadata["databases"]["tapbench"]
+    tables = {table: facets.windowed(about) for table, about in described["tables"].items()}
+    return metadata | {"databases": {name: described | {"tables": tables}}}
 
 
 def _inline_script_hashes(datasette: Datasette) -> list[str]:

@@ -90,3 +90,22 @@ def test_plain_datasette_leaves_other_databases_alone(tmp_path):
     other.execute("create table exchanges (rate)")
     other.close()
     assert plain_datasette("/other.json", fill(tmp_path / "ours.db"), tmp_path / "other.db")["queries"] == []
+
+
+def test_on_a_large_table_facets_say_what_they_count_and_the_listing_gives_no_count(tmp_path):
+    with opened(tmp_path / "large.db", create=True) as db:
+        db.execute(
+            """with recursive n (i) as (select 1 union all select i + 1 from n where i < 50001)
+               insert into conversations (client, started_at, exchanges_count, latest_exchange_id)
+               select iif(i <= 7, 'old', 'new'), '', 1, 1 from n"""
+        )
+
+    def facet(query):
+        found = ui.client.get(f"/large/conversations.json{query}").json()["facet_results"]["client"]
+        return found["type"], [(each["value"], each["count"]) for each in found["results"]]
+
+    with Ui(tmp_path / "large.db") as ui:
+        assert facet("") == ("latest 20,000 rows", [("new", 20_000)])
+        assert facet("?client=old") == ("column", [("old", 7)])
+        counts = {table["name"]: table["count"] for table in ui.client.get("/large.json").json()["tables"]}
+        assert (counts["conversations"], counts["exchanges"]) == (None, 0)
