@@ -17,6 +17,7 @@ from benchmarks.generate_sample import MODEL, SAMPLE, STAMP, make_sample
 from tapbench.store import bodies
 from tapbench.store.database import Db, opened, writing
 from tapbench.store.packing import pack, unpack
+from tapbench.store.removal import SEARCH_INDEXES
 
 _YEAR_S = 365 * 86_400
 _MODELS = ("model-first", "model-later", "model-newer", "model-today")
@@ -156,6 +157,8 @@ def multiply(path: Path, database: Path, exchanges: int) -> None:
                 copier.add(copy, _MODELS[copy * len(_MODELS) // copies], _YEAR_S * (copies - 1 - copy) // copies)
         for _, sql in dropped:
             db.execute(sql)
+        for index in SEARCH_INDEXES:  # bulk inserts leave a backlog of merges, which the next writer would work off
+            db.execute(f"insert into {index} ({index}) values ('optimize')")
         db.execute("update counters set value = (select max(end_order) from exchanges) where name = 'end_order'")
         db.execute("detach sample")
         db.execute("pragma journal_mode = wal")

@@ -21,6 +21,7 @@ from tests.support.product import tapbench
 from tests.support.upstream import Scripted, Seen, Upstream, call, chat_reply, json_reply, tool
 
 SAMPLE = 5_000
+LONGEST = 200
 STAMP = "case00000"
 COMMON_WORD = "the"
 RATER = "generated"
@@ -31,7 +32,6 @@ _SYLLABLES = [consonant + vowel for consonant in "bdfklmnprstv" for vowel in "ae
 _WORDS = [COMMON_WORD, *map("".join, itertools.islice(itertools.product(_SYLLABLES, repeat=3), 0, None, 11))]
 _ZIPF = list(itertools.accumulate(1 / rank for rank in range(1, len(_WORDS) + 1)))
 _TURNS = {1: 30, 2: 15, 4: 20, 8: 18, 16: 11, 40: 5}
-_LONGEST = 200
 _SPAN_S = 43 * 3600  # at this pace, a million exchanges take a year
 _TAGS = ("coding", "writing", "research", "planning", "shell")
 _JSON = [("content-type", "application/json")]
@@ -122,7 +122,7 @@ def traffic(seed: int, count: int) -> Iterator[tuple[Sent, Received, Probed]]:
     chance, start = random.Random(seed), time.time() - _SPAN_S
 
     def turns() -> Iterator[tuple[Client, bytes, Received]]:
-        client, length = CLIENTS[0], _LONGEST
+        client, length = CLIENTS[0], LONGEST
         while True:
             yield from ((client, *turn) for turn in _conversation(chance, client, length))
             [client] = chance.choices(CLIENTS, [each.share for each in CLIENTS])

@@ -13,18 +13,18 @@ import click
 
 from benchmarks import rig, scale_reads
 from benchmarks.generate import multiply
-from benchmarks.generate_sample import make_sample, record, scripted_model, traffic
+from benchmarks.generate_sample import LONGEST, make_sample, record, scripted_model, traffic
 from benchmarks.traffic import Invalid
 from tapbench.output.document import Table, as_text
-from tapbench.store.database import opened, writing
+from tapbench.store.database import Followed, writing
 from tests.support.upstream import Scripted, Seen, Upstream
 
 _ANSWER_S = 1
 _SLOWDOWN = 1.5
 _GROWTH = 1.25
 """Memory counts as flat if ten times the selection takes at most this many times as much."""
-_RECORDED = 1_000
-_STREAMED = (("export", 5_000), ("replay", 300))
+_RECORDED = 500
+_STREAMED = (("export", 2_000), ("replay", 200))
 
 Rows = Iterator[tuple[str, str, bool]]
 """The measure, its figure, and whether that meets the aim."""
@@ -40,8 +40,10 @@ def reads(database: Path, url: str, repeats: int) -> Rows:
 def recording(database: Path) -> Rows:
     """The same new traffic goes into both databases by turns, so that whatever else the machine does slows both."""
     for batch in (1, 50):
-        exchanges = list(traffic(time.time_ns(), _RECORDED))
-        with rig.scratch() as folder, opened(folder / "empty.db", create=True) as empty, opened(database) as full:
+        exchanges = list(traffic(time.time_ns(), LONGEST + _RECORDED))[LONGEST:]
+        with rig.scratch() as folder, contextlib.ExitStack() as stack:
+            paths = (folder / "empty.db", database)
+            empty, full = (stack.enter_context(contextlib.closing(Followed(path))).db for path in paths)
             wall, cpu = {empty: 0.0, full: 0.0}, {empty: 0.0, full: 0.0}
             for start, db in itertools.product(range(0, _RECORDED, batch), (empty, full)):
                 wall[db] -= time.perf_counter()

@@ -24,8 +24,8 @@ _SUBJECTS = {
     "last": "select max(id) from exchanges where client = 'coder'",
     "long": "select id from conversations order by exchanges_count desc, id desc limit 1",
     "deep": "select latest_exchange_id from conversations order by exchanges_count desc, id desc limit 1",
-    "task": "select max(k.id) from tasks k join runs r on r.id = run_id where kind = 'replay'",
-    **{kind: f"select max(id) from runs where kind = '{kind}'" for kind in _KINDS},
+    "task": "select min(k.id) from tasks k join runs r on r.id = run_id where kind = 'replay'",
+    **{kind: f"select min(id) from runs where kind = '{kind}'" for kind in _KINDS},
 }
 _PAGES = (
     *("/-/overview", "/-/runs", "/-/rate", "/-/report", "/-/report?days=365", "/-/conversation/{long}"),
