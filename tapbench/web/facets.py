@@ -20,7 +20,8 @@ class LatestFacet(ColumnFacet):  # type: ignore[misc]
     async def facet_results(self) -> tuple[list[dict[str, Any]], list[str]]:
         whole = self.row_count is not None and self.row_count <= _WINDOW
         if not whole:
-            self.sql += f" order by rowid desc limit {_WINDOW}"
+            # The page's own order, for which an index serves.
+            self.sql += f" order by {self.metadata.get('sort_desc', 'rowid')} desc limit {_WINDOW}"
         results, timed_out = await super().facet_results()
         return [each | {"type": "column" if whole else f"latest {_WINDOW:,} rows"} for each in results], timed_out
 
