@@ -7,14 +7,16 @@ import importlib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from types import ModuleType
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tapbench.errors import TapbenchError
 from tapbench.output.document import Block
-from tapbench.runs.runner import Kind
 from tapbench.store import runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Run
+
+if TYPE_CHECKING:
+    from tapbench.runs.runner import Kind
 
 # The module with `kind_for(db, run)`, where the runner alone can complete the run.
 _PERFORMERS = {"ask": "tapbench.ask", "replay": "replay.engine", "bench": "tapbench.bench.engine"}
@@ -34,7 +36,7 @@ class Reported:
     blocks: Iterable[Block]
 
 
-def kind_for(db: Db, run: Run) -> Kind:
+def kind_for(db: Db, run: Run) -> "Kind":
     kind: Kind = _module(_PERFORMERS, run, "resumed here").kind_for(db, run)
     return kind
 

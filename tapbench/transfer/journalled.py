@@ -7,7 +7,6 @@ from pathlib import Path
 
 from tapbench.record import locks, segments
 from tapbench.record.reader import Gap, Reader
-from tapbench.record.recorder import Recorder
 
 _PATIENCE_S = 5  # a writer lets go of its segment each second, unless a request that began in it is still open
 _POLL_S = 0.1
@@ -20,6 +19,8 @@ def settle(database: Path, warn: Callable[[str], None]) -> None:
     while waiting & segments.sizes(folder).keys() and time.monotonic() < deadline:
         with contextlib.ExitStack() as stack:
             if stack.enter_context(locks.holding(database, "recorder")):
+                from tapbench.record.recorder import Recorder  # slow to import, and seldom needed
+
                 recorder = Recorder(database, stack, warn)
                 while not recorder.step():
                     pass
