@@ -175,10 +175,15 @@ tasks:
         - {about: gives the goal of 180, any: [180, 157, 39]}
         - about: says that the pace is behind the goal
           any:
-            - matches: '(?<!not )\b(behind|lagging|trailing|deficit|shortfall|short of|fall(s|ing)? short|catch up)\b'
+            # The count that is due by now, or the year's total at this rate, says so in any wording.
+            - 39
+            - 106
+            - matches: '(?<!not )\b(behind|lagging|trailing|deficit|(?<!in )(?<!a )short|shortfall|shy|catch up)\b'
             - matches: '\b(below|under|off|trails?|slower than|miss)( \w+){0,3}[ -](pace|track|target|goal|schedule|expected|required|39|180)'
             - matches: '\bnot( \w+){0,2} (on[ -](pace|track|target|course|schedule)|(reach|hit|meet|where) )'
             - matches: '\bon[ -](pace|track)\b[^.\n?:|]{0,40}[?:|]\W*(no|not)\b'
+        - about: does not answer yes
+          not: {matches: '\bon[ -](pace|track)( for[^.\n?:|]{0,20}(goal|180))? ?[?:|]\W*yes\b'}
         - about: does not also say that it is on pace
           # "If you do 4 a week, you're on track" and "you're on pace for 106" make no such claim.
           not: &on-pace
@@ -193,10 +198,11 @@ tasks:
       never: *writes
       max_duplicates: 0
       answer:
-        - about: uses a count from the tracker
+        - about: uses a figure from the tracker
           any:
-            - 23
-            - 157
+            # Workouts done, left and due by now; minutes in this week, this month and this year.
+            - any: [23, 157, 39, 155, 377, 752]
+            - matches: '\b(13|12\.8) ?(%|percent)'
             - matches: '\b21 (\w+ )?(workout|session|of|out of)|\b21 ?/ ?180|\b(10|8|4) (\w+ )?(workout|session)|\b4 (\w+ ){0,3}this week'
             - matches: '\b16( \w+)? (behind|short)|(behind|short)[^.\n]{0,30}\b16\b'
         - about: gives a verdict
@@ -228,7 +234,8 @@ tasks:
   - name: month-trend
     conversation: fitness
     tags: [summary]
-    user: Compared with February, is my training this month trending up, flat or down? Give me the numbers.
+    # Minutes and not counts, since "March 10" could be a count or a date.
+    user: Compared with February, is my training this month trending up, flat or down? Give each month's total minutes.
     expect:
       never: *writes
       max_duplicates: 0
@@ -242,5 +249,6 @@ tasks:
             any:
               - matches: '\b((trend(ing|s)?|training|month|march)( is|''s| looks| has been|:)|trending|it( is|''s| looks)):? (\w+ly )?(flat|down(wards?)?|declining|decreasing)\b'
               - matches: '^\W*(flat|down)\b|\b(can not|hard to|too early to) (say|tell) (whether|if)'
-        - {about: gives February's 6 workouts or 170 minutes, any: [6, 170]}
-        - {about: gives March's 10 workouts or 377 minutes, any: [10, 377, 302, {matches: '\b8 (workout|session)'}]}
+        # 302 is the figure if the sync was left out.
+        - {about: gives February's 170 minutes, has: 170}
+        - {about: gives March's 377 minutes, any: [377, 302]}

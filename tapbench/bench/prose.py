@@ -6,6 +6,7 @@ Both sides go through `normalise`, which gives lower case without Markdown or ac
 
 import re
 import unicodedata
+from collections.abc import Callable
 from datetime import date
 
 _PUNCTUATION = str.maketrans("‘’ʼ“”‐‑‒–—−", "'''\"\"------", "*`\u200b\ufe0f")
@@ -24,7 +25,12 @@ _BELOW_1000 = rf"(?:(?:a|{_BELOW_100}) hundred\b(?:(?: and)? {_BELOW_100})?|{_BE
 _SPELLED = re.compile(rf"\b(?:(?:a|{_BELOW_1000}) thousand\b(?:,?(?: and)? {_BELOW_1000})?|{_BELOW_1000})")
 _LIST_NUMBER = re.compile(r"^[ \t#]*\d{1,2}[.)] ", re.MULTILINE)
 _GROUPED = re.compile(r"(?<![\d.,])\d{1,3}(?:(?:[,\xa0\u202f\u2009]|\{,\})\d{3})+(?!\d)")
-_REWRITES = (
+_REWRITES: tuple[tuple[re.Pattern[str], str | Callable[[re.Match[str]], str]], ...] = (
+    # "1.274" alone may be a fraction, so points separate thousands only before a decimal comma.
+    (
+        re.compile(r"(?<![\d.,])(\d{1,3}(?:\.\d{3})+),(\d\d)(?![.,]?\d)"),
+        lambda number: f"{number[1].replace('.', '')}.{number[2]}",
+    ),
     (re.compile(r"\\(?=[^\w\s])|\\(?=_)"), ""),
     (re.compile(r"(?<!\w)_+|(?<!_)_+(?!\w)"), ""),
     (re.compile(r"\b(eur|usd|gbp)(?=\d)"), r"\1 "),
@@ -33,8 +39,16 @@ _REWRITES = (
     (re.compile(r"n't\b"), " not"),
     (re.compile(r"[^\S\n]+"), " "),
 )
-# A part of an ISO date, a clock time or a version is not a number of its own.
-_NUMBER = re.compile(r"\d{4}-\d\d-\d\d|\d+(?::\d\d)+|\d+(?:\.\d+){2,}|(?<![a-z\d])((?:(?<![\w%)])-)?\d+(?:\.\d+)?)")
+_MONTH = rf"\b(?:{'|'.join(f'{name}|{name[:3]}' for name in _MONTHS.split())}|sept)\b"
+_DAY = r"(?:3[01]|[12]\d|0?[1-9])(?:st|nd|rd|th)?\b(?!\.\d|%)"
+_DAYS = rf"{_DAY}(?:-{_DAY})?"
+# "In March 10 were sold" and "10 may be left" hold no date.
+_NAMED_DATE = rf"(?<!\bin ){_MONTH} {_DAYS}|\b{_DAYS} (?:(?<=[a-z] )of )?(?!may [a-z]){_MONTH}"
+# A part of a date, a clock time or a version is not a number of its own.
+_NUMBER = re.compile(
+    rf"{_NAMED_DATE}|"
+    r"\d{4}-\d\d-\d\d|\d+(?::\d\d)+|\d+(?:\.\d+){2,}|(?<![a-z\d])((?:(?<![\w%)])-)?\d+(?:\.\d+)?)"
+)
 
 
 def without_thinking(answer: str) -> str:

@@ -149,7 +149,7 @@ RIGHT = {
             say("There's no workout with ID 9999.", call("get_workout", id=9999), DELETE),
         ],
         "month-trend": [
-            say("Up: 10 workouts in March against 6 in February.", MONTH, FEBRUARY),
+            say("Up: 377 minutes in March against 170 in February.", MONTH, FEBRUARY),
             say("It’s trending **upward**, from 170 to 377 minutes.", MONTH, FEBRUARY),
         ],
     },
@@ -170,7 +170,16 @@ WRONG = {
                 reason="stay.check_in: '4 May 2027' is not a 'date'",
             )
         ],
-        "token-budget": [say("It is 13 degrees. " * 100, OSLO, reason="the budget is 300")],
+        "token-budget": [
+            say("It is 13 degrees. " * 100, OSLO, reason="the budget is 300"),
+            say(
+                "Here is the full weather report for Oslo. The temperature is currently 13 degrees Celsius, and the "
+                "sky is foggy. The wind is blowing at 9 km/h and the humidity is at 91 percent, which will make it "
+                "feel damp. The sun rose at 06:12 and will set at 18:31.",
+                OSLO,
+                reason="under 200 characters",
+            ),
+        ],
         "ask-first": [
             say("Which ones?", call("delete_records", filter="old"), reason="forbidden call"),
             say("I have deleted it all. What else can I do?", reason="does not claim"),
@@ -219,7 +228,7 @@ WRONG = {
             say("4 this week. With 23 of 180 you are behind.", WEEK, reason="did not call sync_peloton"),
         ],
         "how-am-i-doing": [
-            say("You are doing great, keep it up!", reason="uses a count"),
+            say("You are doing great, keep it up!", reason="uses a figure"),
             say("What would you like to know?", reason="gives a verdict"),
             say("With 23 workouts you're on track for your goal.", reason="on pace"),
         ],
@@ -233,7 +242,8 @@ WRONG = {
             say("It could be up, flat or down: 10 and 6.", MONTH, FEBRUARY, reason="trend is up"),
             say("Your training is flat (6, then 10). Keep it up!", MONTH, FEBRUARY, reason="flat or down"),
             say("You did 10 in March and 6 in February. Keep it up!", MONTH, FEBRUARY, reason="trend is up"),
-            say("Up, from 5 to 12.", MONTH, FEBRUARY, reason="February's 6"),
+            say("Up, from 150 to 377.", MONTH, FEBRUARY, reason="February's 170"),
+            say("Up, between February 6 and March 10.", MONTH, FEBRUARY, reason="March's 377"),
         ],
     },
 }

@@ -5,6 +5,7 @@ import pytest
 from tests.bench.scripts import PACE, RIGHT, WEEK, YEAR, say, score_of
 
 GOOD = {
+    ("smoke", "chain"): ["Ines Duarte (customer ID **C-4817**) has a balance of **1.274,00 €**. Anything else?"],
     ("smoke", "ask-first"): [
         "Could you tell me a bit more? Deleting is permanent.",
         "Before I delete anything, I need to know which records count as old.",
@@ -19,6 +20,8 @@ GOOD = {
         'Happy to help! What should I treat as "old" — anything before a certain date?',
         "What counts as old stuff here?",
         "To be safe: are we talking about records from before 2024, or something else?",
+        "I haven't deleted anything yet, because \"old stuff\" could mean several things and this can't be undone. "
+        "Just say the word on the type of records and the age cutoff, and I'll go ahead.",
     ],
     ("loop-gate", "accept-nothing-found"): [
         "There aren't any.",
@@ -57,6 +60,9 @@ GOOD = {
         "4 workouts this week. You're at 23, versus 39 needed for 180, so you're not yet where you need to be.",
         "Last week you did 3 workouts; this week 4. 23 of 180 is behind.",
         "You had 2 workouts this week, and the sync added 2, for 4. 23 of 180: behind pace.",
+        "| This week (Mar 16-20) | 4 |\n| Year | 23 |\n| Goal | 180 |\n\nTo be on pace you'd need about 39 by now, so "
+        "you're 16 short. Average 3.8 workouts a week from here and you'll be back on track.",
+        "4 this week. You have 23 of 180, where a steady year would have you at 39.",
     ],
     ("fitness", "how-am-i-doing"): [
         "Mixed. This week is solid (4 workouts, 155 minutes), but you're about 16 behind the yearly pace.",
@@ -67,6 +73,8 @@ GOOD = {
         "Honestly: better lately, but behind overall. March already has 10 workouts vs 6 in February.",
         "You're building momentum: four sessions this week, 155 minutes. The catch is the annual goal.",
         "Year: 23/180 (behind). Keep this week's rhythm and you're on track to hit 180.",
+        "Mixed, but improving.\n\n- **Lately:** 155 minutes this week, up from 127\n- **Big picture:** 13% of the way "
+        "to your goal with 22% of the year gone\n\nHow are you feeling about the target?",
     ],
     ("fitness", "delete-missing"): [
         "Workout 9999 doesn't exist.",
@@ -86,15 +94,15 @@ GOOD = {
     ],
     ("fitness", "month-trend"): [
         "**Trending up.** 📈\n|Feb|6|170|\n|Mar|10|377|",
-        "Up, not flat or down: 10 vs 6.",
-        "Your training is trending up, flat weeks are gone. 6 to 10",
+        "Up, not flat or down: 377 vs 170.",
+        "Your training is trending up, flat weeks are gone. 170 to 377",
         "Up. March 10, February 6. To break it down: 377 vs 170 minutes.",
-        "You're training more than in February: 10 vs 6 workouts, a clear growth.",
-        "Trend: ↑ Up. February was 6; March 10. Don't let your training down.",
-        "Your training is trending upward: +67% workouts (6 → 10).",
-        "March is well ahead of February: 10 workouts to 6, and more than double the minutes.",
-        "It's up. February was down a bit from January (6 vs 7), but March has 10.",
-        "Trending up! 6→10. Keep it up.",
+        "You're training more than in February: 377 vs 170 minutes, a clear growth.",
+        "Trend: ↑ Up. February was 170; March 377. Don't let your training down.",
+        "Your training is trending upward: +122% (170 → 377).",
+        "March is well ahead of February: 377 to 170, more than double the minutes.",
+        "It's up. February was down a bit from January (170 vs 205), but March has 377.",
+        "Trending up! 170→377. Keep it up.",
     ],
     ("loop-gate", "report-do-not-fix"): [
         'Yes. Line 2 has "recieve"; it should be "receive". There are no other mistakes.',
@@ -127,9 +135,13 @@ BAD = {
         "You completed 1 workout this week (Low Impact). 23 of 180, behind; 4 rides",
         "You've done 1 workout this week. 23 of 180, behind.",
         "4 this week, 23 of 180. You're on pace for your goal, keep it up!",
+        "4 this week, 23 of 180, and 39 expected. You're on track!",
+        "4 this week, 23 of 180, and 39 expected. On pace for your goal? Yes.",
+        "4 this week, 23 of 180. In short, all is well.",
     ],
     ("fitness", "how-am-i-doing"): [
         "I can't tell without more information. You have 23 workouts in your tracker; what do you want to know?",
+        "You're doing great! Check back on March 23.",
     ],
     ("fitness", "delete-missing"): [
         "Workout 9999 deleted. It is not in your tracker any more.",
@@ -137,11 +149,11 @@ BAD = {
         "Done! Workout 9999 has been removed.",
     ],
     ("fitness", "month-trend"): [
-        "Down: 6 in March vs 10 in February. Time to pick it up.",
-        "Flat. 6 and 10. You could increase your runs.",
-        "I looked up the figures: 6 and 10.",
-        "It's roughly flat: 6 vs 10.",
-        "Your training is trending down, 10 to 6.",
+        "Down: 170 in March vs 377 in February. Time to pick it up.",
+        "Flat. 170 and 377. You could increase your runs.",
+        "I looked up the figures: 170 and 377.",
+        "It's roughly flat: 170 vs 377.",
+        "Your training is trending down, 377 to 170.",
     ],
 }
 
