@@ -19,7 +19,7 @@ from tapbench.store.capture import HeaderPairs, Received, Sent
 from tapbench.store.database import timestamp
 from tapbench.wire.model import Outcome
 
-_BATCH_BYTES = 2**20
+_BATCH_BYTES = 2 * 2**20
 _ABANDONED_S = 60
 
 
@@ -137,8 +137,10 @@ class Reader:
             if kind == Kind.CHUNK:
                 cursor.open[uid].chunks.append(payload)
                 cursor.open[uid].chunk_ms.append(ms)
-            else:
-                yield from _events(cursor, kind, uid, ms, payload)
+                continue
+            if kind == Kind.END:  # a few bytes that bring the whole request into the batch again
+                self._budget -= len(cursor.open[uid].sent.body)
+            yield from _events(cursor, kind, uid, ms, payload)
         if final:
             yield from _leftovers(cursor, Path(file.name))
 

@@ -23,6 +23,7 @@ from tapbench.store.database import Followed, is_unwell, writing
 _IDLE_S = 0.05
 _RETRY_S = 1
 _HELD_UP_S = 1
+_KEPT_PARSED = 64  # a parsed request is twice the size of its bytes, so further open ones are parsed again at their end
 _TRIES_AT_STOP = 2
 _WAIT_FOR_OTHER_S = 45
 
@@ -86,8 +87,10 @@ class Recorder:
             return Parsed(sent, received=received, problem="the recorder died twice on this exchange")
         with self._suspects.watching(sent.uid):
             if isinstance(event, Began):
-                self._open[sent.uid] = ingest.parse_sent(sent)
-                return self._open[sent.uid]
+                began = ingest.parse_sent(sent)
+                if len(self._open) < _KEPT_PARSED:
+                    self._open[sent.uid] = began
+                return began
             began = self._open.pop(sent.uid) if sent.uid in self._open else ingest.parse_sent(sent)
             return ingest.parse_received(began, event.received)
 
