@@ -10,6 +10,7 @@ from dataclasses import dataclass, field, replace
 from itertools import groupby
 
 from tapbench.bench import prose
+from tapbench.bench.matching import mentions
 from tapbench.bench.scenario import FORMAT_VERSION
 from tapbench.bench.schemas import BadArguments, checked_arguments, parameter_names, schema_fault
 from tapbench.bench.yamltree import MAX_DEPTH, plain_value
@@ -161,6 +162,7 @@ def _facts(turn: _Turn) -> list[Json]:
     results = "\n".join(step.result or "" for step in turn.steps if step.arguments is not None)
     given = set(_FACT.findall(results.replace(":", ": ").replace(",", ", ")))
     words = [word for word in dict.fromkeys(_FACT.findall(answer)) if word in given and word.isascii()]
-    facts = [word for word in words if prose.has_phrase(answer, word) and not prose.has_phrase(turn.user, word)]
+    facts = [word for word in words if not prose.has_phrase(turn.user, word)]
     facts.sort(key=lambda word: not word[0].isdigit())
-    return [plain_value(word) if word[0].isdigit() else word for word in facts[:_MAX_FACTS]]
+    values = [plain_value(word) if word[0].isdigit() else word for word in facts]
+    return [value for value in values if mentions(value, answer)][:_MAX_FACTS]

@@ -49,6 +49,12 @@ def test_a_conversation_becomes_a_scenario_that_it_passes():
     assert play(scenario, [say("Hi."), say("Yes.", BUILD)])[1].reason == "the answer lacks 412"
 
 
+def test_the_day_of_a_date_is_not_asked_for_as_a_figure():
+    answer = "412 ran on March 10."
+    scenario = captured(Message("user", "Status?"), *exchange(BUILD, '{"day":10,"tests":412}'), answer=answer)
+    assert scenario.tasks[0].expect["answer"] == [412]
+
+
 def test_a_captured_loop_fails_its_own_scenario():
     scenario = captured(Message("user", "Status?"), *exchange(BUILD, "ok") * 3)
     assert play(scenario, [say("Fine.", BUILD, BUILD, BUILD)])[0].reason == "repeated a call twice"
