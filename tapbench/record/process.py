@@ -3,6 +3,7 @@
 import asyncio
 import contextlib
 import functools
+import gc
 import sys
 import threading
 from collections.abc import Iterator, Mapping, Sequence
@@ -69,6 +70,9 @@ def run_recorder(settings: Mapping[str, Any], stop: threading.Event) -> int:
     from tapbench.record.prober import Prober  # the parent has no use for the parsers and the rules
     from tapbench.record.recorder import record
 
+    # A batch makes thousands of objects, and no cycles: at its default pace the collector would go over them in vain.
+    gc.freeze()
+    gc.set_threshold(50_000)
     with contextlib.closing(Prober(keys.Keys(settings, settings["writer"]), settings["spawned_at"])) as prober:
         return 0 if record(Path(settings["database"]), settings["writer"], stop, warn, prober) else 1
 

@@ -20,7 +20,7 @@ from tapbench.store import bodies, exchanges
 from tapbench.store.capture import Received
 from tapbench.store.database import Followed, is_unwell, writing
 
-_IDLE_S = 0.05
+_IDLE_S = 0.1
 _RETRY_S = 1
 _HELD_UP_S = 1
 _KEPT_PARSED = 64  # a parsed request is twice the size of its bytes, so further open ones are parsed again at their end

@@ -13,6 +13,7 @@ A request joins the conversation whose head or stem is its longest prefix. Faili
 Otherwise it starts its own, as a branch or a side call does.
 """
 
+import functools
 import hashlib
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
@@ -39,7 +40,14 @@ def _identity(message: Message) -> int:
     """Old tool results get trimmed or cleared, so one with an id is known by that."""
     if message.role == "tool" and message.call_id:
         return _hash("result", message.call_id)
-    return _hash(message.role, " ".join(message.text.split()) if len(message.text) < 4096 else message.text.strip())
+    if len(message.text) < 4096:
+        return _words_hash(message.role, message.text)
+    return _hash(message.role, message.text.strip())
+
+
+@functools.lru_cache(maxsize=512)  # each turn brings the earlier ones again
+def _words_hash(role: str, text: str) -> int:
+    return _hash(role, " ".join(text.split()))
 
 
 def _call_mark(scope: int, call: ToolCall) -> int:
