@@ -1,6 +1,8 @@
-"""When a request may be sent again, against a server that misbehaves at the level of the socket."""
+"""Retries and chunked bodies, against a server that misbehaves at the level of the socket."""
 
 import asyncio
+import contextlib
+import itertools
 import socket
 import struct
 
@@ -42,12 +44,19 @@ def exchange(script, requests):
         writer.close()
 
     async def one(transport, endpoint, number):
-        body = b""
+        body, offers = bytearray(), itertools.count(1)
+
+        def express(data):
+            if taken := bool(next(offers) % 4):
+                body.extend(data)
+            return taken
+
         try:
             response = await transport.send(endpoint, "POST", f"/{number}", [(b"content-length", b"0")])
             await asyncio.sleep(0.1 if response.status_code == 206 else 0)
-            async for chunk in response.aiter_raw():
-                body += chunk
+            async with contextlib.aclosing(response):
+                async for data in response.stream.chunks(express):
+                    body.extend(data)
         except httpx.TransportError as error:
             return f"{body.decode()}[{error}]"
         return body.decode()

@@ -11,7 +11,6 @@ import threading
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
-import h11
 import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http import h11_impl
@@ -68,25 +67,12 @@ def stop_signal() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
-class _Connection(h11.Connection):
-    """A chunk of a reply changes no state, so it is spared h11's state machine, which would run for every token."""
-
-    _chunked = False
-
-    def send(self, event: h11.Event) -> Any:
-        if self._chunked and type(event) is h11.Data:
-            return event.data and b"%x\r\n%s\r\n" % (len(event.data), event.data)
-        written = super().send(event)
-        self._chunked = type(event) is h11.Response and b"\r\nTransfer-Encoding: chunked\r\n" in (written or b"")
-        return written
-
-
 class _Protocol(h11_impl.H11Protocol):
     """uvicorn's other parser, httptools, refuses methods that it does not know."""
 
-    def __init__(self, *arguments: Any, **options: Any) -> None:
-        super().__init__(*arguments, **options)
-        self.conn = _Connection(h11.SERVER, max_incomplete_event_size=2**20)
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.app_state = {"client_socket": transport}  # the scope's "state"; the relay writes tokens to it
 
 
 class _Server(uvicorn.Server):
@@ -118,6 +104,7 @@ async def serve_until(app: ASGIApp, listener: socket.socket, stop: threading.Eve
         proxy_headers=False,
         timeout_keep_alive=620,  # longer than clients keep theirs, so that they never meet a stale connection here
         timeout_graceful_shutdown=_GRACE_S,
+        h11_max_incomplete_event_size=2**20,
     )
     await _Server(config, stop).serve([listener])
 

@@ -8,7 +8,7 @@ import socket
 import ssl
 import time
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Self, TypeAlias
 
 import anyio
@@ -20,6 +20,8 @@ from tapbench.files import reason
 from tapbench.transport.sockets import Socket, connect
 
 Headers: TypeAlias = Sequence[tuple[bytes, bytes]]
+Express: TypeAlias = Callable[[bytes], bool]
+"""Deals with a chunk at once, or says False."""
 
 _IDLE_S = 4  # llama-server closes an idle connection after 5 s
 _MOST_IDLE = 64
@@ -96,20 +98,23 @@ async def _on_old_connection(request: httpcore2.Request, idle: deque[_Connection
 
 async def _answer(request: httpcore2.Request, connection: _Connection, idle: deque[_Connection]) -> httpx.Response:
     response = await connection[0].handle_async_request(request)
-    return httpx.Response(response.status, headers=response.headers, stream=_Body(response, connection, idle))
+    return httpx.Response(response.status, headers=response.headers, stream=Body(response, connection, idle))
 
 
-class _Body(httpx.AsyncByteStream):
+class Body(httpx.AsyncByteStream):
     def __init__(self, response: httpcore2.Response, connection: _Connection, idle: deque[_Connection]) -> None:
         self._response = response
         self._connection = connection
         self._idle = idle
 
-    async def __aiter__(self) -> AsyncIterator[bytes]:
-        """A token nearly always comes as one read of one whole chunk, and parsing that is most of its cost.
+    def __aiter__(self) -> AsyncIterator[bytes]:
+        return self.chunks()
 
-        Once h11 has turned such a read into its data, h11 is between chunks, where a further whole chunk would leave it
-        too. So it is not shown those. It gets all else, the reply's end included.
+    async def chunks(self, express: Express | None = None) -> AsyncIterator[bytes]:
+        """The body, less what `express` took. That is offered tokens as they come, without waking the caller's task.
+
+        A token nearly always comes as one read of one whole chunk. Once h11 has turned such a read into its data, h11
+        is between chunks, where a further whole chunk would leave it too. So it need not see those.
         """
         _, socket = self._connection
         socket.last_read = b""
@@ -118,15 +123,8 @@ class _Body(httpx.AsyncByteStream):
                 read, socket.last_read = socket.last_read, b""
                 yield data
                 # A body that is not chunked, or the middle of a chunk, gives data with which the read begins.
-                between_chunks = _first_chunk(read) == (data, len(read)) and not read.startswith(data)
-                while between_chunks:
-                    if socket.silent:
-                        await socket.news()
-                    data, end = _first_chunk(socket.unread[0] if socket.unread else b"")
-                    if not data:
-                        break
-                    socket.take(end)
-                    yield data
+                if express and _first_chunk(read) == (data, len(read)) and not read.startswith(data):
+                    await socket.divert(functools.partial(_offer, express))
         except _FAILURES as error:
             raise _translated(error) from error
 
@@ -134,6 +132,16 @@ class _Body(httpx.AsyncByteStream):
         await self._response.aclose()
         if self._connection[0].is_idle():
             self._idle.append(self._connection)
+
+
+def _offer(express: Express, read: bytes) -> bytes:
+    """What is left of the read."""
+    while read:
+        data, end = _first_chunk(read)
+        if not (data and express(data)):
+            break
+        read = read[end:]
+    return read
 
 
 def _first_chunk(read: bytes) -> tuple[bytes, int]:

@@ -7,6 +7,7 @@ say whether a failed request had begun to be answered. HTTP itself stays with ht
 import asyncio
 import ssl
 from collections import deque
+from collections.abc import Callable
 from typing import Any, cast
 
 import httpcore2
@@ -21,10 +22,11 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
     _transport: asyncio.Transport
 
     def __init__(self) -> None:
-        self.unread: deque[bytes] = deque()
         self.last_read = b""
         self._loop = asyncio.get_running_loop()
+        self._chunks: deque[bytes] = deque()
         self._buffered = 0
+        self._taker: Callable[[bytes], bytes] | None = None
         self._unsent: list[bytes] = []
         self._ended = False
         self._error: Exception | None = None
@@ -34,7 +36,9 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
         self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        self.unread.append(data)
+        if self._taker and not self._chunks and not (data := self._taker(data)):
+            return
+        self._chunks.append(data)
         self._buffered += len(data)
         if self._buffered > _READ_AHEAD:
             self._transport.pause_reading()
@@ -52,38 +56,40 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
             self._waiter.set_result(None)
 
     @property
-    def silent(self) -> bool:
-        """Open, with nothing to read."""
-        return not (self.unread or self._ended)
+    def _silent(self) -> bool:
+        return not (self._chunks or self._ended)
 
-    def news(self) -> asyncio.Future[None]:
-        """For a silent socket: done once it is silent no more."""
-        self._waiter = self._loop.create_future()
-        return self._waiter
+    async def _news(self) -> None:
+        if self._silent:
+            self._waiter = self._loop.create_future()
+            await self._waiter
 
-    def take(self, most: int) -> bytes:
-        """From the first of `unread`."""
-        data = self.unread.popleft()
-        if len(data) > most:
-            self.unread.appendleft(data[most:])
-            data = data[:most]
-        if self._buffered > _READ_AHEAD >= self._buffered - len(data) and not self._ended:
-            self._transport.resume_reading()
-        self._buffered -= len(data)
-        return data
+    async def divert(self, taker: Callable[[bytes], bytes]) -> None:
+        """Until there is something to `read`, give what comes to `taker`, which returns what it leaves."""
+        self._taker = taker
+        try:
+            await self._news()
+        finally:
+            self._taker = None
 
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         if self._unsent and not self._transport.is_closing():
             self._transport.writelines(self._unsent)
         self._unsent = []
-        if self.silent:
-            await self.news()
-        if not self.unread:
+        await self._news()
+        if not self._chunks:
             if self._error is not None:
                 raise httpcore2.ReadError(self._error)
             return b""
-        self.last_read = self.take(max_bytes)
-        return self.last_read
+        data = self._chunks.popleft()
+        if len(data) > max_bytes:
+            self._chunks.appendleft(data[max_bytes:])
+            data = data[:max_bytes]
+        if self._buffered > _READ_AHEAD >= self._buffered - len(data) and not self._ended:
+            self._transport.resume_reading()
+        self._buffered -= len(data)
+        self.last_read = data
+        return data
 
     async def write(self, buffer: bytes, timeout: float | None = None) -> None:
         """httpcore writes a whole request and then reads, so `read` sends head and body in one system call.
@@ -97,7 +103,7 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
         self._transport.abort()
 
     def get_extra_info(self, info: str) -> Any:
-        return not self.silent if info == "is_readable" else self._transport.get_extra_info(info)
+        return not self._silent if info == "is_readable" else self._transport.get_extra_info(info)
 
 
 async def connect(origin: httpcore2.Origin, tls: ssl.SSLContext | None) -> Socket:
