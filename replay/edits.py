@@ -56,7 +56,7 @@ class Outgoing:
 
 
 def contender(target: Target, edits: Edits | None = None) -> Contender:
-    if target.command or target.client:
+    if target.is_agent:
         raise UsageError(f"target {target.name} is an agent, which would run tools. Replay needs a model's own URL.")
     return Contender(target, edits.stored() if edits else {})
 

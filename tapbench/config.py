@@ -48,6 +48,11 @@ class Target:
             raise UsageError(f"target {self.name} is a command, and this needs a target with a url.")
         return Endpoint.parse(self.url)
 
+    @property
+    def is_agent(self) -> bool:
+        """It runs tools of its own, unlike a bare model."""
+        return bool(self.command or self.client)
+
     def api_key(self) -> str | None:
         if self.api_key_env is None:
             return None

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from tapbench.errors import TapbenchError
 from tapbench.output.document import Block
+from tapbench.runs.ratings import default_rater, verdicts_shown
 from tapbench.store import runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Run
@@ -52,6 +53,8 @@ def report(
         "replay": {"mute": mute},
         "bench": {"mute": mute},
     }
+    if run.kind in ("replay", "bench"):
+        verdicts_shown(db, run_id, rater or default_rater())
     data = module.build(db, run_id, **taken.get(run.kind, {}))
     return Reported(data, module.blocks(data))
 

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 
 from tapbench.output.document import Block, Heading, SideBySide
 from tapbench.output.text import counted
-from tapbench.runs.ratings import Identity, default_rater, waiting
+from tapbench.runs.ratings import Identity, default_rater, names_shown, waiting
 from tapbench.runs.ratings.pairs import identities, lineup, unrated
 from tapbench.store import ratings, runs
-from tapbench.store.database import Db, writing
+from tapbench.store.database import Db
 from tapbench.store.runs import Contender, Trial
 
 
@@ -65,9 +65,7 @@ def build(db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False
             sides = [_blinded(side, telltale) for side in sides]
         prompts.append(Prompt(trials[0].task.prompt or "", trials[0].task.tags, round.repeat, tuple(sides)))
         notes |= {note if named else telltale.sub("…", note) for trial in trials if (note := trial.result.reason)}
-    if seen:
-        with writing(db):
-            ratings.note_revealed(db, seen, rater)
+    names_shown(db, seen, rater)
     return Report(run_id, run.status, tuple(prompts), waiting(db, rater, run_id), tuple(sorted(notes)))
 
 

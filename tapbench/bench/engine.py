@@ -7,7 +7,6 @@ run: their failures would be the server's, and would look like wrong answers.
 from tapbench.bench.agent import AgentConversation
 from tapbench.bench.loop import ModelConversation
 from tapbench.bench.scenario import Scenario
-from tapbench.runs.agents import is_agent
 from tapbench.runs.runner import Attempt, Kind
 from tapbench.store.database import Db
 from tapbench.store.runs import Result, Run
@@ -17,7 +16,7 @@ def kind_for(db: Db, run: Run) -> Kind:
     async def perform(attempt: Attempt) -> Result:
         memory, spec = attempt.memory, attempt.task.spec
         if "scenario" in spec:
-            begin = AgentConversation if is_agent(attempt.contender.target) else ModelConversation
+            begin = AgentConversation if attempt.contender.target.is_agent else ModelConversation
             memory["conversation"] = begin(Scenario.from_json(spec["scenario"]), run.settings["max_turns"])
         if "broken_by" in memory:
             return Result("skipped", reason=f"{memory['broken_by']}, earlier in the conversation, got no answer")

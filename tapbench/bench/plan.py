@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from tapbench.bench.scenario import Battery
 from tapbench.config import Target
 from tapbench.errors import UsageError
-from tapbench.runs.agents import is_agent
 from tapbench.store import runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Contender, Task
@@ -17,7 +16,7 @@ TIMEOUT_S = 300
 
 def contender(target: Target, *, allow_destructive: bool = False) -> Contender:
     """The leave belongs to the agent and not to the run, so that one added later does not inherit it."""
-    return Contender(target, {"allow_destructive": True} if allow_destructive and is_agent(target) else {})
+    return Contender(target, {"allow_destructive": True} if allow_destructive and target.is_agent else {})
 
 
 def create_run(

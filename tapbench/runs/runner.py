@@ -107,7 +107,7 @@ class Runner:
         else:
             for contender in contenders:
                 # An agent's model calls are tied to its trial by time, so its trials cannot overlap.
-                workers = 1 if contender.target.client or contender.target.command else self.options.concurrency
+                workers = 1 if contender.target.is_agent else self.options.concurrency
                 await self._work(kind, ((contender, r, u) for r in repeats for u in units), workers)
         return self.dead | self.fault
 

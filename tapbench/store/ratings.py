@@ -157,6 +157,14 @@ def was_revealed(db: Db, trial_id: int, rater: str) -> bool:
     return db.execute(sql, (trial_id, rater)).fetchone() is not None
 
 
+def told_apart(db: Db, run_id: int) -> list[int]:
+    """The answers whose verdict, or the reason for it, is not that of some other answer in their round."""
+    sql = """select a.id from trials a where run_id = ? and status = 'done' and exists (
+               select 1 from trials b where b.run_id = a.run_id and b.task = a.task and b.repeat = a.repeat
+               and b.status = 'done' and (b.verdict, b.passed, b.reason) is not (a.verdict, a.passed, a.reason))"""
+    return [trial_id for (trial_id,) in db.execute(sql, (run_id,))]
+
+
 def showings(db: Db, since: str) -> list[Showing]:
     """The trials that have ended, oldest first. An agent's model is the one that served its largest request."""
     rows = db.execute(

@@ -8,11 +8,13 @@ from typing import Any
 
 from datasette import Response
 
+from replay import edits
 from replay import plan as replay_plan
 from tapbench import ask, kinds
 from tapbench.bench import plan as bench_plan
 from tapbench.bench.loading import bundled_names, load_battery
 from tapbench.config import Target, suggestion
+from tapbench.describe.codes import check_codes
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.runs import ratings
 from tapbench.runs.ratings import report as standings
@@ -46,9 +48,8 @@ def start_ask(visit: Visit) -> Response:
 
 def start_replay(visit: Visit) -> Response:
     given = read(visit.body, {**_FILTERS, "follow": FLAG, **_RUN}, "to")
-    targets = _targets(visit, given["to"])
-    if command := next((target for target in targets if not target.url), None):
-        raise UsageError(f"target {command.name} is a command, and a replay needs a target with a url.")
+    contenders = list(map(edits.contender, _targets(visit, given["to"])))
+    check_codes(given.get("findings", ()), "findings")
     selection = Selection(
         ids=tuple(given.get("exchanges", ())),
         conversations=tuple(given.get("conversations", ())),
@@ -57,7 +58,7 @@ def start_replay(visit: Visit) -> Response:
         since=moment(given["since"]) if "since" in given else None,
         limit=given.get("limit"),
     )
-    contenders, repeats, follow = list(map(Contender, targets)), given.get("repeat", 1), given.get("follow", False)
+    repeats, follow = given.get("repeat", 1), given.get("follow", False)
     return _start(
         visit, lambda: replay_plan.create_run(visit.db, selection, contenders, repeats=repeats, follow=follow), None
     )

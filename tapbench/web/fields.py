@@ -30,8 +30,8 @@ SCORES: Kind = (
 def read(body: bytes, kinds: Mapping[str, Kind], *required: str) -> dict[str, Any]:
     """A null counts as left out."""
     try:
-        given = jsontext.loads(body.decode())
-    except (ValueError, RecursionError):
+        given = jsontext.loads_clean(body.decode())
+    except ValueError:
         given = None
     if not isinstance(given, dict):
         raise UsageError("the body must be a JSON object.")

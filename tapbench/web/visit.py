@@ -14,9 +14,8 @@ from datasette.utils import tilde_encode
 
 from tapbench.config import Config
 from tapbench.errors import NotFound, TapbenchError, UsageError
-from tapbench.runs.ratings import default_rater
-from tapbench.store import ratings
-from tapbench.store.database import Db, opened, writing
+from tapbench.runs.ratings import default_rater, names_shown
+from tapbench.store.database import Db, opened
 from tapbench.web.access import Access
 from tapbench.web.jobs import Jobs
 from tapbench.web.render import render
@@ -71,11 +70,7 @@ class Visit:
         return f"{path}?{query}" if query else path
 
     def shows_names_of(self, trial_ids: Iterable[int | None]) -> None:
-        """A later vote on these trials is then not recorded as blind."""
-        unseen = [each for each in set(trial_ids) if each and not ratings.was_revealed(self.db, each, self.rater)]
-        if unseen:
-            with writing(self.db):
-                ratings.note_revealed(self.db, unseen, self.rater)
+        names_shown(self.db, set(filter(None, trial_ids)), self.rater)
 
     def page(self, template: str, **values: Any) -> Response:
         return Response.html(render(template, tables_url=self.site.tables_url, **values))

@@ -35,7 +35,10 @@ def site(tmp_path_factory):
     with Upstream(answer) as upstream, socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         urls = {"walrus": upstream.url, "narwhal": upstream.url, "dead": f"http://127.0.0.1:{closed.getsockname()[1]}"}
-        with Ui(folder / "tap.db", "--config", write_targets(folder / "t.toml", **urls)) as ui:
+        settings = write_targets(folder / "t.toml", **urls)
+        with settings.open("a", encoding="utf-8") as file:
+            file.write(f'[targets.agent]\nurl = "{upstream.url}"\nclient = "agent-bench"\n')
+        with Ui(folder / "tap.db", "--config", settings) as ui:
             yield ui, folder / "tap.db"
 
 
@@ -145,6 +148,8 @@ def test_nothing_tells_whose_answer_is_whose_until_the_vote(site):
         ("replay", {"to": ["walrus"], "where": "1"}, "unknown field 'where'"),
         ("replay", {"to": ["walrus"], "exchanges": []}, "one or more ids"),
         ("replay", {"exchanges": [1]}, "to is missing"),
+        ("replay", {"to": ["agent"]}, "target agent is an agent, which would run tools"),
+        ("replay", {"to": ["walrus"], "findings": ["tool-lop"]}, "Did you mean 'tool-loop'?"),
         ("bench", {"to": ["walrus"], "batteries": ["./smoke.yaml"]}, "is not a battery that ships with tapbench"),
         ("rating", {"exchange": 1, "score": 6}, "from 1 to 5"),
         ("rating", {"pair": "x"}, "give scores, or a choice"),
@@ -156,6 +161,43 @@ def test_a_bad_request_is_named_and_starts_nothing(site, route, body, error):
     reply = ui.client.post(f"/-/api/{route}", json=body)
     assert (reply.status_code, error in reply.json()["error"]) == (400, True), reply.text
     assert rows(database, "select count(*) from runs") == before
+
+
+def test_no_form_offers_to_replay_on_an_agent(site):
+    for path in ("/-/runs", "/-/exchange/1"):
+        form = re.search(r'(?s)data-api="/-/api/replay".*?</form>', site[0].client.get(path).text)[0]
+        assert ("walrus" in form, "agent" in form) == (True, False)
+
+
+def test_half_a_surrogate_pair_in_a_field_is_stored_as_a_replacement_character(site):
+    ui, database = site
+    assert ui.client.post("/-/api/rating", content=rb'{"exchange": 1, "score": 2, "rater": "\ud83d"}').is_success
+    assert rows(database, "select score from scores where rater = ?", "\ufffd") == [(2,)]
+
+
+@pytest.mark.parametrize("part", ["", "/response", "/curl"])
+def test_a_vote_is_not_blind_after_a_look_at_the_exchange_behind_an_answer(site, part):
+    ui, database = site
+    run = ui.run("ask", prompt="Hello", to=["walrus", "narwhal"])["run"]
+    sql = "select min(e.id) from exchanges e join trials t on t.id = trial_id where run_id = ?"
+    assert re.search("walrus|narwhal", ui.client.get(f"/-/exchange/{rows(database, sql, run)[0][0]}{part}").text)
+    pair = ui.client.get(f"/-/api/pair?run={run}").json()["pair"]
+    assert ui.client.post("/-/api/rating", json={"pair": pair["key"], "choice": "a"}).json()["blind"] is False
+
+
+@pytest.mark.parametrize("path", ["/-/run/{}", "/-/run/{}?failed=1", "/-/api/run/{}/report"])
+def test_a_report_that_tells_two_answers_apart_makes_that_raters_vote_on_them_not_blind(site, path):
+    ui, database = site
+    with opened(database) as db:
+        both_text = capture(db, {"messages": [{"role": "user", "content": "Hello"}]})
+    run = ui.run("replay", to=["walrus", "narwhal"], exchanges=[1, both_text])["run"]
+    ui.client.get(path.format(run))
+    blind = {}
+    for query in ("", "&rater=kim") * 2:
+        pair = ui.client.get(f"/-/api/pair?run={run}{query}").json()["pair"]
+        voted = ui.client.post(f"/-/api/rating?{query}", json={"pair": pair["key"], "choice": "a"}).json()
+        blind[pair["prompt"] + query] = voted["blind"]
+    assert blind == {"Weather?": False, "Hello": True, "Weather?&rater=kim": True, "Hello&rater=kim": True}
 
 
 def test_a_get_starts_nothing_and_an_unknown_route_answers_in_json(site):

@@ -6,7 +6,6 @@ from dataclasses import dataclass
 
 from tapbench.bench.report.figures import pass_rate
 from tapbench.config import Target
-from tapbench.runs.agents import is_agent
 from tapbench.runs.stats import Rate
 from tapbench.store import bodies
 from tapbench.store.bench import Traffic
@@ -43,7 +42,7 @@ def pairings(
 ) -> Iterator[Pairing]:
     by_model: dict[str | None, list[tuple[Trial, Traffic]]] = defaultdict(list)
     for trial in trials:
-        sent = [each for each in traffic.get(trial.id, ()) if (each.origin == "proxy") == is_agent(target)]
+        sent = [each for each in traffic.get(trial.id, ()) if (each.origin == "proxy") == target.is_agent]
         turns = [each for each in sent if each.tools_count] or sent  # a side call may go to another model
         if turns and trial.result.passed is not None:
             by_model[turns[-1].model].append((trial, turns[0]))

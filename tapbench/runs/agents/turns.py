@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
-from tapbench.config import Target
 from tapbench.runs.agents import traffic
 from tapbench.runs.agents.command import run_command
 from tapbench.runs.runner import Attempt, failed
@@ -31,10 +30,6 @@ class Turn:
     """The agent's own model calls in this turn, in order, side calls and failed ones included."""
     unseen: str | None = None
     """Why `exchanges` may not be all that the agent did. Counts taken from them are then unknown, not zero."""
-
-
-def is_agent(target: Target) -> bool:
-    return bool(target.command or target.client)
 
 
 async def talk(attempt: Attempt, session: Session, text: str) -> Turn:

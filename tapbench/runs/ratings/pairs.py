@@ -14,7 +14,7 @@ from tapbench.errors import NotFound, UsageError
 from tapbench.output.document import Table
 from tapbench.output.text import dollars, duration, number
 from tapbench.store import ratings, runs
-from tapbench.store.database import Db
+from tapbench.store.database import Db, writing
 from tapbench.store.ratings import Round
 from tapbench.store.runs import Trial
 
@@ -76,8 +76,20 @@ def reveal(db: Db, key: str, rater: str) -> tuple[Identity, Identity] | None:
     a, b = sides(db, key)
     if any(unrated(db, round_of(key), rater)):
         return None
-    ratings.note_revealed(db, (a.id, b.id), rater)
+    names_shown(db, (a.id, b.id), rater)
     return Identity.of(a), Identity.of(b)
+
+
+def names_shown(db: Db, trial_ids: Iterable[int], rater: str) -> None:
+    """The rater's later ratings of these trials are not blind. The write lock is taken only if that is news."""
+    if unseen := [trial_id for trial_id in trial_ids if not ratings.was_revealed(db, trial_id, rater)]:
+        with writing(db):
+            ratings.note_revealed(db, unseen, rater)
+
+
+def verdicts_shown(db: Db, run_id: int, rater: str) -> None:
+    """A replay's or a bench's verdicts stand under the contenders' names. Where they differ, they name the answers."""
+    names_shown(db, ratings.told_apart(db, run_id), rater)
 
 
 def identities(sides: Iterable[tuple[str, Identity]]) -> Table:

@@ -72,13 +72,14 @@ def page(visit: Visit) -> Response:
         ],
         score=transcript.score_of(db, exchange.id, visit.rater),
         rater=visit.rater,
-        targets=[name for name, target in visit.site.config.targets.items() if target.url],
+        targets=[name for name, target in visit.site.config.targets.items() if not target.is_agent],
     )  # fmt: skip
 
 
 def raw(visit: Visit) -> Response:
     """Never under the recorded Content-Type, which could make a page of it."""
     side = visit.path["side"]
+    visit.shows_names_of([exchanges.get(visit.db, visit.id).trial_id])
     if side == "curl":
         return Response.text(curl_for(bodies.load_sent(visit.db, visit.id)))
     stored = bodies.load_sent(visit.db, visit.id) if side == "request" else bodies.load_received(visit.db, visit.id)

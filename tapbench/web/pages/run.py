@@ -11,6 +11,7 @@ from datasette import Response
 from tapbench import kinds
 from tapbench.bench.loading import bundled_names
 from tapbench.output.document import Block, Heading
+from tapbench.runs.ratings import verdicts_shown
 from tapbench.runs.stats import Rate
 from tapbench.store import grid, runs
 from tapbench.web.visit import Visit
@@ -49,6 +50,8 @@ def page(visit: Visit) -> Response:
     )
     gridded, only_failed = not blind and run.kind != "ablate", "failed" in query
     tasks, failed = grid.counts(db, run.id) if gridded else (0, 0)
+    if gridded and not reported:
+        verdicts_shown(db, run.id, visit.rater)
     total = len(prompts) or (failed if only_failed else tasks)
     return visit.page(
         "run.html",
