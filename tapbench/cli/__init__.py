@@ -37,6 +37,10 @@ class _Commands(click.Group):
         tolerate_any_text()
         try:
             return super().invoke(ctx)
+        except click.UsageError as error:
+            name = f"tapbench {ctx.invoked_subcommand}" if ctx.invoked_subcommand else "tapbench"
+            said = " ".join(error.format_message().split())
+            raise _Failure(f"{said}{'' if said.endswith(('.', '?', ')')) else '.'} See `{name} --help`.", 2) from None
         except TapbenchError as error:
             raise _Failure(str(error), 2 if isinstance(error, UsageError) else 1) from None
         except sqlite3.DatabaseError as error:
@@ -51,6 +55,12 @@ def main() -> None:
     """Record an agent's traffic, find out why its tool calls fail, and compare models on it.
 
     \b
-    Example:
-      tapbench serve --upstream http://127.0.0.1:8080
+    Start here:
+      tapbench demo                                    # see it work, with no model
+      tapbench doctor http://127.0.0.1:8080            # can this server call tools?
+      tapbench serve --upstream http://127.0.0.1:8080  # record your agent
+      tapbench connect hermes                          # point the agent at it
+      tapbench findings                                # what broke, and the fix
+
+    Each command's --help has an example.
     """

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tapbench.cli._options import emit
+from tapbench.cli._printing import emit
 from tapbench.errors import TapbenchError, UsageError
 
 if TYPE_CHECKING:
@@ -18,20 +18,20 @@ def at_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
 
 
-def confirm(plan: "Plan", *, yes: bool, as_json: bool) -> None:
+def confirm(plan: "Plan", *, yes: bool, form: str) -> None:
     from tapbench.output.document import as_text
     from tapbench.transfer.removing import plan_blocks
 
-    click.echo(as_text(plan_blocks(plan)), err=as_json)
+    click.echo(as_text(plan_blocks(plan)), err=form == "json")
     if not (yes or at_terminal()):
         raise UsageError("nothing was removed, since there is no terminal at which to ask. Add --yes to go ahead.")
     if not yes and not click.confirm("Remove them for good?", err=True):
         raise TapbenchError("nothing was removed.")
 
 
-def tell(removed: "Removed", as_json: bool) -> None:
+def tell(removed: "Removed", form: str) -> None:
     from tapbench.transfer.removing import removed_blocks
 
-    emit("json" if as_json else "table", removed, removed_blocks(removed))
+    emit(form, removed, removed_blocks(removed))
     if removed.problems:
         raise TapbenchError("\n".join(removed.problems))

@@ -7,7 +7,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from tapbench.cli._options import COUNT, ID, Decorator, stacked
+from tapbench.cli import _values as values
+from tapbench.cli._options import Decorator, stacked
 from tapbench.errors import TapbenchError, UsageError
 
 if TYPE_CHECKING:
@@ -16,32 +17,26 @@ if TYPE_CHECKING:
     from tapbench.store.database import Db
     from tapbench.store.runs import Contender
 
-to = click.option("--to", multiple=True, metavar="TARGET", help="NAME, URL or NAME=URL. Can be repeated.")
+_TO = "A target's name in tapbench.toml, a URL, or NAME=URL."
+to = click.option("--to", multiple=True, type=values.TARGET, help=f"{_TO} Can be repeated.")
+# click keeps the last of a repeated option in silence, so the command counts them.
+to_one = click.option("--to", multiple=True, required=True, type=values.TARGET, help=_TO)
 model = click.option("--model", metavar="NAME", help="The model to ask for, in place of the target's own.")
-
-
-def timeout(default: float | None) -> Decorator:
-    seconds = click.FloatRange(0, 10**6, min_open=True)
-    return click.option(
-        "--timeout",
-        type=seconds,
-        default=default,
-        show_default=True,
-        metavar="SECONDS",
-        help="The limit for a request.",
-    )
-
-
 concurrency = click.option(
-    "--concurrency", type=click.IntRange(1, 256), default=1, metavar="N", help="Conversations at once. Default: 1."
+    "--concurrency", type=values.CONCURRENCY, default=1, show_default=True, help="How many conversations go at once."
 )
 run_options = stacked(
     to,
     model,
-    click.option("--repeat", type=COUNT, default=1, metavar="K", help="Give each task K times."),
-    click.option("--resume", type=ID, metavar="RUN", help="Send only what this run is missing."),
-    click.option("--add-to", type=ID, metavar="RUN", help="Add the --to targets to this run, on the same tasks."),
+    click.option("--repeat", type=values.COUNT, default=1, show_default=True, help="Give each task N times."),
+    click.option("--resume", type=values.ID, metavar="RUN", help="Send only what this run is missing."),
+    click.option("--add-to", type=values.ID, metavar="RUN", help="Add the --to targets to this run, on its tasks."),
 )
+
+
+def timeout(default: int | None) -> Decorator:
+    text = "The limit for one request, or for one answer of an agent." + ("" if default else " Default: none.")
+    return click.option("--timeout", type=values.SECONDS, default=default, show_default=True, help=text)
 
 
 def targets(config: "Config", names: Sequence[str], model: str | None) -> "list[Target]":

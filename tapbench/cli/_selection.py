@@ -1,4 +1,4 @@
-"""The options that choose exchanges. A command receives them as one `selection`."""
+"""The filters that choose exchanges. A command receives them as one `selection`."""
 
 import functools
 from collections.abc import Callable
@@ -6,26 +6,41 @@ from typing import Any
 
 import click
 
-from tapbench.cli._options import COUNT, ID, stacked
+from tapbench.cli import _values as values
+from tapbench.cli._options import refuse, stacked
+from tapbench.errors import UsageError
 
 
-def _ids(_context: click.Context, _parameter: click.Parameter, values: tuple[str, ...]) -> tuple[int, ...]:
-    return tuple(ID(word.strip().removeprefix("#")) for value in values for word in value.split(","))
+class Filter(click.Option):
+    pass
+
+
+class Filtering(click.Command):
+    """A command whose --help lists the filters apart from its own options."""
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, filters in (("Options", False), ("Filters, which must all hold", True)):
+            records = (p.get_help_record(ctx) for p in self.get_params(ctx) if isinstance(p, Filter) == filters)
+            with formatter.section(title):
+                formatter.write_dl([record for record in records if record])
+
+
+def _ids(context: click.Context, parameter: click.Parameter, texts: tuple[str, ...]) -> tuple[int, ...]:
+    return tuple(values.ID(word, parameter, context) for text in texts for word in text.split(","))
 
 
 def _merge(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(**options: Any) -> Any:
-        import dataclasses
-
         from tapbench.describe.codes import check_codes
         from tapbench.store.selection import Selection, moment
 
-        chosen = {
-            field.name: options.pop(field.name) for field in dataclasses.fields(Selection) if field.name in options
-        }
+        flags = {p.name or "": p.opts[0] for p in click.get_current_context().command.params if isinstance(p, Filter)}
+        chosen = {name: options.pop(name) for name in flags}
         if empty := next((name for name, value in chosen.items() if value == ""), None):
-            raise click.UsageError(f"--{empty} is empty.")  # an unset shell variable must not widen a removal
+            raise UsageError(f"{flags[empty]} is empty.")  # an unset shell variable must not widen a removal
+        if not chosen["sample"]:
+            refuse({"--seed"}, "{} goes with --sample.")
         chosen |= {name: moment(chosen[name]) for name in ("since", "until") if chosen[name]}
         check_codes(chosen["findings"], "--finding")
         return function(selection=Selection(**chosen), **options)
@@ -33,27 +48,29 @@ def _merge(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def selection(model_flag: str = "--model") -> Callable[[Callable[..., Any]], Callable[..., Any]]:
-    """`model_flag` is for commands in which --model names the model to send to."""
-    many: dict[str, Any] = {"multiple": True}
-    numbers: dict[str, Any] = {"multiple": True, "callback": _ids, "metavar": "N[,N]"}
-    return stacked(
-        click.option("--id", "ids", **numbers, help="Only these exchanges."),
-        click.option("--client", "clients", **many, metavar="NAME", help="Only this client's."),
-        click.option(
-            model_flag, "models", **many, metavar="NAME", help="Only those asked of or answered by this model."
-        ),
-        click.option("--conversation", "conversations", **numbers, help="Only these conversations."),
-        click.option("--run", "runs", **numbers, help="Only those of these runs."),
-        click.option("--origin", "origins", **many, metavar="KIND", help="Only `proxy` traffic, or one kind of run's."),
-        click.option("--since", metavar="TIME", help="From this age (2h, 30d) or date (2026-06-10) on."),
-        click.option("--until", metavar="TIME", help="Before this age or date."),
-        click.option("--finding", "findings", **many, metavar="CODE", help="Only those with this finding."),
-        click.option("--rating", metavar="RATING", help="rated, unrated, won, lost, or a score such as 5, 4+ or 1-2."),
-        click.option("--failed", is_flag=True, help="Only those that failed, were cut or were left."),
-        click.option("--where", metavar="SQL", help="A condition on the exchanges table."),
-        click.option("--sample", type=COUNT, metavar="N", help="A random N of them."),
-        click.option("--seed", type=int, default=0, metavar="S", help="The sample's seed."),
-        click.option("--limit", type=COUNT, metavar="N", help="Only the newest N."),
-        _merge,
-    )
+def _any_of(flag: str, name: str, text: str, **more: Any) -> Any:
+    return _one(flag, name, multiple=True, help=f"{text} Can be repeated.", **more)
+
+
+_one = functools.partial(click.option, cls=Filter)
+_IDS: dict[str, Any] = {"callback": _ids, "metavar": "ID[,ID]"}
+_ORIGINS = click.Choice(["proxy", "replay", "ablate", "bench", "ask", "doctor"])
+
+selection = stacked(
+    _any_of("--id", "ids", "Only these exchanges.", **_IDS),
+    _any_of("--conversation", "conversations", "Only these conversations.", **_IDS),
+    _any_of("--run", "runs", "Only those of these runs.", **_IDS),
+    _any_of("--client", "clients", "Only this client's.", metavar="NAME"),
+    _any_of("--from-model", "models", "Only those asked of or answered by this model.", metavar="NAME"),
+    _any_of("--origin", "origins", "Only the proxy's traffic, or one command's.", type=_ORIGINS),
+    _any_of("--finding", "findings", "Only those with this finding.", type=values.CODE),
+    _one("--since", metavar="TIME", help="Only from this age (2h, 30d) or date (2026-06-10) on."),
+    _one("--older-than", "until", metavar="TIME", help="Only before this age (2h, 30d) or date (2026-06-10)."),
+    _one("--rating", type=values.RATING, help="rated, unrated, won, lost, or a score such as 5, 4+ or 1-2."),
+    _one("--failed", is_flag=True, help="Only those that failed, were cut or were left."),
+    _one("--where", metavar="SQL", help="A condition on the exchanges table."),
+    _one("--sample", type=values.COUNT, help="A random N of them."),
+    _one("--seed", type=values.SEED, default=0, show_default=True, help="The sample's seed."),
+    _one("--limit", type=values.COUNT, help="Only the newest N."),
+    _merge,
+)

@@ -6,26 +6,30 @@ import click
 
 from tapbench.cli import _options as options
 from tapbench.cli import _running as running
+from tapbench.cli import _values as values
+from tapbench.cli._printing import emit
+from tapbench.errors import UsageError
 
 if TYPE_CHECKING:
     from tapbench.config import Config
 
 
 @click.command("ablate")
-@click.argument("exchange_id", metavar="ID", type=options.ID)
-@click.option("--to", multiple=True, required=True, metavar="TARGET", help="NAME, URL or NAME=URL.")
+@click.argument("exchange_id", metavar="ID", type=values.ID)
+@running.to_one
 @running.model
 @click.option("--calls", metavar="NAME", help="The reply calls this tool.")
-@click.option("--argument", "arguments", multiple=True, metavar="KEY=VALUE", help="A call has this argument.")
+@click.option(
+    "--argument", "arguments", multiple=True, metavar="KEY=VALUE", help="A call has this argument. Can be repeated."
+)
 @click.option("--says", metavar="REGEX", help="The reply's text matches.")
-@click.option("--finding", metavar="CODE", help="The exchange gets this finding.")
+@click.option("--finding", type=values.CODE, help="The exchange gets this finding.")
 @click.option(
     "--max-requests",
-    type=options.COUNT,
+    type=values.COUNT,
     default=200,
     show_default=True,
-    metavar="N",
-    help="Stop here, with the best so far.",
+    help="Stop after N requests, with the best so far.",
 )
 @running.timeout(None)
 @options.output_format()
@@ -61,12 +65,12 @@ def command(
     from tapbench.store.database import opened
 
     if len(to) > 1:
-        raise click.UsageError("ablate takes one --to.")
+        raise UsageError("ablate takes one --to.")
     [target] = running.targets(config, to, model)
     with opened(database) as db:
         run_id = engine.create(db, exchange_id, target, Behaviour(calls, arguments, says, finding), max_requests)
         with contextlib.suppress(KeyboardInterrupt), progress(f"run {run_id}") as show:
             engine.ablate(database, run_id, Options(timeout_s=timeout, on_progress=show))
         found = report.build(db, run_id)
-    options.emit(form, found, report.blocks(found))
+    emit(form, found, report.blocks(found))
     running.end(filter(None, [report.problem(found)]))

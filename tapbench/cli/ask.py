@@ -5,6 +5,8 @@ import click
 
 from tapbench.cli import _options as options
 from tapbench.cli import _running as running
+from tapbench.cli import _values as values
+from tapbench.cli._printing import emit
 from tapbench.errors import TapbenchError, UsageError
 
 if TYPE_CHECKING:
@@ -14,17 +16,17 @@ if TYPE_CHECKING:
 @click.command("ask")
 @click.argument("prompt", required=False)
 @click.option("--tag", "tags", multiple=True, metavar="TAG", help="The kind of work. Can be repeated.")
-@click.option("--file", metavar="PATH", help="A file with a prompt on each line; - is standard input.")
+@click.option("--file", type=values.FILE, help="A file with a prompt on each line; - is standard input.")
 @running.run_options
 @running.timeout(300)
-@click.option("--reveal", is_flag=True, help="Show the names at once. Your votes on these answers are then not blind.")
+@options.reveal
 @options.output_format()
 @options.database
 @options.config
 def command(
     prompt: str | None,
     tags: tuple[str, ...],
-    file: str | None,
+    file: Path | None,
     to: tuple[str, ...],
     model: str | None,
     repeat: int,
@@ -36,9 +38,10 @@ def command(
     database: Path,
     config: "Config",
 ) -> None:
-    """Give your own prompt to each contender, and show the answers without their names.
+    """Give your own prompt to each contender, for a blind vote.
 
-    The default for --to is `contenders` in tapbench.toml. A PROMPT of - is read from standard input.
+    The answers are shown without their names. The default for --to is `contenders` in tapbench.toml. A PROMPT of - is
+    read from standard input.
 
     \b
     Example:
@@ -51,9 +54,9 @@ def command(
     from tapbench.store.database import opened
 
     earlier = resume or add_to
-    if earlier and (prompt is not None or file or tags or repeat != 1):
+    if earlier and (prompt is not None or options.given() & {"--file", "--tag", "--repeat"}):
         raise UsageError("--resume and --add-to take the prompts, tags and repeats from the run.")
-    prompts = [] if earlier else read_prompts(prompt, file)
+    prompts = [] if earlier else read_prompts(prompt, str(file) if file else None)
     contenders = [runs.Contender(t) for t in running.targets(config, to if earlier else to or config.contenders, model)]
     with opened(database, create=not earlier) as db:
         which = running.Which(resume, add_to)
@@ -62,7 +65,7 @@ def command(
             contender.target.api_key()
         gave_up = running.complete(database, run_id, "ask", ask.kind_for(db, runs.get(db, run_id)), timeout=timeout)
         found = report.build(db, run_id, reveal=reveal)
-    options.emit(form, found, report.footer(found) if earlier and not reveal else report.blocks(found))
+    emit(form, found, report.footer(found) if earlier and not reveal else report.blocks(found))
     if gave_up:
         click.echo(f"Some answers are missing. Try for them again with: tapbench ask --resume {run_id}", err=True)
     if not any(side.answer for asked in found.prompts for side in asked.answers):

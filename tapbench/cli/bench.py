@@ -6,6 +6,8 @@ import click
 
 from tapbench.cli import _options as options
 from tapbench.cli import _running as running
+from tapbench.cli import _values as values
+from tapbench.cli._printing import emit
 from tapbench.errors import UsageError
 
 if TYPE_CHECKING:
@@ -13,12 +15,12 @@ if TYPE_CHECKING:
 
 
 @click.command("bench")
-@click.argument("batteries", nargs=-1, metavar="[BATTERY]...")
+@click.argument("batteries", nargs=-1, type=values.BATTERY, metavar="[BATTERY]...")
 @running.run_options
-@click.option("--bfcl", multiple=True, type=click.Path(path_type=Path), help="A single-turn BFCL file to run.")
-@click.option("--max-turns", type=options.COUNT, metavar="N", help="The cap on a task's replies. Default: 12.")
+@click.option("--bfcl", multiple=True, type=values.FILE, help="A single-turn BFCL file to run. Can be repeated.")
+@click.option("--max-turns", type=values.COUNT, help="The cap on a task's replies. Default: 12.")
 @click.option("--allow-destructive", is_flag=True, help="Give agents the tasks that ask to change or delete things.")
-@click.option("--from-conversation", type=options.ID, metavar="ID", help="Print a scenario made from this recording.")
+@click.option("--from-conversation", type=values.ID, help="Print a scenario made from this conversation.")
 @running.concurrency
 @running.timeout(300)
 @options.output_format()
@@ -46,8 +48,9 @@ def command(
     A BATTERY is the name of a shipped one, or a scenario file. With none, they are listed.
 
     \b
-    Example:
+    Examples:
       tapbench bench smoke loop-gate --to http://127.0.0.1:8080 --repeat 3
+      tapbench bench --from-conversation 3 > mine.yaml
     """
     from tapbench.bench import engine, plan, report, sources
     from tapbench.bench.bfcl import load_bfcl
@@ -58,7 +61,7 @@ def command(
 
     named, earlier = batteries or bfcl, resume or add_to
     if from_conversation:
-        if named or earlier or to:
+        if batteries or options.given() - {"--from-conversation", "--db", "--config"}:
             raise UsageError("--from-conversation only prints a scenario. Save it to a file, and then run that file.")
         with opened(database) as db:
             click.echo(sources.from_conversation(db, from_conversation).encode(), nl=False)
@@ -67,7 +70,7 @@ def command(
         if to:
             raise UsageError(f"name a battery: {', '.join(each.name for each in sources.shipped())}, or a file.")
         listed = sources.shipped()
-        options.emit(form, listed, sources.blocks(listed))
+        emit(form, listed, sources.blocks(listed))
         return
     if earlier and (named or max_turns or repeat > 1):
         raise UsageError(f"run {earlier} keeps its own batteries, --repeat and --max-turns, so leave them out.")
@@ -84,5 +87,5 @@ def command(
         kind = engine.kind_for(db, runs.get(db, run_id))
         problems = running.complete(database, run_id, "bench", kind, concurrency=concurrency, timeout=timeout)
         found = report.build(db, run_id, mute)
-    options.emit(form, found, report.blocks(found))
+    emit(form, found, report.blocks(found))
     running.end(problems)

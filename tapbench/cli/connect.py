@@ -1,20 +1,19 @@
 import click
 
 from tapbench.cli import _options as options
+from tapbench.cli._printing import emit
 
 
 @click.command("connect")
 @click.argument("framework", type=click.Choice(["hermes", "openclaw", "opencode", "openai"]))
-@click.option("--port", type=options.PORT, default=8484, show_default=True, metavar="PORT", help="The proxy's port.")
+@options.proxy_port
 @click.option("--client", metavar="NAME", help="The label for this agent's traffic. Default: the framework's name.")
 @click.option("--model", default="local", show_default=True, metavar="NAME", help="The model to ask for.")
-@click.option(
-    "--context", type=options.COUNT, default=65536, show_default=True, metavar="N", help="The server's context."
-)
+@options.context(65536)
 @options.as_json
-@click.option("--db", hidden=True, expose_value=False)
+@options.database_unused
 @options.config_unused
-def command(framework: str, port: int, client: str | None, model: str, context: int, as_json: bool) -> None:
+def command(framework: str, port: int, client: str | None, model: str, context: int, form: str) -> None:
     """Print the settings that point a framework at the proxy.
 
     \b
@@ -24,4 +23,4 @@ def command(framework: str, port: int, client: str | None, model: str, context: 
     from tapbench.connect import recipe
 
     found = recipe(framework, client=client, port=port, model=model, context=context)
-    options.emit("json" if as_json else "table", found, [f"Add this to {found.where}:", found.settings, *found.notes])
+    emit(form, found, [f"Add this to {found.where}:", found.settings, *found.notes])

@@ -3,15 +3,18 @@ from pathlib import Path
 import click
 
 from tapbench.cli import _options as options
+from tapbench.cli import _values as values
 
 
 @click.command("demo")
-@click.option("--no-ui", is_flag=True, help="Print the result and exit.")
+@options.no_ui
 @options.ui_address
-@click.option("--db", "database", type=click.Path(path_type=Path), help="Keep the result in this new database.")
+@click.option("--db", "database", type=values.FILE, help="Keep the result in this new database.")
 @options.config_unused
 def command(no_ui: bool, ui_host: str, ui_port: int, database: Path | None) -> None:
-    """See a silent failure found and fixed, with no model and no network.
+    """See a silent failure found and fixed.
+
+    It plays a recording, so it needs no model and no network. Then it serves the result until Ctrl-C.
 
     \b
     Example:

@@ -4,7 +4,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tapbench.cli import _options as options
-from tapbench.cli._selection import selection
+from tapbench.cli import _values as values
+from tapbench.cli._selection import Filtering, selection
 from tapbench.errors import TapbenchError, UsageError
 
 if TYPE_CHECKING:
@@ -12,20 +13,18 @@ if TYPE_CHECKING:
     from tapbench.transfer.exporting import Form
 
 
-@click.command("export")
+@click.command("export", cls=Filtering)
 @click.option(
     "--format",
     "form",
     type=click.Choice(["jsonl", "sft", "dpo"]),
     help="jsonl (the default) is lossless, for `tapbench import`. sft and dpo are training sets for TRL.",
 )
-@click.option(
-    "--output", "-o", type=click.Path(path_type=Path, readable=False), metavar="FILE", help="Default: standard output."
-)
+@click.option("--output", "-o", type=values.FILE, help="Write to this file, in place of standard output.")
 @click.option("--scrub", is_flag=True, help="Mask keys, e-mail addresses and home paths. Best effort.")
 @click.option("--otlp", metavar="URL", help="Send conversations as traces to this OTLP/HTTP receiver instead.")
 @click.option("--follow", "-f", is_flag=True, help="With --otlp, go on sending exchanges as they end.")
-@selection()
+@selection
 @options.database
 @options.config_unused
 def command(
@@ -66,7 +65,7 @@ def _write(database: Path, selection: "Selection", form: "Form", output: Path | 
     from tapbench.files import reason
     from tapbench.transfer.exporting import export, summary, whole_file
 
-    to_file = output and str(output) != "-" and whole_file(output.expanduser(), database)
+    to_file = output and str(output) != "-" and whole_file(output, database)
     try:
         with to_file or contextlib.nullcontext(sys.stdout.buffer) as out:
             exported = export(database, selection, out, form, scrubbed=scrub)

@@ -1,18 +1,21 @@
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
 from tapbench.cli import _options as options
-from tapbench.cli._selection import selection
+from tapbench.cli._printing import emit
+from tapbench.cli._selection import Filtering, selection
+from tapbench.errors import TapbenchError
 
 if TYPE_CHECKING:
     from tapbench.config import Config
+    from tapbench.diagnose.model import Severity
     from tapbench.store.selection import Selection
 
 
-@click.command("findings")
-@selection()
+@click.command("findings", cls=Filtering)
+@selection
 @click.option("--recheck", is_flag=True, help="First parse and judge the stored exchanges again.")
 @click.option(
     "--fail-on", type=click.Choice(["error", "warning", "note"]), help="Exit 1 if a finding is this severe, or worse."
@@ -20,7 +23,9 @@ if TYPE_CHECKING:
 @options.output_format()
 @options.database
 @options.config
-def command(selection: "Selection", recheck: bool, fail_on: Any, form: str, database: Path, config: "Config") -> None:
+def command(
+    selection: "Selection", recheck: bool, fail_on: "Severity | None", form: str, database: Path, config: "Config"
+) -> None:
     """List faults by cause, worst first.
 
     \b
@@ -29,7 +34,6 @@ def command(selection: "Selection", recheck: bool, fail_on: Any, form: str, data
     """
     from tapbench.describe.codes import muted
     from tapbench.describe.findings import at_least, causes_page
-    from tapbench.errors import TapbenchError
     from tapbench.output.progress import progress
     from tapbench.output.text import counted
     from tapbench.record import recheck as rechecking
@@ -45,7 +49,7 @@ def command(selection: "Selection", recheck: bool, fail_on: Any, form: str, data
             click.echo(f"Rechecked {counted(done.exchanges, 'exchange')}.", err=True)
             problems += done.skipped
         causes = by_cause(db, selection, mute)
-    options.emit(form, causes, causes_page(causes))
+    emit(form, causes, causes_page(causes))
     if fail_on and (count := at_least(causes, fail_on)):
         problems.append(f"{counted(count, 'finding')} at or above --fail-on {fail_on}.")
     if problems:

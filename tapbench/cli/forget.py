@@ -5,27 +5,27 @@ import click
 
 from tapbench.cli import _options as options
 from tapbench.cli import _removing as removing
-from tapbench.cli._selection import selection
+from tapbench.cli._selection import Filtering, selection
 
 if TYPE_CHECKING:
     from tapbench.store.selection import Selection
 
 
-@click.command("forget")
+@click.command("forget", cls=Filtering)
 @click.option(
     "--containing",
     metavar="TEXT",
     help="Only what holds this text. With -, it is read from standard input, and stays out of the shell's history.",
 )
-@selection()
+@selection
 @removing.yes
 @options.as_json
 @options.database
 @options.config_unused
-def command(containing: str | None, selection: "Selection", yes: bool, as_json: bool, database: Path) -> None:
-    """Remove a selection for good, with all that was made from it.
+def command(containing: str | None, selection: "Selection", yes: bool, form: str, database: Path) -> None:
+    """Remove chosen exchanges for good.
 
-    It shows what would go, and asks. It exits 1 if a trace cannot be removed yet.
+    All that was made from them goes too. It shows what would go, and asks. It exits 1 if a trace cannot be removed yet.
 
     \b
     Example:
@@ -42,5 +42,5 @@ def command(containing: str | None, selection: "Selection", yes: bool, as_json: 
         containing = click.prompt("The text", hide_input=True, err=True)
     elif containing == "-":
         containing = decode_text(sys.stdin.buffer.read(), "standard input").strip("\n")
-    confirm = functools.partial(removing.confirm, yes=yes, as_json=as_json)
-    removing.tell(forget(database, selection, containing, confirm, warn), as_json)
+    confirm = functools.partial(removing.confirm, yes=yes, form=form)
+    removing.tell(forget(database, selection, containing, confirm, warn), form)

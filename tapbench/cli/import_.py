@@ -3,14 +3,16 @@ from pathlib import Path
 import click
 
 from tapbench.cli import _options as options
+from tapbench.cli import _values as values
+from tapbench.cli._printing import emit
 
 
 @click.command("import")
-@click.argument("file", type=click.Path(path_type=Path, readable=False))
+@click.argument("file", type=values.FILE)
 @options.as_json
 @options.database
 @options.config_unused
-def command(file: Path, as_json: bool, database: Path) -> None:
+def command(file: Path, form: str, database: Path) -> None:
     """Merge an export into the database, whole or not at all.
 
     What is here already is not added again. FILE may be - for standard input.
@@ -21,5 +23,5 @@ def command(file: Path, as_json: bool, database: Path) -> None:
     """
     from tapbench.transfer.importing import import_file, summary
 
-    imported = import_file(database, None if str(file) == "-" else file.expanduser())
-    options.emit("json" if as_json else "table", imported, [summary(imported)])
+    imported = import_file(database, None if str(file) == "-" else file)
+    emit(form, imported, [summary(imported)])

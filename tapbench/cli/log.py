@@ -4,22 +4,23 @@ from typing import TYPE_CHECKING
 import click
 
 from tapbench.cli import _options as options
-from tapbench.cli._selection import selection
+from tapbench.cli._printing import print_json
+from tapbench.cli._selection import Filtering, selection
 
 if TYPE_CHECKING:
     from tapbench.config import Config
     from tapbench.store.selection import Selection
 
 
-@click.command("log")
-@selection()
+@click.command("log", cls=Filtering)
+@selection
 @click.option(
     "--follow", "-f", is_flag=True, help="Go on printing exchanges as they end. JSON is then an object a line."
 )
 @options.as_json
 @options.database
 @options.config
-def command(selection: "Selection", follow: bool, as_json: bool, database: Path, config: "Config") -> None:
+def command(selection: "Selection", follow: bool, form: str, database: Path, config: "Config") -> None:
     """List exchanges, by default the newest 20.
 
     \b
@@ -44,13 +45,13 @@ def command(selection: "Selection", follow: bool, as_json: bool, database: Path,
         else:
             listed = (exchanges.get(db, exchange_id) for exchange_id in selected_ids(db, selection))
         judged = ((exchange, findings.of_exchange(db, exchange.id, mute)) for exchange in listed)
-        if as_json and not follow:
-            options.print_json([dataclasses.asdict(exchange) | {"findings": found} for exchange, found in judged])
+        if form == "json" and not follow:
+            print_json([dataclasses.asdict(exchange) | {"findings": found} for exchange, found in judged])
             return
         count = 0
         for count, (exchange, found) in enumerate(judged, 1):  # noqa: B007
-            if as_json:
-                options.print_json(dataclasses.asdict(exchange) | {"findings": found}, indent=None)
+            if form == "json":
+                print_json(dataclasses.asdict(exchange) | {"findings": found}, indent=None)
             else:
                 click.echo(exchange_line(exchange, found))
         if not count:

@@ -3,19 +3,21 @@ from pathlib import Path
 import click
 
 from tapbench.cli import _options as options
+from tapbench.cli import _values as values
 from tapbench.errors import TapbenchError
 
 
 @click.command("mcp")
-@click.argument("battery")
-@click.option("--port", type=options.PORT, metavar="PORT", help="Serve HTTP on this loopback port, in place of stdio.")
-@click.option("--client", metavar="LABEL", help="Follow only the trials of the agent with this client label.")
+@click.argument("battery", type=values.BATTERY)
+@click.option("--port", type=values.PORT, help="Serve HTTP on this loopback port, in place of stdio.")
+@click.option("--client", metavar="NAME", help="Serve only the trials of the agent with this label.")
 @options.database
 @options.config_unused
 def command(battery: str, port: int | None, client: str | None, database: Path) -> None:
     """Serve a battery's simulated tools to an agent, over MCP.
 
-    Give it the database that `tapbench bench` uses: that is how a run resets the tools for each trial.
+    BATTERY is the name of a shipped one, or a scenario file. Give it the database that `tapbench bench` uses: that is
+    how a run resets the tools for each trial.
 
     \b
     Example:

@@ -7,12 +7,14 @@ from tapbench.cli import _removing as removing
 
 
 @click.command("prune")
-@click.option("--older-than", required=True, metavar="TIME", help="An age (30d, 12w) or a date (2026-06-10).")
+@click.option(
+    "--older-than", required=True, metavar="TIME", help="Only before this age (2h, 30d) or date (2026-06-10)."
+)
 @removing.yes
 @options.as_json
 @options.database
 @options.config_unused
-def command(older_than: str, yes: bool, as_json: bool, database: Path) -> None:
+def command(older_than: str, yes: bool, form: str, database: Path) -> None:
     """Remove old traffic, and give the space back.
 
     It shows what would go, and asks. What is rated or used by a run stays.
@@ -27,5 +29,5 @@ def command(older_than: str, yes: bool, as_json: bool, database: Path) -> None:
     from tapbench.store.selection import moment
     from tapbench.transfer.removing import prune
 
-    confirm = functools.partial(removing.confirm, yes=yes, as_json=as_json)
-    removing.tell(prune(database, moment(older_than), confirm, warn), as_json)
+    confirm = functools.partial(removing.confirm, yes=yes, form=form)
+    removing.tell(prune(database, moment(older_than), confirm, warn), form)

@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tapbench.cli import _options as options
+from tapbench.cli import _values as values
 from tapbench.errors import UsageError
 
 if TYPE_CHECKING:
@@ -12,13 +13,13 @@ if TYPE_CHECKING:
 
 @click.command("rate")
 @click.option("--rubric", is_flag=True, help="Also score each answer on the rubric, for a mark out of 100.")
-@click.option("--run", "run_id", type=options.ID, metavar="ID", help="Only this run's pairs.")
+@click.option("--run", "run_id", type=values.ID, help="Only this run's pairs.")
 @click.option("--rater", metavar="NAME", help="Who is rating. Default: your user name.")
-@click.option("--winner", type=options.ID, metavar="TRIAL", help="For scripts: vote for this trial, against --loser.")
-@click.option("--loser", type=options.ID, metavar="TRIAL", help="The trial that --winner beat.")
-@click.option("--trial", type=options.ID, metavar="ID", help="For scripts: give this trial a --score.")
-@click.option("--exchange", type=options.ID, metavar="ID", help="For scripts: give this exchange a --score.")
-@click.option("--score", type=click.IntRange(1, 5), metavar="N", help="The score for --trial or --exchange.")
+@click.option("--winner", type=values.ID, metavar="TRIAL", help="For scripts: vote for this trial, against --loser.")
+@click.option("--loser", type=values.ID, metavar="TRIAL", help="The trial that --winner beat.")
+@click.option("--trial", type=values.ID, help="For scripts: give this trial a --score.")
+@click.option("--exchange", type=values.ID, help="For scripts: give this exchange a --score.")
+@click.option("--score", type=values.SCORE, help="The score for --trial or --exchange, from 1 to 5.")
 @click.option("--note", metavar="TEXT", help="A note to keep with a script's vote or score.")
 @options.database
 @options.config
@@ -35,7 +36,9 @@ def command(
     database: Path,
     config: "Config",
 ) -> None:
-    """Vote on pairs of answers from ask, replay and bench, without knowing who gave them.
+    """Vote on pairs of answers, without knowing who gave them.
+
+    The pairs come from ask, replay and bench. Each vote is saved at once.
 
     \b
     Examples:

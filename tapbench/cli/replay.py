@@ -5,57 +5,63 @@ import click
 
 from tapbench.cli import _options as options
 from tapbench.cli import _running as running
-from tapbench.cli._selection import selection
+from tapbench.cli import _values as values
+from tapbench.cli._printing import emit
+from tapbench.cli._selection import Filtering, selection
 from tapbench.errors import UsageError
 
 if TYPE_CHECKING:
     from tapbench.config import Config
     from tapbench.store.selection import Selection
 
-_OF_THIS_CALL = {"resume", "add_to", "concurrency", "timeout", "min_agreement", "form", "as_json", "database", "config"}
-_OF_A_CONTENDER = {"model", "set", "system", "keep_tools", "drop_tools"}
+_OF_THIS_CALL = {
+    *("--resume", "--add-to", "--to", "--concurrency", "--timeout", "--min-agreement"),
+    *("--format", "--json", "--db", "--config"),
+}
+_OF_A_CONTENDER = {"--model", "--set", "--system", "--keep-tools", "--drop-tools"}
 _edits = options.stacked(
-    click.option("--set", multiple=True, metavar="KEY=JSON", help="Set a field, such as temperature=0 or a.b=true."),
-    click.option("--system", type=click.Path(path_type=Path), metavar="FILE", help="Use this as the system prompt."),
-    click.option("--keep-tools", multiple=True, metavar="GLOB", help="Send only the tools with such names."),
-    click.option("--drop-tools", multiple=True, metavar="GLOB", help="Leave out the tools with such names."),
+    click.option("--set", multiple=True, metavar="KEY=JSON", help="Set a field, as in a.b=true. Can be repeated."),
+    click.option("--system", type=values.FILE, help="Use this as the system prompt."),
+    click.option("--keep-tools", multiple=True, metavar="GLOB", help="Send only such tools. Can be repeated."),
+    click.option("--drop-tools", multiple=True, metavar="GLOB", help="Leave out such tools. Can be repeated."),
 )
 
 
-def _refuse_ignored(context: click.Context) -> None:
-    """A stored run has its tasks and contenders already, and a flag that would change nothing must not seem to."""
-    default = click.core.ParameterSource.DEFAULT
-    given = {p.name: p.opts[0] for p in context.command.params if context.get_parameter_source(p.name or "") != default}
-    ignored = {
-        "{} cannot go with --resume, which takes its tasks, targets and edits from the run.": (
-            given.keys() - _OF_THIS_CALL - {"to"} if "resume" in given else ()
-        ),
-        "{} cannot go with --add-to, which takes its tasks from the run.": (
-            given.keys() - _OF_THIS_CALL - _OF_A_CONTENDER - {"to", "baseline", "dry_run"} if "add_to" in given else ()
-        ),
-        "{} applies to the --to targets, and there is none.": () if "to" in given else given.keys() & _OF_A_CONTENDER,
-        "{} has nothing to judge in a --dry-run.": given.keys() & {"min_agreement"} if "dry_run" in given else (),
-    }
-    for message, names in ignored.items():
-        if names:
-            raise UsageError(message.format(min(given[name] for name in names)))
+def _check_flags() -> None:
+    """A stored run has its tasks and contenders already."""
+    given = options.given()
+    if "--resume" in given:
+        message = "{} cannot go with --resume, which takes its tasks, targets and edits from the run."
+        options.refuse(given - _OF_THIS_CALL, message)
+    if "--add-to" in given:
+        of_the_tasks = given - _OF_THIS_CALL - _OF_A_CONTENDER - {"--baseline", "--dry-run"}
+        options.refuse(of_the_tasks, "{} cannot go with --add-to, which takes its tasks from the run.")
+    if "--to" not in given:
+        options.refuse(_OF_A_CONTENDER, "{} applies to the --to targets, and there is none.")
+    if "--dry-run" in given:
+        options.refuse({"--min-agreement"}, "{} has nothing to judge in a --dry-run.")
+    if not given & {"--to", "--baseline", "--resume"}:
+        raise UsageError("say where to send it, with --to NAME or --to URL.")
 
 
-@click.command("replay")
+@click.command("replay", cls=Filtering)
 @running.run_options
 @_edits
 @click.option("--baseline", is_flag=True, help="Also replay on the original server and model, and compare with that.")
 @click.option("--follow", is_flag=True, help="Let the model drive whole conversations, on the recorded tool results.")
-@click.option("--min-agreement", type=click.FloatRange(0, 1), metavar="X", help="Exit 1 below this, from 0 to 1.")
+@click.option("--min-agreement", type=values.SHARE, help="Exit 1 if a contender agrees less than this, from 0 to 1.")
 @click.option("--dry-run", is_flag=True, help="Show what would be sent, and what will not fit the context.")
 @running.concurrency
 @running.timeout(None)
-@selection("--from-model")
+@selection
 @options.output_format()
 @options.database
 @options.config
 def command(selection: "Selection", form: str, database: Path, config: "Config", **flags: Any) -> None:
-    """Send captured requests to other models, and compare their tool calls with the originals. No tool is run.
+    """Send recorded requests to other models, and compare.
+
+    Their tool calls are compared with the originals. No tool is run. Without --origin or --run, it takes the generation
+    requests that the proxy relayed.
 
     \b
     Example:
@@ -68,9 +74,7 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
     from tapbench.store.database import opened
     from tapbench.store.replay import tool_names
 
-    _refuse_ignored(click.get_current_context())
-    if not (flags["to"] or flags["baseline"] or flags["resume"]):
-        raise UsageError("say where to send it, with --to NAME or --to URL.")
+    _check_flags()
     mute = muted(config)
     system = read_text(flags["system"]) if flags["system"] else None
     changes = edits.Edits(flags["set"], system, flags["keep_tools"], flags["drop_tools"])
@@ -85,14 +89,14 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
             contenders = baseline.joined(db, config, work.exchange_ids, contenders)
         if flags["dry_run"]:
             planned = preview.build(db, work, contenders)
-            options.emit(form, planned, preview.blocks(planned))
+            emit(form, planned, preview.blocks(planned))
             return
         which = running.Which(flags["resume"], flags["add_to"])
         run_id = which.run(db, plan.KIND, contenders, lambda: plan.store(db, work, contenders))
         kind, limits = engine.kind_for(db, runs.get(db, run_id)), {k: flags[k] for k in ("concurrency", "timeout")}
         problems = running.complete(database, run_id, "replay", kind, **limits)
         found = report.build(db, run_id, mute)
-    options.emit(form, found, report.blocks(found))
+    emit(form, found, report.blocks(found))
     if flags["min_agreement"] is not None:
         problems += report.shortfalls(found, flags["min_agreement"], named)
     running.end(problems)

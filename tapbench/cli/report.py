@@ -4,6 +4,8 @@ from typing import TYPE_CHECKING
 import click
 
 from tapbench.cli import _options as options
+from tapbench.cli import _values as values
+from tapbench.cli._printing import emit
 from tapbench.errors import UsageError
 
 if TYPE_CHECKING:
@@ -11,21 +13,24 @@ if TYPE_CHECKING:
 
 
 @click.command("report")
-@click.option("--days", type=options.COUNT, metavar="N", help="Only what was asked in the last N days.")
-@click.option("--tag", metavar="TAG", help="Only this category.")
-@click.option("--run", "run_id", type=options.ID, metavar="ID", help="Print this run's own report again.")
-@click.option("--reveal", is_flag=True, help="With --run, show an ask's names before you have voted.")
+@click.option("--days", type=values.COUNT, help="Only what was asked in the last N days.")
+@click.option("--tag", metavar="TAG", help="Only this kind of work.")
+@click.option("--run", "run_id", type=values.ID, help="Print this run's own report again.")
+@options.reveal
 @options.output_format("csv")
 @options.database
 @options.config
 def command(
     days: int | None, tag: str | None, run_id: int | None, reveal: bool, form: str, database: Path, config: "Config"
 ) -> None:
-    """Say which contender is best for each kind of work, where the votes can tell.
+    """Say which contender is best for each kind of work.
+
+    It names a winner only where the votes can tell.
 
     \b
-    Example:
+    Examples:
       tapbench report --days 30 --tag coding
+      tapbench report --run 3 --format markdown
     """
     from tapbench import kinds
     from tapbench.describe.codes import muted
@@ -40,9 +45,9 @@ def command(
     with opened(database) as db:
         if run_id:
             found = kinds.report(db, run_id, reveal=reveal, mute=muted(config))
-            options.emit(form, found.data, found.blocks)
+            emit(form, found.data, found.blocks)
         elif form == "csv":
             click.echo(as_csv(report.sheet(report.build(db, days, tag))))
         else:
             standings = report.build(db, days, tag)
-            options.emit(form, standings, report.blocks(standings))
+            emit(form, standings, report.blocks(standings))

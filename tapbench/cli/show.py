@@ -4,13 +4,16 @@ from typing import TYPE_CHECKING
 import click
 
 from tapbench.cli import _options as options
+from tapbench.cli import _values as values
+from tapbench.cli._printing import emit
+from tapbench.errors import UsageError
 
 if TYPE_CHECKING:
     from tapbench.config import Config
 
 
 @click.command("show")
-@click.argument("exchange_id", metavar="ID", type=options.ID)
+@click.argument("exchange_id", metavar="ID", type=values.ID)
 @click.option("--full", is_flag=True, help="Do not fold long messages.")
 @click.option("--raw", type=click.Choice(["request", "response"]), help="Write that body's exact bytes.")
 @click.option("--curl", is_flag=True, help="Print a command that sends the request again.")
@@ -24,31 +27,31 @@ def command(
     raw: str | None,
     curl: bool,
     budget: bool,
-    as_json: bool,
+    form: str,
     database: Path,
     config: "Config",
 ) -> None:
     """Show one exchange.
 
+    ID is its number in `tapbench log`.
+
     \b
-    Example:
+    Examples:
       tapbench show 12
       tapbench show 12 --budget
       tapbench show 12 --raw request > request.json
     """
-    import dataclasses
     import sys
 
     from tapbench.describe.codes import muted
     from tapbench.describe.curl import curl_for
-    from tapbench.describe.page import exchange_page
+    from tapbench.describe.shown import shown
     from tapbench.output.text import safe
-    from tapbench.store import bodies, exchanges, findings, prompts, snapshots
+    from tapbench.store import bodies
     from tapbench.store.database import opened
 
-    if sum((bool(raw), curl, as_json or budget)) > 1:
-        raise click.UsageError("--raw and --curl each stand alone: give neither with the other, --budget or --json.")
-    form = "json" if as_json else "table"
+    if sum((bool(raw), curl, form == "json" or budget)) > 1:
+        raise UsageError("--raw and --curl each stand alone: give neither with the other, --budget or --json.")
     with opened(database) as db:
         if raw:
             body = (bodies.load_sent if raw == "request" else bodies.load_received)(db, exchange_id).body
@@ -61,12 +64,6 @@ def command(
             from tapbench.describe.recount import recount
 
             report = budget_report(db, exchange_id, recount(db, exchange_id, config))
-            options.emit(form, report, budget_page(report))
+            emit(form, report, budget_page(report))
         else:
-            exchange = exchanges.get(db, exchange_id)
-            messages, tools = prompts.load_messages(db, exchange_id), prompts.load_tools(db, exchange.tool_list_id)
-            found, probed = findings.of_exchange(db, exchange_id, muted(config)), snapshots.of_exchange(db, exchange_id)
-            server = probed.snapshot if probed else None
-            more = {"findings": found, "server": server, "messages": messages, "tools": tools}
-            page = exchange_page(exchange, messages, tools, full=full, findings=found, server=server)
-            options.emit(form, dataclasses.asdict(exchange) | more, page)
+            emit(form, *shown(db, exchange_id, muted(config), full=full))

@@ -5,6 +5,7 @@ import click
 
 from tapbench.cli import _options as options
 from tapbench.cli import _running as running
+from tapbench.cli._printing import emit
 
 if TYPE_CHECKING:
     from tapbench.config import Config
@@ -15,8 +16,10 @@ if TYPE_CHECKING:
 @options.as_json
 @options.database
 @options.config
-def command(to: tuple[str, ...], as_json: bool, database: Path, config: "Config") -> None:
+def command(to: tuple[str, ...], form: str, database: Path, config: "Config") -> None:
     """Say what is stored, and which targets answer.
+
+    The default for --to is every target in tapbench.toml.
 
     \b
     Example:
@@ -25,4 +28,4 @@ def command(to: tuple[str, ...], as_json: bool, database: Path, config: "Config"
     from tapbench.status import blocks, status
 
     found = status(database, config.path, config.targets_for(to or list(config.targets)))
-    options.emit("json" if as_json else "table", found, blocks(found))
+    emit(form, found, blocks(found))

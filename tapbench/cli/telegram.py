@@ -16,9 +16,10 @@ if TYPE_CHECKING:
 @options.database
 @options.config
 def command(to: tuple[str, ...], timeout: float, database: Path, config: "Config") -> None:
-    """Run a Telegram bot that takes your prompts, shows the blind answers and takes your votes.
+    """Ask and vote from your phone, through a Telegram bot.
 
-    It needs `allowed_chats` under [telegram] in tapbench.toml, and ignores every other chat.
+    It needs `allowed_chats` under [telegram] in tapbench.toml, and ignores every other chat. The default for --to is
+    `contenders` there.
 
     \b
     Example:

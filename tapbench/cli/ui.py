@@ -20,7 +20,7 @@ def command(ui_host: str, ui_port: int, database: Path, config: "Config") -> Non
 
     \b
     Example:
-      tapbench ui --ui-port 8485
+      tapbench ui --db laptop.db --ui-port 8490
     """
     from tapbench.serve.ui import UiAddress, serve_ui
 

@@ -14,7 +14,7 @@ from tapbench.child import Child, meet_parent, warn, warn_without_waiting
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted
 from tapbench.record import keys
-from tapbench.record.journal import DEFAULT_LIMIT, Journal
+from tapbench.record.journal import Journal
 from tapbench.store.database import opened, timestamp
 from tapbench.store.exchanges import last_end_order
 
@@ -23,7 +23,6 @@ from tapbench.store.exchanges import last_end_order
 def recording(
     database: Path,
     *,
-    journal_limit: int = DEFAULT_LIMIT,
     probe: bool = True,
     module: str = __name__,
     mute: Sequence[str] = (),
@@ -34,7 +33,7 @@ def recording(
     """
     with opened(database, create=True) as db:
         end_order = last_end_order(db)
-    journal = Journal(database, warn_without_waiting, journal_limit)
+    journal = Journal(database, warn_without_waiting)
     settings = {"database": str(database), "writer": journal.writer, "end_order": end_order, "mute": list(mute)}
     child = Child("recorder", module, settings | {"started_at": timestamp()})
     if probe:

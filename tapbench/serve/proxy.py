@@ -14,7 +14,7 @@ from tapbench.endpoint import Endpoint
 from tapbench.errors import UsageError
 from tapbench.proxy.asgi import DEFAULT_MAX_BODY
 from tapbench.proxy.relay import Relay
-from tapbench.record.journal import DEFAULT_LIMIT, Journal
+from tapbench.record.journal import Journal
 from tapbench.record.process import recording, tended
 from tapbench.serve.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.serve.ui import UiAddress, ui_child
@@ -27,7 +27,6 @@ class ProxySettings:
     host: str = "127.0.0.1"
     port: int = 0
     max_body: int = DEFAULT_MAX_BODY
-    journal_limit: int = DEFAULT_LIMIT
     record_all: bool = False
     probe: bool = True
 
@@ -45,7 +44,6 @@ def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress
         journal = stack.enter_context(
             recording(
                 database,
-                journal_limit=settings.journal_limit,
                 probe=settings.probe,
                 module="tapbench.serve.announce",
                 mute=muted(config),

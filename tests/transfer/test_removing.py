@@ -124,7 +124,7 @@ def test_forget_refuses_an_empty_selection_and_a_run_that_is_under_way(database,
     assert rows(database, "select count(*) from exchanges") == [(1,)]
 
 
-@pytest.mark.parametrize("flag", ["--since", "--until", "--where", "--rating"])
+@pytest.mark.parametrize("flag", ["--since", "--older-than", "--where", "--rating"])
 def test_an_empty_filter_does_not_widen_a_removal(database, db, flag):
     converse(db, "kept")
     done = CliRunner().invoke(main, ["forget", "--client", "test", flag, "", "--yes", "--db", str(database)])
