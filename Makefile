@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-live test-agents bench bench-scale lint
+.PHONY: demo test test-live test-agents bench bench-scale lint docs
 
 demo: .venv/product
 	$(BIN)/tapbench demo $(ARGS)
@@ -34,6 +34,9 @@ lint: .venv/dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+docs: .venv/product
+	$(BIN)/python -m reference
 
 .venv/pyvenv.cfg:
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "tapbench needs Python 3.11 or later: make PYTHON=python3.11")'

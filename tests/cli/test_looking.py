@@ -1,5 +1,6 @@
 import json
 import os
+import shutil
 import socket
 import subprocess
 
@@ -50,6 +51,7 @@ def test_show_names_a_missing_exchange(db, database):
     assert tapbench("show", 7, "--db", database, status=1).stderr.startswith("Error: there is no exchange 7.")
 
 
+@pytest.mark.skipif(not shutil.which("curl"), reason="needs curl")
 @pytest.mark.parametrize(
     "body", [json.dumps(REQUEST, ensure_ascii=False).encode() + b" " * 200_000, b"\xff\x00'"], ids=len
 )

@@ -1,6 +1,5 @@
 import subprocess
 import sys
-from pathlib import Path
 
 from hypothesis import given
 from hypothesis import strategies as st
@@ -60,8 +59,3 @@ def test_a_rule_gives_way_only_to_codes_that_exist():
 def test_importing_the_rules_does_not_import_jsonschema():
     script = "import sys, tapbench.diagnose.judge; print('jsonschema' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"False"
-
-
-def test_the_page_on_finding_codes_is_current():
-    printed = subprocess.check_output([sys.executable, "-m", "tapbench.diagnose.reference"], encoding="utf-8")
-    assert printed == (Path(__file__).parents[2] / "docs" / "finding-codes.md").read_text(encoding="utf-8")

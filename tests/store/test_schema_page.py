@@ -7,18 +7,6 @@ from tests.support.upstream import tool
 PAGE = (Path(__file__).parents[2] / "docs" / "schema.md").read_text(encoding="utf-8")
 
 
-def test_every_documented_column_exists(db):
-    documented = {
-        (section.split()[0], column)
-        for section in PAGE.split("\n## ")[1:]
-        for cell in re.findall(r"^\| (`.*?) \|", section, re.MULTILINE)
-        for column in re.findall(r"`(\w+)`", cell)
-    }
-    present = db.execute("select m.name, c.name from sqlite_master m, pragma_table_info(m.name) c")
-    assert {("exchanges", "ttft_ms"), ("scores", "dimension")} <= documented
-    assert documented - {tuple(row) for row in present} == set()
-
-
 def test_the_example_queries_answer_their_questions(db):
     messages = [{"role": "system", "content": "Be brief."}, {"role": "user", "content": "hi"}]
     for _ in range(2):

@@ -1,15 +1,12 @@
-"""The page on finding codes, made from the rules. `python -m tapbench.diagnose.reference` prints it."""
+"""docs/finding-codes.md, from the rules in tapbench/diagnose/."""
 
-import sys
-
+from reference.markdown import table
 from tapbench.diagnose.formats import FORMATS
 from tapbench.diagnose.judge import RULES
 from tapbench.diagnose.model import LAYERS
 
 _OPENING = """\
 # Finding codes
-
-<!-- Generated: python -m tapbench.diagnose.reference > docs/finding-codes.md -->
 
 Tool calling passes through four layers. A finding names the layer that broke, gives the exchange's own figures or
 text as evidence, and says what to change on the server at hand. If the evidence points to a fault but does not prove
@@ -23,10 +20,8 @@ _FORMATS = """\
 
 `unparsed-tool-call` knows these formats by their markers. It also finds JSON, Python-style and ReAct calls, and other
 markup around an offered tool's name, in the first and last 16,000 characters of a reply.
-
-| format | markers |
-| --- | --- |"""
-_LIMITS = """
+"""
+_LIMITS = """\
 ## Limits
 
 - `narrated-call` and `tools-not-sent` read English only. So does the test for a quoted example, apart from code fences.
@@ -37,25 +32,16 @@ _LIMITS = """
 
 
 def page() -> str:
-    lines = [_OPENING]
+    parts = [_OPENING]
     for layer, title in LAYERS.items():
-        lines += [f"## Layer {layer}: {title}\n", "| code | severity | raised when | gives way to |"]
-        lines.append("| --- | --- | --- | --- |")
-        for rule in sorted((rule for rule in RULES.values() if rule.layer == layer), key=lambda rule: rule.code):
-            unless = ", ".join(f"`{code}`" for code in rule.unless)
-            lines.append(f"| `{rule.code}` | {rule.severity} | {rule.description} | {unless} |")
-        lines.append("")
-    lines.append(_FORMATS)
-    for family in sorted({form.family for form in FORMATS}, key=str.lower):
-        markers = ", ".join(_code(form.marker) for form in FORMATS if form.family == family)
-        lines.append(f"| {family} | {markers} |")
-    return "\n".join([*lines, _LIMITS])
+        rules = sorted((rule for rule in RULES.values() if rule.layer == layer), key=lambda rule: rule.code)
+        rows = [(_code(r.code), r.severity, r.description, ", ".join(map(_code, r.unless))) for r in rules]
+        parts += [f"## Layer {layer}: {title}", table(("code", "severity", "raised when", "gives way to"), rows)]
+    families = sorted({form.family for form in FORMATS}, key=str.lower)
+    markers = [(name, ", ".join(_code(form.marker) for form in FORMATS if form.family == name)) for name in families]
+    parts += [_FORMATS, table(("format", "markers"), markers), _LIMITS]
+    return "\n\n".join(part.rstrip() for part in parts)
 
 
-def _code(marker: str) -> str:
-    escaped = marker.replace("|", "\\|")
-    return f"`` {escaped} ``" if "`" in marker else f"`{escaped}`"
-
-
-if __name__ == "__main__":
-    sys.stdout.buffer.write(page().encode())
+def _code(text: str) -> str:
+    return f"`` {text} ``" if "`" in text else f"`{text}`"

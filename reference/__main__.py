@@ -1,0 +1,4 @@
+from reference import DOCS, PAGES, page
+
+for name in PAGES:
+    (DOCS / name).write_bytes(page(name).encode())

@@ -1,0 +1,103 @@
+"""All the commands side by side."""
+
+import inspect
+import re
+import shlex
+import subprocess
+import sys
+from collections import defaultdict
+
+import click
+import pytest
+
+from reference.commands import commands
+from tapbench.cli import main
+from tests.support.product import tapbench
+
+COMMANDS = commands()
+OPTIONS = [
+    (name, option)
+    for name, command in COMMANDS.items()
+    for option in command.params
+    if isinstance(option, click.Option) and not option.hidden
+]
+# The commands in which a shared flag has other help than in the rest, since it does another thing with the same value.
+OWN_HELP = {
+    "--client": {"connect", "mcp"},
+    "--db": {"demo"},
+    "--finding": {"ablate"},
+    "--follow": {"export", "log", "replay"},
+    "--format": {"export"},
+    "--model": {"connect"},
+    "--port": {"mcp"},
+    "--run": {"rate", "report"},
+    "--tag": {"report"},
+    "--to": {"ablate"},
+}
+
+
+def by_flag(describe, leaving=None):
+    seen = defaultdict(set)
+    for name, option in OPTIONS:
+        if name not in (leaving or {}).get(option.opts[0], ()):
+            seen[option.opts[0]].add(describe(option))
+    return {flag: kinds for flag, kinds in seen.items() if len(kinds) > 1}
+
+
+def test_a_flag_takes_the_same_kind_of_value_in_every_command():
+    def value(option):
+        return "a choice" if isinstance(option.type, click.Choice) else option.make_metavar(click.Context(main))
+
+    assert by_flag(value) == {"--run": {"ID", "ID[,ID]"}}
+
+
+def test_a_flag_has_the_same_help_in_every_command():
+    assert by_flag(lambda option: option.help.removesuffix(" Default: none."), OWN_HELP) == {}
+
+
+def test_no_two_flags_have_the_same_help_and_no_short_flag_stands_for_two():
+    flags = defaultdict(set)
+    for _, option in OPTIONS:
+        for key in (option.help, *option.opts[1:]):
+            flags[key].add(option.opts[0])
+    assert [same for same in flags.values() if len(same) > 1] == []
+
+
+def test_help_says_which_flags_can_be_repeated():
+    wrong = {(name, o.opts[0]) for name, o in OPTIONS if o.multiple != ("Can be repeated" in o.help)}
+    assert wrong == {("ablate", "--to")}
+
+
+def test_every_command_takes_db_and_config_and_each_that_reports_takes_json():
+    def without(flag):
+        return {name for name, command in COMMANDS.items() if not any(flag in p.opts for p in command.params)}
+
+    assert without("--db") == without("--config") == set()
+    assert without("--json") == {"demo", "export", "mcp", "rate", "serve", "telegram", "ui"}
+
+
+@pytest.mark.parametrize("name", COMMANDS)
+def test_help_has_an_example_that_parses(name):
+    examples = re.split(r"Examples?:\n", inspect.cleandoc(COMMANDS[name].help))[1].splitlines()
+    assert examples
+    for example in examples:
+        words = shlex.split(example.split(" > ")[0].split("tapbench ", 1)[1])
+        assert words[0] == name
+        COMMANDS[name].make_context(name, words[1:])
+
+
+def test_the_first_help_says_where_to_start_and_cuts_no_summary_short():
+    printed = tapbench("--help").stdout
+    steps = [shlex.split(line, comments=True) for line in re.findall(r"^    tapbench (.*)", printed, re.MULTILINE)]
+    assert [name for name, *_ in steps] == ["demo", "doctor", "serve", "connect", "findings"]
+    for name, *words in steps:
+        COMMANDS[name].make_context(name, words)
+    assert "..." not in printed.split("Commands:")[1]
+
+
+def test_help_imports_no_library_but_click():
+    script = (
+        "import sys; before = set(sys.modules); from tapbench.cli import main; main(['-h'], standalone_mode=False);"
+        "print(sorted({name.split('.')[0] for name in set(sys.modules) - before} - sys.stdlib_module_names))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).endswith("['click', 'tapbench']\n")
