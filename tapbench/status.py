@@ -80,7 +80,7 @@ def status(database: Path, config_path: Path | None, targets: Sequence[Target]) 
 
 
 def _run_line(db: Db, database: Path, run: runs.Run) -> RunLine:
-    died = run.status == "running" and not locks.is_held(database, f"run-{run.id}")
+    died = run.status == "running" and not locks.is_held(database, locks.of_run(run.id))
     return RunLine(run.id, run.kind, run.started_at, "interrupted" if died else run.status, *runs.progress(db, run.id))
 
 

@@ -96,7 +96,7 @@ def _agents_trial(db: Db, sent: Sent) -> int | None:
     if found is None:
         return None
     trial_id, run_id, ended = found
-    return trial_id if ended or locks.is_held(path_of(db), f"run-{run_id}") else None
+    return trial_id if ended or locks.is_held(path_of(db), locks.of_run(run_id)) else None
 
 
 def _crash(error: Exception) -> str:

@@ -17,7 +17,7 @@ import orjson
 from tapbench.errors import TapbenchError
 from tapbench.files import open_private, reason
 from tapbench.output.text import counted, size
-from tapbench.record import redact, segments
+from tapbench.record import locks, redact, segments
 from tapbench.record.segments import Kind
 from tapbench.store.database import timestamp
 from tapbench.wire.model import Outcome
@@ -47,7 +47,7 @@ class _Segment:
         self.size = 0
         self.users = 1  # the journal itself, and each open entry
         try:
-            segments.try_lock(self.descriptor)  # the recorder leaves an empty segment alone, so the lock is free
+            locks.try_lock(self.descriptor)  # the recorder leaves an empty segment alone, so the lock is free
             self.write(segments.MAGIC)
         except OSError:
             self.close()

@@ -7,13 +7,13 @@ import secrets
 import time
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
 import orjson
 
-from tapbench.record import segments
+from tapbench.record import locks, segments
 from tapbench.record.segments import CHECKSUM, HEAD, HEADER_SIZE, MAGIC, Kind
 from tapbench.store.capture import HeaderPairs, Received, Sent
 from tapbench.store.database import timestamp
@@ -21,6 +21,18 @@ from tapbench.wire.model import Outcome
 
 _BATCH_BYTES = 2 * 2**20
 _ABANDONED_S = 60
+_DESCRIBED = [each.name for each in fields(Sent) if each.name not in ("uid", "started_at", "body")]
+    "writer",
+    "client",
+    "upstream",
+    "upstream_url",
+    "origin",
+    "trial_id",
+    "method",
+    "path",
+    "query",
+    "headers",
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +91,8 @@ class Reader:
         self._cursors: dict[str, _Cursor] = {}
         self._budget = 0
         self.caught_up = False
+        self.newer: set[str] = set()
+        """The segments that a later release wrote, which are left for it."""
 
     def read(self) -> list[Event]:
         """The next batch, in the order written. `caught_up` then says whether that was all there was."""
@@ -86,7 +100,7 @@ class Reader:
         self._budget = _BATCH_BYTES
         for name, size in segments.sizes(self._folder).items():
             cursor = self._cursors.setdefault(name, _Cursor())
-            if self._budget > 0 and not cursor.spent:
+            if self._budget > 0 and not cursor.spent and name not in self.newer:
                 try:
                     with contextlib.suppress(FileNotFoundError), (self._folder / name).open("rb") as file:
                         events += self._read_segment(file, size, cursor)
@@ -103,7 +117,7 @@ class Reader:
                 path = self._folder / name
                 with contextlib.suppress(PermissionError):  # on Windows, while another process has it open
                     if cursor.damaged and path.exists():
-                        path.rename(path.with_suffix(".damaged"))
+                        path.rename(path.with_suffix(segments.DAMAGED))
                     path.unlink(missing_ok=True)
                     del self._cursors[name]
 
@@ -114,14 +128,23 @@ class Reader:
         if not size:  # its writer has yet to lock it, or died just then
             cursor.spent = time.time() - os.fstat(file.fileno()).st_mtime > _ABANDONED_S
             return
-        final = segments.try_lock(file.fileno()) and os.fstat(file.fileno()).st_size == size
+        final = locks.try_lock(file.fileno(), shared=True) and os.fstat(file.fileno()).st_size == size
         file.seek(cursor.offset)
         if not cursor.offset and size >= len(MAGIC):
-            cursor.damaged = file.read(len(MAGIC)) != MAGIC
-            cursor.offset = len(MAGIC)
-        while not cursor.damaged and cursor.offset + HEADER_SIZE <= size:
-            if self._budget <= 0:
+            first_line = file.readline(2 * len(MAGIC))
+            if segments.is_newer(first_line):
+                self.newer.add(Path(file.name).name)
                 return
+            cursor.damaged, cursor.offset = first_line != MAGIC, len(MAGIC)
+        try:
+            yield from self._read_frames(file, size, cursor, final)
+        except (LookupError, TypeError, ValueError):  # a frame that passes its checksum, and makes no sense
+            cursor.damaged = True
+        if final and (cursor.damaged or self._budget > 0):
+            yield from _leftovers(cursor, Path(file.name))
+
+    def _read_frames(self, file: BinaryIO, size: int, cursor: _Cursor, final: bool) -> Iterator[Event]:
+        while self._budget > 0 and not cursor.damaged and cursor.offset + HEADER_SIZE <= size:
             header = file.read(HEADER_SIZE)
             length, kind, uid, ms = HEAD.unpack_from(header, CHECKSUM.size)
             if cursor.offset + HEADER_SIZE + length > size:
@@ -132,17 +155,15 @@ class Reader:
             if zlib.crc32(payload, zlib.crc32(header[CHECKSUM.size :])) != CHECKSUM.unpack_from(header)[0]:
                 cursor.damaged = True
                 break
-            cursor.offset += HEADER_SIZE + length
             self._budget -= HEADER_SIZE + length
             if kind == Kind.CHUNK:
                 cursor.open[uid].chunks.append(payload)
                 cursor.open[uid].chunk_ms.append(ms)
-                continue
-            if kind == Kind.END:  # a few bytes that bring the whole request into the batch again
-                self._budget -= len(cursor.open[uid].sent.body)
-            yield from _events(cursor, kind, uid, ms, payload)
-        if final:
-            yield from _leftovers(cursor, Path(file.name))
+            else:
+                if kind == Kind.END:  # a few bytes that bring the whole request into the batch again
+                    self._budget -= len(cursor.open[uid].sent.body)
+                yield from _events(cursor, kind, uid, ms, payload)
+            cursor.offset += HEADER_SIZE + length
 
 
 def _holds_a_frame(data: bytes, near_uid: bytes) -> bool:
@@ -159,17 +180,18 @@ def _events(cursor: _Cursor, kind: int, uid: bytes, ms: float, payload: bytes) -
     if kind == Kind.REQUEST:
         line, _, body = payload.partition(b"\n")
         described = orjson.loads(line)
-        quiet, may_probe, started_at = described.pop("quiet"), described.pop("probe"), timestamp(described.pop("at"))
-        cursor.open[uid] = _Open(sent := Sent(uid.hex(), started_at, body=body, **described), quiet, may_probe)
-        if not quiet:
+        sent = Sent(uid.hex(), timestamp(described["at"]), body=body, **{name: described[name] for name in _DESCRIBED})
+        cursor.open[uid] = _Open(sent, described["quiet"], described["probe"])
+        if not described["quiet"]:
             yield Began(sent)
     elif kind == Kind.REPLY:
-        cursor.open[uid].status, cursor.open[uid].headers = orjson.loads(payload)
+        cursor.open[uid].status, cursor.open[uid].headers, *_ = orjson.loads(payload)
     elif kind == Kind.END:
-        outcome, error = orjson.loads(payload)
+        outcome, error, *_ = orjson.loads(payload)
         yield from cursor.open.pop(uid).ended(outcome, ms, error)
     elif kind == Kind.GAP:
-        yield Gap(uid.hex(), *orjson.loads(payload))
+        noted_at, count, reason, *_ = orjson.loads(payload)
+        yield Gap(uid.hex(), noted_at, count, reason)
 
 
 def _leftovers(cursor: _Cursor, path: Path) -> Iterator[Event]:
@@ -180,5 +202,6 @@ def _leftovers(cursor: _Cursor, path: Path) -> Iterator[Event]:
     cursor.open.clear()
     cursor.spent = True
     if cursor.damaged:
-        why = f"a journal segment is damaged from byte {cursor.offset:,}; it is kept as {path.with_suffix('.damaged')}"
+        kept = path.with_suffix(segments.DAMAGED)
+        why = f"a journal segment is damaged from byte {cursor.offset:,}; it is kept as {kept}"
         yield Gap(secrets.token_hex(16), timestamp(), 0, why)

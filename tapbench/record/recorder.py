@@ -43,26 +43,36 @@ class Recorder:
         self._open: dict[str, Parsed] = {}
         self._batch: list[Parsed | Gap] = []
         self._swept = False
+        self._met_newer = False
 
     def step(self) -> bool:
         """Store one batch, and say whether that was all. After an error, the next step tries the same batch again."""
         retrying = bool(self._batch)
         if not retrying:
             self._batch = self._probed(self._reader.read())
+        if self._reader.newer and not self._met_newer:
+            self._met_newer = True
+            self._warn(f"a newer tapbench wrote part of {self._folder}. That part waits there: upgrade to store it.")
+        if retrying:
+            self._was_replaced()  # a file that takes nothing may have been moved away since
         if self._batch:
             with contextlib.ExitStack() as transaction:
                 with _watched(self._prober):
                     transaction.enter_context(writing(self._file.db))
                 for item in self._batch:
                     self._store(item)
-        if self._file.reopen_if_replaced():
-            self._warn("the database was deleted or replaced. Recording goes on in the new file; restart to see it.")
+        if self._was_replaced():
             return False
         self._batch = []
         self._reader.release()
-        if self._reader.caught_up and not self._swept:
+        if self._reader.caught_up and not (self._swept or self._met_newer):
             self._end_orphans()
         return self._reader.caught_up and not retrying
+
+    def _was_replaced(self) -> bool:
+        if replaced := self._file.reopen_if_replaced():
+            self._warn("the database was deleted or replaced. Recording goes on in the new file; restart to see it.")
+        return replaced
 
     def _probed(self, events: list[Event]) -> list[Parsed | Gap]:
         """Probes come before the transaction, so that a slow server keeps no other writer waiting."""
@@ -110,7 +120,7 @@ class Recorder:
 
     def _set_aside(self, item: Parsed, error: Exception) -> None:
         """The database refuses even its bytes, and would do so for ever."""
-        sent, path = item.sent, self._folder / f"{item.sent.uid}.damaged"
+        sent, path = item.sent, self._folder / (item.sent.uid + segments.DAMAGED)
         with os.fdopen(open_private(path, os.O_WRONLY | os.O_TRUNC), "wb") as file:
             file.writelines((sent.body, b"\n", item.received.body if item.received else b""))
         if item.received:

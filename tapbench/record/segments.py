@@ -6,18 +6,23 @@ The journal is a folder of segment files beside the database. A segment is MAGIC
 
 All frames of an exchange are in the segment in which it began. A writer holds an OS lock on a segment while it may
 still append to it, so a segment whose lock is free is final, whether its writer moved on or died.
+
+This is a stored format: every later release must read it. A reader passes over a kind of frame, a field or a further
+list item that it does not know, so adding one needs no new version. It leaves a segment of a later version alone.
 """
 
 import contextlib
 import enum
 import os
+import re
 import struct
-import sys
 import zlib
 from pathlib import Path
 
-MAGIC = b"tapbench journal 1\n"
+VERSION = 1
+MAGIC = b"tapbench journal %d\n" % VERSION
 SUFFIX = ".seg"
+DAMAGED = ".damaged"
 CHECKSUM = struct.Struct("<I")
 HEAD = struct.Struct("<IB16sd")
 HEADER_SIZE = CHECKSUM.size + HEAD.size
@@ -34,6 +39,11 @@ class Kind(enum.IntEnum):
 def frame(kind: Kind, uid: bytes, ms: float, payload: bytes) -> bytes:
     head = HEAD.pack(len(payload), kind, uid, ms)
     return b"".join((CHECKSUM.pack(zlib.crc32(payload, zlib.crc32(head))), head, payload))
+
+
+def is_newer(first_line: bytes) -> bool:
+    found = re.fullmatch(rb"tapbench journal (\d+)\n", first_line)
+    return found is not None and int(found[1]) > VERSION
 
 
 def folder_of(database: Path) -> Path:
@@ -53,27 +63,3 @@ def sizes(folder: Path) -> dict[str, int]:
             with contextlib.suppress(FileNotFoundError):
                 found[name] = (folder / name).stat().st_size
     return dict(reversed(found.items()))
-
-
-if sys.platform == "win32":
-    import msvcrt
-
-    def _lock(descriptor: int) -> None:
-        """Windows locks keep readers out, so lock a byte far past any data."""
-        os.lseek(descriptor, 2**31 - 2, os.SEEK_SET)
-        msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
-
-else:
-    import fcntl
-
-    def _lock(descriptor: int) -> None:
-        fcntl.flock(descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
-
-
-def try_lock(descriptor: int) -> bool:
-    """Take the file's lock, until the descriptor is closed or the process ends."""
-    try:
-        _lock(descriptor)
-    except (BlockingIOError, PermissionError):
-        return False
-    return True

@@ -41,6 +41,8 @@ def connect(path: Path, *, create: bool = False) -> Db:
             on_failure.callback(db.close)
             db.row_factory = sqlite3.Row
             _migrate(db, path)
+            if create:
+                _use_wal(db)  # a backup made by VACUUM INTO comes without it, and a reader would hold up the recorder
             db.execute("pragma synchronous = normal")
             db.execute("pragma journal_size_limit = 16777216")
             on_failure.pop_all()

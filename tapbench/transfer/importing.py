@@ -51,7 +51,7 @@ def import_file(database: Path, path: Path | None) -> Imported:
     known: Counter[str] = Counter()
     with _opened(path) as given, opened(database, create=True) as db, _whole(given, database) as file, writing(db):
         merger, began = _Merger(db), time.monotonic()
-        under_way = [run_id for run_id in merging.running_runs(db) if locks.is_held(database, f"run-{run_id}")]
+        under_way = [run_id for run_id in merging.running_runs(db) if locks.is_held(database, locks.of_run(run_id))]
         for number, row in lines.numbered_rows(file, name):
             if under_way and time.monotonic() - began >= _RUNS_WAIT_S:
                 raise TapbenchError(

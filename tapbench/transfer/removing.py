@@ -128,7 +128,7 @@ def _plan(db: Db) -> Plan:
 
 def _refuse_if_running(db: Db, database: Path) -> None:
     for run_id in removal.affected_runs(db):
-        if locks.is_held(database, f"run-{run_id}"):
+        if locks.is_held(database, locks.of_run(run_id)):
             raise TapbenchError(
                 f"run {run_id} is under way and uses the selection, so nothing was removed. Stop it first."
             )
@@ -149,7 +149,7 @@ def _journal_problems(
 
     problems = [
         f"{path} is a damaged part of the journal that holds some of it, and perhaps traffic never stored. Delete it."
-        for path in journalled.holders(database, ".damaged", telltales)
+        for path in journalled.holders(database, segments.DAMAGED, telltales)
     ]
     if held := removal.unsettled(db, in_journal):
         removal.spare(db, held)

@@ -6,6 +6,8 @@ import sqlite3
 
 import pytest
 
+from tapbench.errors import TapbenchError
+from tapbench.record import segments
 from tapbench.record.journal import Journal, Source
 from tapbench.record.recorder import Recorder
 from tapbench.store.database import opened
@@ -84,3 +86,31 @@ def test_when_a_backup_takes_the_databases_place_both_stay_whole(database, recor
     record("after")
     assert (rows(moved, TITLES), rows(database, TITLES)) == ([("before",)], [("backed up",), ("after",)])
     assert [rows(each, "pragma integrity_check") for each in (moved, database)] == [[("ok",)]] * 2
+
+
+def test_recording_comes_back_once_a_file_that_is_no_database_has_gone(database, record, tmp_path):
+    database.rename(tmp_path / "moved.db")
+    database.write_text("some notes " * 50)
+    with pytest.raises(TapbenchError, match="not a database"):
+        record("waiting")
+    database.unlink()
+    record()
+    assert rows(database, TITLES) == [("waiting",)]
+
+
+def test_a_database_that_takes_nothing_can_be_moved_away(database, record, tmp_path):
+    rows(database, "drop table responses")
+    with pytest.raises(sqlite3.OperationalError, match="no such table"):
+        record("waiting")
+    database.rename(tmp_path / "broken.db")
+    record()
+    assert rows(database, TITLES) == [("waiting",)]
+
+
+def test_a_newer_releases_journal_is_named_once(database, record, warnings):
+    (segments.folder_of(database) / "0-a.seg").write_bytes(b"tapbench journal 2\n")
+    record("one")
+    record("two")
+    assert warnings == [
+        f"a newer tapbench wrote part of {segments.folder_of(database)}. That part waits there: upgrade to store it."
+    ]

@@ -6,6 +6,7 @@ import pytest
 from tapbench.record import segments
 from tapbench.record.journal import Journal, Source
 from tapbench.record.reader import Began, Ended, Gap, Reader
+from tapbench.record.segments import Kind
 from tests.support.upstream import chat_reply
 
 SOURCE = Source("test", "local", "http://127.0.0.1:9")
@@ -112,6 +113,41 @@ def test_a_deleted_journal_folder_is_made_again(journal):
     journal.folder.rmdir()
     answer(begin(journal))
     assert outcomes(Reader(journal.folder).read()) == ["complete"]
+
+
+@pytest.mark.parametrize("version", [b"2", b"10"])
+def test_a_segment_of_a_newer_release_is_left_for_that_release(journal, version):
+    (newer := journal.folder / "0-a.seg").write_bytes(b"tapbench journal " + version + b"\n" + b"unknown" * 9)
+    answer(begin(journal))
+    journal.close()
+    reader = Reader(journal.folder)
+    assert [type(event) for event in reader.read() + reader.read()] == [Began, Ended]
+    reader.release()
+    assert (list(journal.folder.iterdir()), reader.newer) == ([newer], {"0-a.seg"})
+
+
+def test_fields_and_frames_that_a_later_release_adds_are_passed_over(journal):
+    described = json.loads(bytes.fromhex(FIRST_RELEASE)[len(segments.MAGIC) + segments.HEADER_SIZE :].split(b"\n")[0])
+    frames = [
+        (Kind.REQUEST, json.dumps(described | {"later": 1}).encode() + b"\nask"),
+        (99, b"later"),
+        (Kind.REPLY, b'[200, [], "later"]'),
+        (Kind.END, b'["complete", null, "later"]'),
+        (Kind.GAP, b'["2026-06-10T09:30:00.000Z", 2, "full", "later"]'),
+    ]
+    written = (segments.frame(kind, bytes(16), 0, payload) for kind, payload in frames)
+    (journal.folder / "1-a.seg").write_bytes(segments.MAGIC + b"".join(written))
+    _, ended, gap = Reader(journal.folder).read()
+    assert (ended.sent.body, ended.received.status, ended.received.outcome) == (b"ask", 200, "complete")
+    assert gap.exchanges == 2
+
+
+@pytest.mark.parametrize("kind", Kind)
+def test_a_whole_frame_that_makes_no_sense_is_damage_and_stops_no_later_segment(journal, kind):
+    (journal.folder / "0-a.seg").write_bytes(segments.MAGIC + segments.frame(kind, bytes(16), 0, b"{}"))
+    answer(begin(journal))
+    gap, *events = Reader(journal.folder).read()
+    assert ("is damaged from byte 19;" in gap.reason, outcomes(events)) == (True, ["complete"])
 
 
 def test_a_segment_written_by_the_first_release_is_still_read(journal):

@@ -84,3 +84,9 @@ def test_an_inner_failure_undoes_only_the_inner_writes(db):
             db.execute("insert into counters values ('inner', 1)")
             db.execute("insert into counters values ('inner', 2)")
     assert [row[0] for row in db.execute("select name from counters where name like '%er'  and value = 1")] == ["outer"]
+
+
+def test_a_restored_backup_does_not_let_a_reader_hold_up_the_recorder(db, tmp_path):
+    db.execute("vacuum into ?", (str(backup := tmp_path / "backup.db"),))
+    connect(backup, create=True).close()
+    assert rows(backup, "pragma journal_mode") == [("wal",)]
