@@ -22,17 +22,6 @@ from tapbench.wire.model import Outcome
 _BATCH_BYTES = 2 * 2**20
 _ABANDONED_S = 60
 _DESCRIBED = [each.name for each in fields(Sent) if each.name not in ("uid", "started_at", "body")]
-    "writer",
-    "client",
-    "upstream",
-    "upstream_url",
-    "origin",
-    "trial_id",
-    "method",
-    "path",
-    "query",
-    "headers",
-)
 
 
 @dataclass(frozen=True, slots=True)
