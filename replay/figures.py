@@ -1,10 +1,10 @@
 """One contender's figures. Every rate treats a conversation as its unit, and what is not known is None."""
 
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tapbench.runs.stats import Cluster, Comparison, Rate, Spread, compare, rate, spread
+from tapbench.runs.stats import Comparison, Rate, Spread, clusters, compare, rate, spread
 from tapbench.store.replay import Measure
 from tapbench.store.runs import Trial
 
@@ -45,15 +45,6 @@ class Sides:
     original: Sequence[Measure]
     whole: bool
     """The contender answered all of it, so a finding that it lacks has really gone."""
-
-
-def clusters(outcomes: Iterable[tuple[str, bool | None]]) -> dict[str, Cluster]:
-    """(successes, trials) for each unit. An outcome of None does not count."""
-    found: dict[str, list[bool]] = defaultdict(list)
-    for unit, outcome in outcomes:
-        if outcome is not None:
-            found[unit].append(outcome)
-    return {unit: (sum(seen), len(seen)) for unit, seen in found.items()}
 
 
 def agreement(trials: Iterable[Trial]) -> Rate | None:

@@ -14,9 +14,10 @@ from replay import captures
 from replay.edits import outgoing
 from replay.script import Script, Step
 from replay.trial import judged
-from replay.verdicts import Compared, agrees, compare_calls, spelled
+from replay.verdicts import Compared, agrees, compare_calls
 from tapbench.output.text import one_line
 from tapbench.runs.runner import Attempt
+from tapbench.runs.wording import spelled
 from tapbench.store.runs import Result
 from tapbench.wire.calls import call_key
 from tapbench.wire.edit import Body

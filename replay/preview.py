@@ -18,6 +18,7 @@ from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, number, one_line, size
 from tapbench.record import probes
 from tapbench.runs.sender import PATHS, key_headers
+from tapbench.runs.wording import first_rows
 from tapbench.store.capture import header
 from tapbench.store.database import Db
 from tapbench.store.runs import Contender
@@ -164,9 +165,7 @@ def _blocks(sending: Sending, repeats: int) -> Iterator[Block]:
     columns = ["exchange", "path", "model", "messages", "tools", "size", "tokens", "note"]
     yield Heading(f"{sending.name} ({sending.url})")
     yield "\n".join(lines)
-    yield Table(columns, [_row(each) for each in listed[:_LISTED]])
-    if len(listed) > _LISTED:
-        yield f"And {number(len(listed) - _LISTED)} more, which --json lists."
+    yield from first_rows(Table(columns, list(map(_row, listed))), _LISTED)
 
 
 def _row(each: Planned) -> list[str]:

@@ -6,8 +6,8 @@ from replay.figures import Speed
 from replay.summary import Report, Standing, build
 from replay.verdicts import VERDICTS
 from tapbench.output.document import Block, Heading, Table
-from tapbench.output.text import UNKNOWN, counted, dollars, duration, number, one_line, percent
-from tapbench.runs.stats import Rate
+from tapbench.output.text import UNKNOWN, counted, dollars, duration, number, one_line
+from tapbench.runs.wording import first_rows, tally
 
 __all__ = ["Report", "blocks", "build", "shortfalls"]
 
@@ -42,19 +42,12 @@ def _title(report: Report) -> str:
     return f"Replay, run {report.run_id}: {what}" + (f", {report.repeats} times each" if report.repeats > 1 else "")
 
 
-def _rate(found: Rate | None) -> str:
-    if found is None:
-        return UNKNOWN
-    interval = f"{percent(found.low)} to {percent(found.high)}"
-    return f"{found.successes:.0f}/{found.trials} {percent(found.value)} ({interval})"
-
-
 def _agreement(report: Report) -> Iterator[Block]:
     def row(c: Standing) -> list[str]:
         second = c.finished if report.follow else c.call_agreement
-        return [c.name, _models(c.models), _rate(c.agreement), _rate(second), _rate(c.valid_calls)]
+        return [c.name, _models(c.models), tally(c.agreement), tally(second), tally(c.valid_calls)]
 
-    original = [_ORIGINAL, _models(report.original.models), UNKNOWN, UNKNOWN, _rate(report.original.valid_calls)]
+    original = [_ORIGINAL, _models(report.original.models), UNKNOWN, UNKNOWN, tally(report.original.valid_calls)]
     second = "reached the end" if report.follow else "without both-text"
     yield Table(["contender", "model", "agreement", second, "valid calls"], [*map(row, report.contenders), original])
     notes = [
@@ -125,11 +118,11 @@ def _journeys(report: Report) -> Iterator[Block]:
             f"{j.calls} (was {j.recorded_calls})",
             one_line(j.reason or "", 160),
         ]
-        for j in listed[:_LISTED]
+        for j in listed
     ]
     yield Heading("How far each got")
-    yield Table(["conversation", "contender", "ending", "user turns", "calls", "where it differs"], rows)
-    yield from _more(len(listed))
+    columns = ["conversation", "contender", "ending", "user turns", "calls", "where it differs"]
+    yield from first_rows(Table(columns, rows), _LISTED)
 
 
 def _disagreements(report: Report) -> Iterator[Block]:
@@ -137,16 +130,10 @@ def _disagreements(report: Report) -> Iterator[Block]:
         return
     rows = [
         [f"#{d.exchange_id}" if d.exchange_id else UNKNOWN, d.contender, d.verdict or "", one_line(d.reason or "", 160)]
-        for d in report.disagreements[:_LISTED]
+        for d in report.disagreements
     ]
     yield Heading("Differences")
-    yield Table(["exchange", "contender", "verdict", "original → replay"], rows)
-    yield from _more(len(report.disagreements))
-
-
-def _more(count: int) -> Iterator[Block]:
-    if count > _LISTED:
-        yield f"And {number(count - _LISTED)} more, which --json lists."
+    yield from first_rows(Table(["exchange", "contender", "verdict", "original → replay"], rows), _LISTED)
 
 
 def _findings(report: Report) -> Iterator[Block]:

@@ -10,7 +10,7 @@ from replay.edits import Edits
 from replay.figures import FindingChange, Sides, Speed
 from replay.plan import KIND, follows
 from replay.verdicts import VERDICTS
-from tapbench.runs.stats import Comparison, Rate, rate
+from tapbench.runs.stats import Comparison, Rate, clusters, rate
 from tapbench.runs.usage import total
 from tapbench.store import replay as stored
 from tapbench.store import runs
@@ -18,8 +18,6 @@ from tapbench.store.database import Db
 from tapbench.store.replay import Measure
 from tapbench.store.runs import Contender, Trial
 from tapbench.wire.model import Json
-
-_FINISHED = ("done", "error", "timeout", "skipped")
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,7 +99,7 @@ class Report:
 def build(db: Db, run_id: int, mute: Collection[str] = ()) -> Report:
     """A muted code is left out of the findings. It still makes a call invalid."""
     run, contenders = runs.get(db, run_id, KIND), runs.contenders(db, run_id)
-    trials = [_without_text(trial) for trial in runs.trials(db, run_id) if trial.result.status in _FINISHED]
+    trials = [_without_text(trial) for trial in runs.trials(db, run_id) if trial.result.status not in runs.UNFINISHED]
     units = {key: trial.task.unit for trial in trials for key in _covered(trial)}
     originals = stored.measures_of_captures(db, units)
     own: dict[int | None, list[Measure]] = defaultdict(list)
@@ -145,14 +143,14 @@ def _standing(
         models=_models([seen for side in sides for seen in side.own]),
         edits=Edits.of(contender).stored(),
         verdicts={verdict: verdicts[verdict] for verdict in VERDICTS},
-        failed=sum(result.status in ("error", "timeout") for result in results),
+        failed=sum(result.status in runs.NO_ANSWER for result in results),
         skipped=dict(Counter(result.reason or "" for result in results if result.status == "skipped")),
         missing=expected - len(trials),
         agreement=figures.agreement(trials),
         call_agreement=figures.agreement(trial for trial in trials if trial.result.verdict != "both-text"),
         against_baseline=None if baseline is None or is_baseline(contender) else figures.against(trials, baseline),
         valid_calls=figures.valid_calls((side.trial.task.unit, seen) for side in sides for seen in side.own),
-        finished=rate(figures.clusters(ended).values()),
+        finished=rate(clusters(ended).values()),
         findings=figures.finding_changes(sides, mute, follow=any(map(_ending, trials))),
         speed=figures.speed(seen for side in sides for seen in side.own[1 if side.trial.result.warm_up else 0 :]),
         cost_usd=total(result.cost_usd for result in results if result.status == "done"),

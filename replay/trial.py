@@ -7,9 +7,10 @@ verdict at all, since that trial is sent again when the run is resumed.
 import dataclasses
 from collections.abc import Sequence
 
-from replay.verdicts import Compared, agrees, answer_of
+from replay.verdicts import Compared, agrees
 from tapbench.runs.runner import failed
 from tapbench.runs.sender import Answer
+from tapbench.runs.wording import answer_of
 from tapbench.store.runs import Result
 
 

@@ -7,8 +7,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias, get_args
 
-from tapbench.wire.calls import argument_differences, call_key
-from tapbench.wire.model import Json, Reply, Tool, ToolCall
+from tapbench.runs.wording import name_of
+from tapbench.wire.calls import Difference, argument_differences, call_key
+from tapbench.wire.model import Json, Tool, ToolCall
 
 Verdict: TypeAlias = Literal[
     "same-call",
@@ -64,45 +65,36 @@ def compare_calls(original: Sequence[ToolCall], replayed: Sequence[ToolCall], to
     """`tools` give the defaults, which a call may leave out."""
     if not original and not replayed:
         return Compared("both-text")
-    before, after = without(original, replayed, tools), without(replayed, original, tools)
-    changed: list[Changed] = []
-    unpaired = []
-    for call in before:
-        partners = [at for at, other in enumerate(after) if other.name == call.name][:_PARTNERS_TRIED]
-        if not partners:
-            unpaired.append(call)
-            continue
-        differences = {at: argument_differences(call, after[at], tools) for at in partners}
-        nearest = min(differences, key=lambda at: len(differences[at]))
-        changed += [Changed(name_of(call), difference.path, str(difference)) for difference in differences[nearest]]
-        del after[nearest]
-    lost, added = tuple(map(name_of, unpaired)), tuple(map(name_of, after))
-    verdict: Verdict = "different-arguments" if before else "same-call"
+    pairs = pair_calls(original, replayed, tools)
+    taken = {at for at, _ in pairs.values()}
+    lost = tuple(name_of(call) for at, call in enumerate(original) if at not in pairs)
+    added = tuple(name_of(call) for at, call in enumerate(replayed) if at not in taken)
+    changed = tuple(
+        Changed(name_of(original[at]), difference.path, str(difference))
+        for at, (_, differences) in pairs.items()
+        for difference in differences
+    )
+    verdict: Verdict = "different-arguments" if changed else "same-call"
     if lost or added:
         verdict = "different-tool" if lost and added else "call-lost" if lost else "call-added"
-    return Compared(verdict, tuple(changed), lost, added)
+    return Compared(verdict, changed, lost, added)
 
 
-def without(calls: Sequence[ToolCall], others: Sequence[ToolCall], tools: Sequence[Tool]) -> list[ToolCall]:
-    """The calls that are left when each of the others has cancelled one equal call."""
-    keys = [call_key(call, tools) for call in others]
-    left = []
-    for call in calls:
-        if (key := call_key(call, tools)) in keys:
-            keys.remove(key)
-        else:
-            left.append(call)
-    return left
-
-
-def name_of(call: ToolCall) -> str:
-    return call.name or "(no name)"
-
-
-def spelled(call: ToolCall) -> str:
-    return f"{name_of(call)}({call.arguments.strip()})"
-
-
-def answer_of(reply: Reply) -> str:
-    """The reply as a person rates it: its text, then a line for each call."""
-    return "\n".join(filter(None, [reply.content.strip(), *(f"→ {spelled(call)}" for call in reply.calls)]))
+def pair_calls(
+    original: Sequence[ToolCall], replayed: Sequence[ToolCall], tools: Sequence[Tool]
+) -> dict[int, tuple[int, list[Difference]]]:
+    """For the place of each original call that has a counterpart: the counterpart's place, and how it differs."""
+    free = {at: call_key(call, tools) for at, call in enumerate(replayed)}
+    pairs: dict[int, tuple[int, list[Difference]]] = {}
+    for at, call in enumerate(original):
+        key = call_key(call, tools)
+        if (equal := next((other for other in free if free[other] == key), None)) is not None:
+            pairs[at] = equal, []
+            del free[equal]
+    for at, call in enumerate(original):
+        named = [other for other in free if replayed[other].name == call.name][:_PARTNERS_TRIED]
+        if named and at not in pairs:
+            compared = [(other, argument_differences(call, replayed[other], tools)) for other in named]
+            pairs[at] = min(compared, key=lambda each: len(each[1]))
+            del free[pairs[at][0]]
+    return pairs

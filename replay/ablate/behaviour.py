@@ -4,8 +4,7 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from tapbench.config import suggestion
-from tapbench.diagnose.judge import RULES
+from tapbench.describe.codes import check_codes
 from tapbench.errors import UsageError
 from tapbench.runs.sender import Answer
 from tapbench.wire.calls import MISSING, arguments_of, call_key
@@ -35,8 +34,7 @@ class Behaviour:
             re.compile(self.says or "")
         except (re.error, OverflowError) as error:
             raise UsageError(f"bad --says {self.says!r}: {error}. It is a regular expression.") from None
-        if self.finding and self.finding not in RULES:
-            raise UsageError(f"there is no finding code {self.finding!r}.{suggestion(self.finding, RULES)}")
+        check_codes([self.finding] if self.finding else [], "--finding")
         if self.finding in _BETWEEN_REQUESTS:
             raise UsageError(f"{self.finding} comes from how requests follow each other, so no one prompt shows it.")
 

@@ -12,7 +12,6 @@ from replay import captures, edits
 from replay.ablate.behaviour import Behaviour
 from replay.ablate.parts import Prompt
 from replay.ablate.search import Candidate, Ending, Search, TargetFailed
-from replay.verdicts import answer_of
 from tapbench.config import Target
 from tapbench.diagnose.judge import judge
 from tapbench.diagnose.model import system_text
@@ -21,6 +20,7 @@ from tapbench.record import probes
 from tapbench.record.judging import observation
 from tapbench.runs.runner import Attempt, Options, Runner, execute, failed
 from tapbench.runs.sender import Answer, key_headers
+from tapbench.runs.wording import answer_of
 from tapbench.store import bodies, runs
 from tapbench.store.capture import header
 from tapbench.store.database import Db

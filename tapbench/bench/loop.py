@@ -13,6 +13,7 @@ from tapbench.bench.schemas import BadArguments, parsed_arguments
 from tapbench.bench.simulator import Simulator
 from tapbench.runs.runner import Attempt, failed
 from tapbench.runs.usage import total
+from tapbench.runs.wording import answer_of
 from tapbench.store.runs import Result
 from tapbench.wire import jsontext
 from tapbench.wire.model import Message, Reply, Request, ToolCall
@@ -43,7 +44,7 @@ class ModelConversation:
             replies.append(reply := answer.reply)
             self._history.append(replace(reply.as_message(), calls=tuple(map(_sendable, reply.calls))))
             if not (reply.calls and task.runs_tools):
-                result = Result(answer=reply.content if task.runs_tools else _with_calls(reply))
+                result = Result(answer=reply.content if task.runs_tools else answer_of(reply))
                 break
             self._history += [Message("tool", self._simulator.answer(call), call_id=call.id) for call in reply.calls]
         else:
@@ -53,8 +54,8 @@ class ModelConversation:
             return result
         calls = tuple(call for reply in replies for call in reply.calls)
         tokens = total(reply.usage.completion_tokens for reply in replies)
-        did = scoring.Attempt(calls, result.answer or "", tokens, hit_cap)
-        return with_score(result, scoring.score(task, did, self._simulator), lost)
+        play = scoring.Play(calls, result.answer or "", tokens, hit_cap)
+        return with_score(result, scoring.score(task, play, self._simulator), lost)
 
 
 def _body(request: Request, model: str | None) -> bytes:
@@ -69,8 +70,3 @@ def _sendable(call: ToolCall) -> ToolCall:
     except BadArguments:
         return replace(call, arguments="{}")
     return call
-
-
-def _with_calls(reply: Reply) -> str:
-    """Where only the first reply is scored, its calls are the answer that a person rates."""
-    return "\n".join(filter(None, (reply.content, *(f"{call.name}({call.arguments})" for call in reply.calls))))

@@ -60,7 +60,7 @@ def matches(matcher: Json, value: Json) -> bool:
     if isinstance(matcher, list):
         return isinstance(value, list) and len(value) == len(matcher) and all(map(matches, matcher, value))
     if isinstance(matcher, str) or isinstance(value, str):
-        return _as_text(matcher).strip().casefold() == _as_text(value).strip().casefold()
+        return written(matcher).strip().casefold() == written(value).strip().casefold()
     return _equal(matcher, value)
 
 
@@ -84,7 +84,8 @@ def describe(matcher: Json) -> str:
     return dumps(matcher)
 
 
-def _as_text(value: Json) -> str:
+def written(value: Json) -> str:
+    """Text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else dumps(value)
 
 
@@ -101,9 +102,9 @@ def _at_most(low: Json, high: Json) -> bool:
 
 _VALUE_TESTS: dict[str, Callable[[Json, Json], bool]] = {
     "equals": _equal,
-    "has": lambda matcher, value: value is not None and mentions(matcher, _as_text(value)),
-    "matches": lambda pattern, value: value is not None and bool(re.search(pattern, _as_text(value), re.IGNORECASE)),
-    "date": lambda day, value: prose.has_date(_as_text(value), date.fromisoformat(day)),
+    "has": lambda matcher, value: value is not None and mentions(matcher, written(value)),
+    "matches": lambda pattern, value: value is not None and bool(re.search(pattern, written(value), re.IGNORECASE)),
+    "date": lambda day, value: prose.has_date(written(value), date.fromisoformat(day)),
     "min": _at_most,
     "max": lambda high, value: _at_most(value, high),
     "any": lambda matchers, value: any(matches(matcher, value) for matcher in matchers),

@@ -23,7 +23,7 @@ _LONGEST_SHOWN = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Attempt:
+class Play:
     """What a contender did in one task."""
 
     calls: tuple[ToolCall, ...] = ()
@@ -62,27 +62,27 @@ class _Made:
         return f"{self.call.name}({text[:_LONGEST_SHOWN]}{'…' * (len(text) > _LONGEST_SHOWN)})"
 
 
-def score(task: Task, attempt: Attempt, simulator: Simulator) -> Score:
+def score(task: Task, play: Play, simulator: Simulator) -> Score:
     """Call it when the task ends, with the simulator that answered the task's calls."""
-    tools, offered = simulator.scenario.tools, attempt.agent_tools
-    mapped = [call if offered is None else scenario_call(call, tools, offered) for call in attempt.calls]
+    tools, offered = simulator.scenario.tools, play.agent_tools
+    mapped = [call if offered is None else scenario_call(call, tools, offered) for call in play.calls]
     calls = [call for call in mapped if call]
-    every = [ours or sent for ours, sent in zip(mapped, attempt.calls, strict=True)]
-    faults = [f"hit the cap on turns after {len(every)} calls"] if attempt.hit_cap else []
+    every = [ours or sent for ours, sent in zip(mapped, play.calls, strict=True)]
+    faults = [f"hit the cap on turns after {len(every)} calls"] if play.hit_cap else []
     if not task.runs_tools:
         faults += bfcl_rules.faults(task.expect["bfcl"], calls)
-    elif not attempt.hit_cap:
+    elif not play.hit_cap:
         faults += _limit_faults(task.expect, calls, every, tools)
         faults += _call_faults(task.expect, [_made(call, tools) for call in calls])
         faults += _file_faults(task.expect, simulator)
-        faults += _answer_faults(task.expect, attempt)
+        faults += _answer_faults(task.expect, play)
     return Score(
         passed=not faults,
         reason="; ".join(faults) or "every check passed",
         n_tools=len(every),
         duplicate_calls=_duplicates(every, tools),
         parse_ok=all(map(_parses, every)),
-        hit_cap=attempt.hit_cap,
+        hit_cap=play.hit_cap,
     )
 
 
@@ -177,17 +177,17 @@ def _file_faults(expect: Mapping[str, Json], simulator: Simulator) -> Iterator[s
             yield f"{path} fails the check: {describe(matcher)}"
 
 
-def _answer_faults(expect: Mapping[str, Json], attempt: Attempt) -> Iterator[str]:
-    answer = prose.without_thinking(attempt.answer)
+def _answer_faults(expect: Mapping[str, Json], play: Play) -> Iterator[str]:
+    answer = prose.without_thinking(play.answer)
     if not answer:
         yield "gave no answer"
         return
     for matcher in expect.get("answer", ()):
         if not mentions(matcher, answer):
             yield f"the answer {'fails the check:' if isinstance(matcher, dict) else 'lacks'} {describe(matcher)}"
-    used, known = attempt.completion_tokens, ""
+    used, known = play.completion_tokens, ""
     if used is None:
-        written = len(attempt.answer) + sum(len(call.arguments) for call in attempt.calls)
+        written = len(play.answer) + sum(len(call.arguments) for call in play.calls)
         used, known = written // _CHARS_PER_TOKEN, "about "
     if used > expect.get("max_tokens", used):
         yield f"wrote {known}{used} tokens, and the budget is {expect['max_tokens']}"

@@ -10,11 +10,10 @@ from collections.abc import Mapping
 
 from tapbench.bench import tables
 from tapbench.bench.filetools import FILE_TOOLS
-from tapbench.bench.matching import fields_match
+from tapbench.bench.matching import fields_match, written
 from tapbench.bench.scenario import Scenario
 from tapbench.bench.schemas import BadArguments, checked_arguments
 from tapbench.bench.workspace import Refused, Workspace
-from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Json, ToolCall
 
 
@@ -34,7 +33,7 @@ class Simulator:
             result = self._result(tool.name, checked_arguments(call, tool))
         except (BadArguments, Refused) as error:
             return f"Error: {error}"
-        return result if isinstance(result, str) else dumps(result)
+        return written(result)
 
     def changed_files(self) -> dict[str, str | None]:
         """What differs from the scenario's files; None for a file that is gone."""

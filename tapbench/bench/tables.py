@@ -7,7 +7,7 @@ In such a result `$name` stands for an argument. A condition or a field whose ar
 import re
 from collections.abc import Mapping
 
-from tapbench.bench.matching import fields_match
+from tapbench.bench.matching import fields_match, written
 from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Json
 
@@ -82,8 +82,4 @@ def _fill(template: Json, values: Mapping[str, Json]) -> Json:
         return template
     if name := PLACEHOLDER.fullmatch(template):
         return values.get(name[1])
-    return PLACEHOLDER.sub(lambda name: _as_text(values.get(name[1], "")), template)
-
-
-def _as_text(value: Json) -> str:
-    return value if isinstance(value, str) else dumps(value)
+    return PLACEHOLDER.sub(lambda name: written(values.get(name[1], "")), template)

@@ -1,4 +1,4 @@
-"""A project folder that exists only in memory, with the read, write and search tools that work on it.
+"""A project folder that exists only in memory.
 
 Nothing here touches the disk. `a/b`, `./a/b`, `/project/a/b`, `~/a/b` and `a\\b` are one file.
 """

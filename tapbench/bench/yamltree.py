@@ -4,7 +4,6 @@ The tree is built from the parser's events, so no constructor ever runs. A plain
 number only where JSON would spell it so; `2026-03-20`, `no`, `on`, `007` and `12:30` stay text.
 """
 
-import difflib
 import math
 import re
 from collections.abc import Collection, Iterator
@@ -15,6 +14,7 @@ from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 
+from tapbench.config import suggestion
 from tapbench.errors import UsageError
 from tapbench.wire.model import Json
 
@@ -27,13 +27,6 @@ _HINTS = {
 }
 _WORDS = {"": None, "~": None, "null": None, "true": True, "false": False}
 _NUMBER = re.compile(r"-?(0|[1-9][0-9]{0,400})(\.[0-9]+)?([eE][-+]?[0-9]+)?")
-
-
-def suggestion(word: str, known: Collection[str]) -> str:
-    """The end of a message about an unknown name."""
-    if close := difflib.get_close_matches(word.lower(), list(known), n=1):
-        return f"Did you mean {close[0]!r}?"
-    return f"Choose from: {', '.join(known)}." if known else "There are none."
 
 
 @dataclass(frozen=True, slots=True)
@@ -92,7 +85,7 @@ class Node:
             self._must_be("a mapping")
         for key, node in self.value.items():
             if known is not None and key not in known:
-                node.fail(f"unknown key {key!r}. {suggestion(key, known)}")
+                node.fail(f"unknown key {key!r}.{suggestion(key, known)}")
         for key in required:
             if key not in self.value:
                 self.fail(f"{self.label} needs the key {key!r}.")
@@ -100,7 +93,7 @@ class Node:
 
     def choice(self, known: Collection[str], noun: str) -> str:
         if self.text() not in known:
-            self.fail(f"there is no {noun} named {self.written!r}. {suggestion(self.written, known)}")
+            self.fail(f"there is no {noun} named {self.written!r}.{suggestion(self.written, known)}")
         return self.written
 
     def at(self, line: int, label: str) -> "Node":

@@ -4,8 +4,9 @@ from dataclasses import dataclass
 
 from tapbench.errors import NotFound
 from tapbench.store.database import Db
+from tapbench.store.runs import NO_ANSWER
 
-_NO_ANSWER = "status in ('error', 'timeout', 'unreachable')"
+_NO_ANSWER = f"status in {NO_ANSWER}"
 _FAILED = f"exists (select 1 from trials where run_id = k.run_id and task = k.task and (passed = 0 or {_NO_ANSWER}))"
 
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
 from tapbench.store.database import Db, timestamp
+from tapbench.store.runs import UNFINISHED
 from tapbench.wire import jsontext
 
 Choice: TypeAlias = Literal["a", "b", "tie", "both-bad"]
@@ -15,12 +16,12 @@ _RATED_KINDS = "('ask', 'replay', 'bench')"
 _MIRRORED: dict[Choice, Choice] = {"a": "b", "b": "a"}
 # A resume replaces the answer of an unfinished trial, and runs a bench conversation that was cut short again from its
 # start. A rating would then be lost or pass to another answer, so only a final trial can be rated.
-_FINAL = """{t}.status not in ('running', 'interrupted', 'unreachable') and (
-  (select kind from runs where id = {t}.run_id) != 'bench' or not exists (
+_FINAL = f"""{{t}}.status not in {UNFINISHED} and (
+  (select kind from runs where id = {{t}}.run_id) != 'bench' or not exists (
     select 1 from tasks own cross join tasks turn on turn.run_id = own.run_id and turn.unit = own.unit
-    left join trials f on f.run_id = turn.run_id and f.task = turn.task and f.contender = {t}.contender
-      and f.repeat = {t}.repeat and f.status not in ('running', 'interrupted', 'unreachable')
-    where own.run_id = {t}.run_id and own.task = {t}.task and f.id is null))"""
+    left join trials f on f.run_id = turn.run_id and f.task = turn.task and f.contender = {{t}}.contender
+      and f.repeat = {{t}}.repeat and f.status not in {UNFINISHED}
+    where own.run_id = {{t}}.run_id and own.task = {{t}}.task and f.id is null))"""
 _WAITING = f"""trials a cross join trials b
   on b.run_id = a.run_id and b.task = a.task and b.repeat = a.repeat and b.id > a.id
   where a.status = 'done' and b.status = 'done' and not exists (

@@ -16,7 +16,9 @@ from tapbench.wire.model import Json
 
 RunStatus: TypeAlias = Literal["running", "done", "stopped", "interrupted"]
 TrialStatus: TypeAlias = Literal["running", "done", "error", "timeout", "skipped", "unreachable", "interrupted"]
-_UNFINISHED = "('running', 'interrupted', 'unreachable')"
+# Written into a string, each of these is also an SQL list.
+UNFINISHED = ("running", "interrupted", "unreachable")
+NO_ANSWER = ("error", "timeout", "unreachable")
 _NOT_SHAPING = ("api_key_env", "usd_per_hour", "usd_per_million_input", "usd_per_million_output")
 
 
@@ -193,14 +195,14 @@ def tasks_of(db: Db, run_id: int, unit: str) -> list[Task]:
 
 def is_finished(db: Db, run_id: int, task: str, contender: str, repeat: int) -> bool:
     sql = f"""select 1 from trials
-              where run_id = ? and task = ? and contender = ? and repeat = ? and status not in {_UNFINISHED}"""
+              where run_id = ? and task = ? and contender = ? and repeat = ? and status not in {UNFINISHED}"""
     return db.execute(sql, (run_id, task, contender, repeat)).fetchone() is not None
 
 
 def progress(db: Db, run_id: int) -> tuple[int, int]:
     """How many trials are finished, and how many the run will have."""
     [(finished, total)] = db.execute(
-        f"""select (select count(*) from trials where run_id = ?1 and status not in {_UNFINISHED}),
+        f"""select (select count(*) from trials where run_id = ?1 and status not in {UNFINISHED}),
                    (select count(*) from tasks where run_id = ?1) * (select count(*) from contenders where run_id = ?1)
                    * (select repeats from runs where id = ?1)""",
         (run_id,),

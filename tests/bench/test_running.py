@@ -155,7 +155,7 @@ def test_a_bfcl_task_is_scored_on_its_first_reply(database, upstream, tmp_path):
     (tmp_path / "possible_answer/b.json").write_text(json.dumps(truth), encoding="utf-8")
     upstream.answer = lambda _: chat_reply(None, [call("math_double", {"n": 4})])
     bench(database, "--bfcl", "b.json", "--to", upstream.url)
-    assert rows(database, "select passed, hit_cap, answer from trials") == [(1, 0, 'math_double({"n": 4})')]
+    assert rows(database, "select passed, hit_cap, answer from trials") == [(1, 0, '→ math_double({"n": 4})')]
     assert len(upstream.seen) == 1
 
 

@@ -57,6 +57,19 @@ def test_a_replay_gives_the_report_that_the_command_gives_and_marks_what_differs
     assert ui.client.post("/-/api/rating", json={"pair": pair["key"], "choice": "a"}).json()["blind"] is False
 
 
+def test_parallel_calls_are_marked_as_the_verdict_paired_them(site):
+    def calls(days, *cities):
+        return chat_reply(None, [call("weather", {"city": city, "days": days}, city) for city in cities])
+
+    ui, database = site
+    with opened(database) as db:
+        source = capture(db, REQUEST, calls(2, "Rome", "Oslo"))
+    with Upstream(lambda seen: calls(3, "Oslo", "Rome")) as server:
+        tapbench("replay", "--id", source, "--to", server.url, "--db", database)
+    [(run, task)] = rows(database, "select run_id, id from tasks where source_exchange_id = ?", source)
+    assert re.findall(r"(\w+): <mark>", ui.client.get(f"/-/run/{run}/task/{task}").text) == ["days"] * 4
+
+
 def test_a_large_run_is_paged_and_can_be_narrowed_to_its_differences(site):
     ui, database = site
     with opened(database) as db:

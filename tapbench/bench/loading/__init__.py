@@ -4,7 +4,7 @@ from pathlib import Path
 
 from tapbench.bench.loading.battery import parse_battery
 from tapbench.bench.scenario import Battery
-from tapbench.bench.yamltree import suggestion
+from tapbench.config import suggestion
 from tapbench.errors import UsageError
 from tapbench.files import bundled, read_text
 
@@ -21,7 +21,5 @@ def load_battery(name_or_path: str) -> Battery:
     if name_or_path in bundled_names():
         path = bundled("scenarios") / f"{name_or_path}.yaml"
     elif path.name == name_or_path and not path.suffix and name_or_path not in map(str, Path().iterdir()):
-        raise UsageError(
-            f"there is no battery or file named {name_or_path!r}. {suggestion(path.name, bundled_names())}"
-        )
+        raise UsageError(f"there is no battery or file named {name_or_path!r}.{suggestion(path.name, bundled_names())}")
     return parse_battery(read_text(path), str(path))

@@ -7,7 +7,8 @@ from tapbench.bench.filetools import FILE_TOOLS
 from tapbench.bench.matching import read_matcher
 from tapbench.bench.scenario import Behaviour
 from tapbench.bench.schemas import parameter_names, schema_fault
-from tapbench.bench.yamltree import Node, suggestion
+from tapbench.bench.yamltree import Node
+from tapbench.config import suggestion
 from tapbench.wire.model import Json, Tool
 from tapbench.wire.shapes import as_object
 
@@ -102,7 +103,7 @@ def _check_action(keys: Mapping[str, Node], rows: list[dict[str, Json]], argumen
         for node in _scalars(keys[key]) if key in keys else ():
             for name in tables.PLACEHOLDER.findall(node.written):
                 if name not in known and (rows or not name.startswith("total_")):
-                    node.fail(f"${name} is not a parameter of this tool. {suggestion(name, known)}")
+                    node.fail(f"${name} is not a parameter of this tool.{suggestion(name, known)}")
 
 
 def _scalars(node: Node) -> Iterator[Node]:

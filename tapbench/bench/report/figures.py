@@ -4,13 +4,13 @@ Rates and means are over scored trials. A timeout, an error, a task that was not
 seen are each counted apart, and are never a wrong answer.
 """
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
 from typing import Literal, TypeAlias
 
-from tapbench.runs.stats import Rate, Spread, pass_hat_k, rate, spread
+from tapbench.runs.stats import Rate, Spread, clusters, pass_hat_k, rate, spread
 from tapbench.runs.usage import total
 from tapbench.store.bench import Traffic
 from tapbench.store.runs import Result, Trial
@@ -52,13 +52,13 @@ def outcome(result: Result) -> Outcome:
 
 
 def pass_rate(trials: Iterable[Trial]) -> Rate | None:
-    return rate(_clusters(trials, lambda trial: trial.task.unit))
+    return rate(clusters((trial.task.unit, trial.result.passed) for trial in trials).values())
 
 
 def standing(name: str, trials: Sequence[Trial], traffic: Mapping[int, Sequence[Traffic]]) -> Standing:
     results = [trial.result for trial in trials]
     scored = [result for result in results if result.passed is not None]
-    by_task = _clusters(trials, lambda trial: trial.task.key)
+    by_task = clusters((trial.task.key, trial.result.passed) for trial in trials).values()
     tries = range(1, max((count for _, count in by_task), default=0) + 1)
     codes = [{code for each in traffic.get(trial.id, ()) for code in each.findings} for trial in trials]
     return Standing(
@@ -76,11 +76,3 @@ def standing(name: str, trials: Sequence[Trial], traffic: Mapping[int, Sequence[
         cost_usd=total(result.cost_usd for result in scored),
         findings=dict(Counter(code for found in codes for code in sorted(found)).most_common()),
     )
-
-
-def _clusters(trials: Iterable[Trial], key: Callable[[Trial], str]) -> list[tuple[int, int]]:
-    groups: dict[str, list[bool]] = defaultdict(list)
-    for trial in trials:
-        if trial.result.passed is not None:
-            groups[key(trial)].append(trial.result.passed)
-    return [(sum(group), len(group)) for group in groups.values()]

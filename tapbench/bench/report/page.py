@@ -1,7 +1,7 @@
 """A bench report for people. Sections with nothing to say are left out."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from tapbench.bench.report.figures import Standing
 from tapbench.bench.report.frameworks import Pairing
@@ -9,8 +9,11 @@ from tapbench.bench.report.summary import Report, TrialRow
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, dollars, duration, number, one_line, percent
 from tapbench.runs.stats import Rate
+from tapbench.runs.wording import first_rows, tally
 from tapbench.wire.jsontext import dumps
 
+GRID = "Tasks"
+"""The heading of the grid of tasks and contenders."""
 _MOST_ROWS = 60
 _LONGEST_REASON = 140
 _OWN_LOOP = "(none)"
@@ -29,29 +32,19 @@ def blocks(report: Report) -> list[Block]:
         "Times are for a whole task, without each contender's first, which may include loading the model.",
     ]
     if len(report.batteries) > 1:
-        rows = [(battery, *map(_rate, rates.values())) for battery, rates in report.batteries.items()]
+        rows = [(battery, *map(tally, rates.values())) for battery, rates in report.batteries.items()]
         page += [Heading("Batteries"), Table(("battery", *names), rows)]
     if any(pairing.framework for pairing in report.matrix):
         page += [Heading("Frameworks and models"), _matrix(report.matrix)]
         page += [Heading("What each sent to open its first task"), _sent(report.matrix)]
-    page += [*_section("Tasks", _grid(report.trials, names)), *_section("Not passed", _reasons(report.trials))]
+    page += [*_section(GRID, _grid(report.trials, names)), *_section("Not passed", _reasons(report.trials))]
     if findings := [(s.name, code, str(count)) for s in report.contenders for code, count in s.findings.items()]:
         page += [Heading("Findings"), Table(("contender", "finding", "trials"), findings)]
     return page
 
 
-def _section(title: str, table: Table) -> Iterator[Block]:
-    if table.rows:
-        yield from (Heading(title), Table(table.columns, table.rows[:_MOST_ROWS]))
-    if (more := len(table.rows) - _MOST_ROWS) > 0:
-        yield f"And {more:,} more, which the JSON report has."
-
-
-def _rate(found: Rate | None) -> str:
-    if found is None:
-        return UNKNOWN
-    interval = f"{percent(found.low)} to {percent(found.high)}"
-    return f"{found.successes:.0f}/{found.trials} {percent(found.value)} ({interval})"
+def _section(title: str, table: Table) -> list[Block]:
+    return [Heading(title), *first_rows(table, _MOST_ROWS)] if table.rows else []
 
 
 def _scores(standings: Sequence[Standing], repeats: int) -> Table:
@@ -60,7 +53,7 @@ def _scores(standings: Sequence[Standing], repeats: int) -> Table:
     rows = [
         (
             s.name,
-            _rate(s.pass_rate),
+            tally(s.pass_rate),
             *(percent(s.pass_hat_k.get(k)) for k in tries),
             UNKNOWN if s.mean_tools is None else f"{s.mean_tools:.1f}",
             *(number(n if n or s.pass_rate else None) for n in (s.duplicate_calls, s.cap_hits, s.parse_failures)),
@@ -91,7 +84,7 @@ def _matrix(pairings: Sequence[Pairing]) -> Table:
     for p in pairings:
         apart = f" as {p.contender}" if sharing[p.framework, p.model] > 1 else ""
         cells[(p.framework or _OWN_LOOP) + apart][p.model] = p.pass_rate
-    rows = [(framework, *(_rate(rates.get(model)) for model in models)) for framework, rates in cells.items()]
+    rows = [(framework, *(tally(rates.get(model)) for model in models)) for framework, rates in cells.items()]
     return Table(("framework", *(model or "unnamed model" for model in models)), rows)
 
 

@@ -12,14 +12,14 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 
 from tapbench.output.document import Block, Heading, Table
-from tapbench.output.text import UNKNOWN, counted, dollars, duration, percent
+from tapbench.output.text import UNKNOWN, counted, dollars, duration
 from tapbench.runs.ratings.entrants import Entrant, changes, entrants
 from tapbench.runs.stats import Rate, Spread, Standing, Strength, Vote, recommend, spread, standings
+from tapbench.runs.wording import share
 from tapbench.store import ratings
 from tapbench.store.database import Db, timestamp
 from tapbench.store.ratings import Ballot, Showing
-
-_FAILED = ("error", "timeout", "unreachable")
+from tapbench.store.runs import NO_ANSWER
 
 
 @dataclass(frozen=True, slots=True)
@@ -118,7 +118,7 @@ def _row(entrant: Entrant, showings: Sequence[Showing], standing: Standing | Non
         mean_score=_mean(spread(showing.score for showing in showings)),
         mean_mark=_mean(spread(showing.mark for showing in showings)),
         requests=len(showings),
-        failures=sum(showing.status in _FAILED for showing in showings),
+        failures=sum(showing.status in NO_ANSWER for showing in showings),
         latency_ms=spread(showing.latency_ms for showing in answered),
         cold_start_ms=spread(showing.cold_start_ms for showing in showings),
         mean_cost_usd=_mean(spread(showing.cost_usd for showing in answered)),
@@ -147,8 +147,7 @@ def blocks(report: Report) -> Iterator[Block]:
     for category in report.categories:
         yield Heading(category.category)
         yield verdict(category)
-        yield _table(category.contenders)
-        yield from category.notes
+        yield from details(category)
     if report.waiting:
         yield f"Waiting for `tapbench rate`: {counted(report.waiting, 'pair')}."
 
@@ -161,10 +160,11 @@ def verdict(category: Category) -> str:
     return f"No recommendation: {category.verdict} ({votes}). About {more} would settle it."
 
 
-def _table(rows: Sequence[Row]) -> Table:
-    def win_rate(rate: Rate | None) -> str:
-        return f"{percent(rate.value)} ({percent(rate.low)} to {percent(rate.high)})" if rate else UNKNOWN
+def details(category: Category) -> list[Block]:
+    return [_table(category.contenders), *category.notes]
 
+
+def _table(rows: Sequence[Row]) -> Table:
     def strength(found: Strength | None) -> str:
         if found is None:
             return UNKNOWN
@@ -174,7 +174,7 @@ def _table(rows: Sequence[Row]) -> Table:
     columns = {
         "contender": [row.name for row in rows],
         "votes": [f"{row.votes:,}" for row in rows],
-        "win rate (95%)": [win_rate(row.win_rate) for row in rows],
+        "win rate (95%)": [share(row.win_rate) for row in rows],
         "Bradley-Terry": [strength(row.strength) for row in rows],
         "score": [UNKNOWN if row.mean_score is None else f"{row.mean_score:.1f}" for row in rows],
         "mark": [UNKNOWN if row.mean_mark is None else f"{row.mean_mark:.0f}" for row in rows],
@@ -199,15 +199,18 @@ _SHEET = (
 def sheet(report: Report) -> Table:
     """A row for each category and contender, with bare numbers, for CSV."""
 
-    def cells(category: Category, row: Row) -> Iterator[str | float | None]:
-        yield from (category.category, category.best, category.verdict, category.more_ratings, row.name, row.votes)
-        yield from (row.win_rate.value, row.win_rate.low, row.win_rate.high) if row.win_rate else (None,) * 3
-        yield from (row.strength.value if row.strength else None, row.mean_score, row.mean_mark, row.requests)
-        yield from (row.failures, row.latency_ms.median if row.latency_ms else None, row.mean_cost_usd)
+    rows = [[*map(_bare, _sheet_row(category, row))] for category in report.categories for row in category.contenders]
+    return Table(_SHEET, rows)
 
-    def text(value: str | float | None) -> str:
-        return (
-            "" if value is None else f"{value:.8f}".rstrip("0").rstrip(".") if isinstance(value, float) else str(value)
-        )
 
-    return Table(_SHEET, [list(map(text, cells(c, row))) for c in report.categories for row in c.contenders])
+def _sheet_row(category: Category, row: Row) -> Iterator[str | float | None]:
+    yield from (category.category, category.best, category.verdict, category.more_ratings, row.name, row.votes)
+    yield from (row.win_rate.value, row.win_rate.low, row.win_rate.high) if row.win_rate else (None,) * 3
+    yield from (row.strength.value if row.strength else None, row.mean_score, row.mean_mark, row.requests)
+    yield from (row.failures, row.latency_ms.median if row.latency_ms else None, row.mean_cost_usd)
+
+
+def _bare(value: str | float | None) -> str:
+    if isinstance(value, float):
+        return f"{value:.8f}".rstrip("0").rstrip(".")
+    return "" if value is None else str(value)

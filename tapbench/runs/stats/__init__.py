@@ -4,7 +4,7 @@ Every interval is a 95% interval. A figure that is not known is None, never NaN.
 """
 
 from tapbench.runs.stats.bradley_terry import Strength
-from tapbench.runs.stats.rates import Cluster, Comparison, Rate, compare, pass_hat_k, rate
+from tapbench.runs.stats.rates import Cluster, Comparison, Rate, clusters, compare, pass_hat_k, rate
 from tapbench.runs.stats.recommendation import Recommendation, recommend
 from tapbench.runs.stats.spreads import Spread, spread
 from tapbench.runs.stats.standing import Standing, standings
@@ -19,6 +19,7 @@ __all__ = [
     "Standing",
     "Strength",
     "Vote",
+    "clusters",
     "compare",
     "pass_hat_k",
     "rate",

@@ -43,6 +43,16 @@ class Comparison:
     clusters: int
 
 
+def clusters(outcomes: Iterable[tuple[str, bool | None]]) -> dict[str, tuple[int, int]]:
+    """Outcomes, each with the name of its cluster, added up. One that is None does not count."""
+    found: dict[str, tuple[int, int]] = {}
+    for name, outcome in outcomes:
+        if outcome is not None:
+            successes, trials = found.get(name, (0, 0))
+            found[name] = successes + outcome, trials + 1
+    return found
+
+
 def rate(clusters: Iterable[Cluster]) -> Rate | None:
     """The pooled rate with an interval that allows for any correlation within a cluster. None with no trials."""
     seen = [cluster for cluster in clusters if _has_trials(cluster)]

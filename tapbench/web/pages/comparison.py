@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from datasette import Response
 
+from replay.verdicts import pair_calls
 from tapbench.errors import NotFound, TapbenchError
 from tapbench.store import exchanges, findings, grid, prompts, ratings, runs
 from tapbench.store.database import Db
@@ -13,7 +14,7 @@ from tapbench.store.exchanges import Exchange
 from tapbench.store.runs import Trial
 from tapbench.web.visit import Visit
 from tapbench.wire import jsontext
-from tapbench.wire.calls import Difference, argument_differences, arguments_of
+from tapbench.wire.calls import Difference, arguments_of
 from tapbench.wire.model import Tool, ToolCall
 
 
@@ -91,20 +92,12 @@ def _originals(db: Db, trials: Sequence[Trial]) -> list[Exchange]:
 
 
 def _compare(first: Column, other: Column, tools: Sequence[Tool]) -> None:
-    """Equal calls are matched first, wherever they stand. The rest are matched by name, in order."""
-    left, right = first.calls, other.calls
-    for equal_only in (True, False):
-        unmatched = []
-        for ours in right:
-            named = (at for at, theirs in enumerate(left) if theirs.call.name == ours.call.name)
-            compared = ((at, argument_differences(left[at].call, ours.call, tools)) for at in named)
-            if match := next((each for each in compared if not (equal_only and each[1])), None):
-                ours.differences = match[1]
-                ours.paths = {difference.path for difference in ours.differences}
-                left.pop(match[0]).paths |= ours.paths
-            else:
-                unmatched.append(ours)
-        right = unmatched
-    for ours in right:
-        ours.unmatched = True
-    other.missing = [theirs.call for theirs in left]
+    theirs, ours = first.calls, other.calls
+    pairs = pair_calls([each.call for each in theirs], [each.call for each in ours], tools)
+    for each in ours:
+        each.unmatched = True
+    for at, (own, differences) in pairs.items():
+        paths = {difference.path for difference in differences}
+        ours[own].unmatched, ours[own].differences, ours[own].paths = False, differences, paths
+        theirs[at].paths |= paths
+    other.missing = [each.call for at, each in enumerate(theirs) if at not in pairs]

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass
 from datetime import datetime
-from statistics import median
 
 from datasette import Response
 
 from tapbench.output.text import duration, number
+from tapbench.runs.stats import spread
 from tapbench.store import exchanges, findings, overview, runs
 from tapbench.store.findings import Cause
 from tapbench.store.overview import Figures
@@ -79,8 +79,8 @@ def _by_code(causes: Iterable[Cause]) -> list[list[Cause]]:
 
 
 def _median(values: Iterable[float | None]) -> float | None:
-    known = [value for value in values if value is not None]
-    return median(known) if known else None
+    found = spread(values)
+    return found.median if found else None
 
 
 def _client(name: str, rows: Sequence[Figures], troubled: Collection[int]) -> Client:

@@ -4,7 +4,6 @@ from datetime import date, timedelta
 
 from datasette import Response
 
-from tapbench.output.document import Block, Heading
 from tapbench.output.text import percent
 from tapbench.runs.ratings import report as standings
 from tapbench.web.charts import Chart, chart
@@ -17,16 +16,10 @@ def page(visit: Visit) -> Response:
     days = visit.number("days") if "days" in visit.query else _DEFAULT_DAYS
     found = standings.build(visit.db, days or None)
     categories = [
-        (c, standings.verdict(c), [(row.name, row.win_rate) for row in c.contenders], _trend(c), _details(c))
+        (c, standings.verdict(c), [(row.name, row.win_rate) for row in c.contenders], _trend(c), standings.details(c))
         for c in found.categories
     ]
     return visit.page("report.html", report=found, categories=categories)
-
-
-def _details(category: standings.Category) -> list[Block]:
-    """The table and the notes that `tapbench report` prints under the category's verdict."""
-    blocks = standings.blocks(standings.Report(None, (category,), 0))
-    return [block for block in blocks if not isinstance(block, Heading) and block != standings.verdict(category)]
 
 
 def _trend(category: standings.Category) -> Chart | None:

@@ -10,6 +10,7 @@ from datasette import Response
 
 from tapbench import kinds
 from tapbench.bench.loading import bundled_names
+from tapbench.bench.report.page import GRID
 from tapbench.output.document import Block, Heading
 from tapbench.runs.ratings import verdicts_shown
 from tapbench.runs.stats import Rate
@@ -80,7 +81,7 @@ def _without_grid(blocks: Iterable[Block]) -> list[Block]:
     """A bench's report has a grid of its own, for the terminal."""
     kept, skipping = [], False
     for block in blocks:
-        skipping = block.text == "Tasks" if isinstance(block, Heading) else skipping
+        skipping = block.text == GRID if isinstance(block, Heading) else skipping
         if not skipping:
             kept.append(block)
     return kept
