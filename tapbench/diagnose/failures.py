@@ -113,7 +113,7 @@ def failure_of(seen: Observation) -> Failure | None:
     """The error that the server reported, by its status or inside a 200."""
     reply, status = seen.reply, seen.status
     refused = status is not None and status >= 400
-    if not (refused or reply.error or reply.stop == "error"):
+    if not (refused or reply.error or reply.stop == "error") or seen.answered_by_proxy:
         return None
     error = reply.error
     # A gateway that finishes with "error" gives its reason as the content.

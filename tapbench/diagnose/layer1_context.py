@@ -9,7 +9,8 @@ from tapbench.diagnose.registry import Fault, rule
 from tapbench.diagnose.servers import MORE_CONTEXT, fix_for
 from tapbench.diagnose.shortfall import shortfall_of
 from tapbench.diagnose.tokens import context_of, estimate_request, fixed_tokens
-from tapbench.diagnose.wording import counted, listed, quote
+from tapbench.diagnose.wording import listed, quote
+from tapbench.output.text import counted
 from tapbench.wire.model import Request, Tool
 
 _CACHE_SLACK = 8

@@ -10,7 +10,8 @@ from tapbench.diagnose.registry import Fault, rule
 from tapbench.diagnose.servers import OTHER_TEMPLATE, TOOL_TEMPLATE, Fixes, fix_for
 from tapbench.diagnose.shortfall import shortfall_of, tools_are_due, tools_arrived
 from tapbench.diagnose.suspects import named_tool, suspects
-from tapbench.diagnose.wording import counted, listed
+from tapbench.diagnose.wording import listed
+from tapbench.output.text import counted
 from tapbench.wire.model import Request
 
 _TURN_TOOLS_ON: Fixes = {

@@ -13,7 +13,8 @@ from tapbench.diagnose.quoting import ends_in_prose, outside_thinking, split_thi
 from tapbench.diagnose.registry import Fault, rule
 from tapbench.diagnose.schema import Violation, violations
 from tapbench.diagnose.servers import REASONING_PARSER, Fixes, fix_for, parser_fix
-from tapbench.diagnose.wording import clip, counted, listed, quote
+from tapbench.diagnose.wording import clip, listed, quote
+from tapbench.output.text import counted
 from tapbench.wire.calls import arguments_of, call_key
 from tapbench.wire.model import Request
 

@@ -13,7 +13,8 @@ from tapbench.diagnose.model import Observation
 from tapbench.diagnose.quoting import ends_in_prose, setting_of, split_thinking
 from tapbench.diagnose.registry import Fault, rule
 from tapbench.diagnose.servers import OTHER_TEMPLATE, REASONING_PARSER, fix_for, parser_fix
-from tapbench.diagnose.wording import clip, counted, quote
+from tapbench.diagnose.wording import because, clip, quote
+from tapbench.output.text import counted
 from tapbench.wire.model import Reply, Request
 
 _TOKENS_WEIGHED = 16
@@ -208,18 +209,20 @@ def stream_cut(seen: Observation, request: Request) -> Iterator[Fault]:
 def upstream_error(seen: Observation, request: Request) -> Iterator[Fault]:
     """Any other failure of a generation request: an error status, no connection, or a reply that cannot be read."""
     reply, status = seen.reply, seen.status
-    why = f": {clip(seen.failure)}" if seen.failure else ""
     if seen.outcome == "unreachable":
-        evidence = f"{seen.upstream or 'The server'} could not be reached{why}."
+        evidence = because("The request reached no server", seen.failure)
         yield Fault(evidence, "Start the server, or correct its address.", "unreachable")
+    elif seen.outcome == "too-large" and seen.answered_by_proxy:
+        evidence = because("tapbench refused the request", seen.failure)
+        yield Fault(evidence, "Restart tapbench serve with a larger --max-body, or send less.", "too large")
     elif failure := failure_of(seen):
         steps, orphans = pair_up(request)
         if failure.meaning == "pairing" and (orphans or any(step.result_index is None for step in steps)):
             return  # Layer 4 reports it.
         general = "Correct what the server's message names." if status and 400 <= status < 500 else _READ_THE_LOG
         yield Fault(f"{failure.said}.", _STATUS_FIXES.get(status or 0, general), f"status {status}")
-    elif seen.outcome == "upstream-cut" and not reply.finished:
-        yield Fault(f"The server dropped the connection before its reply was whole{why}.", _READ_THE_LOG, "dropped")
+    elif seen.outcome == "upstream-cut" and (seen.answered_by_proxy or not reply.finished):
+        yield Fault(because("The connection dropped", seen.failure), _READ_THE_LOG, "dropped")
     elif seen.outcome == "complete" and (seen.garbled or not reply.finished) and status is not None and status < 300:
         yield Fault(
             f"The server answered {status}, but {clip(reply.unreadable or 'its reply is not whole')}.",

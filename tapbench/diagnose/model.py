@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Literal, TypeAlias
 
-from tapbench.wire.model import Outcome, Reply, Request, Tool, ToolCall
+from tapbench.wire.model import PROXY_ERROR, Outcome, Reply, Request, Tool, ToolCall
 
 Severity: TypeAlias = Literal["error", "warning", "note"]
 ServerKind: TypeAlias = Literal["llama-server", "ollama", "vllm", "lm-studio", "openai", "anthropic"]
@@ -119,6 +119,11 @@ class Observation:
     @property
     def previous(self) -> Earlier | None:
         return self.earlier[-1] if self.earlier else None
+
+    @property
+    def answered_by_proxy(self) -> bool:
+        """The status and the error are tapbench's own, and no server's words."""
+        return self.outcome != "complete" and self.reply.error is not None and self.reply.error.kind == PROXY_ERROR
 
     @property
     def garbled(self) -> bool:

@@ -27,5 +27,7 @@ def listed(names: Sequence[str], limit: int = 5) -> str:
     return f"{shown} and {len(names) - limit} more" if len(names) > limit else shown
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+def because(claim: str, cause: str | None) -> str:
+    """A sentence that ends in the cause, which may bring its own full stop."""
+    sentence = f"{claim}: {clip(cause.strip(), 300)}" if cause else claim
+    return sentence if sentence.endswith((".", "?", "!")) else f"{sentence}."

@@ -5,7 +5,7 @@ from starlette.types import Receive, Send
 
 from tapbench.record.journal import Entry
 from tapbench.transport import Headers
-from tapbench.wire.model import Outcome
+from tapbench.wire.model import PROXY_ERROR, Outcome
 
 DEFAULT_MAX_BODY = 128 * 2**20
 
@@ -28,16 +28,15 @@ async def read_body(headers: Headers, receive: Receive, limit: int) -> tuple[byt
     return b"".join(parts), False
 
 
-async def refuse(send: Send, entry: Entry | None, status: int, outcome: Outcome, message: str) -> None:
+async def refuse(send: Send, entry: Entry, status: int, outcome: Outcome, message: str) -> None:
     """Answer with an error in the shape that OpenAI clients show to their users."""
     code = outcome.replace("-", "_")
     body = orjson.dumps(
-        {"error": {"message": f"tapbench: {message}", "type": "proxy_error", "param": None, "code": code}}
+        {"error": {"message": f"tapbench: {message}", "type": PROXY_ERROR, "param": None, "code": code}}
     )
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
-    if entry:
-        entry.reply(status, headers)
-        entry.chunk(body)
-        entry.end(outcome, message)
+    entry.reply(status, headers)
+    entry.chunk(body)
+    entry.end(outcome, message)
     await send({"type": "http.response.start", "status": status, "headers": headers})
     await send({"type": "http.response.body", "body": body})

@@ -15,6 +15,8 @@ Stop: TypeAlias = Literal["end", "calls", "length", "filter", "error", "other"]
 Outcome: TypeAlias = Literal[
     "running", "complete", "client-left", "upstream-cut", "unreachable", "too-large", "interrupted"
 ]
+PROXY_ERROR = "proxy_error"
+"""The kind of the error with which the relay answers by itself."""
 REFERENCE = "item_reference"
 """The kind of attachment that stands for an item which the server keeps."""
 

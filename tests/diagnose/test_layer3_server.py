@@ -160,9 +160,12 @@ def test_a_200_that_is_no_reply_is_an_upstream_error(dialect, body):
     assert (finding.code, finding.cause) == ("upstream-error", "unreadable")
 
 
-def test_a_server_that_cannot_be_reached_is_named():
-    [finding] = judge(Observation(None, status=None, outcome="unreachable", upstream="http://a:1", failure="refused"))
-    assert finding.evidence == "http://a:1 could not be reached: refused."
+@pytest.mark.parametrize(
+    ("failure", "ending"), [(None, "."), ("refused", ": refused."), ("refused.", ": refused."), ("up?", ": up?")]
+)
+def test_the_transports_words_end_the_evidence_with_one_stop(failure, ending):
+    [finding] = judge(Observation(None, status=None, outcome="unreachable", failure=failure))
+    assert finding.evidence == f"The request reached no server{ending}"
 
 
 def test_a_client_that_left_before_any_reply_raises_nothing():

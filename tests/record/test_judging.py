@@ -1,3 +1,4 @@
+import socket
 from dataclasses import replace
 
 from tests.support.captures import capture
@@ -54,3 +55,18 @@ def test_a_call_that_the_client_did_not_wait_for_is_owed_no_result(db, database)
         asked["messages"].append({"role": "user", "content": "Stop it."})
         capture(db, asked)
     assert rows(database, FOUND) == [(2, "result-missing", "a")]
+
+
+def test_an_error_of_the_proxys_own_is_not_quoted_as_the_servers(database, upstream):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        down = f"http://127.0.0.1:{closed.getsockname()[1]}"
+        upstream.answer = lambda seen: None  # it hangs up without a word
+        with Proxy(database, f"up={upstream.url}", f"down={down}", flags=("--max-body", "1K")) as proxy:
+            for name, text in (("down", "Hi"), ("typo", "Hi"), ("up", "Hi"), ("up", "long " * 300)):
+                proxy.client.post(f"/u/{name}/v1/chat/completions", json=turn("", text, tools=()))
+    refused, unknown, dropped, large = (text for (text,) in rows(database, "select evidence from findings order by id"))
+    assert refused == f"The request reached no server: cannot reach {down}: connection refused. Is the server running?"
+    assert unknown == "The request reached no server: there is no upstream named 'typo'. Choose from: up, down."
+    assert dropped.startswith(f"The connection dropped: {upstream.url} did not finish its reply: ")
+    assert large.startswith("tapbench refused the request: the request's body is over the limit of 1 KiB.")
