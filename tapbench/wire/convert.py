@@ -17,7 +17,7 @@ from tapbench.wire.write import chat_item, chat_tool, present, with_ids, write_i
 
 _HELD_BY_SERVER = {
     "responses": ("previous_response_id", "conversation", "prompt"),
-    "messages": ("mcp_servers", "container"),
+    "messages": ("mcp_servers", "container", "thread"),
     "ollama": (),
 }
 _RESPONSES_ITEMS = ("message", "reasoning", "function_call", "function_call_output")

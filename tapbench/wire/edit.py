@@ -11,7 +11,7 @@ from typing import Self
 from tapbench.wire.jsontext import dumps, loads_verbatim
 from tapbench.wire.model import Dialect, Json, Message
 from tapbench.wire.parse import GRAMMARS, request_object
-from tapbench.wire.parts import Turn, kind_of, members_of, tool_choice_of, tool_name, tools_of
+from tapbench.wire.parts import Turn, brings_tools, kind_of, members_of, tool_choice_of, tool_name, tools_of
 from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text, type_name
 from tapbench.wire.write import write_items
 
@@ -88,6 +88,10 @@ class Body:
         fields = dict(self._fields)
         for key in fields.keys() & _TOOL_LISTS:
             fields[key] = _kept_tools(fields[key], keep)
+        if any(map(brings_tools, items := as_list(fields.get("input")))):
+            fields["input"] = [
+                {**item, "tools": _kept_tools(item["tools"], keep)} if brings_tools(item) else item for item in items
+            ]
         dropped = {key for key in _TOOL_LISTS if not fields.get(key)}
         if not tools_of(fields):
             dropped |= {*_CHOICES, "parallel_tool_calls"}
@@ -130,7 +134,7 @@ class Body:
     def appending(self, messages: Sequence[Message]) -> Self:
         """Add turns after the items that were sent."""
         body, items = self, self._items()
-        if self.dialect == "messages":  # it has no system role
+        if self.dialect == "messages":  # not every server takes a system role there
             for text in (message.text for message in messages if message.role == "system"):
                 body = body._with({**body._fields, "system": _extended(body._fields.get("system"), text)})
             messages = [message for message in messages if message.role != "system"]

@@ -100,7 +100,15 @@ def tool_name(entry: Object) -> str:
 
 def tools_of(body: Object) -> tuple[Tool, ...]:
     entries = as_objects(body.get("tools")) + as_objects(body.get("functions"))
+    entries += (
+        entry for item in as_list(body.get("input")) if brings_tools(item) for entry in as_objects(item["tools"])
+    )
     return tuple(_tool(member) for entry in entries for member in members_of(entry))
+
+
+def brings_tools(item: Json) -> bool:
+    """The Responses API can also offer tools in the history."""
+    return isinstance(item, dict) and "tools" in item and kind_of(item) in ("additional_tools", "tool_search_output")
 
 
 def members_of(entry: Object) -> list[Object]:

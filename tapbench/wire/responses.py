@@ -19,9 +19,10 @@ _CLIENT_TOOLS = {
     "shell_call": ("shell", "action"),
     "computer_call": ("computer_use_preview", "action"),
     "apply_patch_call": ("apply_patch", "operation"),
+    "tool_search_call": ("tool_search", "arguments"),
 }
 _CALL_KINDS = ("function_call", "custom_tool_call", *_CLIENT_TOOLS)
-_RESULT_KINDS = tuple(f"{kind}_output" for kind in _CALL_KINDS)
+_RESULT_KINDS = ("tool_search_output", *(f"{kind}_output" for kind in _CALL_KINDS))
 # The event's name without ".delta" or ".done": the kind of item, the part of it, and the field of the ".done" event.
 _STREAMS = {
     "response.output_text": ("message", "text", "text"),
@@ -59,7 +60,7 @@ class _Item:
 
 def _item(fields: Object) -> _Item:
     kind = kind_of(fields) or "message"
-    if kind in _CALL_KINDS:
+    if kind in _CALL_KINDS and _is_clients(fields):
         return _Item("call", call=_call(fields))
     if kind == "reasoning":
         thought, summary = plain_text(fields.get("content")), plain_text(fields.get("summary"))
@@ -70,6 +71,11 @@ def _item(fields: Object) -> _Item:
     return _Item(kind)
 
 
+def _is_clients(item: Object) -> bool:
+    """A search for tools is the server's unless it says otherwise."""
+    return not kind_of(item).startswith("tool_search") or item.get("execution") == "client"
+
+
 def _listed(text: str) -> list[str]:
     return [text] if text else []
 
@@ -77,7 +83,10 @@ def _listed(text: str) -> list[str]:
 def _call(fields: Object) -> CallDraft:
     kind = kind_of(fields)
     call = CallDraft(as_id(fields.get("call_id")), as_text(fields.get("name")), freeform=kind == "custom_tool_call")
-    if kind in _CLIENT_TOOLS:
+    if kind == "computer_call" and fields.get("actions"):  # the preview of this tool has one action a call
+        call.name = "computer"
+        call.add({"actions": fields["actions"]}, dict)
+    elif kind in _CLIENT_TOOLS:
         call.name, key = _CLIENT_TOOLS[kind]
         call.add(fields.get(key) or {}, dict)
     else:
@@ -117,7 +126,7 @@ def _assistant_turn(run: dict[int, Object]) -> Turn:
 
 def _other_message(item: Object) -> Message | None:
     kind = kind_of(item)
-    if kind in _RESULT_KINDS:
+    if kind in _RESULT_KINDS and _is_clients(item):
         text, _, attachments = content_of(item.get("output"), "tool")
         return Message("tool", text, call_id=as_id(item.get("call_id") or item.get("id")), attachments=attachments)
     if kind == "message" or (not kind and "role" in item):

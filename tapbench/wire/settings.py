@@ -18,7 +18,7 @@ _OLLAMA_SAMPLING = (
 _DROPPED = {
     "responses": "store include metadata truncation background stream_options max_tool_calls prompt_cache_key "
     "prompt_cache_retention safety_identifier service_tier client_metadata context_management previous_response_id "
-    "conversation prompt",
+    "conversation prompt prompt_cache_options background_options storage_routing",
     "messages": "metadata service_tier cache_control context_management betas anthropic_version anthropic_beta "
     "inference_geo speed mcp_servers container",
     "ollama": "keep_alive truncate shift",

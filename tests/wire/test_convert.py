@@ -96,6 +96,7 @@ def test_numbers_stay_as_written():
         ("responses", {"tools": [{"type": "web_search"}]}, "'web_search', not a function"),
         ("responses", {"input": [{"id": "msg_1"}]}, "no 'item_reference' item"),
         ("responses", {"input": user({"type": "input_image", "file_id": "f"})}, "a file_id refers to"),
+        ("messages", {"thread": {"type": "continue", "previous_message_id": "m"}}, "thread refers to"),
         ("messages", {"tools": [{"type": "bash_20250124", "name": "bash"}]}, "the tool 'bash'"),
         ("messages", {"messages": user({"type": "document"})}, "no 'document' part"),
         ("messages", {"messages": user({"type": "tool_result", "content": [PICTURE]})}, "only text from the tool"),

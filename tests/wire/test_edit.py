@@ -84,6 +84,12 @@ def test_allowed_and_grouped_tools_are_narrowed():
     assert (edited["tools"][0]["tools"], edited["tool_choice"]["tools"]) == ([a], [a])
 
 
+def test_tools_that_the_history_offers_are_narrowed():
+    a, b, asked = {"name": "a"}, {"name": "b"}, {"role": "user", "content": "Hi"}
+    body = Body.parse("responses", encoded({"input": [{"type": "additional_tools", "tools": [a, b]}, asked]}))
+    assert sent(body.with_tools("a".__eq__)) == {"input": [{"type": "additional_tools", "tools": [a]}, asked]}
+
+
 @pytest.mark.parametrize("count", range(7))
 @each_dialect
 def test_any_set_of_messages_can_be_kept(dialect, count):

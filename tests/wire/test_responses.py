@@ -56,3 +56,42 @@ def test_input_may_be_a_string_and_the_history_the_servers():
 def test_built_in_and_grouped_tools_are_tools():
     tools = [{"type": "web_search"}, {"type": "namespace", "name": "n", "tools": [{"name": "a"}, {"name": "b"}]}]
     assert [tool.name for tool in request("responses", tools=tools).tools] == ["web_search", "a", "b"]
+
+
+def test_tools_that_the_history_offers_are_tools():
+    items = [
+        {"type": "additional_tools", "role": "developer", "tools": [{"type": "function", "name": "a"}]},
+        {"type": "mcp_list_tools", "tools": [{"name": "the_servers_own"}]},
+        {"type": "tool_search_output", "tools": [{"type": "namespace", "name": "n", "tools": [{"name": "b"}]}]},
+    ]
+    parsed = request("responses", tools=[{"type": "tool_search"}], input=items)
+    assert [tool.name for tool in parsed.tools] == ["tool_search", "a", "b"]
+
+
+def test_a_search_for_tools_is_a_call_only_if_the_client_runs_it():
+    def search(execution):
+        shared = {"call_id": "a", "execution": execution}
+        return [
+            {"type": "tool_search_call", "arguments": {"query": "mail"}, **shared},
+            {"type": "tool_search_output", "tools": [], **shared},
+        ]
+
+    call = ToolCall("a", "tool_search", '{"query":"mail"}')
+    assert whole("responses", {"output": search("client")[:1]}).calls == (call,)
+    assert whole("responses", {"output": search("server")}).calls == ()
+    paired = Message("assistant", calls=(call,)), Message("tool", call_id="a")
+    assert request("responses", input=search("client")).messages == paired
+    assert request("responses", input=search("server")).messages == (Message("assistant"),)
+
+
+def test_a_computer_call_is_named_for_the_tool_that_makes_its_form():
+    output = [
+        {"type": "computer_call", "call_id": "a", "action": {"type": "wait"}},
+        {"type": "computer_call", "call_id": "b", "actions": [{"type": "wait"}]},
+    ]
+    reply = whole("responses", {"output": output})
+    assert calls(reply) == [
+        ("a", "computer_use_preview", '{"type":"wait"}'),
+        ("b", "computer", '{"actions":[{"type":"wait"}]}'),
+    ]
+    assert reply.call_defects == ()
