@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import itertools
 import socket
 import struct
 
@@ -22,7 +21,7 @@ def chunk(data):
     return b"%x\r\n%s\r\n" % (len(data), data)
 
 
-def exchange(script, requests):
+def exchange(script, requests, method="POST"):
     """Each request that arrives takes the next step: bytes to write, and then keep, close or reset the connection.
 
     A list of bytes is written with pauses, so that each piece comes in a read of its own.
@@ -44,18 +43,12 @@ def exchange(script, requests):
         writer.close()
 
     async def one(transport, endpoint, number):
-        body, offers = bytearray(), itertools.count(1)
-
-        def express(data):
-            if taken := bool(next(offers) % 4):
-                body.extend(data)
-            return taken
-
+        body = bytearray()
         try:
-            response = await transport.send(endpoint, "POST", f"/{number}", [(b"content-length", b"0")])
+            response = await transport.send(endpoint, method, f"/{number}", [(b"content-length", b"0")])
             await asyncio.sleep(0.1 if response.status_code == 206 else 0)
             async with contextlib.aclosing(response):
-                async for data in response.stream.chunks(express):
+                async for data in response.stream:
                     body.extend(data)
         except httpx.TransportError as error:
             return f"{body.decode()}[{error}]"
@@ -120,17 +113,8 @@ def test_a_chunked_body_is_the_same_however_it_is_split(chunks, data):
     assert exchange([([*pieces, chunk(b"")], "keep"), (OK, "keep")], 2) == ([body, "ok"], ["/0", "/1"])
 
 
-def test_data_that_looks_like_chunks_stays_as_it_is():
-    pieces = [chunk(b"a"), chunk(b"b"), chunk(b"c")]
-    sized = [b"HTTP/1.1 200 OK\r\nContent-Length: 18\r\n\r\n", *pieces]
-    inside_a_chunk = [CHUNKED, chunk(b"x"), chunk(b"y"), b"12\r\n", *pieces, b"\r\n", chunk(b"")]
-    replies, _ = exchange([(sized, "keep"), (inside_a_chunk, "keep")], 2)
-    assert replies == ["1\r\na\r\n1\r\nb\r\n1\r\nc\r\n", "xy1\r\na\r\n1\r\nb\r\n1\r\nc\r\n"]
-
-
-def test_the_end_of_a_chunk_that_looks_like_a_whole_one_is_not_taken_for_it():
-    pieces = [CHUNKED, b"1\r\n", chunk(b"1"), chunk(b"4"), b"abcd\r\n", chunk(b"")]
-    assert exchange([(pieces, "keep")], 1)[0] == ["11abcd"]
+def test_a_body_that_is_wrongly_sent_after_head_does_not_spoil_the_next_request():
+    assert exchange([(OK, "keep")] * 2, 2, "HEAD") == (["", ""], ["/0", "/1"])
 
 
 @pytest.mark.parametrize(

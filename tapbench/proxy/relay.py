@@ -5,7 +5,6 @@ It is a plain ASGI callable, because Starlette's router redirects slashes and it
 
 import asyncio
 from collections.abc import Mapping
-from typing import cast
 
 import httpx
 from starlette.types import Receive, Scope, Send
@@ -15,7 +14,7 @@ from tapbench.output.text import size
 from tapbench.proxy.asgi import TooLarge, read_body, refuse
 from tapbench.proxy.route import end_to_end, route
 from tapbench.record.journal import Entry, Journal, Source
-from tapbench.transport import Body, Express, Transport, explain
+from tapbench.transport import Transport, explain
 
 _POLLED = frozenset({"/health", "/v1/health", "/metrics", "/slots"})
 _CHUNKED = (b"transfer-encoding", b"chunked")
@@ -104,7 +103,7 @@ class Relay:
             status, reply_headers = response.status_code, response.headers.raw
             entry.reply(status, reply_headers)
             await send({"type": "http.response.start", "status": status, "headers": end_to_end(reply_headers)})
-            async for chunk in cast(Body, response.stream).chunks(_express(scope, entry)):
+            async for chunk in response.stream:  # type: ignore[union-attr]
                 entry.chunk(chunk)
                 await send({"type": "http.response.body", "body": chunk, "more_body": True})
             entry.end("complete")
@@ -115,23 +114,3 @@ class Relay:
             entry.end("upstream-cut", explain(endpoint, error))
         finally:
             await response.aclose()
-
-
-def _express(scope: Scope, entry: Entry) -> Express | None:
-    """Passes a chunk straight to the client's socket, at half the cost of a task's turn through h11 and ASGI.
-
-    A reply that comes in chunks has no length, so an HTTP/1.1 client gets it in chunks too. A client that is behind
-    or gone is left to `send`, which waits for it.
-    """
-    client: asyncio.WriteTransport | None = scope.get("state", {}).get("client_socket")
-    if client is None or scope["http_version"] != "1.1":
-        return None
-
-    def pass_on(chunk: bytes) -> bool:
-        if client.is_closing() or client.get_write_buffer_size():
-            return False
-        entry.chunk(chunk)
-        client.write(b"%x\r\n%s\r\n" % (len(chunk), chunk))
-        return True
-
-    return pass_on

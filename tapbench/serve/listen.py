@@ -67,14 +67,6 @@ def stop_signal() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
-class _Protocol(h11_impl.H11Protocol):
-    """uvicorn's other parser, httptools, refuses methods that it does not know."""
-
-    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        super().connection_made(transport)
-        self.app_state = {"client_socket": transport}  # the scope's "state"; the relay writes tokens to it
-
-
 class _Server(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, stop: threading.Event) -> None:
         super().__init__(config)
@@ -93,7 +85,7 @@ async def serve_until(app: ASGIApp, listener: socket.socket, stop: threading.Eve
     config = uvicorn.Config(
         app,
         interface="asgi3",
-        http=_Protocol,
+        http="h11",  # httptools refuses methods that it does not know
         ws="none",
         lifespan="off",
         log_config=None,

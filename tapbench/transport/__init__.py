@@ -4,6 +4,6 @@ It adds no header, keeps no cookie, obeys no proxy variable, decodes nothing and
 wants a deadline wraps the call in `asyncio.timeout`; cancelling closes the connection, which stops the generation.
 """
 
-from tapbench.transport.client import Body, Express, Headers, Transport, explain
+from tapbench.transport.client import Headers, Transport, explain
 
-__all__ = ["Body", "Express", "Headers", "Transport", "explain"]
+__all__ = ["Headers", "Transport", "explain"]

@@ -20,13 +20,10 @@ from tapbench.files import reason
 from tapbench.transport.sockets import Socket, connect
 
 Headers: TypeAlias = Sequence[tuple[bytes, bytes]]
-Express: TypeAlias = Callable[[bytes], bool]
-"""Deals with a chunk at once, or says False."""
 
 _IDLE_S = 4  # llama-server closes an idle connection after 5 s
 _MOST_IDLE = 64
 _STALE_WITHIN_S = 2  # a stale connection fails at once; a later failure is a server that died at work
-_CHUNK_SIZE = re.compile(rb"[0-9a-fA-F]{1,8}\r\n")
 _FAILURES = (httpcore2.NetworkError, httpcore2.ProtocolError)
 
 _Connection: TypeAlias = tuple[httpcore2.AsyncHTTP11Connection, Socket]
@@ -85,72 +82,45 @@ async def _on_old_connection(request: httpcore2.Request, idle: deque[_Connection
     if not idle:
         return None
     _, socket = connection = idle.pop()
-    socket.last_read, started = b"", time.monotonic()
+    socket.answered, started = False, time.monotonic()
     try:
         return await _answer(request, connection, idle)
     except httpcore2.ConnectionNotAvailable:  # it was found closed, and nothing was sent
         return None
     except (httpcore2.NetworkError, httpcore2.RemoteProtocolError):
-        if socket.last_read or time.monotonic() - started > _STALE_WITHIN_S:
+        if socket.answered or time.monotonic() - started > _STALE_WITHIN_S:
             raise
         return None
 
 
 async def _answer(request: httpcore2.Request, connection: _Connection, idle: deque[_Connection]) -> httpx.Response:
     response = await connection[0].handle_async_request(request)
-    return httpx.Response(response.status, headers=response.headers, stream=Body(response, connection, idle))
+    # Some servers answer HEAD with a body, which would be read as the start of the next reply.
+    body = _Body(response, connection[0], None if request.method == b"HEAD" else lambda: idle.append(connection))
+    return httpx.Response(response.status, headers=response.headers, stream=body)
 
 
-class Body(httpx.AsyncByteStream):
-    def __init__(self, response: httpcore2.Response, connection: _Connection, idle: deque[_Connection]) -> None:
+class _Body(httpx.AsyncByteStream):
+    def __init__(
+        self, response: httpcore2.Response, connection: httpcore2.AsyncHTTP11Connection, keep: Callable[[], None] | None
+    ) -> None:
         self._response = response
         self._connection = connection
-        self._idle = idle
+        self._keep = keep
 
-    def __aiter__(self) -> AsyncIterator[bytes]:
-        return self.chunks()
-
-    async def chunks(self, express: Express | None = None) -> AsyncIterator[bytes]:
-        """The body, less what `express` took. That is offered tokens as they come, without waking the caller's task.
-
-        A token nearly always comes as one read of one whole chunk. Once h11 has turned such a read into its data, h11
-        is between chunks, where a further whole chunk would leave it too. So it need not see those.
-        """
-        _, socket = self._connection
-        socket.last_read = b""
+    async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
             async for data in self._response.stream:  # type: ignore[union-attr]
-                read, socket.last_read = socket.last_read, b""
                 yield data
-                # A body that is not chunked, or the middle of a chunk, gives data with which the read begins.
-                if express and _first_chunk(read) == (data, len(read)) and not read.startswith(data):
-                    await socket.divert(functools.partial(_offer, express))
         except _FAILURES as error:
             raise _translated(error) from error
 
     async def aclose(self) -> None:
         await self._response.aclose()
-        if self._connection[0].is_idle():
-            self._idle.append(self._connection)
-
-
-def _offer(express: Express, read: bytes) -> bytes:
-    """What is left of the read."""
-    while read:
-        data, end = _first_chunk(read)
-        if not (data and express(data)):
-            break
-        read = read[end:]
-    return read
-
-
-def _first_chunk(read: bytes) -> tuple[bytes, int]:
-    """The data and the end of a whole, plain chunk with which these bytes begin (RFC 9112, section 7.1), if they do."""
-    if size := _CHUNK_SIZE.match(read):
-        end = size.end() + int(size[0], 16)
-        if read[end : end + 2] == b"\r\n":
-            return read[size.end() : end], end + 2
-    return b"", 0
+        if self._keep and self._connection.is_idle():
+            self._keep()
+        else:
+            await self._connection.aclose()
 
 
 @functools.cache

@@ -7,7 +7,6 @@ say whether a failed request had begun to be answered. HTTP itself stays with ht
 import asyncio
 import ssl
 from collections import deque
-from collections.abc import Callable
 from typing import Any, cast
 
 import httpcore2
@@ -22,11 +21,10 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
     _transport: asyncio.Transport
 
     def __init__(self) -> None:
-        self.last_read = b""
+        self.answered = False
         self._loop = asyncio.get_running_loop()
         self._chunks: deque[bytes] = deque()
         self._buffered = 0
-        self._taker: Callable[[bytes], bytes] | None = None
         self._unsent: list[bytes] = []
         self._ended = False
         self._error: Exception | None = None
@@ -36,8 +34,6 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
         self._transport = cast(asyncio.Transport, transport)
 
     def data_received(self, data: bytes) -> None:
-        if self._taker and not self._chunks and not (data := self._taker(data)):
-            return
         self._chunks.append(data)
         self._buffered += len(data)
         if self._buffered > _READ_AHEAD:
@@ -59,24 +55,13 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
     def _silent(self) -> bool:
         return not (self._chunks or self._ended)
 
-    async def _news(self) -> None:
-        if self._silent:
-            self._waiter = self._loop.create_future()
-            await self._waiter
-
-    async def divert(self, taker: Callable[[bytes], bytes]) -> None:
-        """Until there is something to `read`, give what comes to `taker`, which returns what it leaves."""
-        self._taker = taker
-        try:
-            await self._news()
-        finally:
-            self._taker = None
-
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         if self._unsent and not self._transport.is_closing():
             self._transport.writelines(self._unsent)
         self._unsent = []
-        await self._news()
+        if self._silent:
+            self._waiter = self._loop.create_future()
+            await self._waiter
         if not self._chunks:
             if self._error is not None:
                 raise httpcore2.ReadError(self._error)
@@ -88,7 +73,7 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
         if self._buffered > _READ_AHEAD >= self._buffered - len(data) and not self._ended:
             self._transport.resume_reading()
         self._buffered -= len(data)
-        self.last_read = data
+        self.answered = True
         return data
 
     async def write(self, buffer: bytes, timeout: float | None = None) -> None:
