@@ -1,6 +1,8 @@
 """What each proxy adds to agent-sized traffic, beside a direct connection, in one run."""
 
 import asyncio
+import contextlib
+import statistics
 import sys
 import time
 from collections import defaultdict
@@ -14,7 +16,7 @@ from tapbench.output.document import Table, as_text
 
 _CLIENTS = 32
 _ROUNDS = 12
-_STREAM_ROUNDS = 3
+_STREAM_ROUNDS = 4
 _BURST_S = 3
 
 
@@ -51,10 +53,9 @@ async def _added_ms(proxy: Server, direct: Server) -> tuple[float, float, float]
 
 async def _cpu_per_token_us(proxy: Program) -> float:
     before = proxy.cpu_s()
-    for _ in range(_STREAM_ROUNDS):
-        await asyncio.gather(*(proxy.ask("stream") for _ in range(_CLIENTS)))
+    await asyncio.gather(*(proxy.ask("stream") for _ in range(_CLIENTS)))
     await asyncio.sleep(1)  # recording that runs behind the reply counts too
-    return (proxy.cpu_s() - before) * 1e6 / (_STREAM_ROUNDS * _CLIENTS * STREAMS["stream"].tokens)
+    return (proxy.cpu_s() - before) * 1e6 / (_CLIENTS * STREAMS["stream"].tokens)
 
 
 async def _turns_a_second(proxy: Server) -> float:
@@ -63,23 +64,26 @@ async def _turns_a_second(proxy: Server) -> float:
     return (proxy.answered - before) / (time.perf_counter() - start)
 
 
-async def measure(proxy: Program, direct: Server) -> tuple[float, ...]:
-    """A figure for each column."""
-    await proxy.waits_ms("turn", 20)
-    await asyncio.sleep(1)
-    added = await _added_ms(proxy, direct)
-    await asyncio.sleep(1)
-    return *added, await _cpu_per_token_us(proxy), await _turns_a_second(proxy)
+async def _measure(proxies: dict[str, Program], direct: Server) -> dict[str, list[float]]:
+    """A figure for each column. A shared machine's speed drifts, so the proxies' CPU time is taken by turns."""
+    results = {}
+    for name, proxy in proxies.items():
+        await proxy.waits_ms("turn", 20)
+        await asyncio.sleep(1)
+        results[name] = list(await _added_ms(proxy, direct))
+    rounds = [[await _cpu_per_token_us(proxy) for proxy in proxies.values()] for _ in range(_STREAM_ROUNDS)]
+    for (name, proxy), costs in zip(proxies.items(), zip(*rounds, strict=True), strict=True):
+        results[name] += [statistics.mean(costs), await _turns_a_second(proxy)]
+    return results
 
 
 def against_peers(direct: Server) -> Iterator[Figure]:
     peers.install()
-    with rig.tapbench(direct) as proxy:
-        results = {"tapbench": asyncio.run(measure(proxy, direct))}
-    for name in peers.PEERS:
-        print(f"  {name} {peers.version(name)}", file=sys.stderr)
-        with peers.peer(name, direct) as program:
-            results[name] = asyncio.run(measure(program, direct))
+    print(", ".join(f"{name} {peers.version(name)}" for name in peers.PEERS), file=sys.stderr)
+    with rig.tapbench(direct) as proxy, contextlib.ExitStack() as stack:
+        others = {name: stack.enter_context(peers.peer(name, direct)) for name in peers.PEERS}
+        # tapbench goes last, since its recorder works on after a burst.
+        results = asyncio.run(_measure({**others, "tapbench": proxy}, direct))
     rows = [
         [name, *(f"{value:,.{column.digits}f}" for value, column in zip(values, _COLUMNS, strict=True))]
         for name, values in results.items()
