@@ -108,7 +108,9 @@ def narrow_to_holders(db: Db, holds: Callable[..., bool], bytes_hold: Callable[[
         db,
         "doubtful",
         """select id from exchanges e where id in chosen_exchanges and not (
-             holds(content, reasoning, error, client, path, query, upstream_url)
+             holds(content, reasoning, error, client, path, query, upstream, upstream_url)
+             or exists (select 1 from probes join snapshots s on s.id = snapshot_id
+                        where exchange_id = e.id and holds(model_file))
              or exists (select 1 from tool_calls where exchange_id = e.id and holds(name, arguments))
              or exists (select 1 from requests, json_each(message_ids) j
                         where exchange_id = e.id and j.value in holding))""",

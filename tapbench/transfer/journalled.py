@@ -43,3 +43,10 @@ def holders(database: Path, suffix: str, needles: Callable[[], Iterable[bytes]])
             data = path.read_bytes()
             if any(needle in data for needle in needles()):
                 yield path
+
+
+def drop_leftovers(database: Path) -> None:
+    """A run keeps working files here, named after its lock. One that was killed leaves them, with its tasks' text."""
+    for path in segments.folder_of(database).glob("run-*"):
+        if not locks.is_held(database, path.stem):
+            path.unlink(missing_ok=True)

@@ -1,14 +1,19 @@
-"""Looks for one text in what is stored, where it may be JSON-escaped, once or twice, or compressed."""
+"""Looks for one text in what is stored, where it may be JSON-escaped, once or twice, compressed, or split."""
 
 import json
+import re
 from urllib.parse import quote
 
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.store import bodies
-from tapbench.store.capture import header
+from tapbench.store.capture import HeaderPairs, header
 from tapbench.store.database import Db
+from tapbench.transfer import deltas
 from tapbench.wire import jsontext
 from tapbench.wire.encoding import decode_chunks
+
+_ESCAPE = re.compile(r"\\\\?u([0-9a-fA-F]{4})")
+_ASKS_FOR_CHOICES = re.compile(r'"n"\s*:')
 
 
 class Needle:
@@ -31,9 +36,21 @@ class Needle:
             sent, received = bodies.load_sent(db, exchange_id), bodies.load_received(db, exchange_id)
         except TapbenchError:
             return True
-        for headers, body in ((sent.headers, sent.body), (received.headers, received.body)):
-            encoding = header(headers, "content-encoding")
-            data = body + b"".join(decode_chunks([body], encoding).chunks) if encoding else body
-            if any(spelling in data for spelling in self.spellings) or self.in_columns(jsontext.dumps(headers)):
-                return True
-        return False
+        request, reply = _text(sent.headers, sent.body), _text(received.headers, received.body)
+        texts = [request, reply, jsontext.dumps((sent.headers, received.headers)), received.error]
+        texts += [_unescaped(text) for text in (request, reply) if "\\u" in text]
+        # Joining is slow, and the columns already hold a generation's first choice in one piece.
+        if sent.dialect is None or _ASKS_FOR_CHOICES.search(request):
+            texts += deltas.joined(reply)
+        return self.in_columns(*texts)
+
+
+def _text(headers: HeaderPairs, body: bytes) -> str:
+    """A body that says it is compressed may not be, so it is read both ways."""
+    encoding = header(headers, "content-encoding")
+    return b"\n".join((body, *decode_chunks([body], encoding).chunks) if encoding else (body,)).decode(errors="replace")
+
+
+def _unescaped(text: str) -> str:
+    """JSON lets a writer escape any character: Go does so with `&`, and .NET with `+`."""
+    return jsontext.clean(_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text))

@@ -103,6 +103,7 @@ def forget(
                 )
             others, runs = (removal.other_holders(db), removal.runs_keeping_prompts(db)) if partial else ([], [])
             rows = _remove(db)
+        journalled.drop_leftovers(database)
         problems += [f"the database's files may still hold a trace: {why} Then forget again." for why in _compact(db)]
     return Removed(rows, max(0, size_before - _size(database)), others, runs, problems)
 

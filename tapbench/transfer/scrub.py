@@ -4,12 +4,12 @@ import dataclasses
 import itertools
 import re
 from bisect import bisect_left, bisect_right
-from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from tapbench.record.redact import MASK
 from tapbench.store.capture import HeaderPairs, Received, Sent, header
 from tapbench.transfer import sensitive
+from tapbench.transfer.deltas import channels
 from tapbench.transfer.sensitive import Edit
 from tapbench.wire import framing, jsontext
 from tapbench.wire.encoding import decode_chunks
@@ -18,12 +18,6 @@ from tapbench.wire.model import Json
 NOTICE = (
     "Scrubbing is best effort: it masks what looks like a key, an e-mail address or a home path. Read before sharing."
 )
-_DELTAS = frozenset(
-    "arguments content delta input partial_json reasoning reasoning_content refusal response text thinking".split()  # noqa: SIM905
-)
-_PLACE = re.compile(r'"(?:\w*index|item_id)"\s*:\s*([^,}]+)')
-_RESPONSES_EVENT = re.compile(r'"type"\s*:\s*"(response\.[\w.]+)"')
-_LINE = re.compile(r"[^\r\n]+")
 
 
 def value(data: Json) -> Json:
@@ -60,25 +54,13 @@ def _edits(text: str, body: bytes) -> list[Edit]:
     if not (framing.looks_like_json(body) or framing.looks_like_sse(body)):
         return [(*span, MASK) for span in sensitive.spans(text)]
     streamed = framing.looks_like_sse(body) or "\n{" in text
-    split = sorted(edit for deltas in _channels(text) for edit in _split_edits(deltas)) if streamed else []
+    split = sorted(edit for channel in channels(text) for edit in _split_edits(channel)) if streamed else []
     starts = [start for start, _, _ in split]
     edits: list[Edit] = []
     for start, end in sensitive.merged([*sensitive.json_spans(text), *(edit[:2] for edit in split)]):
         masks = [mask for _, _, mask in split[bisect_left(starts, start) : bisect_left(starts, end)]]
         edits.append((start, end, max(masks, default=MASK)))
     return edits
-
-
-def _channels(text: str) -> list[list[re.Match[str]]]:
-    """A stream's deltas, grouped by the text that they add up to: the content, the reasoning, each call's arguments."""
-    channels: defaultdict[tuple[str, ...], list[re.Match[str]]] = defaultdict(list)
-    for line in _LINE.finditer(text):
-        kind = _RESPONSES_EVENT.findall(line[0])[:1]
-        place = (*kind, *_PLACE.findall(line[0]))
-        for string in sensitive.STRING.finditer(text, *line.span()):
-            if string["name"] == "delta" if kind else string["name"] in _DELTAS:
-                channels[string["name"], *place].append(string)
-    return list(channels.values())
 
 
 def _split_edits(deltas: Sequence[re.Match[str]]) -> Iterator[Edit]:

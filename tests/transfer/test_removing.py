@@ -20,7 +20,7 @@ from tapbench.transfer import removing
 from tests.support.captures import capture
 from tests.support.product import Proxy, rows, tapbench, wait_until
 from tests.support.recordings import ask, converse, fill, gzipped, run_with, score, streamed, traces, user, vote
-from tests.support.upstream import call, chat_reply, tool
+from tests.support.upstream import Scripted, call, chat_reply, tool
 
 SECRET = "Zq7xwombat9k4"
 OLD = "2020-01-01T00:00:00.000Z"
@@ -72,6 +72,51 @@ def test_forget_leaves_no_trace_of_a_text_wherever_it_went_and_the_rest_as_it_wa
     assert traces(database, SECRET[2:]) == []
     assert exported() == [row | {"note": None} if row["type"] == "vote" else row for row in before]
     assert_whole(database)
+
+
+def events(*values):
+    return Scripted([f"data: {json.dumps(value)}\n\n".encode() for value in values])
+
+
+@pytest.mark.parametrize(
+    ("body", "reply", "path"),
+    [
+        (b"{}", events({"content": "a+é"}, {"content": "&z9"}), "/completion"),
+        (b"{}", Scripted([b'{"response": "a+"}\n', '{"response": "é&z9"}\n'.encode()]), "/api/generate"),
+        (
+            b'{"n": 2}',
+            events(*({"choices": [{"index": 1, "delta": {"content": piece}}]} for piece in ("a+", "é&z9"))),
+            "/v1/chat/completions",
+        ),
+        (rb'{"input": "a\u002B\u00E9\u0026z9"}', None, "/v1/embeddings"),
+        ('{"tools": [{"name": "f", "description": "a+é\\u0026z9"}]}'.encode(), None, "/v1/chat/completions"),
+    ],
+    ids=["split by llama-server", "split by Ollama", "in a second choice", "escaped by .NET", "escaped by Go"],
+)
+def test_a_text_is_found_where_no_column_holds_it(database, writing, forget, body, reply, path):
+    with writing() as db:
+        capture(db, body, reply, path=path)
+        capture(db, b"{}", events({"content": "a+é"}, {"other": "&z9"}), path="/completion")
+    forget("a+é&z9")
+    assert rows(database, "select id from exchanges") == [(2,)]
+
+
+def test_a_text_is_found_in_a_servers_name_and_in_its_model_file(database, writing, forget):
+    with writing() as db:
+        converse(db, "one", upstream=SECRET)
+        snapshots.save(db, *converse(db, "two"), Probed(Snapshot(f"/home/{SECRET}/m.gguf")))
+        converse(db, "three")
+    assert (forget(SECRET).rows, traces(database, SECRET)) == ({"exchange": 2}, [])
+
+
+def test_what_a_killed_run_left_beside_the_journal_goes_and_a_live_runs_file_stays(database, writing, forget):
+    with writing():
+        folder = Journal(database, print).folder
+    (folder / "run-1.tools").write_text(SECRET)
+    (folder / "run-2.tools").write_text("in use")
+    with locks.holding(database, locks.of_run(2)):
+        forget(SECRET)
+    assert [file.name for file in folder.glob("run-*")] == ["run-2.tools"]
 
 
 def test_what_stays_of_a_conversation_is_mended_and_can_go_on(database, writing, forget):
