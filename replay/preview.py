@@ -34,13 +34,13 @@ _LISTED = 20
 
 @dataclass(frozen=True, slots=True)
 class Planned:
-    exchange_id: int
-    skipped: str | None = None
+    source_exchange_id: int
+    skip_reason: str | None = None
     path: str | None = None
     model: str | None = None
-    messages: int | None = None
-    tools: int | None = None
-    bytes: int | None = None
+    messages_count: int | None = None
+    tools_count: int | None = None
+    request_bytes: int | None = None
     prompt_tokens: int | None = None
     estimated: bool | None = None
     context: int | None = None
@@ -119,7 +119,7 @@ async def _planned(db: Db, exchange_id: int, contender: Contender, server: _Serv
         capture = captures.load(db, exchange_id)
         sent = outgoing(capture, contender)
     except Unsendable as reason:
-        return Planned(exchange_id, skipped=str(reason))
+        return Planned(exchange_id, skip_reason=str(reason))
     request = parse_request(sent.dialect, sent.body, header(sent.headers, "content-encoding"))
     tokens, context = _estimate(capture, request), await server.context(request.model)
     near = context and context / _ESTIMATE_IS_WITHIN < tokens < context * _ESTIMATE_IS_WITHIN
@@ -128,9 +128,9 @@ async def _planned(db: Db, exchange_id: int, contender: Contender, server: _Serv
         exchange_id,
         path=PATHS[sent.dialect],
         model=request.model,
-        messages=len(request.messages),
-        tools=len(request.tools),
-        bytes=len(sent.body),
+        messages_count=len(request.messages),
+        tools_count=len(request.tools),
+        request_bytes=len(sent.body),
         prompt_tokens=exact or tokens,
         estimated=not exact,
         context=context,
@@ -150,7 +150,7 @@ def _estimate(capture: Capture, request: Request) -> int:
 
 
 def _blocks(sending: Sending, repeats: int) -> Iterator[Block]:
-    sent = [each for each in sending.requests if not each.skipped]
+    sent = [each for each in sending.requests if not each.skip_reason]
     too_long = sum(each.fits is False for each in sent)
     tokens = repeats * sum(each.prompt_tokens or 0 for each in sent)
     times = f", {repeats} times each" if repeats > 1 else ""
@@ -161,7 +161,7 @@ def _blocks(sending: Sending, repeats: int) -> Iterator[Block]:
         lines.append(f"For {number(unknown)} the server did not tell its context, so they may not fit.")
     if skipped := len(sending.requests) - len(sent):
         lines.append(f"{number(skipped)} would be skipped.")
-    listed = sorted(sending.requests, key=lambda each: not each.skipped and each.fits is not False)
+    listed = sorted(sending.requests, key=lambda each: not each.skip_reason and each.fits is not False)
     columns = ["exchange", "path", "model", "messages", "tools", "size", "tokens", "note"]
     yield Heading(f"{sending.name} ({sending.url})")
     yield "\n".join(lines)
@@ -169,13 +169,14 @@ def _blocks(sending: Sending, repeats: int) -> Iterator[Block]:
 
 
 def _row(each: Planned) -> list[str]:
+    note = "will not fit" if each.fits is False else ""
     return [
-        f"#{each.exchange_id}",
+        f"#{each.source_exchange_id}",
         each.path or UNKNOWN,
         one_line(each.model or UNKNOWN, 40),
-        number(each.messages),
-        number(each.tools),
-        size(each.bytes) if each.bytes else UNKNOWN,
+        number(each.messages_count),
+        number(each.tools_count),
+        size(each.request_bytes) if each.request_bytes else UNKNOWN,
         ("~" if each.estimated else "") + number(each.prompt_tokens),
-        f"skipped: {one_line(each.skipped, 120)}" if each.skipped else "will not fit" if each.fits is False else "",
+        f"skipped: {one_line(each.skip_reason, 120)}" if each.skip_reason else note,
     ]

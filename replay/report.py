@@ -44,10 +44,10 @@ def _title(report: Report) -> str:
 
 def _agreement(report: Report) -> Iterator[Block]:
     def row(c: Standing) -> list[str]:
-        second = c.finished if report.follow else c.call_agreement
-        return [c.name, _models(c.models), tally(c.agreement), tally(second), tally(c.valid_calls)]
+        second = c.reached_end if report.follow else c.call_agreement
+        return [c.name, _models(c.served_models), tally(c.agreement), tally(second), tally(c.valid_calls)]
 
-    original = [_ORIGINAL, _models(report.original.models), UNKNOWN, UNKNOWN, tally(report.original.valid_calls)]
+    original = [_ORIGINAL, _models(report.original.served_models), UNKNOWN, UNKNOWN, tally(report.original.valid_calls)]
     second = "reached the end" if report.follow else "without both-text"
     yield Table(["contender", "model", "agreement", second, "valid calls"], [*map(row, report.contenders), original])
     notes = [
@@ -70,7 +70,7 @@ def _caveats(report: Report, contender: Standing) -> Iterator[str]:
         yield f"{name} was sent edited requests: {' '.join(edits)}"
     for reason, count in list(contender.skipped.items())[:_LISTED]:
         yield f"{name} skipped {counted(count, 'trial')}: {one_line(reason, 200)}"
-    if uncounted := contender.failed - contender.verdicts["error"]:
+    if uncounted := contender.failures - contender.verdicts["error"]:
         yield f"{name} failed {counted(uncounted, 'time')} where the original had failed too. That is no-reference."
     if contender.missing:
         yield f"{name} is missing {counted(contender.missing, 'trial')}: tapbench replay --resume {report.run_id}"
@@ -129,7 +129,12 @@ def _disagreements(report: Report) -> Iterator[Block]:
     if report.follow or not report.disagreements:
         return
     rows = [
-        [f"#{d.exchange_id}" if d.exchange_id else UNKNOWN, d.contender, d.verdict or "", one_line(d.reason or "", 160)]
+        [
+            f"#{d.source_exchange_id}" if d.source_exchange_id else UNKNOWN,
+            d.contender,
+            d.verdict or "",
+            one_line(d.reason or "", 160),
+        ]
         for d in report.disagreements
     ]
     yield Heading("Differences")
@@ -140,7 +145,7 @@ def _findings(report: Report) -> Iterator[Block]:
     rows = [
         [contender.name, change.code, number(change.gone), number(change.kept), number(change.new)]
         for contender in report.contenders
-        for change in contender.findings
+        for change in contender.finding_changes
     ]
     if rows:
         yield Heading("Findings")

@@ -10,6 +10,7 @@ from replay.edits import Edits
 from replay.figures import FindingChange, Sides, Speed
 from replay.plan import KIND, follows
 from replay.verdicts import VERDICTS
+from tapbench.runs import state
 from tapbench.runs.stats import Comparison, Rate, clusters, rate
 from tapbench.runs.usage import total
 from tapbench.store import replay as stored
@@ -24,7 +25,7 @@ from tapbench.wire.model import Json
 class Original:
     """The captures' own figures, measured when they were recorded."""
 
-    models: tuple[str, ...]
+    served_models: tuple[str, ...]
     valid_calls: Rate | None
     speed: Speed
 
@@ -33,11 +34,11 @@ class Original:
 class Standing:
     name: str
     baseline: bool
-    models: tuple[str, ...]
+    served_models: tuple[str, ...]
     """The names in its replies."""
     edits: Mapping[str, Json]
     verdicts: Mapping[str, int]
-    failed: int
+    failures: int
     """Trials that ended in an error or a timeout, whether or not the original had answered."""
     skipped: Mapping[str, int]
     """How many trials were not sent, for each reason."""
@@ -47,9 +48,9 @@ class Standing:
     """Agreement without the trials in which neither side made a call."""
     against_baseline: Comparison | None
     valid_calls: Rate | None
-    finished: Rate | None
+    reached_end: Rate | None
     """With --follow, the conversations that it took to their end."""
-    findings: tuple[FindingChange, ...]
+    finding_changes: tuple[FindingChange, ...]
     speed: Speed
     cost_usd: float | None
 
@@ -57,7 +58,7 @@ class Standing:
 @dataclass(frozen=True, slots=True)
 class Disagreement:
     trial_id: int
-    exchange_id: int | None
+    source_exchange_id: int | None
     contender: str
     repeat: int
     verdict: str | None
@@ -81,11 +82,7 @@ class Journey:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
-    run_id: int
-    kind: str
-    status: str
-    started_at: str
+class Report(state.OfRun):
     follow: bool
     tasks: int
     conversations: int
@@ -98,7 +95,7 @@ class Report:
 
 def build(db: Db, run_id: int, mute: Collection[str] = ()) -> Report:
     """A muted code is left out of the findings. It still makes a call invalid."""
-    run, contenders = runs.get(db, run_id, KIND), runs.contenders(db, run_id)
+    run, contenders = state.current(db, run_id, KIND), runs.contenders(db, run_id)
     trials = [_without_text(trial) for trial in runs.trials(db, run_id) if trial.result.status not in runs.UNFINISHED]
     units = {key: trial.task.unit for trial in trials for key in _covered(trial)}
     originals = stored.measures_of_captures(db, units)
@@ -111,10 +108,7 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> Report:
     each = runs.progress(db, run_id)[1] // max(1, len(contenders))
     baseline = next(([s.trial for s in sides[c.name]] for c in contenders if is_baseline(c)), None)
     return Report(
-        run_id=run.id,
-        kind=run.kind,
-        status=run.status,
-        started_at=run.started_at,
+        **state.fields_of(run),
         follow=follows(run),
         tasks=each // run.repeats,
         conversations=len(runs.units(db, run_id)),
@@ -140,18 +134,18 @@ def _standing(
     return Standing(
         name=contender.name,
         baseline=is_baseline(contender),
-        models=_models([seen for side in sides for seen in side.own]),
+        served_models=_models([seen for side in sides for seen in side.own]),
         edits=Edits.of(contender).stored(),
         verdicts={verdict: verdicts[verdict] for verdict in VERDICTS},
-        failed=sum(result.status in runs.NO_ANSWER for result in results),
+        failures=sum(result.status in runs.NO_ANSWER for result in results),
         skipped=dict(Counter(result.reason or "" for result in results if result.status == "skipped")),
         missing=expected - len(trials),
         agreement=figures.agreement(trials),
         call_agreement=figures.agreement(trial for trial in trials if trial.result.verdict != "both-text"),
         against_baseline=None if baseline is None or is_baseline(contender) else figures.against(trials, baseline),
         valid_calls=figures.valid_calls((side.trial.task.unit, seen) for side in sides for seen in side.own),
-        finished=rate(clusters(ended).values()),
-        findings=figures.finding_changes(sides, mute, follow=any(map(_ending, trials))),
+        reached_end=rate(clusters(ended).values()),
+        finding_changes=figures.finding_changes(sides, mute, follow=any(map(_ending, trials))),
         speed=figures.speed(seen for side in sides for seen in side.own[1 if side.trial.result.warm_up else 0 :]),
         cost_usd=total(result.cost_usd for result in results if result.status == "done"),
     )

@@ -12,11 +12,12 @@ from tapbench.output.document import Block, Table
 from tapbench.output.text import counted, one_line, size
 from tapbench.record import locks, segments
 from tapbench.record.probes import Address, Silent
+from tapbench.runs import state
 from tapbench.runs.ratings.pairs import waiting
 from tapbench.runs.ratings.votes import default_rater
 from tapbench.runs.sender import key_headers
 from tapbench.store import inventory, runs
-from tapbench.store.database import Db, opened
+from tapbench.store.database import opened
 from tapbench.store.inventory import Inventory
 from tapbench.transport import Transport
 from tapbench.wire.shapes import as_objects, as_text
@@ -69,19 +70,15 @@ def status(database: Path, config_path: Path | None, targets: Sequence[Target]) 
     if not database.exists():
         return found
     with opened(database) as db:
+        latest = state.latest(db, _LATEST_RUNS)
         return replace(
             found,
             database_bytes=database.stat().st_size,
             holds=inventory.inventory(db),
             clients=inventory.clients(db),
             pairs_waiting=waiting(db, default_rater()),
-            runs=[_run_line(db, database, run) for run in runs.latest(db, _LATEST_RUNS)],
+            runs=[RunLine(r.id, r.kind, r.started_at, r.status, *runs.progress(db, r.id)) for r in latest],
         )
-
-
-def _run_line(db: Db, database: Path, run: runs.Run) -> RunLine:
-    died = run.status == "running" and not locks.is_held(database, locks.of_run(run.id))
-    return RunLine(run.id, run.kind, run.started_at, "interrupted" if died else run.status, *runs.progress(db, run.id))
 
 
 async def _check_all(targets: Sequence[Target]) -> list[Check]:

@@ -10,6 +10,7 @@ from replay.ablate.search import Ending
 from tapbench.describe.curl import curl_for
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, one_line, percent
+from tapbench.runs import state
 from tapbench.runs.stats import Rate, rate
 from tapbench.store import bodies, exchanges, runs
 from tapbench.store.database import Db
@@ -32,15 +33,14 @@ class Kept:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
-    run_id: int
-    exchange_id: int
-    target: str
+class Report(state.OfRun):
+    source_exchange_id: int
+    contender: str
     behaviour: Behaviour
     ending: Ending
     requests: int
     max_requests: int
-    errors: int
+    failures: int
     """The requests that gave no evidence."""
     last_error: str | None
     whole: Rate | None
@@ -57,7 +57,8 @@ class Report:
 
 
 def build(db: Db, run_id: int) -> Report:
-    settings, trials = runs.get(db, run_id, "ablate").settings, list(runs.trials(db, run_id))
+    run = state.current(db, run_id, "ablate")
+    settings, trials = run.settings, list(runs.trials(db, run_id))
     outcome = settings.get("outcome", _NO_OUTCOME)
 
     def samples(task: str | None) -> list[Trial]:
@@ -68,14 +69,14 @@ def build(db: Db, run_id: int) -> Report:
     example = next((each.id for trial in reversed(hits) for each in exchanges.of_trial(db, trial.id)[-1:]), None)
     errors = [trial for trial in trials if trial.result.error and not trial.result.detail]
     return Report(
-        run_id=run_id,
-        exchange_id=settings["exchange_id"],
-        target=runs.contenders(db, run_id)[0].name,
+        **state.fields_of(run),
+        source_exchange_id=settings["exchange_id"],
+        contender=runs.contenders(db, run_id)[0].name,
         behaviour=Behaviour(**settings["behaviour"]),
         ending=outcome["ending"],
         requests=max(len(trials), outcome["requests"]),  # a run that was killed has not saved its latest count
         max_requests=settings["max_requests"],
-        errors=len(errors),
+        failures=len(errors),
         last_error=max(errors, key=lambda trial: trial.id).result.error if errors else None,
         whole=_rate(samples("whole")),
         fresh=_rate(fresh),
@@ -91,14 +92,14 @@ def problem(report: Report) -> str | None:
     """Why the run did not do its work, in one line. Stopping at the limit is no problem."""
     if report.ending == "not-reproduced":
         seen = "too seldom to explain" if report.whole and report.whole.successes else _count(report.whole)
-        return f"the behaviour does not reproduce on {report.target}: it came {seen}."
+        return f"the behaviour does not reproduce on {report.contender}: it came {seen}."
     if report.ending == "target-failed":
-        return f"gave up on {report.target}: {one_line(report.last_error or 'it does not answer', 300)}"
+        return f"gave up on {report.contender}: {one_line(report.last_error or 'it does not answer', 300)}"
     return f"run {report.run_id} did not finish." if report.ending == "unfinished" else None
 
 
 def blocks(report: Report) -> list[Block]:
-    title = f"Run {report.run_id}: why {report.target} {report.behaviour} in exchange {report.exchange_id}"
+    title = f"Run {report.run_id}: why {report.contender} {report.behaviour} in exchange {report.source_exchange_id}"
     shown: list[Block] = [Heading(title), "\n".join(_summary(report))]
     for part in report.kept:
         label = f"{_NOUNS[part.kind].capitalize()} {part.number}" + (f": {part.name}" if part.name else "")
@@ -123,7 +124,7 @@ def _summary(report: Report) -> Iterator[str]:
         if not report.confirmed:
             yield "Fresh samples have not confirmed this result."
         yield _standing(report)
-    failures = f" {report.errors} failed, which is no evidence either way." if report.errors else ""
+    failures = f" {report.failures} failed, which is no evidence either way." if report.failures else ""
     yield f"Sent {counted(report.requests, 'request')}.{failures}"
 
 

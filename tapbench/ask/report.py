@@ -11,6 +11,7 @@ from dataclasses import dataclass
 
 from tapbench.output.document import Block, Heading, SideBySide
 from tapbench.output.text import counted
+from tapbench.runs import state
 from tapbench.runs.ratings import Identity, default_rater, names_shown, waiting
 from tapbench.runs.ratings.pairs import identities, lineup, unrated
 from tapbench.store import ratings, runs
@@ -37,17 +38,15 @@ class Prompt:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
-    run: int
-    status: str
+class Report(state.OfRun):
     prompts: tuple[Prompt, ...]
-    waiting: int
+    pairs_waiting: int
     notes: tuple[str, ...]
 
 
 def build(db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False) -> Report:
     """Names that are shown are noted as seen by the rater, whose later votes on those answers are then not blind."""
-    run, rater = runs.get(db, run_id, "ask"), rater or default_rater()
+    run, rater = state.current(db, run_id, "ask"), rater or default_rater()
     contenders = runs.contenders(db, run_id)
     telltale = _telltale(contenders)
     prompts: list[Prompt] = []
@@ -66,7 +65,8 @@ def build(db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False
         prompts.append(Prompt(trials[0].task.prompt or "", trials[0].task.tags, round.repeat, tuple(sides)))
         notes |= {note if named else telltale.sub("…", note) for trial in trials if (note := trial.result.reason)}
     names_shown(db, seen, rater)
-    return Report(run_id, run.status, tuple(prompts), waiting(db, rater, run_id), tuple(sorted(notes)))
+    left = waiting(db, rater, run_id)
+    return Report(**state.fields_of(run), prompts=tuple(prompts), pairs_waiting=left, notes=tuple(sorted(notes)))
 
 
 def _letter(at: int) -> str:
@@ -107,7 +107,7 @@ def blocks(report: Report) -> Iterator[Block]:
 def footer(report: Report) -> Iterator[Block]:
     """All that may be shown after a resume or an addition, when the new answer is known to be the newcomer's."""
     yield from report.notes
-    advice = " Vote with: tapbench rate" if report.waiting else ""
-    yield f"Run {report.run}: {counted(report.waiting, 'pair')} to rate.{advice}"
+    advice = " Vote with: tapbench rate" if report.pairs_waiting else ""
+    yield f"Run {report.run_id}: {counted(report.pairs_waiting, 'pair')} to rate.{advice}"
     if any(side.identity is None for prompt in report.prompts for side in prompt.answers):
-        yield f"Names are hidden. Show them with: tapbench report --run {report.run} --reveal"
+        yield f"Names are hidden. Show them with: tapbench report --run {report.run_id} --reveal"

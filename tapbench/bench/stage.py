@@ -25,7 +25,7 @@ def staged(
     database: Path, run_id: int, battery: str, client: str | None, scenario: Scenario, calls: list[ToolCall]
 ) -> Iterator[None]:
     """Inside, the battery's servers answer from the state after `calls`. On leaving, `calls` has theirs too."""
-    path = segments.folder_of(database) / f"run-{run_id}.tools"
+    path = segments.folder_of(database) / f"{locks.of_run(run_id)}.tools"
     head = {"battery": battery, "client": client, "scenario": scenario.to_json()}
     with os.fdopen(open_private(path, os.O_WRONLY | os.O_TRUNC), "wb") as file:
         file.write(b"".join(map(_line, (head, *([call.id, call.name, call.arguments] for call in calls)))))
@@ -46,7 +46,7 @@ def played(scenario: Scenario, calls: Sequence[ToolCall]) -> Simulator:
 
 def answer(database: Path, battery: str, client: str | None, name: str, arguments: str) -> str | None:
     """The result of a call in the trial that is under way. None if there is no such trial."""
-    paths = [path for path in segments.folder_of(database).glob("run-*.tools") if _is_for(path, battery, client)]
+    paths = [path for path in segments.folder_of(database).glob("*.tools") if _is_for(path, battery, client)]
     live = [path for path in paths if locks.is_held(database, path.stem)]  # a killed run leaves its file
     if len(live) > 1:
         raise TapbenchError(f"several runs are using {battery}. Start `tapbench mcp` with --client LABEL.")

@@ -200,7 +200,7 @@ def execute(database: Path, run_id: int, options: Options, work: Callable[[Runne
 def _claimed(db: Db, database: Path, run_id: int) -> Iterator[None]:
     """The run's lock, and one for each agent's label, since a label's traffic can belong to only one trial."""
     with contextlib.ExitStack() as held:
-        if not held.enter_context(locks.holding(database, f"run-{run_id}")):
+        if not held.enter_context(locks.holding(database, locks.of_run(run_id))):
             raise TapbenchError(f"run {run_id} is being run by another process.")
         for label in sorted({c.target.client for c in runs.contenders(db, run_id) if c.target.client}):
             name = hashlib.sha256(label.encode()).hexdigest()[:16]  # a label may not be a valid file name

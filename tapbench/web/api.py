@@ -81,7 +81,7 @@ def stop(visit: Visit) -> Response:
     visit.site.jobs.stop(visit.id)
     now = visit.site.jobs.progress(visit.db, visit.id)
     if now.status == "running":
-        raise TapbenchError(f"run {now.run} was not started here. Stop it where it was started.")
+        raise TapbenchError(f"run {now.run_id} was not started here. Stop it where it was started.")
     return as_json(now)
 
 
@@ -96,14 +96,14 @@ def report(visit: Visit) -> Response:
 def next_pair(visit: Visit) -> Response:
     db, run_id = visit.db, visit.number("run")
     pair = ratings.next_pair(db, visit.rater, run_id=run_id)
-    return as_json({"pair": pair, "waiting": ratings.waiting(db, visit.rater, run_id)})
+    return as_json({"pair": pair, "pairs_waiting": ratings.waiting(db, visit.rater, run_id)})
 
 
 def rate(visit: Visit) -> Response:
     if "exchange" in read(visit.body, _OF_PAIR | _OF_EXCHANGE):
         given = read(visit.body, _OF_EXCHANGE, "score")
         ratings.score_exchange(visit.db, given["exchange"], given["score"], _rater(visit, given), given.get("note"))
-        return as_json({"exchange": given["exchange"], "score": given["score"]})
+        return as_json({"exchange_id": given["exchange"], "score": given["score"]})
     given = read(visit.body, _OF_PAIR, "pair")
     if "choice" not in given and "scores" not in given:
         raise UsageError(f"give scores, or a choice: {', '.join(ratings.CHOICES)}.")

@@ -3,30 +3,25 @@
 import asyncio
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tapbench import kinds
 from tapbench.errors import TapbenchError
-from tapbench.record import locks
+from tapbench.runs import state
 from tapbench.runs.runner import Options, Runner, execute
 from tapbench.store import grid, runs
-from tapbench.store.database import Db, path_of
-from tapbench.store.selection import moment
+from tapbench.store.database import Db
 
 _MOST_AT_ONCE = 4
-_TIME_TO_CLAIM = "10s"
 _POLL_S = 0.1
 
 
 @dataclass(frozen=True, slots=True)
-class Progress:
-    run: int
-    kind: str
-    status: str
+class Progress(state.OfRun):
     finished: int
-    total: int
-    failed: int
+    trials: int
+    failures: int
     """Trials that ended in an error or a timeout, or whose target could not be reached."""
     error: str | None
     """Why the run ended early. It is known only for one that this process started."""
@@ -70,14 +65,12 @@ class Jobs:
 
     def progress(self, db: Db, run_id: int) -> Progress:
         going, job = self.is_going(run_id), self._jobs.get(run_id)
-        run = runs.get(db, run_id)
-        status = "running" if going else run.status
-        # A killed process leaves its run marked as running. Trying the lock of a new run could keep its runner from it.
-        settled = job is not None or run.started_at < moment(_TIME_TO_CLAIM)
-        if status == "running" and settled and not going and not locks.is_held(path_of(db), f"run-{run_id}"):
-            status = "interrupted"
-        error = job.error if job and status in ("stopped", "interrupted") else None
-        return Progress(run_id, run.kind, status, *runs.progress(db, run_id), grid.failures(db, run_id), error)
+        run = state.current(db, run_id)
+        run = replace(run, status="running") if going else run
+        error = job.error if job and run.status in ("stopped", "interrupted") else None
+        finished, trials = runs.progress(db, run_id)
+        failures = grid.failures(db, run_id)
+        return Progress(**state.fields_of(run), finished=finished, trials=trials, failures=failures, error=error)
 
 
 def _perform(database: Path, run_id: int, timeout_s: float | None, job: _Job) -> None:

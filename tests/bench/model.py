@@ -45,3 +45,8 @@ def _as_offered(wanted, tools, id):
     if renamed not in names and "tool_call" in names:
         return call("tool_call", {"id": f"fitness-tracker__{wanted.name}", "args": json.loads(wanted.arguments)}, id)
     return call(renamed, wanted.arguments, id)
+
+
+def outcomes(standing):
+    """Those that a contender's JSON counts at least once."""
+    return {name: count for name, count in standing["outcomes"].items() if count}

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pytest
 
+from tests.bench.model import outcomes
 from tests.support.product import Process, Proxy, rows, tapbench
 from tests.support.upstream import call, chat_reply, json_reply
 
@@ -76,7 +77,7 @@ def test_a_loop_hits_the_cap_and_a_failed_model_call_is_an_error(bench, upstream
 def test_no_traffic_under_the_label_is_said_and_not_scored(bench):
     report = bench(label="another")
     (standing,) = report["contenders"]
-    assert (standing["pass_rate"], standing["outcomes"]) == (None, {"unscored": 2, "not run": 1})
+    assert (standing["pass_rate"], outcomes(standing)) == (None, {"unscored": 2, "not run": 1})
     assert report["notes"][0].startswith(
         "agent: 2 trials could not be scored: no traffic arrived under the label small"
     )

@@ -6,7 +6,7 @@ import threading
 
 import pytest
 
-from tests.bench.model import playing
+from tests.bench.model import outcomes, playing
 from tests.bench.scripts import RIGHT, WRONG
 from tests.support.product import Proxy, rows, tapbench
 from tests.support.upstream import Upstream, call, chat_reply, json_reply, tool
@@ -47,13 +47,13 @@ def test_every_shipped_task_tells_right_from_wrong_from_a_loop_and_from_one_sent
         targets = [word for name in scripts for word in ("--to", f"{name}={server.url}/{name}")]
         report = bench(database, "smoke", "loop-gate", "fitness", *targets)
     right, wrong, _, looper = report["contenders"]
-    assert (right["outcomes"], wrong["outcomes"]) == ({"passed": 31}, {"failed": 31})
+    assert (outcomes(right), outcomes(wrong)) == ({"passed": 31}, {"failed": 31})
     assert (right["pass_rate"]["clusters"], right["latency_ms"]["count"]) == (27, 30)
     for trial in (trial for trial in report["trials"] if trial["contender"] == "wrong"):
         battery, task = trial["task"].split("/")
         assert WRONG[battery][task][0].reason in trial["reason"]
     assert report["batteries"]["loop-gate"]["parrot"]["successes"] == 2
-    assert (looper["outcomes"], looper["cap_hits"], looper["mean_tools"]) == ({"failed": 31}, 31, 12)
+    assert (outcomes(looper), looper["cap_hits"], looper["mean_tools"]) == ({"failed": 31}, 31, 12)
     assert looper["duplicate_calls"] == 31 * 11
     assert looper["findings"]["tool-loop"] == 31
 
@@ -140,7 +140,7 @@ def test_a_run_resumes_and_takes_a_new_contender_without_its_file(database, upst
     assert stopped["notes"][0] == "Only 0 of 3 trials have ended."
     (tmp_path / mine).unlink()
     with Upstream(peeking, port=port):
-        assert bench(database, "--resume", 1)["contenders"][0]["outcomes"] == {"failed": 1, "passed": 2}
+        assert outcomes(bench(database, "--resume", 1)["contenders"][0]) == {"failed": 1, "passed": 2}
     upstream.answer = peeking
     added = bench(database, "--add-to", 1, "--to", f"new={upstream.url}")
     assert [(each["name"], each["cap_hits"]) for each in added["contenders"]] == [("late", 1), ("new", 1)]
@@ -170,7 +170,7 @@ def test_a_recorded_conversation_becomes_a_battery_that_runs(database, upstream,
         proxy.chat(history, tools=[tool("peek")])
     written = tapbench("bench", "--from-conversation", 1, "--db", database).stdout
     (tmp_path / "seen.yaml").write_text(written, encoding="utf-8")
-    assert bench(database, "seen.yaml", "--to", upstream.url)["contenders"][0]["outcomes"] == {"passed": 1}
+    assert outcomes(bench(database, "seen.yaml", "--to", upstream.url)["contenders"][0]) == {"passed": 1}
     assert "no conversation 99" in tapbench("bench", "--from-conversation", 99, "--db", database, status=1).stderr
 
 

@@ -53,7 +53,7 @@ def test_captures_from_the_larger_model_replay_on_the_smaller_turn_by_turn_and_f
 
     assert "now serves another model" in refused.stderr
     assert [(each["context"], each["fits"]) for each in planned["requests"]] == [(1024, True)] * 4
-    assert "135M" in small["models"][0]
+    assert "135M" in small["served_models"][0]
     assert (small["agreement"]["trials"], small["missing"], small["skipped"]) == (4, 0, {})
     assert small["against_baseline"]["verdict"] == "too little data"
     assert small["speed"]["tokens_per_second"]["median"] > 0

@@ -78,7 +78,7 @@ def test_a_200_that_is_no_whole_reply_is_an_error_and_no_reference(db, upstream,
         capture(db, ask(f"{number} failed"), reply)
     upstream.answer = lambda seen: broken[int(seen.json["messages"][0]["content"][0])]
     [new] = replayed().contenders
-    assert (new.verdicts["error"], new.verdicts["no-reference"], new.failed) == (3, 3, 6)
+    assert (new.verdicts["error"], new.verdicts["no-reference"], new.failures) == (3, 3, 6)
 
 
 def test_turns_go_in_order_one_target_after_the_other_and_one_can_be_added(db, upstream, cli):

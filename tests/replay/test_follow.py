@@ -143,7 +143,7 @@ def test_a_recording_that_lacks_a_result_is_followed_only_that_far(db, upstream,
     play(upstream, [RUNS])
     found = replayed(follow=True)
     assert outcome(found) == ("recording-breaks", 1, 1, "same-call", "exchange 2 lacks the result of a call")
-    assert found.contenders[0].finished is None
+    assert found.contenders[0].reached_end is None
 
 
 def test_an_error_on_the_way_counts_against_the_contender(db, upstream, replayed):

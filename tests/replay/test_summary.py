@@ -26,7 +26,7 @@ def test_findings_go_away_only_where_the_contender_answered_and_could_have_had_t
     upstream.answer = lambda seen: replies[seen.json["messages"][1]["content"]].pop(0)
     found = cli("--to", upstream.url, "--json").json
     [new] = found["contenders"]
-    assert new["findings"] == [
+    assert new["finding_changes"] == [
         {"code": "schema-violation", "gone": 1, "kept": 1, "new": 0},
         {"code": "unknown-tool", "gone": 0, "kept": 0, "new": 1},
         {"code": "upstream-error", "gone": 0, "kept": 0, "new": 1},
@@ -39,7 +39,7 @@ def test_a_followed_conversation_is_held_against_all_the_captures_that_it_covers
     capture(db, ask("chat"))
     capture(db, ask("chat", "hello", "more"), chat_reply("Bye.<|im_end|>"))
     [new] = cli("--to", upstream.url, "--follow", "--json").json["contenders"]
-    assert new["findings"] == [{"code": "template-leak", "gone": 1, "kept": 0, "new": 0}]
+    assert new["finding_changes"] == [{"code": "template-leak", "gone": 1, "kept": 0, "new": 0}]
 
 
 def test_speed_leaves_out_the_warm_up_and_cost_does_not(db, upstream, cli, tmp_path):

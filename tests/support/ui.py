@@ -19,7 +19,7 @@ class Ui(Process):
         """Start a run through the API, and return its progress once it has ended."""
         started = self.client.post(f"/-/api/{kind}", json=fields)
         assert started.status_code == 202, started.text
-        path = f"/-/api/run/{started.json()['run']}"
+        path = f"/-/api/run/{started.json()['run_id']}"
         return wait_until(lambda: (now := self.client.get(path).json())["status"] != "running" and now)
 
     def __exit__(self, *failure):

@@ -45,10 +45,11 @@ def site(tmp_path_factory):
 def test_a_replay_gives_the_report_that_the_command_gives_and_marks_what_differs(site):
     ui, database = site
     ended = ui.run("replay", to=["walrus", "narwhal"], exchanges=[1])
-    run = ended.pop("run")
-    assert ended == {"kind": "replay", "status": "done", "finished": 2, "total": 2, "failed": 0, "error": None}
+    run, started_at = ended.pop("run_id"), ended.pop("started_at")
+    assert ended == {"kind": "replay", "status": "done", "finished": 2, "trials": 2, "failures": 0, "error": None}
     printed = json.loads(tapbench("report", "--run", run, "--json", "--db", database).stdout)
     assert ui.client.get(f"/-/api/run/{run}/report").json() == printed
+    assert printed["started_at"] == started_at
     cells = re.findall(r'<a href="([^"]+)"><span class="badge \w+">([\w-]+)', ui.client.get(f"/-/run/{run}").text)
     assert [verdict for _, verdict in cells] == ["same-call", "different-arguments"]
     marked = re.findall("city: <mark>&#34;(.*?)&#34;", ui.client.get(cells[1][0]).text)
@@ -76,7 +77,7 @@ def test_a_large_run_is_paged_and_can_be_narrowed_to_its_differences(site):
         for at in range(102):
             city = "Bergen" if at in (3, 101) else "Oslo"
             capture(db, REQUEST, chat_reply(None, [call("weather", {"city": city})]), client="many")
-    path = f"/-/run/{ui.run('replay', to=['walrus'], clients=['many'])['run']}"
+    path = f"/-/run/{ui.run('replay', to=['walrus'], clients=['many'])['run_id']}"
     first, later, narrowed = (ui.client.get(path + query).text for query in ("", "?skip=100", "?failed=1"))
     verdicts = [re.findall(r'"><span class="badge \w+">([\w-]+)', page) for page in (first, later, narrowed)]
     assert len(verdicts[0]) == 100
@@ -96,7 +97,7 @@ def test_a_followed_conversation_stands_beside_all_of_the_original_under_the_use
     with opened(database) as db:
         for more, reply in (([], chat_reply(None, [made])), (answered, chat_reply("Nine degrees."))):
             capture(db, REQUEST | {"messages": [*REQUEST["messages"], *more, added]}, reply, client="followed")
-    run = ui.run("replay", to=["walrus"], clients=["followed"], follow=True)["run"]
+    run = ui.run("replay", to=["walrus"], clients=["followed"], follow=True)["run_id"]
     [(task, prompt)] = rows(database, "select id, prompt from tasks where run_id = ?", run)
     assert prompt == "Weather?"
     assert "Nine degrees." in ui.client.get(f"/-/run/{run}/task/{task}").text
@@ -114,30 +115,30 @@ def test_an_ablation_shows_the_kept_text_as_it_was(site, tmp_path):
 def test_a_bench_runs_a_shipped_battery(site):
     ui, _ = site
     ended = ui.run("bench", to=["walrus"], batteries=["smoke"])
-    assert (ended["status"], ended["finished"]) == ("done", ended["total"])
-    page = ui.client.get(f"/-/run/{ended['run']}").text
+    assert (ended["status"], ended["finished"]) == ("done", ended["trials"])
+    page = ui.client.get(f"/-/run/{ended['run_id']}").text
     cells = re.findall(r'href="(/-/run/\d+/task/\d+)"', page)
-    assert (len(cells), "Tasks passed" in page) == (ended["total"], True)
+    assert (len(cells), "Tasks passed" in page) == (ended["trials"], True)
     assert "Good." in ui.client.get(cells[0]).text
 
 
 def test_a_target_that_does_not_answer_shows_in_the_progress(site):
     ui, _ = site
     ended = ui.run("replay", to=["dead"], exchanges=[1])
-    assert (ended["status"], ended["failed"]) == ("stopped", 1)
+    assert (ended["status"], ended["failures"]) == ("stopped", 1)
     assert ended["error"].startswith("gave up on dead: cannot reach")
-    assert "gave up on dead" in ui.client.get(f"/-/run/{ended['run']}").text
+    assert "gave up on dead" in ui.client.get(f"/-/run/{ended['run_id']}").text
 
 
 def test_nothing_tells_whose_answer_is_whose_until_the_vote(site):
     ui, database = site
-    run = ui.run("ask", prompt="Hello", tags=["chat"], to=["walrus", "narwhal"])["run"]
+    run = ui.run("ask", prompt="Hello", tags=["chat"], to=["walrus", "narwhal"])["run_id"]
     [(task,)] = rows(database, "select id from tasks where run_id = ?", run)
     paths = [f"/-/rate?run={run}", f"/-/api/pair?run={run}", f"/-/api/run/{run}", f"/-/api/run/{run}/report"]
     pair = ui.client.get(paths[1]).json()["pair"]
     assert set(pair) == {"key", "run_id", "kind", "prompt", "tags", "a", "b"}
     for path in (*paths, f"/-/run/{run}", f"/-/run/{run}/task/{task}", f"/-/rate?run={run}&voted={pair['key']}"):
-        assert not re.search(r'walrus|narwhal|"trial"|/-/exchange/|\d ms', ui.client.get(path).text), path
+        assert not re.search(r'walrus|narwhal|"trial_id"|/-/exchange/|\d ms', ui.client.get(path).text), path
     assert f'"/-/run/{run}?rater=kim&amp;reveal=1"' in ui.client.get(f"/-/run/{run}?rater=kim").text
     scored = ui.client.post("/-/api/rating", json={"pair": pair["key"], "scores": {"a": {"ux": 4}}})
     assert scored.json() == {"blind": None, "a": None, "b": None}
@@ -191,7 +192,7 @@ def test_half_a_surrogate_pair_in_a_field_is_stored_as_a_replacement_character(s
 @pytest.mark.parametrize("part", ["", "/response", "/curl"])
 def test_a_vote_is_not_blind_after_a_look_at_the_exchange_behind_an_answer(site, part):
     ui, database = site
-    run = ui.run("ask", prompt="Hello", to=["walrus", "narwhal"])["run"]
+    run = ui.run("ask", prompt="Hello", to=["walrus", "narwhal"])["run_id"]
     sql = "select min(e.id) from exchanges e join trials t on t.id = trial_id where run_id = ?"
     assert re.search("walrus|narwhal", ui.client.get(f"/-/exchange/{rows(database, sql, run)[0][0]}{part}").text)
     pair = ui.client.get(f"/-/api/pair?run={run}").json()["pair"]
@@ -203,7 +204,7 @@ def test_a_report_that_tells_two_answers_apart_makes_that_raters_vote_on_them_no
     ui, database = site
     with opened(database) as db:
         both_text = capture(db, {"messages": [{"role": "user", "content": "Hello"}]})
-    run = ui.run("replay", to=["walrus", "narwhal"], exchanges=[1, both_text])["run"]
+    run = ui.run("replay", to=["walrus", "narwhal"], exchanges=[1, both_text])["run_id"]
     ui.client.get(path.format(run))
     blind = {}
     for query in ("", "&rater=kim") * 2:
@@ -259,7 +260,7 @@ def test_an_agent_started_under_serve_inherits_nothing_odd_and_ends_with_it(data
 
 def test_rating_while_traffic_is_recorded_never_meets_a_locked_database(site):
     ui, database = site
-    run = ui.run("ask", prompt="Busy", to=["walrus", "narwhal"])["run"]
+    run = ui.run("ask", prompt="Busy", to=["walrus", "narwhal"])["run_id"]
     key = ui.client.get(f"/-/api/pair?run={run}").json()["pair"]["key"]
 
     def recorded():

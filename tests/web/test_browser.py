@@ -129,7 +129,9 @@ def test_captured_markup_is_text_on_every_page_and_fits_a_phone(site, page):
     markup = f'</pre></title>"><img src="{beacon}" id="alien"><script>window.alien = 1</script> ![x]({beacon})'
     exchange, conversation = site.record(markup, tools=[tool(markup)], model=markup)
     api = f"{site.url}/-/api"
-    run = page.request.post(f"{api}/replay", data={"to": ["walrus", "narwhal"], "exchanges": [exchange]}).json()["run"]
+    run = page.request.post(f"{api}/replay", data={"to": ["walrus", "narwhal"], "exchanges": [exchange]}).json()[
+        "run_id"
+    ]
     wait_until(lambda: page.request.get(f"{api}/run/{run}").json()["status"] == "done")
     [(task,)] = rows(site.database, "select id from tasks where run_id = ?", run)
     requested = []

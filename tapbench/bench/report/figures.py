@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, get_args
 
 from tapbench.runs.stats import Rate, Spread, clusters, pass_hat_k, rate, spread
 from tapbench.runs.usage import total
@@ -58,6 +58,7 @@ def pass_rate(trials: Iterable[Trial]) -> Rate | None:
 def standing(name: str, trials: Sequence[Trial], traffic: Mapping[int, Sequence[Traffic]]) -> Standing:
     results = [trial.result for trial in trials]
     scored = [result for result in results if result.passed is not None]
+    outcomes = Counter(map(outcome, results))
     by_task = clusters((trial.task.key, trial.result.passed) for trial in trials).values()
     tries = range(1, max((count for _, count in by_task), default=0) + 1)
     codes = [{code for each in traffic.get(trial.id, ()) for code in each.findings} for trial in trials]
@@ -65,7 +66,7 @@ def standing(name: str, trials: Sequence[Trial], traffic: Mapping[int, Sequence[
         name=name,
         pass_rate=pass_rate(trials),
         pass_hat_k={k: chance for k in tries if (chance := pass_hat_k(by_task, k)) is not None},
-        outcomes=dict(Counter(map(outcome, results))),
+        outcomes={each: outcomes[each] for each in get_args(Outcome)},
         mean_tools=fmean(result.n_tools or 0 for result in scored) if scored else None,
         duplicate_calls=sum(result.duplicate_calls or 0 for result in scored),
         cap_hits=sum(bool(result.hit_cap) for result in results),

@@ -57,8 +57,8 @@ def _scores(standings: Sequence[Standing], repeats: int) -> Table:
             *(percent(s.pass_hat_k.get(k)) for k in tries),
             UNKNOWN if s.mean_tools is None else f"{s.mean_tools:.1f}",
             *(number(n if n or s.pass_rate else None) for n in (s.duplicate_calls, s.cap_hits, s.parse_failures)),
-            number(s.outcomes.get("timeout", 0)),
-            number(s.outcomes.get("error", 0)),
+            number(s.outcomes["timeout"]),
+            number(s.outcomes["error"]),
         )
         for s in standings
     ]

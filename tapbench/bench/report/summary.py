@@ -8,6 +8,7 @@ from tapbench.bench.report.figures import Outcome, Standing, outcome, pass_rate,
 from tapbench.bench.report.frameworks import Pairing, pairings
 from tapbench.config import Target
 from tapbench.output.text import counted, percent
+from tapbench.runs import state
 from tapbench.runs.stats import Rate
 from tapbench.store import bench, runs
 from tapbench.store.bench import Traffic
@@ -40,9 +41,7 @@ class TrialRow:
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
-    run_id: int
-    status: str
+class Report(state.OfRun):
     repeats: int
     max_turns: int
     batteries: Mapping[str, Mapping[str, Rate | None]]
@@ -54,7 +53,7 @@ class Report:
 
 
 def build(db: Db, run_id: int, mute: Collection[str] = ()) -> Report:
-    run = runs.get(db, run_id, plan.KIND)
+    run = state.current(db, run_id, plan.KIND)
     trials = list(runs.trials(db, run_id))
     traffic = {
         trial_id: [replace(each, findings=tuple(c for c in each.findings if c not in mute)) for each in own]
@@ -68,8 +67,7 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> Report:
     for target, figures in zip(targets, standings, strict=True):
         notes += [*_left_out(figures, own[target.name]), *_setup_notes(target, own[target.name])]
     return Report(
-        run_id=run_id,
-        status=run.status,
+        **state.fields_of(run),
         repeats=run.repeats,
         max_turns=run.settings["max_turns"],
         batteries={
@@ -104,14 +102,14 @@ def _row(trial: Trial, traffic: Sequence[Traffic]) -> TrialRow:
 
 def _left_out(figures: Standing, trials: Sequence[Trial]) -> Iterator[str]:
     name, scored = figures.name, figures.pass_rate
-    if broken := figures.outcomes.get("timeout", 0) + figures.outcomes.get("error", 0):
+    if broken := figures.outcomes["timeout"] + figures.outcomes["error"]:
         said = f"{name}: {counted(broken, 'trial')} ended in a timeout or an error, which the pass rate leaves out."
         worst = percent(scored.successes / (scored.trials + broken)) if scored else None
         yield f"{said} With them as failures it would be {worst}." if worst else said
     unseen = [trial.result.reason for trial in trials if outcome(trial.result) == "unscored"]
     for reason in dict.fromkeys(unseen):
         yield f"{name}: {counted(unseen.count(reason), 'trial')} could not be scored: {reason}"
-    if skipped := figures.outcomes.get("not run"):
+    if skipped := figures.outcomes["not run"]:
         yield f"{name}: the pass rate leaves out {counted(skipped, 'trial')} not run."
 
 

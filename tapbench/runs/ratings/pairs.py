@@ -37,7 +37,7 @@ class Pair:
 class Identity:
     """What is hidden until the vote."""
 
-    trial: int
+    trial_id: int
     contender: str
     latency_ms: float | None
     cold_start_ms: float | None
@@ -95,7 +95,7 @@ def verdicts_shown(db: Db, run_id: int, rater: str) -> None:
 def identities(sides: Iterable[tuple[str, Identity]]) -> Table:
     def cells(who: Identity) -> list[str]:
         figures = [duration(who.latency_ms), duration(who.cold_start_ms), number(who.prompt_tokens)]
-        return [who.contender, str(who.trial), *figures, number(who.completion_tokens), dollars(who.cost_usd)]
+        return [who.contender, str(who.trial_id), *figures, number(who.completion_tokens), dollars(who.cost_usd)]
 
     columns = ["side", "contender", "trial", "latency", "cold start", "tokens in", "tokens out", "cost"]
     return Table(columns, [[letter, *cells(who)] for letter, who in sides])

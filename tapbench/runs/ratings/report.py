@@ -24,7 +24,7 @@ from tapbench.store.runs import NO_ANSWER
 
 @dataclass(frozen=True, slots=True)
 class Row:
-    """Latency and cost are those of the requests that were answered."""
+    """Latency and cost are those of the trials that were answered."""
 
     name: str
     served_model: str | None
@@ -33,7 +33,7 @@ class Row:
     strength: Strength | None
     mean_score: float | None
     mean_mark: float | None
-    requests: int
+    trials: int
     failures: int
     latency_ms: Spread | None
     cold_start_ms: Spread | None
@@ -66,7 +66,7 @@ class Category:
 class Report:
     days: int | None
     categories: tuple[Category, ...]
-    waiting: int
+    pairs_waiting: int
 
 
 def plain_tag(text: str) -> str:
@@ -117,7 +117,7 @@ def _row(entrant: Entrant, showings: Sequence[Showing], standing: Standing | Non
         strength=standing.strength if standing else None,
         mean_score=_mean(spread(showing.score for showing in showings)),
         mean_mark=_mean(spread(showing.mark for showing in showings)),
-        requests=len(showings),
+        trials=len(showings),
         failures=sum(showing.status in NO_ANSWER for showing in showings),
         latency_ms=spread(showing.latency_ms for showing in answered),
         cold_start_ms=spread(showing.cold_start_ms for showing in showings),
@@ -148,8 +148,8 @@ def blocks(report: Report) -> Iterator[Block]:
         yield Heading(category.category)
         yield verdict(category)
         yield from details(category)
-    if report.waiting:
-        yield f"Waiting for `tapbench rate`: {counted(report.waiting, 'pair')}."
+    if report.pairs_waiting:
+        yield f"Waiting for `tapbench rate`: {counted(report.pairs_waiting, 'pair')}."
 
 
 def verdict(category: Category) -> str:
@@ -178,7 +178,7 @@ def _table(rows: Sequence[Row]) -> Table:
         "Bradley-Terry": [strength(row.strength) for row in rows],
         "score": [UNKNOWN if row.mean_score is None else f"{row.mean_score:.1f}" for row in rows],
         "mark": [UNKNOWN if row.mean_mark is None else f"{row.mean_mark:.0f}" for row in rows],
-        "failures": [f"{row.failures:,} of {row.requests:,}" for row in rows],
+        "failures": [f"{row.failures:,} of {row.trials:,}" for row in rows],
         "median latency": [duration(row.latency_ms.median if row.latency_ms else None) for row in rows],
         "mean cost": [dollars(row.mean_cost_usd) for row in rows],
     }
@@ -191,7 +191,7 @@ def _table(rows: Sequence[Row]) -> Table:
 _SHEET = (
     *("category", "best", "verdict", "more_ratings", "contender", "votes"),
     *("win_rate", "win_rate_low", "win_rate_high"),
-    *("strength", "mean_score", "mean_mark", "requests"),
+    *("strength", "mean_score", "mean_mark", "trials"),
     *("failures", "median_latency_ms", "mean_cost_usd"),
 )
 
@@ -206,7 +206,7 @@ def sheet(report: Report) -> Table:
 def _sheet_row(category: Category, row: Row) -> Iterator[str | float | None]:
     yield from (category.category, category.best, category.verdict, category.more_ratings, row.name, row.votes)
     yield from (row.win_rate.value, row.win_rate.low, row.win_rate.high) if row.win_rate else (None,) * 3
-    yield from (row.strength.value if row.strength else None, row.mean_score, row.mean_mark, row.requests)
+    yield from (row.strength.value if row.strength else None, row.mean_score, row.mean_mark, row.trials)
     yield from (row.failures, row.latency_ms.median if row.latency_ms else None, row.mean_cost_usd)
 
 

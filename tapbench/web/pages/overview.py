@@ -8,8 +8,9 @@ from datetime import datetime
 from datasette import Response
 
 from tapbench.output.text import duration, number
+from tapbench.runs import state
 from tapbench.runs.stats import spread
-from tapbench.store import exchanges, findings, overview, runs
+from tapbench.store import exchanges, findings, overview
 from tapbench.store.findings import Cause
 from tapbench.store.overview import Figures
 from tapbench.store.selection import Selection
@@ -66,7 +67,7 @@ def page(visit: Visit) -> Response:
         charts=_charts(figures, busiest[:_CHARTED_CLIENTS], troubled) if figures else [],
         latest=latest,
         findings={exchange.id: findings.of_exchange(db, exchange.id, muted) for exchange in latest},
-        runs=runs.latest(db, 8),
+        runs=state.latest(db, 8),
     )
 
 

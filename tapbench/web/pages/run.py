@@ -12,6 +12,7 @@ from tapbench import kinds
 from tapbench.bench.loading import bundled_names
 from tapbench.bench.report.page import GRID
 from tapbench.output.document import Block, Heading
+from tapbench.runs import state
 from tapbench.runs.ratings import verdicts_shown
 from tapbench.runs.stats import Rate
 from tapbench.store import grid, runs
@@ -30,7 +31,7 @@ def listing(visit: Visit) -> Response:
     config = visit.site.config
     return visit.page(
         "runs.html",
-        runs=runs.latest(visit.db, _LISTED),
+        runs=state.latest(visit.db, _LISTED),
         targets=list(config.targets.values()),
         contenders=config.contenders,
         batteries=bundled_names(),

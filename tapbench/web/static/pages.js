@@ -72,7 +72,7 @@ document.addEventListener("submit", async (event) => {
     const reply = await fetch(form.dataset.api, { method: "POST", headers: { "content-type": "application/json" }, body });
     const answer = await reply.json();
     if (reply.ok && !form.dataset.done) {
-      return location.assign(event.submitter?.dataset.then ?? form.dataset.then ?? `/-/run/${answer.run}`);
+      return location.assign(event.submitter?.dataset.then ?? form.dataset.then ?? `/-/run/${answer.run_id}`);
     }
     say(reply.ok ? form.dataset.done : answer.error);
   } catch {

@@ -93,7 +93,7 @@ def test_a_finding_is_judged_on_each_candidate_even_in_a_refusal(db, database, u
     upstream.answer = lambda seen: refusal if b'"z"' in seen.body else chat_reply("Hello.")
     planted(db, 4)
     found = ablated(db, database, upstream, Behaviour(finding="tools-rejected"))
-    assert ([part.name for part in found.kept], found.errors) == (["z"], 0)
+    assert ([part.name for part in found.kept], found.failures) == (["z"], 0)
 
 
 def test_a_finding_that_only_probes_can_show_is_judged_with_them(db, database, upstream):

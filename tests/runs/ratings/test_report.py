@@ -89,7 +89,7 @@ def test_a_changed_served_model_is_set_apart_and_a_failure_stays_with_the_last_s
     for trial, model in ((1, "qwen"), (2, "gemma")):
         capture(db, {"messages": []}, chat_reply("x", model=model), trial_id=trial, origin="ask")
     found = only(db)
-    assert [(row.name, row.requests) for row in found.contenders] == [("hermes", 2), ("hermes (version 1)", 1)]
+    assert [(row.name, row.trials) for row in found.contenders] == [("hermes", 2), ("hermes (version 1)", 1)]
     assert found.notes[0].startswith("hermes (version 1) was served by qwen, not by gemma.")
 
 
