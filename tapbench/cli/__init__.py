@@ -9,14 +9,10 @@ from typing import Any
 
 import click
 
-from tapbench.errors import TapbenchError, UsageError
-from tapbench.output.text import safe, tolerate_any_text
+from tapbench.cli import _completing, _failing
+from tapbench.output.text import tolerate_any_text
 
-
-class _Failure(click.ClickException):
-    def __init__(self, message: str, exit_code: int = 1) -> None:
-        super().__init__(safe(message))
-        self.exit_code = exit_code  # type: ignore[misc]
+_completing.register()
 
 
 class _Commands(click.Group):
@@ -31,22 +27,14 @@ class _Commands(click.Group):
         module = self._modules().get(cmd_name)
         return importlib.import_module(f"{__name__}.{module}").command if module else None
 
-    def invoke(self, ctx: click.Context) -> Any:
-        import sqlite3
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        with _failing.told(ctx):
+            return super().parse_args(ctx, args)
 
+    def invoke(self, ctx: click.Context) -> Any:
         tolerate_any_text()
-        try:
+        with _failing.told(ctx):
             return super().invoke(ctx)
-        except click.UsageError as error:
-            name = f"tapbench {ctx.invoked_subcommand}" if ctx.invoked_subcommand else "tapbench"
-            said = " ".join(error.format_message().split())
-            raise _Failure(f"{said}{'' if said.endswith(('.', '?', ')')) else '.'} See `{name} --help`.", 2) from None
-        except TapbenchError as error:
-            raise _Failure(str(error), 2 if isinstance(error, UsageError) else 1) from None
-        except sqlite3.DatabaseError as error:
-            busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY
-            advice = " Another program is writing to it, such as an import or a prune. Try again later." if busy else ""
-            raise _Failure(f"the database failed: {error}.{advice}") from None
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -56,8 +44,8 @@ def main() -> None:
 
     \b
     Start here:
-      tapbench demo                                    # see it work, with no model
-      tapbench doctor http://127.0.0.1:8080            # can this server call tools?
+      tapbench demo                                    # see it work, offline
+      tapbench doctor http://127.0.0.1:8080            # can it call tools?
       tapbench serve --upstream http://127.0.0.1:8080  # record your agent
       tapbench connect hermes                          # point the agent at it
       tapbench findings                                # what broke, and the fix

@@ -53,26 +53,29 @@ def targets(config: "Config", names: Sequence[str], model: str | None) -> "list[
 
 @dataclass(frozen=True, slots=True)
 class Which:
-    """--resume and --add-to."""
+    """--resume, --add-to and the contenders. Wrong usage is found here, before a database is made."""
 
     resume: int | None
     add_to: int | None
+    contenders: "Sequence[Contender]"
 
-    def run(self, db: "Db", kind: str, contenders: "Sequence[Contender]", create: Callable[[], int]) -> int:
+    def __post_init__(self) -> None:
+        if self.resume and (self.add_to or self.contenders):
+            raise UsageError("--resume takes its targets from the run. To add one, use --add-to RUN --to TARGET.")
+        if not (self.resume or self.contenders):
+            raise UsageError("say where to send it, with --to NAME or --to URL.")
+
+    def run(self, db: "Db", kind: str, create: Callable[[], int]) -> int:
         """The id of the run to work on: an earlier one, or the one that `create` stores."""
         from tapbench.store import runs
 
-        if self.resume and (self.add_to or contenders):
-            raise UsageError("--resume takes its targets from the run. To add one, use --add-to RUN --to TARGET.")
-        if earlier := self.resume or self.add_to:
-            runs.refuse_imported(db, earlier)
-        if self.resume:
-            return runs.get(db, self.resume, kind).id
-        if not contenders:
-            raise UsageError("say where to send it, with --to NAME or --to URL.")
+        if not (earlier := self.resume or self.add_to):
+            return create()
+        runs.refuse_imported(db, earlier)
+        run_id = runs.get(db, earlier, kind).id
         if self.add_to:
-            runs.add_contenders(db, runs.get(db, self.add_to, kind).id, contenders)
-        return self.add_to or create()
+            runs.add_contenders(db, run_id, self.contenders)
+        return run_id
 
 
 def complete(

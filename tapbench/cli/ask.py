@@ -58,9 +58,9 @@ def command(
         raise UsageError("--resume and --add-to take the prompts, tags and repeats from the run.")
     prompts = [] if earlier else read_prompts(prompt, str(file) if file else None)
     contenders = [runs.Contender(t) for t in running.targets(config, to if earlier else to or config.contenders, model)]
+    which = running.Which(resume, add_to, contenders)
     with opened(database, create=not earlier) as db:
-        which = running.Which(resume, add_to)
-        run_id = which.run(db, "ask", contenders, lambda: ask.create_run(db, prompts, tags, contenders, repeat))
+        run_id = which.run(db, "ask", lambda: ask.create_run(db, prompts, tags, contenders, repeat))
         for contender in runs.contenders(db, run_id):
             contender.target.api_key()
         gave_up = running.complete(database, run_id, "ask", ask.kind_for(db, runs.get(db, run_id)), timeout=timeout)

@@ -79,10 +79,11 @@ def command(
     mute = muted(config)
     loaded = [*map(load_battery, batteries), *map(load_bfcl, bfcl)]
     contenders = [plan.contender(t, allow_destructive=allow_destructive) for t in running.targets(config, to, model)]
+    which = running.Which(resume, add_to, contenders)
     with opened(database, create=not earlier) as db:
         cap = max_turns or plan.MAX_TURNS
-        run_id = running.Which(resume, add_to).run(
-            db, plan.KIND, contenders, lambda: plan.create_run(db, loaded, contenders, repeats=repeat, max_turns=cap)
+        run_id = which.run(
+            db, plan.KIND, lambda: plan.create_run(db, loaded, contenders, repeats=repeat, max_turns=cap)
         )
         kind = engine.kind_for(db, runs.get(db, run_id))
         problems = running.complete(database, run_id, "bench", kind, concurrency=concurrency, timeout=timeout)

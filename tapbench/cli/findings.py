@@ -32,6 +32,8 @@ def command(
     Example:
       tapbench findings --client hermes --since 2h --fail-on error
     """
+    import dataclasses
+
     from tapbench.describe.codes import muted
     from tapbench.describe.findings import at_least, causes_page
     from tapbench.output.progress import progress
@@ -39,6 +41,7 @@ def command(
     from tapbench.record import recheck as rechecking
     from tapbench.store.database import opened
     from tapbench.store.findings import by_cause
+    from tapbench.store.selection import selected_ids
 
     mute = [code for code in muted(config) if code not in selection.findings]
     problems: list[str] = []
@@ -49,6 +52,8 @@ def command(
             click.echo(f"Rechecked {counted(done.exchanges, 'exchange')}.", err=True)
             problems += done.skipped
         causes = by_cause(db, selection, mute)
+        if not (causes or selected_ids(db, dataclasses.replace(selection, sample=None, limit=1))):
+            click.echo("No exchange matches, so none was judged.", err=True)
     emit(form, causes, causes_page(causes))
     if fail_on and (count := at_least(causes, fail_on)):
         problems.append(f"{counted(count, 'finding')} at or above --fail-on {fail_on}.")

@@ -91,8 +91,8 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
             planned = preview.build(db, work, contenders)
             emit(form, planned, preview.blocks(planned))
             return
-        which = running.Which(flags["resume"], flags["add_to"])
-        run_id = which.run(db, plan.KIND, contenders, lambda: plan.store(db, work, contenders))
+        which = running.Which(flags["resume"], flags["add_to"], contenders)
+        run_id = which.run(db, plan.KIND, lambda: plan.store(db, work, contenders))
         kind, limits = engine.kind_for(db, runs.get(db, run_id)), {k: flags[k] for k in ("concurrency", "timeout")}
         problems = running.complete(database, run_id, "replay", kind, **limits)
         found = report.build(db, run_id, mute)
