@@ -78,6 +78,7 @@ def queryable(direct: Server) -> Iterator[Figure]:
 def memory(direct: Server) -> Iterator[Figure]:
     async def samples_mb() -> list[list[float]]:
         """Those taken on the way to each mark."""
+        await _warm(proxy)
         deadline, stages = time.monotonic() + _MEMORY_LIMIT_S, list[list[float]]()
         async with _saturated(proxy):
             for mark in _MEMORY_MARKS:

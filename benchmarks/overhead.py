@@ -1,4 +1,7 @@
-"""What each proxy adds to agent-sized traffic, beside a direct connection, in one run."""
+"""What each proxy adds to agent-sized traffic, beside a direct connection, in one run.
+
+A shared machine's speed drifts from minute to minute, so each figure is taken in rounds, from the proxies by turns.
+"""
 
 import asyncio
 import contextlib
@@ -6,7 +9,7 @@ import statistics
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from benchmarks import peers, rig
@@ -16,8 +19,8 @@ from tapbench.output.document import Table, as_text
 
 _CLIENTS = 32
 _ROUNDS = 12
-_STREAM_ROUNDS = 4
-_BURST_S = 3
+_LOAD_ROUNDS = 4
+_BURST_S = 2
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,17 +41,24 @@ _COLUMNS = (
 )
 
 
-async def _added_ms(proxy: Server, direct: Server) -> tuple[float, float, float]:
+async def _added_ms(proxies: Sequence[Server], direct: Server) -> list[tuple[float, float, float]]:
     waits: dict[tuple[Server, str], list[float]] = defaultdict(list)
-    for _ in range(_ROUNDS):  # by turns, so that both meet the same noise
-        for server in (direct, proxy):
+    for _ in range(_ROUNDS):
+        for server in (direct, *proxies):
             waits[server, "turn"] += await server.waits_ms("turn", 60, pause_s=0.01)
             waits[server, "first"] += await server.waits_ms("first", 15)
+            await _settle(server)
 
-    def added(mode: str, share: float) -> float:
+    def added(proxy: Server, mode: str, share: float) -> float:
         return percentile(waits[proxy, mode], share) - percentile(waits[direct, mode], share)
 
-    return added("turn", 0.5), added("first", 0.5), added("turn", 0.99)
+    return [(added(proxy, "turn", 0.5), added(proxy, "first", 0.5), added(proxy, "turn", 0.99)) for proxy in proxies]
+
+
+async def _settle(server: Server) -> None:
+    """The recorder works on behind the traffic, and must not slow whichever proxy is next."""
+    if isinstance(server, rig.Tapbench):
+        await server.caught_up()
 
 
 async def _cpu_per_token_us(proxy: Program) -> float:
@@ -64,26 +74,31 @@ async def _turns_a_second(proxy: Server) -> float:
     return (proxy.answered - before) / (time.perf_counter() - start)
 
 
-async def _measure(proxies: dict[str, Program], direct: Server) -> dict[str, list[float]]:
-    """A figure for each column. A shared machine's speed drifts, so the proxies' CPU time is taken by turns."""
-    results = {}
-    for name, proxy in proxies.items():
+async def _means(measure: Callable[[Program], Awaitable[float]], proxies: Sequence[Program]) -> list[float]:
+    figures = defaultdict(list)
+    for _ in range(_LOAD_ROUNDS):
+        for proxy in proxies:
+            figures[proxy].append(await measure(proxy))
+            await _settle(proxy)
+    return [statistics.mean(figures[proxy]) for proxy in proxies]
+
+
+async def _measure(proxies: Sequence[Program], direct: Server) -> list[tuple[float, ...]]:
+    """A figure for each proxy and column."""
+    for proxy in proxies:
         await proxy.waits_ms("turn", 20)
-        await asyncio.sleep(1)
-        results[name] = list(await _added_ms(proxy, direct))
-    rounds = [[await _cpu_per_token_us(proxy) for proxy in proxies.values()] for _ in range(_STREAM_ROUNDS)]
-    for (name, proxy), costs in zip(proxies.items(), zip(*rounds, strict=True), strict=True):
-        results[name] += [statistics.mean(costs), await _turns_a_second(proxy)]
-    return results
+    await asyncio.sleep(1)
+    added = await _added_ms(proxies, direct)
+    costs, rates = await _means(_cpu_per_token_us, proxies), await _means(_turns_a_second, proxies)
+    return [(*waits, cost, rate) for waits, cost, rate in zip(added, costs, rates, strict=True)]
 
 
 def against_peers(direct: Server) -> Iterator[Figure]:
     peers.install()
     print(", ".join(f"{name} {peers.version(name)}" for name in peers.PEERS), file=sys.stderr)
     with rig.tapbench(direct) as proxy, contextlib.ExitStack() as stack:
-        others = {name: stack.enter_context(peers.peer(name, direct)) for name in peers.PEERS}
-        # tapbench goes last, since its recorder works on after a burst.
-        results = asyncio.run(_measure({**others, "tapbench": proxy}, direct))
+        proxies = {name: stack.enter_context(peers.peer(name, direct)) for name in peers.PEERS} | {"tapbench": proxy}
+        results = dict(zip(proxies, asyncio.run(_measure(list(proxies.values()), direct)), strict=True))
     rows = [
         [name, *(f"{value:,.{column.digits}f}" for value, column in zip(values, _COLUMNS, strict=True))]
         for name, values in results.items()
