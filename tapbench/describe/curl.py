@@ -1,16 +1,15 @@
 """A request as a command for a POSIX shell. Keys were never stored, so the command takes one from $API_KEY."""
 
 import base64
-import re
 import shlex
 
 from tapbench.endpoint import Endpoint
+from tapbench.output.text import safe
 from tapbench.record.redact import MASK
 from tapbench.store.capture import HeaderPairs, Sent
 
 _CURLS_OWN = frozenset({"host", "content-length", "connection", "transfer-encoding", "accept-encoding", "expect"})
 _KEYS = {"authorization": "Bearer $API_KEY", "x-api-key": "$API_KEY", "api-key": "$API_KEY"}
-_UNPRINTABLE = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ufffd]")
 
 
 def curl_for(sent: Sent) -> str:
@@ -25,13 +24,17 @@ def curl(method: str, url: str, headers: HeaderPairs, body: bytes) -> str:
     for name, value in headers:
         if name in _KEYS:
             words.append(f'-H "{name}: {_KEYS[name]}"')
-        elif name not in _CURLS_OWN and value != MASK and not _UNPRINTABLE.search(value):
+        elif name not in _CURLS_OWN and value != MASK and _is_printable(value):
             words.append(f"-H {shlex.quote(f'{name}: {value}')}")
     if not body:
         return " \\\n  ".join(words)
     text = body.decode(errors="replace")
-    if _UNPRINTABLE.search(text):
+    if not _is_printable(text):
         feed = f"printf %s {base64.b64encode(body).decode()} | base64 -d"
     else:
         feed = f"printf %s {shlex.quote(text)}"
     return f"{feed} |\n" + " \\\n  ".join((*words, "--data-binary @-"))
+
+
+def _is_printable(text: str) -> bool:
+    return safe(text) == text and "\ufffd" not in text

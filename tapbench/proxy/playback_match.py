@@ -13,7 +13,7 @@ from itertools import groupby
 from tapbench.record import redact
 from tapbench.store.capture import HeaderPairs, header
 from tapbench.store.playback import bare_path, request_key
-from tapbench.wire.calls import Difference, argument_differences, arguments_of, call_key
+from tapbench.wire.calls import Difference, argument_differences, arguments_or_text, call_key
 from tapbench.wire.encoding import decode
 from tapbench.wire.jsontext import dumps, loads_clean
 from tapbench.wire.model import Json, Message, Request, ToolCall
@@ -83,16 +83,9 @@ def _turns(messages: Sequence[Message]) -> Iterator[Object]:
             continue
         for message in run:
             places |= {call.id: place for place, call in enumerate(message.calls) if call.id}
-            calls = [{"name": call.name, "arguments": _arguments(call)} for call in message.calls]
+            calls = [{"name": call.name, "arguments": arguments_or_text(call)} for call in message.calls]
             extras = {"reasoning": message.reasoning, "calls": calls}
             yield {"role": message.role, "text": message.text} | {key: part for key, part in extras.items() if part}
-
-
-def _arguments(call: ToolCall) -> Json:
-    try:
-        return arguments_of(call)
-    except ValueError:
-        return call.arguments
 
 
 def _value(body: bytes) -> Json:

@@ -12,8 +12,8 @@ from tapbench.proxy.playback_match import Asked
 from tapbench.proxy.route import Route
 from tapbench.store import bodies, playback
 from tapbench.store.capture import Received
-from tapbench.store.database import Db, opened
-from tapbench.store.selection import Selection, selected_ids
+from tapbench.store.database import Db, forbid_writing, opened
+from tapbench.store.selection import Selection, drawn
 from tapbench.wire.calls import Difference
 from tapbench.wire.model import Outcome
 
@@ -37,13 +37,11 @@ class Miss:
 class Recording:
     def __init__(self, database: Path, selection: Selection) -> None:
         self._database = database
-        self._selection = selection
         self._lock = threading.Lock()
         self._played: dict[tuple[str, int], int] = {}
         """The exchange that a client got last, by the first exchange that matches the same request."""
         with self._reading() as db:
-            if selection.sample or selection.limit:
-                self._selection = Selection(ids=tuple(selected_ids(db, selection)) or (0,))
+            self._selection = drawn(db, selection)
             playback.with_key(db, 0, self._selection, _SERVERS_DOING)  # a bad selection fails now, not at a request
 
     def answer(self, routed: Route, asked: Asked) -> Hit | Miss:
@@ -73,7 +71,7 @@ class Recording:
     @contextlib.contextmanager
     def _reading(self) -> Iterator[Db]:
         with opened(self._database) as db:
-            db.execute("pragma query_only = on")
+            forbid_writing(db)
             yield db
 
 

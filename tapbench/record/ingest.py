@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from tapbench.output.text import one_line
 from tapbench.record import judging, locks
 from tapbench.record.threading import Place, thread, usable
-from tapbench.store import conversations, exchanges, runs, snapshots
+from tapbench.store import bodies, conversations, exchanges, runs, snapshots
 from tapbench.store.capture import Received, Sent
 from tapbench.store.database import Db, is_unwell, path_of, writing
 from tapbench.store.snapshots import Probed
@@ -45,6 +45,13 @@ def parse_received(began: Parsed, received: Received) -> Parsed:
         received = dataclasses.replace(received, outcome="complete", latency_ms=received.chunk_ms[-1], error=None)
     problem = began.problem or (f"reply: {reply.unreadable}" if reply and reply.unreadable else None)
     return Parsed(began.sent, began.request, received, reply, problem, began.probed)
+
+
+def load(db: Db, exchange_id: int) -> Parsed:
+    """A stored exchange, parsed afresh from its bytes, with what probes gave at the time."""
+    sent, received = bodies.load_sent(db, exchange_id), bodies.load_received(db, exchange_id)
+    began = dataclasses.replace(parse_sent(sent), probed=snapshots.of_exchange(db, exchange_id))
+    return began if received.outcome == "running" else parse_received(began, received)
 
 
 def store(db: Db, parsed: Parsed, place: Place | None = None) -> int:

@@ -6,9 +6,9 @@ from tapbench.diagnose.judge import judge
 from tapbench.diagnose.model import Observation
 from tapbench.diagnose.servers import fingerprint_in
 from tapbench.output.text import one_line
-from tapbench.store import findings
+from tapbench.store import exchanges, findings
 from tapbench.store.capture import Received
-from tapbench.store.database import Db, update
+from tapbench.store.database import Db
 from tapbench.store.snapshots import Probed
 from tapbench.wire import jsontext
 from tapbench.wire.model import Reply, Request
@@ -40,7 +40,7 @@ def judge_and_save(db: Db, exchange_id: int, seen: Observation, request_bytes: i
 
     def note(code: str, error: Exception) -> None:
         why = f"tapbench failed on the rule {code}: {type(error).__name__}: {one_line(str(error), 200)}"
-        update(db, "exchanges", exchange_id, {"parse_error": jsontext.clean(why)})
+        exchanges.set_parse_error(db, exchange_id, jsontext.clean(why))
 
     earlier, prefix = findings.before(db, exchange_id, seen.request)
     found = judge(dataclasses.replace(seen, request_bytes=request_bytes, earlier=earlier, previous_prefix=prefix), note)

@@ -3,7 +3,6 @@
 Each batch is parsed before its transaction begins, so that a recorder beside this gets its turns at the database.
 """
 
-import dataclasses
 from collections import deque
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -12,7 +11,7 @@ from tapbench.errors import NotFound, TapbenchError
 from tapbench.record import ingest
 from tapbench.record.ingest import Parsed
 from tapbench.record.threading import thread
-from tapbench.store import bodies, exchanges, findings, snapshots
+from tapbench.store import exchanges, findings
 from tapbench.store.database import Db, writing
 from tapbench.store.selection import Selection, selected_ids
 
@@ -48,16 +47,15 @@ def _next_batch(db: Db, waiting: deque[int], skipped: list[str]) -> dict[int, Pa
     while waiting and len(batch) < _BATCH and size < _BATCH_BYTES:
         exchange_id = waiting.popleft()
         try:
-            sent, received = bodies.load_sent(db, exchange_id), bodies.load_received(db, exchange_id)
+            parsed = ingest.load(db, exchange_id)
         except NotFound:
             continue
         except TapbenchError as error:
             skipped.append(str(error))
             continue
-        if received.outcome != "running":
-            began = dataclasses.replace(ingest.parse_sent(sent), probed=snapshots.of_exchange(db, exchange_id))
-            batch[exchange_id] = ingest.parse_received(began, received)
-            size += len(sent.body) + sum(map(len, received.chunks))
+        if parsed.received:
+            batch[exchange_id] = parsed
+            size += len(parsed.sent.body) + sum(map(len, parsed.received.chunks))
     return batch
 
 

@@ -19,12 +19,13 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from tapbench.diagnose.arguments import broken_arguments
 from tapbench.output.text import one_line
 from tapbench.store import conversations
 from tapbench.store.capture import Received, Sent
 from tapbench.store.conversations import Latest, Marks
 from tapbench.store.database import Db
-from tapbench.wire.calls import arguments_of, call_key
+from tapbench.wire.calls import call_key
 from tapbench.wire.model import Message, Reply, Request, ToolCall
 
 _SHORTEST_CALL_ID = 8  # some servers number calls from call_0 in every reply
@@ -117,12 +118,9 @@ def usable(received: Received, reply: Reply | None) -> bool:
     """Whether a framework could go on from this reply. If not, the same request again is a retry."""
     if reply is None or reply.error or received.outcome != "complete" or not reply.finished:
         return False
-    try:
-        for call in reply.calls:
-            arguments_of(call)
-    except ValueError:
-        return False
-    return all(call.name for call in reply.calls) and bool(reply.calls or reply.content.strip())
+    if reply.calls:
+        return all(call.name and not broken_arguments(call) for call in reply.calls)
+    return bool(reply.content.strip())
 
 
 def _continued(db: Db, sent: Sent, request: Request, history: _History) -> tuple[int, int] | None:

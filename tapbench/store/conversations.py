@@ -7,6 +7,8 @@ from typing import Literal
 from tapbench.store.database import Db, insert, update
 
 _CANDIDATES = 32
+UID = """ifnull(conversations.uid,
+  (select uid from exchanges where conversation_id = conversations.id order by id limit 1))"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,7 +95,9 @@ def extend(db: Db, conversation_id: int, exchange_id: int, previous_id: int | No
 def mark(db: Db, conversation_id: int, exchange_id: int, marks: Marks) -> None:
     hashes = (marks.scope, marks.head, marks.stem, marks.tail, marks.system, marks.last_call, marks.before_last_call)
     db.execute(
-        "insert or replace into thread_marks values (?, ?, ?, ?, ?, ?, ?, ?, ?, null)",
+        """insert or replace into thread_marks
+           (conversation_id, exchange_id, scope, head, stem, tail, system, last_call, before_last_call)
+           values (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
         (conversation_id, exchange_id, *hashes),
     )
 
@@ -104,3 +108,13 @@ def note_reply(db: Db, exchange_id: int, usable: bool) -> None:
            where conversation_id = (select conversation_id from exchanges where id = ?2) and exchange_id = ?2""",
         (usable, exchange_id),
     )
+
+
+def set_title(db: Db, conversation_id: int, title: str | None) -> None:
+    update(db, "conversations", conversation_id, {"title": title})
+
+
+def uid_of(db: Db, conversation_id: int | None) -> str | None:
+    """Between databases a conversation is known by the uid of its first exchange."""
+    row = db.execute(f"select {UID} from conversations where id = ?", (conversation_id,)).fetchone()
+    return row[0] if row else None

@@ -123,6 +123,20 @@ def writing(db: Db) -> Iterator[None]:
         raise
 
 
+@contextlib.contextmanager
+def reading(db: Db) -> Iterator[None]:
+    """Everything read inside is of one moment, and no writer waits for it."""
+    db.execute("begin")
+    try:
+        yield
+    finally:
+        db.commit()
+
+
+def forbid_writing(db: Db) -> None:
+    db.execute("pragma query_only = on")
+
+
 def insert(db: Db, table: str, row: Mapping[str, Any]) -> int:
     cursor = db.execute(
         f"insert into {table} ({', '.join(row)}) values ({', '.join('?' * len(row))})", (*row.values(),)

@@ -125,6 +125,10 @@ def reparse(
         _add_calls(db, exchange_id, reply)
 
 
+def set_parse_error(db: Db, exchange_id: int, parse_error: str) -> None:
+    update(db, "exchanges", exchange_id, {"parse_error": parse_error})
+
+
 def calls_of(db: Db, exchange_id: int) -> tuple[ToolCall, ...]:
     sql = "select call_id, name, arguments, freeform from tool_calls where exchange_id = ? order by position"
     return tuple(ToolCall(call[0], call[1], call[2], bool(call[3])) for call in db.execute(sql, (exchange_id,)))
@@ -190,7 +194,8 @@ def running(db: Db) -> dict[str, int]:
 
 
 def add_gap(db: Db, uid: str, noted_at: str, count: int, reason: str) -> None:
-    db.execute("insert or ignore into gaps values (?, ?, ?, ?)", (uid, noted_at, count, reason))
+    sql = "insert or ignore into gaps (uid, noted_at, exchanges, reason) values (?, ?, ?, ?)"
+    db.execute(sql, (uid, noted_at, count, reason))
 
 
 def get(db: Db, exchange_id: int) -> Exchange:

@@ -1,4 +1,4 @@
-"""Removing the rows that are listed in transfer.py's temporary tables, and mending those that stay.
+"""Removing the rows that are listed in choosing.py's temporary tables, and mending those that stay.
 
 Public ids come from `autoincrement`, so a removed one is never given out again.
 """
@@ -8,10 +8,10 @@ from collections.abc import Callable, Collection, Iterator
 
 import orjson
 
-from tapbench.store import transfer
+from tapbench.store import choosing, conversations
+from tapbench.store.choosing import ABLATED, FOLLOWED, TASK_OF_TRIAL
 from tapbench.store.database import Db
 from tapbench.store.selection import Selection, condition
-from tapbench.store.transfer import ABLATED, CONVERSATION_UID, FOLLOWED, TASK_OF_TRIAL
 
 SEARCH_INDEXES = ("search_messages", "search_replies")
 _CHECKPOINT_WAIT_MS = 5000
@@ -92,7 +92,7 @@ def old_by_client(db: Db, before: str, last: int) -> list[sqlite3.Row]:
 
 def choose_old(db: Db, before: str, last: int) -> None:
     """`last` keeps out what was imported after the preview."""
-    transfer.start_choosing(db)
+    choosing.start(db)
     db.execute(f"insert into chosen_exchanges select id from exchanges where {_OLD}", (before, last))
 
 
@@ -120,7 +120,7 @@ def narrow_to_holders(db: Db, holds: Callable[..., bool], bytes_hold: Callable[[
 
 
 def narrow_to(db: Db, exchange_ids: Collection[int]) -> None:
-    transfer.start_choosing(db)
+    choosing.start(db)
     db.executemany("insert into chosen_exchanges values (?)", zip(exchange_ids, strict=True))
 
 
@@ -131,7 +131,7 @@ def start(db: Db) -> None:
 
 def add_consequences(db: Db) -> None:
     """A replay repeats its source, and a trial's answer repeats its exchanges, so they go together."""
-    transfer.grow(db, _CONSEQUENCES)
+    choosing.grow(db, _CONSEQUENCES)
 
 
 def counts(db: Db) -> dict[str, int]:
@@ -196,7 +196,7 @@ def delete_chosen(db: Db) -> None:
     _fill(
         db, "relinked", "select id from exchanges where previous_id in chosen_exchanges and id not in chosen_exchanges"
     )
-    db.execute(f"update or ignore conversations set uid = {CONVERSATION_UID} where id in touched")
+    db.execute(f"update or ignore conversations set uid = {conversations.UID} where id in touched")
     skip_one = """update exchanges
                   set previous_id = (select previous_id from exchanges e where e.id = exchanges.previous_id)
                   where id in relinked and previous_id in chosen_exchanges"""

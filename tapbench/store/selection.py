@@ -6,7 +6,7 @@ import re
 import sqlite3
 import time
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from datetime import datetime
 from hashlib import blake2b
 from typing import Any
@@ -52,6 +52,10 @@ class Selection:
     seed: int = 0
     limit: int | None = None
     """Keeps the newest."""
+
+    def filters(self) -> dict[str, Any]:
+        """The fields that are set, by name. A seed alone chooses nothing."""
+        return {name: value for name, value in asdict(self).items() if value and (name != "seed" or self.sample)}
 
 
 def moment(text: str) -> str:
@@ -123,6 +127,13 @@ def selected_ids(db: Db, selection: Selection) -> list[int]:
         where, values = condition_in_id_order(selection)
         sql = f"select id from exchanges where {where} order by id desc limit ?"
         return [row[0] for row in db.execute(sql, (*values, selection.limit or -1))][::-1]
+
+
+def drawn(db: Db, selection: Selection) -> Selection:
+    """The selection with its sample and limit settled, as ids, so that `condition` says all of it."""
+    if selection.sample or selection.limit:
+        return Selection(ids=tuple(selected_ids(db, selection)) or (0,))  # no ids would mean any
+    return selection
 
 
 def _sample(db: Db, selection: Selection, size: int) -> list[int]:

@@ -1,22 +1,11 @@
-"""What an export reads. The chosen rows are listed in temporary tables, so memory does not grow with their number."""
+"""What an export reads of the rows that choosing.py has listed."""
 
-import contextlib
-import dataclasses
 import itertools
 import sqlite3
 from collections.abc import Iterator
 
+from tapbench.store.choosing import ABLATED, FOLLOWED, TASK_OF_TRIAL, grow
 from tapbench.store.database import Db
-from tapbench.store.selection import Selection, blaming_where, condition, selected_ids
-
-CHOSEN = ("chosen_exchanges", "chosen_trials", "chosen_tasks", "chosen_runs")
-IS_CHOSEN = "id in chosen_exchanges"
-TASK_OF_TRIAL = "trials t join tasks k on k.run_id = t.run_id and k.task = t.task"
-# Besides its source, a task that follows a conversation names all of that conversation's exchanges.
-FOLLOWED = "tasks k, json_each(k.spec, '$.exchanges') j where k.source_exchange_id is not null"
-ABLATED = "json_extract(settings, '$.exchange_id')"
-CONVERSATION_UID = """ifnull(conversations.uid,
-  (select uid from exchanges where conversation_id = conversations.id order by id limit 1))"""
 
 _NEEDS = (
     ("chosen_trials", "select trial_id from exchanges where id in chosen_exchanges and trial_id is not null"),
@@ -43,51 +32,6 @@ _ROWS = {
 }
 
 
-@contextlib.contextmanager
-def snapshot(db: Db) -> Iterator[None]:
-    """Everything read inside is of one moment, and no writer waits for it."""
-    db.execute("begin")
-    try:
-        yield
-    finally:
-        db.commit()
-
-
-def filters(selection: Selection) -> set[str]:
-    """The names of the filters that are set."""
-    return {name for name, value in dataclasses.asdict(selection).items() if value and name != "seed"}
-
-
-def start_choosing(db: Db) -> None:
-    for table in CHOSEN:
-        db.execute(f"create temp table if not exists {table} (id integer primary key)")
-        db.execute(f"delete from {table}")
-
-
-def choose(db: Db, selection: Selection) -> None:
-    """An agent's trial may have no exchange, so filters that make sense for a run choose whole runs as well."""
-    start_choosing(db)
-    if selection.sample or selection.limit:
-        db.executemany("insert into chosen_exchanges values (?)", zip(selected_ids(db, selection), strict=True))
-        return
-    where, values = condition(selection)
-    with blaming_where(selection):
-        db.execute(f"insert into chosen_exchanges select id from exchanges where {where}", values)
-    if filters(selection) <= {"runs", "origins", "since", "until"}:
-        where, values = condition(dataclasses.replace(selection, ids=selection.runs, runs=()))
-        described = "select id, kind as origin, started_at from runs"
-        db.execute(f"insert into chosen_runs select id from ({described}) where {where}", values)
-        where, values = condition(Selection(since=selection.since, until=selection.until))
-        db.execute(f"insert into chosen_trials select id from trials where run_id in chosen_runs and {where}", values)
-        db.execute("insert into chosen_tasks select id from tasks where run_id in chosen_runs")
-
-
-def grow(db: Db, rules: tuple[tuple[str, str], ...]) -> None:
-    """Add each query's ids to its table, until none adds any."""
-    while sum(db.execute(f"insert or ignore into {table} {query}").rowcount for table, query in rules):
-        pass
-
-
 def add_what_is_needed(db: Db) -> None:
     grow(db, _NEEDS)
 
@@ -106,11 +50,6 @@ def chosen_rows(db: Db, kind: str) -> Iterator[dict[str, object]]:
 def exchange_uid(db: Db, exchange_id: int | None) -> str | None:
     """None unless it has ended."""
     row = db.execute("select uid from exchanges where id = ? and outcome != 'running'", (exchange_id,)).fetchone()
-    return row[0] if row else None
-
-
-def conversation_uid(db: Db, conversation_id: int | None) -> str | None:
-    row = db.execute(f"select {CONVERSATION_UID} from conversations where id = ?", (conversation_id,)).fetchone()
     return row[0] if row else None
 
 
@@ -151,37 +90,3 @@ def earlier_response(db: Db, exchange_id: int, response_id: str) -> int | None:
     sql = "select max(id) from exchanges where dialect = 'responses' and reply_id = ? and id < ?"
     found: int | None = db.execute(sql, (response_id, exchange_id)).fetchone()[0]
     return found
-
-
-def ended_between(db: Db, selection: Selection, after: int, last: int, most: int) -> list[sqlite3.Row]:
-    """The id and `end_order` of selected exchanges that belong to a conversation."""
-    where, values = condition(selection)
-    sql = f"""select id, end_order from exchanges indexed by exchanges_by_end
-              where end_order > ? and end_order <= ? and conversation_id is not null and {where}
-              order by end_order limit ?"""
-    with blaming_where(selection):
-        return db.execute(sql, (after, last, *values, most)).fetchall()
-
-
-def extent_if_first(db: Db, selection: Selection, exchange_id: int) -> tuple[str, str, float] | None:
-    """If it is its conversation's first selected exchange to end: the first start, and the last start and latency."""
-    where, values = condition(selection)
-    conversation, end_order = db.execute(
-        "select conversation_id, end_order from exchanges where id = ?", (exchange_id,)
-    ).fetchone()
-    among = f"from exchanges indexed by exchanges_by_conversation where conversation_id = ? and {where}"
-    if db.execute(f"select 1 {among} and end_order < ?", (conversation, *values, end_order)).fetchone():
-        return None
-    [(first,)] = db.execute(f"select min(started_at) {among}", (conversation, *values))
-    [(last, latency_ms)] = db.execute(f"select max(started_at), latency_ms {among}", (conversation, *values))
-    return first, last, latency_ms or 0
-
-
-def bookmark(db: Db, name: str, since: str | None) -> int:
-    """It is void for a selection that reaches further back than the one that set it."""
-    row = db.execute("select end_order from bookmarks where name = ? and since <= ?", (name, since or "")).fetchone()
-    return row[0] if row else 0
-
-
-def set_bookmark(db: Db, name: str, since: str | None, end_order: int) -> None:
-    db.execute("insert or replace into bookmarks values (?, ?, ?)", (name, since or "", end_order))

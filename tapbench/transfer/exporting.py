@@ -13,8 +13,7 @@ from tapbench.errors import TapbenchError, UsageError
 from tapbench.files import reason
 from tapbench.output.text import counted
 from tapbench.record import segments
-from tapbench.store import transfer
-from tapbench.store.database import opened
+from tapbench.store.database import opened, reading
 from tapbench.store.selection import Selection
 from tapbench.transfer import scrub, training, writing
 from tapbench.wire import jsontext
@@ -36,7 +35,7 @@ class Exported:
 def export(database: Path, selection: Selection, out: BinaryIO, form: Form, *, scrubbed: bool = False) -> Exported:
     written: Counter[str] = Counter()
     left_out: Counter[str] = Counter()
-    with opened(database) as db, transfer.snapshot(db):
+    with opened(database) as db, reading(db):
         if form == "jsonl":
             rows = ((row["type"], row) for row in writing.rows(db, selection, left_out, scrubbed=scrubbed))
         else:

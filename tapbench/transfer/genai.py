@@ -10,8 +10,8 @@ from urllib.parse import urlsplit
 
 from tapbench.store.exchanges import Exchange
 from tapbench.wire import jsontext
-from tapbench.wire.calls import arguments_of
-from tapbench.wire.model import Json, Message, Reply, Request, ToolCall
+from tapbench.wire.calls import arguments_or_text
+from tapbench.wire.model import Message, Reply, Request
 from tapbench.wire.shapes import Object, as_count, as_object
 from tapbench.wire.write import present
 
@@ -99,11 +99,4 @@ def _parts(message: Message) -> Iterator[Object]:
         yield {"type": "text", "content": message.text}
     yield from ({"type": kind} for kind in message.attachments)
     for call in message.calls:
-        yield {"type": "tool_call", "id": call.id, "name": call.name or "", "arguments": _arguments(call)}
-
-
-def _arguments(call: ToolCall) -> Json:
-    try:
-        return arguments_of(call)
-    except ValueError:
-        return call.arguments
+        yield {"type": "tool_call", "id": call.id, "name": call.name or "", "arguments": arguments_or_text(call)}

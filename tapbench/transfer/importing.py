@@ -14,7 +14,7 @@ import tempfile
 import time
 from collections import Counter
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
@@ -115,10 +115,7 @@ class _Merger:
         place = Place(
             conversation_id, before["id"] if before and before["conversation_id"] == conversation_id else None
         )
-        began = ingest.parse_sent(sent)
-        parsed = ingest.parse_received(
-            ingest.Parsed(sent, began.request, problem=began.problem, probed=probed), received
-        )
+        parsed = ingest.parse_received(replace(ingest.parse_sent(sent), probed=probed), received)
         exchange_id = ingest.store(self.db, parsed, place)
         if conversation and not conversation_id:
             merging.name_conversation_of(self.db, exchange_id, conversation)

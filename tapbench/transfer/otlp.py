@@ -19,9 +19,9 @@ from typing import Any
 from tapbench.endpoint import Endpoint
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.output.text import one_line
-from tapbench.store import bodies, exchanges, transfer
-from tapbench.store.database import Db, opened
-from tapbench.store.selection import Selection, selected_ids
+from tapbench.store import bodies, conversations, exchanges, traces
+from tapbench.store.database import Db, opened, reading
+from tapbench.store.selection import Selection, drawn
 from tapbench.transfer import genai, scrub
 
 try:
@@ -90,17 +90,16 @@ class Tracing:
                 stop.wait(_RETRY_S if failing else _POLL_S)
 
     def _catch_up(self, db: Db, export: Callable[[list[ReadableSpan]], None], stop: threading.Event) -> None:
-        selection = self._selection
-        if selection.limit or selection.sample:
-            selection = Selection(ids=tuple(selected_ids(db, selection)) or (0,))
+        selection = drawn(db, self._selection)
         # An age such as `--since 2h` is another moment each time, so it is kept beside the bookmark, not in its name.
-        name = hashlib.sha256(repr((self.url, _filters(selection))).encode()).hexdigest()
-        after, last = transfer.bookmark(db, name, selection.since), exchanges.last_end_order(db)
+        filters = sorted(dataclasses.replace(selection, since=None).filters().items())
+        name = hashlib.sha256(repr((self.url, filters)).encode()).hexdigest()
+        after, last = traces.bookmark(db, name, selection.since), exchanges.last_end_order(db)
         while after < last and not stop.is_set():
             spans: list[ReadableSpan] = []
             count = size = 0
-            with transfer.snapshot(db):
-                ended = transfer.ended_between(db, selection, after, last, _BATCH_EXCHANGES)
+            with reading(db):
+                ended = traces.ended_between(db, selection, after, last, _BATCH_EXCHANGES)
                 reached = last
                 for exchange_id, end_order in ended:
                     exchange = exchanges.get(db, exchange_id)
@@ -110,14 +109,14 @@ class Tracing:
                         break
             if spans:
                 export(spans)
-            transfer.set_bookmark(db, name, selection.since, after := reached)
+            traces.set_bookmark(db, name, selection.since, after := reached)
             self.sent += count
 
     def _spans(self, db: Db, selection: Selection, exchange: exchanges.Exchange) -> Iterator[ReadableSpan]:
-        conversation = transfer.conversation_uid(db, exchange.conversation_id) or exchange.uid
+        conversation = conversations.uid_of(db, exchange.conversation_id) or exchange.uid
         root, own = _context(conversation, "root"), _context(conversation, exchange.uid)
         shared = {"gen_ai.conversation.id": conversation, "gen_ai.provider.name": genai.provider(exchange)}
-        if extent := transfer.extent_if_first(db, selection, exchange.id):
+        if extent := traces.extent_if_first(db, selection, exchange.id):
             agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": exchange.client}
             yield self._span(f"invoke_agent {exchange.client}", root, None, shared | agent, extent, None)
         request = None
@@ -176,10 +175,6 @@ def _exporter(url: str) -> Iterator[Callable[[list[ReadableSpan]], None]]:
     finally:
         exporter.shutdown()  # type: ignore[no-untyped-call]
         log.removeHandler(complaints)
-
-
-def _filters(selection: Selection) -> list[tuple[str, Any]]:
-    return sorted((name, value) for name, value in dataclasses.asdict(selection).items() if value and name != "since")
 
 
 def _context(conversation: str, span: str) -> SpanContext:

@@ -13,12 +13,13 @@ from typing import TypeAlias
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.output.document import Block, Table
 from tapbench.output.text import counted, size
-from tapbench.record import ingest, locks, segments, threading
-from tapbench.store import bodies, conversations, exchanges, findings, removal, snapshots, transfer
-from tapbench.store.database import Db, opened, timestamp, update, writing
+from tapbench.record import locks, segments
+from tapbench.store import choosing, exchanges, removal
+from tapbench.store.database import Db, opened, reading, timestamp, writing
 from tapbench.store.selection import Selection, selected_ids
 from tapbench.transfer import journalled
 from tapbench.transfer.exporting import tally
+from tapbench.transfer.mending import mend
 from tapbench.transfer.needle import Needle
 
 _IDS_SHOWN = 10
@@ -79,13 +80,13 @@ def forget(
 ) -> Removed:
     """The files are cleaned even if nothing matches, so that a second call finishes what the first could not."""
     needle = None if containing is None else Needle(containing)
-    partial = bool(transfer.filters(selection))  # a text that is sought everywhere is in nothing that stays
+    partial = bool(selection.filters())  # a text that is sought everywhere is in nothing that stays
     if not (needle or partial):
         raise UsageError("say what to forget, for example with --id N, --conversation N or --containing TEXT.")
     with opened(database) as db:
         asked_at = timestamp()
         journalled.settle(database, warn)
-        with transfer.snapshot(db):
+        with reading(db):
             _choose(db, selection, needle)
         if removal.counts(db):
             confirm(_plan(db))
@@ -111,13 +112,13 @@ def forget(
 def _choose(db: Db, selection: Selection, needle: Needle | None) -> None:
     removal.start(db)
     if needle is None:
-        transfer.choose(db, selection)
+        choosing.choose(db, selection)
     else:
-        transfer.choose(db, dataclasses.replace(selection, sample=None, limit=None))
+        choosing.choose(db, dataclasses.replace(selection, sample=None, limit=None))
         removal.narrow_to_holders(db, needle.in_columns, functools.partial(needle.in_exchange, db))
         if selection.sample or selection.limit:
             drawn = Selection(
-                where=transfer.IS_CHOSEN, sample=selection.sample, seed=selection.seed, limit=selection.limit
+                where=choosing.IS_CHOSEN, sample=selection.sample, seed=selection.seed, limit=selection.limit
             )
             removal.narrow_to(db, selected_ids(db, drawn))
     removal.add_consequences(db)
@@ -174,28 +175,8 @@ def _in_open_segment(database: Path, needle: Needle) -> bool:
 def _remove(db: Db) -> dict[str, int]:
     rows = removal.counts(db)
     removal.delete_chosen(db)
-    for conversation_id, first, latest in removal.cut_conversations(db):
-        opening = _stored(db, first)
-        update(db, "conversations", conversation_id, {"title": threading.title(opening.request if opening else None)})
-        if latest and (parsed := opening if latest == first else _stored(db, latest)):
-            conversations.mark(db, conversation_id, latest, threading.marks(parsed.sent, parsed.request))
-            if parsed.received:
-                conversations.note_reply(db, latest, threading.usable(parsed.received, parsed.reply))
-    for exchange_id in removal.relinked(db):  # a finding may quote the exchange before
-        findings.save(db, exchange_id, ())
-        if parsed := _stored(db, exchange_id):
-            ingest.diagnose(db, exchange_id, parsed)
+    mend(db)
     return rows
-
-
-def _stored(db: Db, exchange_id: int) -> ingest.Parsed | None:
-    """None if it is damaged, which must not stop the removal of others."""
-    try:
-        began, received = ingest.parse_sent(bodies.load_sent(db, exchange_id)), bodies.load_received(db, exchange_id)
-    except TapbenchError:
-        return None
-    began = dataclasses.replace(began, probed=snapshots.of_exchange(db, exchange_id))
-    return began if received.outcome == "running" else ingest.parse_received(began, received)
 
 
 def _compact(db: Db) -> list[str]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 from tapbench.record.threading import usable
-from tapbench.store import bodies, exchanges, prompts, runs, transfer
+from tapbench.store import bodies, choosing, exchanges, prompts, runs, transfer
 from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange
 from tapbench.store.runs import Trial
@@ -33,7 +33,7 @@ class _Transcript:
 
 def sft(db: Db, selection: Selection, left_out: Counter[str]) -> Iterator[Object]:
     """One example a conversation: its latest selected exchange that is fit, which carries the turns before it."""
-    transfer.choose(db, selection)
+    choosing.choose(db, selection)
     for newest_first in transfer.chosen_by_conversation(db):
         reasons = []
         for exchange_id in newest_first:
@@ -49,7 +49,7 @@ def sft(db: Db, selection: Selection, left_out: Counter[str]) -> Iterator[Object
 
 def dpo(db: Db, selection: Selection, left_out: Counter[str]) -> Iterator[Object]:
     """One example for each pair of trials that was voted on, by the majority of its raters."""
-    transfer.choose(db, selection)
+    choosing.choose(db, selection)
     for trial_a, trial_b, for_a, for_b, neither in transfer.chosen_votes(db):
         try:
             if for_a == for_b or max(for_a, for_b) <= neither:

@@ -6,7 +6,7 @@ import re
 from collections import Counter
 from collections.abc import Iterator
 
-from tapbench.store import bodies, snapshots, transfer
+from tapbench.store import bodies, choosing, conversations, snapshots, transfer
 from tapbench.store.database import Db
 from tapbench.store.selection import Selection
 from tapbench.transfer import format, scrub, sensitive
@@ -15,7 +15,7 @@ from tapbench.wire.shapes import Object
 
 
 def rows(db: Db, selection: Selection, left_out: Counter[str], *, scrubbed: bool) -> Iterator[Object]:
-    transfer.choose(db, selection)
+    choosing.choose(db, selection)
     transfer.add_what_is_needed(db)
     yield {"type": "header", "format": format.NAME, "version": format.VERSION, "scrubbed": scrubbed}
     writer, count = _Writer(db, scrubbed), 0
@@ -26,7 +26,7 @@ def rows(db: Db, selection: Selection, left_out: Counter[str], *, scrubbed: bool
         yield writer.exchange(chosen["id"], chosen["conversation_id"], chosen["previous"])
         count += 1
     for kind in format.ROWS:
-        if kind != "exchange" and (kind != "gap" or not transfer.filters(selection)):
+        if kind != "exchange" and (kind != "gap" or not selection.filters()):
             for stored in transfer.chosen_rows(db, kind):
                 if row := writer.row(kind, stored):
                     yield row
@@ -48,7 +48,7 @@ class _Writer:
         row = {
             "type": "exchange",
             **{name: getattr(sent, name, None) for name in format.ROWS["exchange"]},
-            "conversation": transfer.conversation_uid(self.db, conversation_id),
+            "conversation": conversations.uid_of(self.db, conversation_id),
             "previous": previous,
             "request": {"headers": sent.headers},
             "response": response | {"chunks": list(zip(map(len, received.chunks), received.chunk_ms, strict=True))},
@@ -99,7 +99,7 @@ class _Writer:
 
     def _key(self, key: str, source: int | None) -> str:
         def portable(found: re.Match[str]) -> str:
-            look_up = transfer.exchange_uid if found[1] == "exchange" else transfer.conversation_uid
+            look_up = transfer.exchange_uid if found[1] == "exchange" else conversations.uid_of
             return f"{found[1]}-{(found[2].isdecimal() and look_up(self.db, int(found[2]))) or found[2]}"
 
         return self._name(format.KEY_REFERENCE.sub(portable, key) if source else key)

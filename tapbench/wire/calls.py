@@ -49,6 +49,13 @@ def arguments_of(call: ToolCall) -> Json:
     return loads_strict(call.arguments) if call.arguments.strip() else {}
 
 
+def arguments_or_text(call: ToolCall) -> Json:
+    try:
+        return arguments_of(call)
+    except ValueError:
+        return call.arguments
+
+
 def call_key(call: ToolCall, tools: Sequence[Tool] = ()) -> str:
     """A string that two calls share exactly when they are equal."""
     try:

@@ -102,13 +102,6 @@ class Body:
             dropped |= set(_CHOICES)
         return self._with({key: value for key, value in fields.items() if key not in dropped})
 
-    def with_messages(self, messages: Sequence[Message]) -> Self:
-        """Write these in place of the whole history, system text included."""
-        key, body = GRAMMARS[self.dialect].system_key, self._with_items([])
-        if key and messages and messages[0].role == "system" and messages[0].text:
-            return body._with({**body._fields, key: messages[0].text}).appending(messages[1:])
-        return body._without_system_field().appending(messages)
-
     def keeping_messages(self, indexes: Iterable[int]) -> Self:
         """Keep the items, as they were sent, behind these of `Request.messages`. Items that are no message stay."""
         kept = set(indexes)

@@ -38,7 +38,7 @@ def check_request(dialect, data):
     assert parse_request(dialect, body.keeping_messages([]).encode()).messages == ()
     edited = body.with_tools(lambda name: name != "weather").keeping_messages(range(0, len(request.messages), 2))
     assert parse_request(dialect, edited.appending([Message("user", "On.")]).encode()).messages[-1].text == "On."
-    parse_request(dialect, body.with_messages(request.messages).encode())
+    parse_request(dialect, body.keeping_messages([]).appending(request.messages).encode())
     with suppress(Unconvertible):
         assert len(parse_request("chat", to_chat(dialect, data)).messages) == len(request.messages)
 

@@ -103,13 +103,13 @@ def test_any_set_of_messages_can_be_kept(dialect, count):
 @each_dialect
 def test_written_messages_read_back_the_same(dialect):
     messages = read(sample(dialect)).messages
-    assert read(sample(dialect).with_messages(messages)).messages == messages
-    assert read(sample(dialect).with_messages(messages[1:2])).messages == messages[1:2]
+    assert read(sample(dialect).keeping_messages([]).appending(messages)).messages == messages
+    assert read(sample(dialect).keeping_messages([]).appending(messages[1:2])).messages == messages[1:2]
     assert read(sample(dialect).keeping_messages([0, 1]).appending(messages[2:])).messages == messages
 
 
 def test_the_results_of_one_turn_share_an_item_in_the_messages_api():
-    items = sent(sample("messages").with_messages(read(sample("chat")).messages))["messages"]
+    items = sent(sample("messages").keeping_messages([]).appending(read(sample("chat")).messages))["messages"]
     assert [block["tool_use_id"] for block in items[2]["content"]] == ["a", "b"]
 
 

@@ -1,0 +1,41 @@
+"""What the OTLP export reads, and its bookmarks: how far each selection has been sent to each receiver."""
+
+import sqlite3
+
+from tapbench.store.database import Db
+from tapbench.store.selection import Selection, blaming_where, condition
+
+
+def ended_between(db: Db, selection: Selection, after: int, last: int, most: int) -> list[sqlite3.Row]:
+    """The id and `end_order` of selected exchanges that belong to a conversation."""
+    where, values = condition(selection)
+    sql = f"""select id, end_order from exchanges indexed by exchanges_by_end
+              where end_order > ? and end_order <= ? and conversation_id is not null and {where}
+              order by end_order limit ?"""
+    with blaming_where(selection):
+        return db.execute(sql, (after, last, *values, most)).fetchall()
+
+
+def extent_if_first(db: Db, selection: Selection, exchange_id: int) -> tuple[str, str, float] | None:
+    """If it is its conversation's first selected exchange to end: the first start, and the last start and latency."""
+    where, values = condition(selection)
+    conversation, end_order = db.execute(
+        "select conversation_id, end_order from exchanges where id = ?", (exchange_id,)
+    ).fetchone()
+    among = f"from exchanges indexed by exchanges_by_conversation where conversation_id = ? and {where}"
+    if db.execute(f"select 1 {among} and end_order < ?", (conversation, *values, end_order)).fetchone():
+        return None
+    [(first,)] = db.execute(f"select min(started_at) {among}", (conversation, *values))
+    [(last, latency_ms)] = db.execute(f"select max(started_at), latency_ms {among}", (conversation, *values))
+    return first, last, latency_ms or 0
+
+
+def bookmark(db: Db, name: str, since: str | None) -> int:
+    """It is void for a selection that reaches further back than the one that set it."""
+    row = db.execute("select end_order from bookmarks where name = ? and since <= ?", (name, since or "")).fetchone()
+    return row[0] if row else 0
+
+
+def set_bookmark(db: Db, name: str, since: str | None, end_order: int) -> None:
+    sql = "insert or replace into bookmarks (name, since, end_order) values (?, ?, ?)"
+    db.execute(sql, (name, since or "", end_order))

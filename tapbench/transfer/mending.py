@@ -1,0 +1,29 @@
+"""After a removal, derives again whatever was made from an exchange that went: titles, marks and findings."""
+
+from tapbench.errors import TapbenchError
+from tapbench.record import ingest
+from tapbench.record.threading import marks, title, usable
+from tapbench.store import conversations, findings, removal
+from tapbench.store.database import Db
+
+
+def mend(db: Db) -> None:
+    for conversation_id, first, latest in removal.cut_conversations(db):
+        opening = _loaded(db, first)
+        conversations.set_title(db, conversation_id, title(opening.request if opening else None))
+        if latest and (parsed := opening if latest == first else _loaded(db, latest)):
+            conversations.mark(db, conversation_id, latest, marks(parsed.sent, parsed.request))
+            if parsed.received:
+                conversations.note_reply(db, latest, usable(parsed.received, parsed.reply))
+    for exchange_id in removal.relinked(db):  # a finding may quote the exchange before
+        findings.save(db, exchange_id, ())
+        if parsed := _loaded(db, exchange_id):
+            ingest.diagnose(db, exchange_id, parsed)
+
+
+def _loaded(db: Db, exchange_id: int) -> ingest.Parsed | None:
+    """None if it is damaged, which must not stop the removal of others."""
+    try:
+        return ingest.load(db, exchange_id)
+    except TapbenchError:
+        return None
