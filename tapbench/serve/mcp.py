@@ -4,7 +4,7 @@ While a run has given an agent a task of this battery, calls are answered from t
 they are answered from a state of the server's own, which starts fresh and which no run sees.
 """
 
-import contextlib
+import signal
 import threading
 from collections.abc import Callable
 from importlib.metadata import version
@@ -58,8 +58,9 @@ def serve_stdio(server: Server[Any]) -> None:
         async with stdio_server() as (reading, writing):
             await server.run(reading, writing, server.create_initialization_options())
 
-    with contextlib.suppress(KeyboardInterrupt):
-        listen.run(main())
+    # The SDK reads standard input in a thread that cannot be cancelled, so Ctrl-C would wait for the next line.
+    signal.signal(signal.SIGINT, signal.SIG_DFL)
+    listen.run(main())
 
 
 def serve_http(server: Server[Any], port: int, on_ready: Callable[[str], None]) -> None:

@@ -1,6 +1,8 @@
 import asyncio
 import json
 import os
+import signal
+import subprocess
 import sys
 
 import httpx
@@ -26,6 +28,15 @@ def test_alone_on_stdio_it_serves_a_fresh_state_and_keeps_it(database):
     assert [json.loads(text)["imported"] for text in (first, second)] == [2, 0]
     assert refused == "Error: 'id' is a required property"
     assert not database.exists()
+
+
+def test_on_stdio_ctrl_c_ends_it_while_its_input_is_open(database):
+    with Process("mcp", "smoke", "--db", database, stdin=subprocess.PIPE) as server, server.process.stdin as requests:
+        requests.write(b'{"jsonrpc": "2.0", "id": 1, "method": "ping"}\n')
+        requests.flush()
+        server.wait_for('"id":1')
+        assert server.stop(signal.SIGINT) == -signal.SIGINT
+    assert "Traceback" not in server.output
 
 
 def test_on_http_an_unknown_host_or_origin_is_refused(database):
