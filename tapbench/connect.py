@@ -46,7 +46,7 @@ def _opencode(url: str, model: str, context: int) -> str:
 
 
 def _openai(url: str, model: str, context: int) -> str:
-    return f"export OPENAI_BASE_URL={url}\nexport OPENAI_API_KEY={_KEY}"
+    return f"export OPENAI_BASE_URL={url}\nexport OPENAI_API_BASE={url}\nexport OPENAI_API_KEY={_KEY}"
 
 
 _CONTEXT = "The context here must be the server's real one for one slot; set it with --context."
@@ -57,7 +57,7 @@ _FRAMEWORKS: dict[str, tuple[str, Callable[[str, str, int], str], str]] = {
     "openai": (
         "the agent's environment",
         _openai,
-        "The OpenAI SDKs read these, and so do the frameworks built on them. In code, pass the URL as base_url.",
+        "The OpenAI SDKs read OPENAI_BASE_URL, and LlamaIndex only OPENAI_API_BASE. In code, pass the URL as base_url.",
     ),
 }
 

@@ -116,4 +116,5 @@ def test_connect_prints_settings_that_parse_and_hold_the_labelled_url(framework,
 def test_connect_says_what_to_change_in_docker():
     page = tapbench("connect", "openai", "--client", "my agent").stdout
     assert "export OPENAI_BASE_URL=http://127.0.0.1:8484/t/my%20agent/v1" in page
+    assert "export OPENAI_API_BASE=http://127.0.0.1:8484/t/my%20agent/v1" in page
     assert "http://host.docker.internal:8484/t/my%20agent/v1" in page
