@@ -22,11 +22,12 @@ _MESSAGES: tuple[tuple[Meaning, ServerKind | None, str], ...] = (
     ("unavailable", None, r"^(the )?model \S{1,200} (not found|does not exist)"),
     ("parser", "llama-server", r"failed to parse input at pos|invalid diff:|does not match the expected .{0,40}format"),
     ("parser", "ollama", r"error parsing tool call|tool call parsing failed|xml syntax error on line"),
-    ("parser", "ollama", r"expected element type <|failed to parse xml"),
+    ("parser", "ollama", r"expected element type <|failed to parse xml|llama-server returned invalid tool call"),
     ("parser", "vllm", r"error in extracting tool call|harmonyerror|unexpected tokens remaining in message header"),
     ("parser", "vllm", r"unexpected token \d+ while expecting start token"),
     ("arguments", "llama-server", r"failed to parse tool call arguments"),
-    ("arguments", "ollama", r"invalid tool call arguments"),
+    ("arguments", "ollama", r"invalid tool call arguments|^failed to parse function call arguments: "),
+    ("arguments", "ollama", r"^value looks like object, but"),
     ("parser", None, r"failed to (parse|generate) (a valid |the )?(tool|function).?call|tool_use_failed"),
     (
         "parser",
@@ -41,6 +42,7 @@ _MESSAGES: tuple[tuple[Meaning, ServerKind | None, str], ...] = (
         r"tokens to keep from the initial prompt|trying to keep the first \d|reached context length|with n_keep",
     ),
     ("overflow", "ollama", r"input length exceeds (the |maximum )?context|prompt too long; exceeded"),
+    ("overflow", "ollama", r"longer than the context length currently available"),
     ("overflow", "vllm", r"longer than the maximum model length|(exceeds?|greater than) .{0,30}max_model_len"),
     # vLLM takes what is left of the context for the output limit. -1 is a client's own word for no limit.
     ("overflow", "vllm", r"context length is only \d|max_tokens must be at least 1, got -(?!1\b)"),
@@ -93,8 +95,8 @@ _CONTEXT = (
     r"|max_model_len|max_total_tokens)\W{1,3}(\d{3,9})\b"
 )
 _PROMPT = (
-    r"(?:request \(|keep the first|resulted in|request has|too long:|n_keep(?::| \()|prompt \(length|you passed)"
-    r" ?(\d{3,9})\b(?! (?:input )?characters)"
+    r"(?:request \(|keep the first|resulted in|request has|too long:|n_keep(?::| \()|prompt \(length|you passed"
+    r"|prompt contains|input length \() ?(\d{3,9})\b(?! (?:input )?characters)"
 )
 
 

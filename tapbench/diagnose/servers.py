@@ -1,7 +1,8 @@
 """Which server answered, and the fix for a fault in that server's own terms.
 
 Probes are believed first, then what the reply shows of its maker, then the address. With none of these the fix is
-the general one, which names the setting of each common server.
+the general one, which names the setting of each common server. Ollama and LM Studio run llama-server inside and pass
+its errors on, so its words count last.
 """
 
 import re
@@ -29,6 +30,10 @@ _HEADERS: tuple[tuple[str, ServerKind], ...] = (
     ("openai-version", "openai"),
     ("anthropic-organization-id", "anthropic"),
 )
+_WRAPPED_ERRORS: tuple[tuple[str, ServerKind], ...] = (
+    (r"Engine protocol predict", "lm-studio"),
+    (r'\{"error":\{"code":\d', "ollama"),
+)
 _ADDRESSES: tuple[tuple[str, ServerKind], ...] = (
     (r"//api\.openai\.com\b", "openai"),
     (r"//api\.anthropic\.com\b", "anthropic"),
@@ -40,7 +45,7 @@ MORE_CONTEXT: Fixes = {
     "llama-server": "Restart llama-server with a larger -c, or fewer slots (-np): the slots share the context.",
     "ollama": "Raise OLLAMA_CONTEXT_LENGTH and restart Ollama, or set num_ctx in the Modelfile. "
     "Its /v1 routes ignore num_ctx in a request.",
-    "vllm": "Restart vLLM with a larger --max-model-len, or ask for fewer output tokens: they count against it.",
+    "vllm": "Restart vLLM with a larger --max-model-len. If its error counts the output tokens, ask for fewer.",
     "lm-studio": "Load the model again in LM Studio with a larger Context Length.",
     "openai": "Send less history or fewer tools, or choose a model with a larger context.",
     "anthropic": "Send less history or fewer tools, or choose a model with a larger context.",
@@ -92,14 +97,17 @@ def server_kind(seen: Observation) -> ServerKind | None:
     if seen.facts and seen.facts.kind:
         return seen.facts.kind
     failure = failure_of(seen)
+    message, speaker = (failure.message, failure.server) if failure else ("", None)
     hints: list[ServerKind | None] = [
         "llama-server" if seen.headers.get("server", "").startswith("llama.cpp") else None,
         *(kind for pattern, kind in _FINGERPRINTS if re.match(pattern, seen.fingerprint or "")),
         *(kind for name, kind in _TIMING_FIELDS if name in seen.reply.timings.raw),
         *(kind for name, kind in _HEADERS if name in seen.headers),
-        failure.server if failure else None,
+        *(kind for pattern, kind in _WRAPPED_ERRORS if re.match(pattern, message)),
+        None if speaker == "llama-server" else speaker,
         "ollama" if seen.request and seen.request.dialect == "ollama" else None,
         *(kind for pattern, kind in _ADDRESSES if re.search(pattern, seen.upstream)),
+        speaker,
     ]
     return next(filter(None, hints), None)
 

@@ -1,7 +1,8 @@
 """When a server counts fewer prompt tokens than the request must take, what is missing?
 
 There are three answers: the tools, part of the messages, or nothing, because the server leaves its cache out of the
-count. Older Ollama does that, and reports no cached tokens.
+count and reports no cached tokens. Ollama counts its cache in, and drops whole messages to fit, so a small count there
+is a cut.
 """
 
 from dataclasses import dataclass
@@ -49,12 +50,11 @@ def shortfall_of(seen: Observation, request: Request) -> Shortfall | None:
     tools = floor_of_tools(request.tools) if tools_are_due(seen, request) else 0
     if count >= _MARGIN * (messages + tools):
         return None
-    # Ollama refuses a model whose template has no tools, and drops old messages to fit.
+    # Ollama refuses a model whose template has no tools.
     if count < 0.8 * messages or at_edge or (kind == "ollama" and count > _LEAST_WINDOW) or tools_arrived(seen, count):
-        cut = min(count, messages + tools - count) >= _LEAST_CUT and (
-            at_edge or not _may_be_cache(seen, request, count)
-        )
-        return Shortfall("messages", count, messages, tools) if cut else None
+        explained = count < _LEAST_CUT or (not at_edge and _may_be_cache(seen, request, count))
+        cut = not explained or (kind == "ollama" and messages > _LEAST_WINDOW and count < 0.8 * messages)
+        return Shortfall("messages", count, messages, tools) if cut and messages + tools - count >= _LEAST_CUT else None
     return Shortfall("tools", count, messages, tools) if tools else None
 
 

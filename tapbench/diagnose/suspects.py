@@ -64,6 +64,18 @@ _HAZARDS = (
     ),
     _Hazard(("type",), lambda value, _: isinstance(value, list), r"unmarshal array", "give it a single type"),
     _Hazard(
+        ("required",),
+        lambda value, _: isinstance(value, bool),
+        r"unmarshal bool.*required",
+        "remove it, and name the property in its parent's required list",
+    ),
+    _Hazard(
+        ("properties",),
+        lambda value, _: isinstance(value, dict) and any(isinstance(each, bool) for each in value.values()),
+        r"unmarshal bool.*properties of type",
+        "give each property a schema in place of true or false",
+    ),
+    _Hazard(
         ("enum",),
         lambda value, _: isinstance(value, list) and not all(isinstance(each, str) for each in value),
         r"unmarshal.*enum",

@@ -5,12 +5,15 @@ import pytest
 from tapbench.diagnose.judge import judge
 from tapbench.diagnose.model import Observation
 from tapbench.wire.parse import parse_reply, parse_request
-from tests.support.dialects import request_body
+from tests.support.dialects import assistant, call, request_body, result
 from tests.support.judging import ASKED, TOOLS, Refusal
 
 TOO_LONG = (
     "You passed 9000 input tokens and requested 0 output tokens. However, the model's context length is only 8192"
 )
+
+LLAMAS_WORDS = "request (9000 tokens) exceeds the available context size (8192 tokens), try increasing it"
+LLAMAS_BODY = '{"error":{"code":400,"message":"' + LLAMAS_WORDS + '","type":"exceed_context_size_error"}}'
 
 
 def judged(dialect, reply, status=200, body=None):
@@ -33,6 +36,11 @@ def judged(dialect, reply, status=200, body=None):
         (400, "'type' of tool must be 'function'", "tools-rejected"),
         (400, '[{"path": [3, "function", "parameters", "properties"], "message": "Required"}]', "tools-rejected"),
         (500, "expected element type <function> but have <parameter>", "parser-error"),
+        (
+            500,
+            'llama-server returned invalid tool call arguments for "f": unexpected end of JSON input',
+            "parser-error",
+        ),
         (500, "invalid character ']' after object key:value pair", "parser-error"),
         (400, "invalid character 'x' looking for beginning of value", "upstream-error"),
     ],
@@ -85,3 +93,33 @@ def test_an_aborted_answer_is_not_read_as_the_servers_error():
 def test_an_error_on_ollamas_own_api_gets_ollamas_fix():
     [finding] = judged("ollama", {"error": "unexpected end of JSON input"}, 500)
     assert finding.fix.startswith("Update Ollama")
+
+
+@pytest.mark.parametrize(
+    ("message", "observed", "fix"),
+    [
+        (LLAMAS_WORDS, {}, "Restart llama-server"),
+        (LLAMAS_WORDS, {"upstream": "http://localhost:11434"}, "Raise OLLAMA_"),
+        (LLAMAS_WORDS, {"upstream": "http://localhost:11434", "headers": {"server": "llama.cpp"}}, "Restart llama"),
+        (LLAMAS_BODY, {}, "Raise OLLAMA_"),
+        (f"Engine protocol predict request returned 400: {LLAMAS_BODY}", {}, "Load the model again in LM Studio"),
+        ("the prompt is longer than the context length currently available to the model", {}, "Raise OLLAMA_"),
+    ],
+)
+def test_a_server_with_llama_server_inside_gets_its_own_fix(chat, message, observed, fix):
+    assert chat.only(Refusal(400, message), **observed).fix.startswith(fix)
+
+
+def test_ollama_refusing_a_broken_call_in_a_responses_history_is_not_its_parser():
+    broken = call("get_weather", '{"city": "Os')
+    body = request_body("responses", [*ASKED, assistant("", broken), result(broken, "Bad call.")], TOOLS)
+    said = "failed to parse function call arguments: unexpected end of JSON input"
+    [finding] = judged("responses", {"error": {"message": said}}, 400, body)
+    assert (finding.code, finding.inferred) == ("poisoned-history", False)
+
+
+def test_arguments_sent_as_text_to_ollamas_own_api_are_named():
+    weather = call("get_weather", {"city": "Oslo"})
+    body = request_body("chat", [*ASKED, assistant("", weather), result(weather, "Sunny.")], TOOLS)
+    [finding] = judged("ollama", {"error": "Value looks like object, but can't find closing '}' symbol"}, 400, body)
+    assert "arguments back as an object" in finding.fix

@@ -6,7 +6,7 @@ from tapbench.diagnose.judge import judge
 from tapbench.diagnose.model import Earlier, Observation, Prefix, ServerFacts
 from tapbench.wire.parse import parse_reply, parse_request
 from tests.support.dialects import Answer, assistant, call, reply_chunks, request_body, result, system, user
-from tests.support.judging import ASKED, CLOCK, FINE, SEARCH, TOOLS, WEATHER, Refusal, tool
+from tests.support.judging import ASKED, CLOCK, FINE, SEARCH, TOOLS, WEATHER, Conversation, Refusal, tool
 
 PROSE = "The ferry leaves the north pier at nine and is back by noon. "
 TOO_LONG = Refusal(400, "request (3100 tokens) exceeds the available context size (2048 tokens), try increasing it")
@@ -22,12 +22,14 @@ NEXT = (assistant("Sunny."), user("And in Bergen?"))
             "Trying to keep the first 3100 tokens. The model is loaded with context length of only 2048 tokens",
             "LM Studio",
         ),
+        ("This model's maximum context length is 2048 tokens. Your prompt contains 3100 input tokens", "vLLM"),
+        ("Input length (3100) exceeds model's maximum context length (2048).", "vLLM"),
         ("prompt is too long: 3100 tokens > 2048 maximum", "Send less"),
         ("The decoder prompt (length 3100) is longer than the maximum model length of 2048.", "--max-model-len"),
     ],
 )
-def test_each_servers_overflow_is_read_with_its_figures(talk, message, fix):
-    finding = talk.only(Refusal(400, message))
+def test_each_servers_overflow_is_read_with_its_figures(with_choice, message, fix):
+    finding = with_choice.only(Refusal(400, message))
     assert finding.code == "context-overflow"
     assert "takes 3,100 tokens, and the context holds 2,048" in finding.evidence
     assert fix in finding.fix
@@ -170,9 +172,11 @@ def test_old_messages_dropped_to_fit_are_a_cut(talk):
     assert talk.codes(Answer("Eh?", prompt_tokens=3700), [*history, user("So?")]) == ["prompt-truncated"]
 
 
-def test_a_count_of_only_the_uncached_turn_is_no_cut(talk):
-    history = [user(PROSE * 300), assistant("Noted."), user(PROSE * 100)]
-    assert talk.codes(Answer("Noted.", prompt_tokens=1430), history) == []
+@pytest.mark.parametrize(("latest", "count"), [(PROSE * 100, 1430), ("Say OK.", 30)], ids=["long", "short"])
+def test_a_count_of_only_the_latest_turn_is_a_cut_on_ollama_and_may_be_the_cache_elsewhere(chat, latest, count):
+    answer, history = Answer("Noted.", prompt_tokens=count), [user(PROSE * 300), assistant("Noted."), user(latest)]
+    assert chat.codes(answer, history, fingerprint="fp_ollama") == ["prompt-truncated"]
+    assert Conversation().codes(answer, history) == []
 
 
 @pytest.mark.parametrize(("dialect", "codes"), [("ollama", ["prompt-bloat"]), ("chat", [])])

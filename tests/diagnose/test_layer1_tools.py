@@ -5,6 +5,7 @@ from tests.support.dialects import Answer, assistant, call, result, system, user
 from tests.support.judging import ASKED, FINE, TOOLS, Refusal, tool
 
 OFFER = "You plan trips.\nYou have access to the following tools:\n- get_weather: the forecast\n- bookHotel: a room"
+GO_BOOL = "json: cannot unmarshal bool into Go struct field ToolFunctionParameters.tools.function.parameters.properties"
 GRAMMAR = "Failed to initialize samplers: failed to parse grammar"
 
 
@@ -115,8 +116,8 @@ def test_a_model_that_calls_has_seen_the_tools(talk):
         ("registry.ollama.ai/library/gemma2:2b does not support tools", "ollama show"),
     ],
 )
-def test_a_server_that_refuses_tools_gets_its_own_fix(talk, message, fix):
-    finding = talk.only(Refusal(400, message))
+def test_a_server_that_refuses_tools_gets_its_own_fix(with_choice, message, fix):
+    finding = with_choice.only(Refusal(400, message))
     assert finding.code == "tools-rejected"
     assert fix in finding.fix
 
@@ -142,6 +143,8 @@ def test_a_refusal_for_another_reason_is_not_about_tools(talk):
             {"type": ["string", "null"]},
             "note.type",
         ),
+        (f"{GO_BOOL}.required of type []string", {"type": "string", "required": True}, "note.required"),
+        (f"{GO_BOOL}.properties of type api.ToolProperty", {"properties": {"any": True}}, "note.properties"),
         ("Invalid schema for function 'save_note': array schema missing items", {"type": "array"}, "note.type"),
     ],
 )
