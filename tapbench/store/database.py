@@ -215,3 +215,4 @@ def _run_script(db: Db, file: Path) -> None:
         if sqlite3.complete_statement(statement):
             db.execute(statement)
             statement = ""
+    db.execute(statement)  # a last one without its semicolon

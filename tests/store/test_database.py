@@ -54,9 +54,10 @@ def later_migration(tmp_path, monkeypatch):
     return add
 
 
-def test_an_older_database_is_migrated_with_its_rows(db, database, later_migration):
+@pytest.mark.parametrize("ending", [";\n", "", ";\n-- the end\n"])
+def test_an_older_database_is_migrated_with_its_rows(db, database, later_migration, ending):
     capture(db, {"messages": []})
-    later_migration("alter table exchanges add column later integer default 7;\n")
+    later_migration("alter table exchanges add column later integer default 7" + ending)
     connect(database).close()
     assert rows(database, "select content, later from exchanges") == [("hello", 7)]
 

@@ -83,7 +83,7 @@ def test_a_real_replay_and_ablation_point_at_the_same_exchanges_after_a_merge(
     load(lines)
     assert exported(source=other, runs=(1, 2)) == lines
     with opened(other) as theirs:
-        assert ablation.build(theirs, 2).exchange_id == 3
+        assert ablation.build(theirs, 2).source_exchange_id == 3
         assert runs.tasks_of(theirs, 1, "conversation-2")[0].spec == {"exchanges": [2, 3]}
 
 

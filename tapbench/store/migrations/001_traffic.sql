@@ -79,8 +79,12 @@ create table conversations (
   started_at text not null,
   title text,
   exchanges_count integer not null,
-  latest_exchange_id integer not null references exchanges (id)
+  latest_exchange_id integer not null references exchanges (id),
+  -- Between databases a conversation is known by the uid of its first exchange. This holds that uid where the
+  -- exchange may be missing: after an import or a removal.
+  uid text
 );
+create unique index conversations_by_uid on conversations (uid) where uid is not null;
 
 -- Hashes of each conversation's latest request; record/threading.py says what they mean.
 create table thread_marks (

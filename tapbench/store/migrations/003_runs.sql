@@ -6,7 +6,9 @@ create table runs (
   ended_at text,
   status text not null,
   repeats integer not null,
-  settings text not null
+  settings text not null,
+  -- A file chose this run's commands, URLs and key names, so this machine never executes it.
+  imported integer not null default 0
 );
 
 -- `fingerprint` is a hash of the settings that shape an answer, so that changed ones are not pooled in silence.

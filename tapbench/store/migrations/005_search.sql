@@ -113,6 +113,3 @@ create trigger search_next_gone after delete on exchanges when old.previous_id i
   where exchange_id = old.previous_id and exists (select 1 from exchanges where id = old.previous_id)
   and not exists (select 1 from search_parts p where p.id = r.id);
 end;
-
-insert into search_messages (search_messages) values ('rebuild');
-insert into search_parts select id from search_reply_parts;
