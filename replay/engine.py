@@ -7,24 +7,19 @@ from replay.follow import follow
 from replay.plan import follows
 from replay.trial import judged
 from replay.verdicts import compare_calls
-from tapbench.runs.runner import Attempt, Kind
-from tapbench.store import runs
-from tapbench.store.database import Db
-from tapbench.store.runs import Result, Run
+from tapbench.runs.runner import Attempt, Kind, Runner
+from tapbench.store.runs import Result
 
 
-def kind_for(db: Db, run: Run) -> Kind:
-    """The result keeps no hold on `db`, so it can be run on another thread."""
-    replayed = _whole_conversation if follows(run) else _one_turn
+async def complete(runner: Runner) -> None:
+    await runner.complete(Kind(baseline.guarded(_perform)))
 
-    async def perform(attempt: Attempt) -> Result:
-        try:
-            return await replayed(attempt)
-        except Unsendable as reason:
-            return Result("skipped", reason=str(reason))
 
-    has_baseline = any(map(baseline.is_baseline, runs.contenders(db, run.id)))
-    return Kind(baseline.guarded(perform) if has_baseline else perform)
+async def _perform(attempt: Attempt) -> Result:
+    try:
+        return await (_whole_conversation(attempt) if follows(attempt.runner.run) else _one_turn(attempt))
+    except Unsendable as reason:
+        return Result("skipped", reason=str(reason))
 
 
 async def _one_turn(attempt: Attempt) -> Result:

@@ -1,4 +1,4 @@
-"""The kinds of run, by the name in `runs.kind`: how each is performed, and how it is reported.
+"""The kinds of run, by the name in `runs.kind`. The commands, the UI and the bot complete and report a run from here.
 
 The modules are imported when they are needed, so that one kind does not wait for the others to load.
 """
@@ -6,8 +6,8 @@ The modules are imported when they are needed, so that one kind does not wait fo
 import importlib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from types import ModuleType
-from typing import TYPE_CHECKING, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tapbench.errors import TapbenchError
 from tapbench.output.document import Block
@@ -17,16 +17,21 @@ from tapbench.store.database import Db
 from tapbench.store.runs import Run
 
 if TYPE_CHECKING:
-    from tapbench.runs.runner import Kind
+    from tapbench.runs.runner import Options, Runner
 
-# The module with `kind_for(db, run)`, where the runner alone can complete the run.
-_PERFORMERS = {"ask": "tapbench.ask", "replay": "replay.engine", "bench": "tapbench.bench.engine"}
-# The module with `build(db, run_id)` and `blocks(report)`.
-_REPORTS = {
-    "ask": "tapbench.ask.report",
-    "replay": "replay.report",
-    "ablate": "replay.ablate.report",
-    "bench": "tapbench.bench.report",
+
+class _Modules(NamedTuple):
+    engine: str
+    """It has `async complete(runner)`."""
+    report: str
+    """It has `build(db, run_id)` and `blocks(report)`."""
+
+
+_KINDS = {
+    "ask": _Modules("tapbench.ask.run", "tapbench.ask.report"),
+    "replay": _Modules("replay.engine", "replay.report"),
+    "ablate": _Modules("replay.ablate.engine", "replay.ablate.report"),
+    "bench": _Modules("tapbench.bench.engine", "tapbench.bench.report"),
 }
 
 
@@ -37,29 +42,34 @@ class Reported:
     blocks: Iterable[Block]
 
 
-def kind_for(db: Db, run: Run) -> "Kind":
-    kind: Kind = _module(_PERFORMERS, run, "resumed here").kind_for(db, run)
-    return kind
+def complete(database: Path, run_id: int, options: "Options") -> list[str]:
+    """Do what a stored run is missing. Returns a sentence for each thing that had to be given up on."""
+    from tapbench.runs.runner import execute  # a report does without the network's modules
+
+    async def work(runner: "Runner") -> None:
+        await importlib.import_module(_modules(runner.run).engine).complete(runner)
+
+    given_up = execute(database, run_id, options, work)
+    return [f"gave up on {name}: {why}{'' if why.endswith(('.', '?')) else '.'}" for name, why in given_up.items()]
 
 
 def report(
     db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False, mute: Collection[str] = ()
 ) -> Reported:
-    """Only an `ask` hides its names, and only a replay and a bench list findings."""
+    """What it tells of who gave an answer is noted as seen by the rater. `reveal` is for an `ask`."""
     run = runs.get(db, run_id)
-    module = _module(_REPORTS, run, "reported")
-    taken: dict[str, dict[str, Any]] = {
-        "ask": {"rater": rater, "reveal": reveal},
-        "replay": {"mute": mute},
-        "bench": {"mute": mute},
-    }
-    if run.kind in ("replay", "bench"):
+    module = importlib.import_module(_modules(run).report)
+    if run.kind == "ask":
+        data = module.build(db, run_id, rater, reveal=reveal)
+    elif run.kind == "ablate":
+        data = module.build(db, run_id)
+    else:
         verdicts_shown(db, run_id, rater or default_rater())
-    data = module.build(db, run_id, **taken.get(run.kind, {}))
+        data = module.build(db, run_id, mute)
     return Reported(data, module.blocks(data))
 
 
-def _module(table: dict[str, str], run: Run, verb: str) -> ModuleType:
-    if run.kind not in table:
-        raise TapbenchError(f"run {run.id} was made by `tapbench {run.kind}`, and cannot be {verb}.")
-    return importlib.import_module(table[run.kind])
+def _modules(run: Run) -> _Modules:
+    if run.kind not in _KINDS:
+        raise TapbenchError(f"run {run.id} was made by `tapbench {run.kind}`, which this version lacks. Upgrade it.")
+    return _KINDS[run.kind]

@@ -1,5 +1,6 @@
 import json
 from pathlib import Path
+from unittest.mock import ANY
 
 import pytest
 
@@ -10,8 +11,8 @@ from tapbench.record import locks
 from tapbench.runs import ratings
 from tapbench.store import runs
 from tests.support.captures import capture
-from tests.support.product import tapbench
-from tests.support.upstream import chat_reply
+from tests.support.product import rows, tapbench
+from tests.support.upstream import Upstream, call, chat_reply
 
 
 @pytest.mark.parametrize("command", ["replay", "bench smoke", "ablate 1 --says hello"])
@@ -24,7 +25,6 @@ def test_a_run_of_each_kind_is_reported_again_as_it_was(db, database, upstream, 
     if rated:
         pair = ratings.next_pair(db, "ann")
         assert (pair.prompt != "", "hello" in pair.a, "hello" in pair.b) == (True, True, True)
-        assert kinds.kind_for(db, runs.get(db, 1)).stateful == command.startswith("bench")
 
 
 @pytest.mark.parametrize("command", ["ask Hi", "replay", "bench smoke", "ablate 1 --says hello"])
@@ -37,6 +37,16 @@ def test_every_kinds_json_opens_alike_and_a_killed_run_is_not_said_to_be_running
     assert kinds.report(db, 1).data.status == "interrupted"
     with locks.holding(database, locks.of_run(1)):
         assert kinds.report(db, 1).data.status == "running"
+
+
+def test_a_printed_report_that_tells_two_answers_apart_makes_the_vote_on_them_not_blind(db, database, upstream):
+    for question in ("Same?", "Different?"):
+        capture(db, {"messages": [{"role": "user", "content": question}]})
+    with Upstream(lambda seen: chat_reply("Hm.", [call("look", {})] * (b"Different" in seen.body))) as other:
+        tapbench("replay", "--to", upstream.url, "--to", other.url, "--db", database)
+    tapbench("rate", "--db", database, input="tt")
+    sql = "select source_exchange_id, blind from votes join trials t on t.id = trial_a order by 1"
+    assert rows(database, sql) == [(1, 1), (2, 0)]
 
 
 def test_a_kind_from_a_newer_tapbench_is_named(db):
@@ -52,3 +62,66 @@ def test_a_muted_code_is_left_out_of_a_report(db, database, upstream, command):
     printed = tapbench(*command.split(), "--to", upstream.url, "--db", database).stdout
     assert "template-leak" not in printed + tapbench("report", "--run", 1, "--json", "--db", database).stdout
     assert "template-leak" in as_text(kinds.report(db, 1).blocks)
+
+
+SCENARIO = """
+tools: [{name: look, results: [{result: seen}]}]
+tasks: [{name: one, user: Hi, expect: {calls: [look]}}]
+"""
+STORED_SCENARIO = {
+    "version": 1,
+    "name": "one",
+    "tasks": [
+        {
+            "name": "one",
+            "user": "Hi",
+            "expect": {"calls": [{"tool": ["look"], "min": 1}]},
+            "tags": [],
+            "destructive": False,
+        }
+    ],
+    "opening": [],
+    "tools": [{"name": "look", "description": "", "parameters": {"type": "object", "properties": {}}}],
+    "behaviours": {"look": {"results": [{"result": "seen"}], "simulate": None}},
+    "tables": {},
+    "files": {},
+    "locked": [],
+}
+STORED_ABLATION = {
+    "exchange_id": 1,
+    "behaviour": {"calls": None, "arguments": [], "says": "One", "finding": None},
+    "max_requests": 200,
+    "parts": {"paragraph": 1},
+    "outcome": {
+        "ending": "minimal",
+        "task": "whole",
+        "confirmed": True,
+        "requests": ANY,
+        "kept": [{"kind": "paragraph", "number": 1, "name": None, "text": "One.", "undecided": False}],
+    },
+}
+
+
+@pytest.mark.parametrize(
+    ("command", "settings", "edits", "spec"),
+    [
+        ("ablate 1 --says One", STORED_ABLATION, {}, {"parts": [0]}),
+        ("bench mine.yaml", {"batteries": ["mine"], "max_turns": 12}, {}, {"position": 0, "scenario": STORED_SCENARIO}),
+        (
+            "replay --id 1 --follow --set n=1 --keep-tools a --drop-tools b --system mine.yaml",
+            {"selection": {"ids": [1]}, "follow": True},
+            {"set": ["n=1"], "system": SCENARIO, "keep_tools": ["a"], "drop_tools": ["b"]},
+            {"exchanges": [1]},
+        ),
+    ],
+)
+def test_what_a_run_stores_keeps_the_names_that_later_releases_must_read(
+    db, database, upstream, command, settings, edits, spec
+):
+    """Several of these are a dataclass's fields, so a rename in the code would change the format."""
+    capture(db, {"messages": [{"role": "system", "content": "One."}, {"role": "user", "content": "Hi"}]})
+    upstream.answer = lambda seen: chat_reply(seen.json["messages"][0]["content"])
+    Path("mine.yaml").write_text(SCENARIO, encoding="utf-8")
+    tapbench(*command.split(), "--to", upstream.url, "--db", database)
+    [stored] = rows(database, "select settings, target, edits, spec from runs, contenders, tasks k where k.id = 1")
+    assert list(map(json.loads, stored)) == [settings, {"url": upstream.url}, edits, spec]

@@ -1,12 +1,12 @@
 """An ablation as a run: each candidate is a task, and each sample of it a trial.
 
-The best result so far is kept in the run's settings, so a run that was killed can still be reported.
+The best result so far is kept in the run's settings, so a run that was killed can still be reported. To resume,
+the search starts again, and is handed the stored samples of a candidate before any new one is paid for.
 """
 
 import contextlib
 import dataclasses
-from collections import Counter
-from pathlib import Path
+from collections import Counter, defaultdict
 
 from replay import captures, edits
 from replay.ablate.behaviour import Behaviour
@@ -18,7 +18,7 @@ from tapbench.diagnose.model import system_text
 from tapbench.errors import UsageError
 from tapbench.record import probes
 from tapbench.record.judging import observation
-from tapbench.runs.runner import Attempt, Options, Runner, execute, failed
+from tapbench.runs.runner import Attempt, Runner, failed
 from tapbench.runs.sender import Answer, key_headers
 from tapbench.runs.wording import answer_of
 from tapbench.store import bodies, runs
@@ -54,9 +54,10 @@ def create(db: Db, exchange_id: int, target: Target, behaviour: Behaviour, max_r
     return runs.create(db, KIND, (), [contender], 1, settings)
 
 
-def ablate(database: Path, run_id: int, options: Options) -> None:
-    """Carry out a run that `create` stored. `report.build` gives its result."""
-    execute(database, run_id, options, lambda runner: _Ablation(runner).run())
+async def complete(runner: Runner) -> None:
+    """Carry out a run that `create` stored, unless it has come to its end. `report.build` gives its result."""
+    if runner.run.settings.get("outcome", {}).get("ending") in (None, "unfinished", "target-failed"):
+        await _Ablation(runner).run()
 
 
 class _Ablation:
@@ -70,26 +71,47 @@ class _Ablation:
         self._search = Search(len(self._prompt.parts), settings["max_requests"], self._sample)
         runner.sender.most_tries = settings["max_requests"]
         self._names: dict[Candidate, str] = {}
+        self._tasks: set[str] = set()
         self._repeats: Counter[str] = Counter()
+        self._stored: dict[str, list[bool]] = defaultdict(list)
+        """For each task, the samples from before a resume that the search has yet to be handed."""
         self._llama: probes.Llama | bool = True
         """True until the server has said what it is."""
 
     async def run(self) -> None:
+        self._recall()
         ending: Ending = "unfinished"
         try:
             ending = await self._search.run()
         finally:
             self._save(ending)
 
+    def _recall(self) -> None:
+        db, run = self._runner.db, self._runner.run
+        for unit in runs.units(db, run.id):
+            [task] = runs.tasks_of(db, run.id, unit)
+            self._tasks.add(task.key)
+            self._names[tuple(task.spec["parts"])] = task.key.removesuffix("-fresh")
+        trials = list(runs.trials(db, run.id))
+        for trial in (trial for trial in trials if trial.result.status not in runs.UNFINISHED):
+            self._repeats[trial.task.key] = trial.repeat
+            self._stored[trial.task.key] += [trial.result.detail["seen"]] if trial.result.detail else []
+        self._runner.sender.tries = max(len(trials), run.settings.get("outcome", {}).get("requests", 0))
+        # The search counts each stored sample as it takes it.
+        self._search.requests = self._runner.sender.tries - sum(map(len, self._stored.values()))
+
     async def _sample(self, candidate: Candidate, fresh: bool) -> bool | None:
         runner = self._runner
         if runner.dead:
             raise TargetFailed
-        runner.options.on_progress(self._search.requests - 1, runner.run.settings["max_requests"])
         name = self._names.setdefault(candidate, f"candidate-{len(self._names)}" if self._names else "whole")
         key = f"{name}-fresh" if fresh else name
+        if self._stored[key]:
+            return self._stored[key].pop(0)
+        runner.options.on_progress(runner.sender.tries, runner.run.settings["max_requests"])
         task = Task(key, key, source_exchange_id=self._capture.id, spec={"parts": candidate})
-        if not self._repeats[key]:
+        if key not in self._tasks:
+            self._tasks.add(key)
             runs.add_tasks(runner.db, runner.run.id, [task])
             self._save("unfinished")
         self._repeats[key] += 1

@@ -95,7 +95,8 @@ def problem(report: Report) -> str | None:
         return f"the behaviour does not reproduce on {report.contender}: it came {seen}."
     if report.ending == "target-failed":
         return f"gave up on {report.contender}: {one_line(report.last_error or 'it does not answer', 300)}"
-    return f"run {report.run_id} did not finish." if report.ending == "unfinished" else None
+    again = f"Go on with: tapbench ablate --resume {report.run_id}"
+    return f"run {report.run_id} did not finish. {again}" if report.ending == "unfinished" else None
 
 
 def blocks(report: Report) -> list[Block]:

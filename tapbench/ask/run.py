@@ -7,13 +7,11 @@ from tapbench.ask.health import cold_start_ms
 from tapbench.errors import UsageError
 from tapbench.runs.agents import Session, summed, talk
 from tapbench.runs.ratings.report import plain_tag
-from tapbench.runs.runner import Attempt, Kind
+from tapbench.runs.runner import Attempt, Kind, Runner
 from tapbench.store import runs
 from tapbench.store.database import Db
-from tapbench.store.runs import Contender, Result, Run, Task
+from tapbench.store.runs import Contender, Result, Task
 from tapbench.wire import jsontext
-
-DEFAULT_TIMEOUT_S = 300
 
 
 def create_run(
@@ -30,9 +28,8 @@ def create_run(
     return runs.create(db, "ask", tasks, contenders, repeats, {})
 
 
-def kind_for(db: Db, run: Run) -> Kind:
-    """Each kind of run has this function. Every `ask` is performed alike."""
-    return Kind(_perform, interleaved=True)
+async def complete(runner: Runner) -> None:
+    await runner.complete(Kind(_perform, interleaved=True))
 
 
 async def _perform(attempt: Attempt) -> Result:

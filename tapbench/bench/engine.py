@@ -7,23 +7,23 @@ run: their failures would be the server's, and would look like wrong answers.
 from tapbench.bench.agent import AgentConversation
 from tapbench.bench.loop import ModelConversation
 from tapbench.bench.scenario import Scenario
-from tapbench.runs.runner import Attempt, Kind
-from tapbench.store.database import Db
-from tapbench.store.runs import Result, Run
+from tapbench.runs.runner import Attempt, Kind, Runner
+from tapbench.store.runs import Result
 
 
-def kind_for(db: Db, run: Run) -> Kind:
-    async def perform(attempt: Attempt) -> Result:
-        memory, spec = attempt.memory, attempt.task.spec
-        if "scenario" in spec:
-            begin = AgentConversation if attempt.contender.target.is_agent else ModelConversation
-            memory["conversation"] = begin(Scenario.from_json(spec["scenario"]), run.settings["max_turns"])
-        if "broken_by" in memory:
-            return Result("skipped", reason=f"{memory['broken_by']}, earlier in the conversation, got no answer")
-        conversation: AgentConversation | ModelConversation = memory["conversation"]
-        result = await conversation.perform(attempt, conversation.scenario.tasks[spec["position"]])
-        if result.status not in ("done", "skipped"):
-            memory["broken_by"] = attempt.task.key
-        return result
+async def complete(runner: Runner) -> None:
+    await runner.complete(Kind(_perform, stateful=True))
 
-    return Kind(perform, stateful=True)
+
+async def _perform(attempt: Attempt) -> Result:
+    memory, spec = attempt.memory, attempt.task.spec
+    if "scenario" in spec:
+        begin = AgentConversation if attempt.contender.target.is_agent else ModelConversation
+        memory["conversation"] = begin(Scenario.from_json(spec["scenario"]), attempt.runner.run.settings["max_turns"])
+    if "broken_by" in memory:
+        return Result("skipped", reason=f"{memory['broken_by']}, earlier in the conversation, got no answer")
+    conversation: AgentConversation | ModelConversation = memory["conversation"]
+    result = await conversation.perform(attempt, conversation.scenario.tasks[spec["position"]])
+    if result.status not in ("done", "skipped"):
+        memory["broken_by"] = attempt.task.key
+    return result

@@ -11,7 +11,6 @@ from tapbench.store.runs import Contender, Task
 
 KIND = "bench"
 MAX_TURNS = 12
-TIMEOUT_S = 300
 
 
 def contender(target: Target, *, allow_destructive: bool = False) -> Contender:

@@ -5,14 +5,12 @@ prompt is either still with Telegram or in the database, once.
 """
 
 import asyncio
-import contextlib
 import itertools
-import threading
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tapbench import ask
+from tapbench import ask, kinds
 from tapbench.ask import report
 from tapbench.bot import messages
 from tapbench.bot.api import POLL_S, Api, Refused
@@ -20,14 +18,13 @@ from tapbench.child import warn
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted, one_line
 from tapbench.runs.ratings import pairs, vote
-from tapbench.runs.runner import Options, Runner, execute
+from tapbench.runs.runner import Options
 from tapbench.store import ratings, runs, telegram
 from tapbench.store.database import Db, writing
 from tapbench.store.runs import Contender
 from tapbench.wire.model import Json
 
 _MOST_PIECES = 10
-_LOOK_EVERY_S = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -129,23 +126,11 @@ class Bot:
 
     async def _run(self, run_id: int) -> None:
         """The runner has an event loop of its own, so it gets a thread, which is told when to give up."""
-        stop = threading.Event()
-
-        async def work(runner: Runner) -> None:
-            running = asyncio.create_task(runner.complete(ask.kind_for(runner.db, runner.run)))
-            while not (running.done() or stop.is_set()):
-                await asyncio.wait([running], timeout=_LOOK_EVERY_S)
-            running.cancel()
-            await running
-
-        def in_thread() -> None:
-            with contextlib.suppress(asyncio.CancelledError):
-                execute(self._setup.database, run_id, Options(timeout_s=self._setup.timeout_s), work)
-
+        options = Options(timeout_s=self._setup.timeout_s)
         try:
-            await asyncio.to_thread(in_thread)
+            await asyncio.to_thread(kinds.complete, self._setup.database, run_id, options)
         finally:
-            stop.set()
+            options.stop.set()
 
     async def _deliver(self, chat: int, run_id: int) -> None:
         found = report.build(self._db, run_id, _rater(chat))

@@ -13,23 +13,23 @@ from tapbench.errors import TapbenchError, UsageError
 
 if TYPE_CHECKING:
     from tapbench.config import Config, Target
-    from tapbench.runs.runner import Kind
     from tapbench.store.database import Db
     from tapbench.store.runs import Contender
 
 _TO = "A target's name in tapbench.toml, a URL, or NAME=URL."
 to = click.option("--to", multiple=True, type=values.TARGET, help=f"{_TO} Can be repeated.")
 # click keeps the last of a repeated option in silence, so the command counts them.
-to_one = click.option("--to", multiple=True, required=True, type=values.TARGET, help=_TO)
+to_one = click.option("--to", multiple=True, type=values.TARGET, help=_TO)
 model = click.option("--model", metavar="NAME", help="The model to ask for, in place of the target's own.")
 concurrency = click.option(
     "--concurrency", type=values.CONCURRENCY, default=1, show_default=True, help="How many conversations go at once."
 )
+resume = click.option("--resume", type=values.ID, metavar="RUN", help="Send only what this run is missing.")
 run_options = stacked(
     to,
     model,
     click.option("--repeat", type=values.COUNT, default=1, show_default=True, help="Give each task N times."),
-    click.option("--resume", type=values.ID, metavar="RUN", help="Send only what this run is missing."),
+    resume,
     click.option("--add-to", type=values.ID, metavar="RUN", help="Add the --to targets to this run, on its tasks."),
 )
 
@@ -78,14 +78,19 @@ class Which:
         return run_id
 
 
+class Interrupted(TapbenchError):
+    pass
+
+
 def complete(
-    database: Path, run_id: int, name: str, kind: "Kind", *, concurrency: int = 1, timeout: float | None = None
+    database: Path, run_id: int, name: str, *, concurrency: int = 1, timeout: float | None = None
 ) -> list[str]:
     """Run what is missing, under a progress bar. Returns why the run ended early, for `end` once it is reported."""
     import signal
 
+    from tapbench import kinds
     from tapbench.output.progress import progress
-    from tapbench.runs.runner import Options, execute
+    from tapbench.runs.runner import Options
 
     # An agent's command runs in a session of its own, so it would outlive a run that died without cleaning up.
     for number in (getattr(signal, ending) for ending in ("SIGTERM", "SIGHUP") if hasattr(signal, ending)):
@@ -94,13 +99,10 @@ def complete(
     again = f"Go on with: tapbench {name} --resume {run_id}"
     try:
         with progress(f"run {run_id}") as show:
-            dead = execute(database, run_id, Options(concurrency, timeout, show), lambda runner: runner.complete(kind))
+            problems = kinds.complete(database, run_id, Options(concurrency, timeout, show))
     except KeyboardInterrupt:
-        raise TapbenchError(f"run {run_id} was interrupted. {again}") from None
-    return [
-        f"gave up on {contender}: {why.rstrip('.')}{'' if why.endswith('?') else '.'} {again}"
-        for contender, why in dead.items()
-    ]
+        raise Interrupted(f"run {run_id} was interrupted. {again}") from None
+    return [f"{problem} {again}" for problem in problems]
 
 
 def end(problems: Iterable[str]) -> None:

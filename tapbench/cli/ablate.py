@@ -13,9 +13,11 @@ from tapbench.errors import UsageError
 if TYPE_CHECKING:
     from tapbench.config import Config
 
+_OF_THIS_CALL = {"--resume", "--timeout", "--format", "--json", "--db", "--config"}
+
 
 @click.command("ablate")
-@click.argument("exchange_id", metavar="ID", type=values.ID)
+@click.argument("exchange_id", metavar="[ID]", type=values.ID, required=False)
 @running.to_one
 @running.model
 @click.option("--calls", metavar="NAME", help="The reply calls this tool.")
@@ -31,12 +33,13 @@ if TYPE_CHECKING:
     show_default=True,
     help="Stop after N requests, with the best so far.",
 )
+@running.resume
 @running.timeout(None)
 @options.output_format()
 @options.database
 @options.config
 def command(
-    exchange_id: int,
+    exchange_id: int | None,
     to: tuple[str, ...],
     model: str | None,
     calls: str | None,
@@ -44,6 +47,7 @@ def command(
     says: str | None,
     finding: str | None,
     max_requests: int,
+    resume: int | None,
     timeout: float | None,
     form: str,
     database: Path,
@@ -60,17 +64,22 @@ def command(
     """
     from replay.ablate import engine, report
     from replay.ablate.behaviour import Behaviour
-    from tapbench.output.progress import progress
-    from tapbench.runs.runner import Options
+    from tapbench.store import runs
     from tapbench.store.database import opened
 
-    if len(to) > 1:
-        raise UsageError("ablate takes one --to.")
-    [target] = running.targets(config, to, model)
+    if resume and (exchange_id or options.given() - _OF_THIS_CALL):
+        raise UsageError("--resume takes its exchange, target, behaviour and limit from the run.")
+    if not resume and (exchange_id is None or len(to) != 1):
+        raise UsageError("give an exchange's ID and one --to, as in `tapbench ablate 12 --to URL --calls NAME`.")
+    targets, behaviour = running.targets(config, to, model), Behaviour(calls, arguments, says, finding)
     with opened(database) as db:
-        run_id = engine.create(db, exchange_id, target, Behaviour(calls, arguments, says, finding), max_requests)
-        with contextlib.suppress(KeyboardInterrupt), progress(f"run {run_id}") as show:
-            engine.ablate(database, run_id, Options(timeout_s=timeout, on_progress=show))
+        if resume:
+            run_id = runs.get(db, resume, engine.KIND).id
+        else:
+            assert exchange_id
+            run_id = engine.create(db, exchange_id, targets[0], behaviour, max_requests)
+        with contextlib.suppress(running.Interrupted):  # the report has the best so far, and says why it ended
+            running.complete(database, run_id, engine.KIND, timeout=timeout)
         found = report.build(db, run_id)
     emit(form, found, report.blocks(found))
     running.end(filter(None, [report.problem(found)]))

@@ -63,7 +63,7 @@ def command(
         run_id = which.run(db, "ask", lambda: ask.create_run(db, prompts, tags, contenders, repeat))
         for contender in runs.contenders(db, run_id):
             contender.target.api_key()
-        gave_up = running.complete(database, run_id, "ask", ask.kind_for(db, runs.get(db, run_id)), timeout=timeout)
+        gave_up = running.complete(database, run_id, "ask", timeout=timeout)
         found = report.build(db, run_id, reveal=reveal)
     emit(form, found, report.footer(found) if earlier and not reveal else report.blocks(found))
     if gave_up:

@@ -52,11 +52,11 @@ def command(
       tapbench bench smoke loop-gate --to http://127.0.0.1:8080 --repeat 3
       tapbench bench --from-conversation 3 > mine.yaml
     """
-    from tapbench.bench import engine, plan, report, sources
+    from tapbench import kinds
+    from tapbench.bench import plan, sources
     from tapbench.bench.bfcl import load_bfcl
     from tapbench.bench.loading import load_battery
     from tapbench.describe.codes import muted
-    from tapbench.store import runs
     from tapbench.store.database import opened
 
     named, earlier = batteries or bfcl, resume or add_to
@@ -85,8 +85,7 @@ def command(
         run_id = which.run(
             db, plan.KIND, lambda: plan.create_run(db, loaded, contenders, repeats=repeat, max_turns=cap)
         )
-        kind = engine.kind_for(db, runs.get(db, run_id))
-        problems = running.complete(database, run_id, "bench", kind, concurrency=concurrency, timeout=timeout)
-        found = report.build(db, run_id, mute)
-    emit(form, found, report.blocks(found))
+        problems = running.complete(database, run_id, "bench", concurrency=concurrency, timeout=timeout)
+        found = kinds.report(db, run_id, mute=mute)
+    emit(form, found.data, found.blocks)
     running.end(problems)

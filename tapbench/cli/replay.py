@@ -67,10 +67,10 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
     Example:
       tapbench replay --to http://127.0.0.1:8081 --client hermes --since 7d --baseline
     """
-    from replay import baseline, edits, engine, plan, preview, report
+    from replay import baseline, edits, plan, preview, report
+    from tapbench import kinds
     from tapbench.describe.codes import muted
     from tapbench.files import read_text
-    from tapbench.store import runs
     from tapbench.store.database import opened
     from tapbench.store.replay import tool_names
 
@@ -93,10 +93,11 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
             return
         which = running.Which(flags["resume"], flags["add_to"], contenders)
         run_id = which.run(db, plan.KIND, lambda: plan.store(db, work, contenders))
-        kind, limits = engine.kind_for(db, runs.get(db, run_id)), {k: flags[k] for k in ("concurrency", "timeout")}
-        problems = running.complete(database, run_id, "replay", kind, **limits)
-        found = report.build(db, run_id, mute)
-    emit(form, found, report.blocks(found))
+        problems = running.complete(
+            database, run_id, "replay", concurrency=flags["concurrency"], timeout=flags["timeout"]
+        )
+        found = kinds.report(db, run_id, mute=mute)
+    emit(form, found.data, found.blocks)
     if flags["min_agreement"] is not None:
-        problems += report.shortfalls(found, flags["min_agreement"], named)
+        problems += report.shortfalls(found.data, flags["min_agreement"], named)
     running.end(problems)

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import httpx
 
-from replay import edits, engine, plan, report
+from replay import edits, plan, report
+from tapbench import kinds
 from tapbench.config import Target
 from tapbench.describe.findings import finding_lines
 from tapbench.describe.line import exchange_line
@@ -16,10 +17,10 @@ from tapbench.endpoint import Endpoint
 from tapbench.output.document import as_text
 from tapbench.output.text import one_line, safe
 from tapbench.record.process import recording
-from tapbench.runs.runner import Options, execute
+from tapbench.runs.runner import Options
 from tapbench.serve.listen import in_background
 from tapbench.serve.proxy import ProxySettings, relay
-from tapbench.store import exchanges, findings, runs
+from tapbench.store import exchanges, findings
 from tapbench.store.database import Db, opened
 from tapbench.store.selection import Selection
 from tapbench.wire.convert import chat_body
@@ -61,8 +62,7 @@ def play(database: Path, servers: Servers, say: Callable[[str], None]) -> None:
         say("\n== 3. Would the smaller SmolLM2-135M do? The same traffic, replayed on it")
         contender = edits.contender(Target("smollm2-135m", servers.smaller))
         run_id = plan.create_run(db, Selection(clients=("after",)), [contender])
-        kind = engine.kind_for(db, runs.get(db, run_id))
-        execute(database, run_id, Options(), lambda runner: runner.complete(kind))
+        kinds.complete(database, run_id, Options())
         say("\n" + as_text(report.blocks(report.build(db, run_id))))
 
 

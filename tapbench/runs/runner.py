@@ -10,10 +10,11 @@ import dataclasses
 import hashlib
 import random
 import sqlite3
+import threading
 from collections.abc import Awaitable, Callable, Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from tapbench.errors import TapbenchError
 from tapbench.record import locks
@@ -28,8 +29,8 @@ from tapbench.store.runs import Contender, Result, Run, RunStatus, Task, TrialSt
 from tapbench.transport import Transport
 from tapbench.wire.model import Dialect
 
-_T = TypeVar("_T")
 _BUSY_IN_A_ROW = 5
+_LOOK_EVERY_S = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -38,6 +39,8 @@ class Options:
     timeout_s: float | None = None
     """For each request."""
     on_progress: Callable[[int, int], None] = lambda finished, total: None
+    stop: threading.Event = field(default_factory=threading.Event)
+    """Set from another thread, it ends the run as Ctrl-C does."""
 
 
 @dataclass(slots=True)
@@ -95,8 +98,8 @@ class Runner:
         self._warm: set[str] = set()
         self._finished, self._total = runs.progress(db, run.id)
 
-    async def complete(self, kind: Kind) -> dict[str, str]:
-        """Run every missing trial, and return what was given up on, with the reason."""
+    async def complete(self, kind: Kind) -> None:
+        """Run every missing trial."""
         contenders, units = runs.contenders(self.db, self.run.id), runs.units(self.db, self.run.id)
         repeats = range(1, self.run.repeats + 1)
         self.options.on_progress(self._finished, self._total)
@@ -109,7 +112,6 @@ class Runner:
                 # An agent's model calls are tied to its trial by time, so its trials cannot overlap.
                 workers = 1 if contender.target.is_agent else self.options.concurrency
                 await self._work(kind, ((contender, r, u) for r in repeats for u in units), workers)
-        return self.dead | self.fault
 
     async def trial(
         self, perform: Perform, task: Task, contender: Contender, repeat: int, memory: dict[str, Any]
@@ -174,26 +176,45 @@ class Runner:
             self.dead.setdefault(name, result.error or "it does not answer")
 
 
-def execute(database: Path, run_id: int, options: Options, work: Callable[[Runner], Awaitable[_T]]) -> _T:
-    """Do `work` on a stored run, usually `Runner.complete`. On return, all its traffic is recorded and diagnosed."""
+def execute(database: Path, run_id: int, options: Options, work: Callable[[Runner], Awaitable[None]]) -> dict[str, str]:
+    """Do `work` on a stored run, and return what was given up on, with the reason.
+
+    On return, all its traffic is recorded and diagnosed.
+    """
     with opened(database) as db, _claimed(db, database, run_id):
         runs.refuse_imported(db, run_id)
         run = runs.get(db, run_id)
 
-        async def main(journal: Journal) -> tuple[_T, RunStatus]:
+        async def main(journal: Journal) -> dict[str, str]:
             async with Transport() as transport:
                 with tended(journal):
                     runner = Runner(db, run, transport, journal, options)
-                    return await work(runner), "stopped" if runner.dead or runner.fault else "done"
+                    await _until(options.stop, work(runner))
+                    return runner.dead | runner.fault
 
         status: RunStatus = "interrupted"
         runs.set_status(db, run_id, "running")
         try:
             with recording(database) as journal:
-                outcome, status = asyncio.run(main(journal))
+                given_up = asyncio.run(main(journal))
+                status = "stopped" if given_up else "done"
         finally:
             runs.set_status(db, run_id, status)
-        return outcome
+        return given_up
+
+
+async def _until(stop: threading.Event, work: Awaitable[None]) -> None:
+    """However this ends, the work has ended too."""
+    task = asyncio.ensure_future(work)
+    try:
+        while not task.done():
+            if stop.is_set():
+                raise TapbenchError("it was told to stop.")
+            await asyncio.wait([task], timeout=_LOOK_EVERY_S)
+    finally:
+        task.cancel()
+        await asyncio.wait([task])
+    task.result()
 
 
 @contextlib.contextmanager

@@ -24,6 +24,7 @@ from tapbench.store.selection import Selection, moment
 from tapbench.web.fields import FLAG, NUMBER, NUMBERS, REPEAT, SCORES, TEXT, TEXTS, read
 from tapbench.web.visit import Visit, as_json
 
+_TIMEOUT_S = 300  # as `ask` and `bench` have by default
 _RUN = {"to": TEXTS, "repeat": REPEAT}
 _FILTERS = {
     "exchanges": NUMBERS,
@@ -41,9 +42,7 @@ def start_ask(visit: Visit) -> Response:
     given = read(visit.body, {"prompt": TEXT, "tags": TEXTS, **_RUN}, "prompt")
     contenders = list(map(Contender, _targets(visit, given.get("to", visit.site.config.contenders))))
     tags, repeats = given.get("tags", ()), given.get("repeat", 1)
-    return _start(
-        visit, lambda: ask.create_run(visit.db, [given["prompt"]], tags, contenders, repeats), ask.DEFAULT_TIMEOUT_S
-    )
+    return _start(visit, lambda: ask.create_run(visit.db, [given["prompt"]], tags, contenders, repeats), _TIMEOUT_S)
 
 
 def start_replay(visit: Visit) -> Response:
@@ -68,9 +67,7 @@ def start_bench(visit: Visit) -> Response:
     given = read(visit.body, {"batteries": TEXTS, **_RUN}, "batteries", "to")
     batteries = list(map(load_battery, _among(given["batteries"], bundled_names(), "battery that ships with tapbench")))
     contenders, repeats = list(map(bench_plan.contender, _targets(visit, given["to"]))), given.get("repeat", 1)
-    return _start(
-        visit, lambda: bench_plan.create_run(visit.db, batteries, contenders, repeats=repeats), bench_plan.TIMEOUT_S
-    )
+    return _start(visit, lambda: bench_plan.create_run(visit.db, batteries, contenders, repeats=repeats), _TIMEOUT_S)
 
 
 def progress(visit: Visit) -> Response:

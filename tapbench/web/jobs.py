@@ -1,6 +1,5 @@
 """Runs that the UI started. Each goes on in a thread of its own, and why it ended early is kept for whoever asks."""
 
-import asyncio
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
@@ -9,12 +8,11 @@ from pathlib import Path
 from tapbench import kinds
 from tapbench.errors import TapbenchError
 from tapbench.runs import state
-from tapbench.runs.runner import Options, Runner, execute
+from tapbench.runs.runner import Options
 from tapbench.store import grid, runs
 from tapbench.store.database import Db
 
 _MOST_AT_ONCE = 4
-_POLL_S = 0.1
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,18 +72,9 @@ class Jobs:
 
 
 def _perform(database: Path, run_id: int, timeout_s: float | None, job: _Job) -> None:
-    async def work(runner: Runner) -> dict[str, str]:
-        task = asyncio.create_task(runner.complete(kinds.kind_for(runner.db, runner.run)))
-        while not task.done() and not job.stopping.is_set():
-            await asyncio.wait([task], timeout=_POLL_S)
-        task.cancel()
-        return await task
-
     try:
-        dead = execute(database, run_id, Options(timeout_s=timeout_s), work)
-        job.error = "\n".join(f"gave up on {name}: {why}" for name, why in dead.items()) or None
-    except asyncio.CancelledError:
-        job.error = "it was told to stop."
+        problems = kinds.complete(database, run_id, Options(timeout_s=timeout_s, stop=job.stopping))
+        job.error = "\n".join(problems) or None
     except TapbenchError as error:
         job.error = str(error)
     except Exception as error:  # noqa: BLE001  no terminal watches this thread, so the progress tells of it

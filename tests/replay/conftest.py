@@ -21,7 +21,7 @@ def replayed(db, database, upstream):
     async def complete(run):
         with contextlib.closing(Journal(database, print)) as journal:
             async with Transport() as transport:
-                await Runner(db, run, transport, journal, Options()).complete(engine.kind_for(db, run))
+                await engine.complete(Runner(db, run, transport, journal, Options()))
 
     def replay(changes=None, *, dialect=None, model=None, **options):
         contender = edits.contender(Target("new", upstream.url, model, dialect=dialect), changes)

@@ -8,6 +8,7 @@ import pytest
 
 from replay.ablate import engine, report
 from replay.ablate.behaviour import Behaviour
+from tapbench import kinds
 from tapbench.config import Target
 from tapbench.errors import NotFound, UsageError
 from tapbench.runs.runner import Options
@@ -33,7 +34,7 @@ def searches_if(holds):
 
 def ablated(db, database, upstream, behaviour, **target):
     run_id = engine.create(db, 1, Target("t", upstream.url, **target), behaviour, 200)
-    engine.ablate(database, run_id, Options())
+    kinds.complete(database, run_id, Options())
     return report.build(db, run_id)
 
 
@@ -140,6 +141,38 @@ def test_ctrl_c_prints_the_best_so_far(db, database, upstream):
         assert "Rule 1." not in process.output
 
 
+@pytest.mark.parametrize("how", [signal.SIGINT, signal.SIGKILL])
+def test_a_resumed_search_sends_again_only_the_request_that_was_cut(db, database, upstream, how):
+    planted(db)
+    upstream.answer = model = searches_if(lambda body: b"PLANTED" in body)
+    unbroken = ablated(db, database, upstream, Behaviour("search"))
+    bodies, stopped = [seen.body for seen in upstream.seen], threading.Event()
+    upstream.seen.clear()
+    upstream.answer = lambda seen: (len(upstream.seen) != 12 or stopped.wait(60)) and model(seen)
+    with Process("ablate", 1, "--to", upstream.url, "--calls", "search", "--db", database) as process:
+        wait_until(lambda: len(upstream.seen) == 12)
+        process.stop(how)
+        stopped.set()
+    for _ in range(2):
+        found = json.loads(tapbench("ablate", "--resume", 2, "--json", "--db", database).stdout)
+        assert [seen.body for seen in upstream.seen] == bodies[:12] + bodies[11:]
+        assert (found["ending"], found["requests"]) == ("minimal", unbroken.requests + 1)
+        assert [part["text"] for part in found["kept"]] == [RULE]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--resume", 1, "--says", "x"], "--resume takes its exchange, target, behaviour and limit from the run"),
+        ([1, "--resume", 1], "--resume takes its exchange, target, behaviour and limit from the run"),
+        (["--to", "http://127.0.0.1:9", "--says", "x"], "give an exchange's ID and one --to"),
+        ([1, "--says", "x"], "give an exchange's ID and one --to"),
+    ],
+)
+def test_it_takes_an_exchange_and_a_target_or_a_run_to_resume(db, database, arguments, message):
+    assert message in tapbench("ablate", *arguments, "--db", database, status=2).stderr
+
+
 def test_what_cannot_be_ablated_is_refused_before_a_run_is_stored(db, database):
     capture(db, b"", method="GET", path="/v1/models")
     capture(db, {"messages": [{"role": "user", "content": "Hi"}]})
@@ -158,6 +191,6 @@ def test_retries_count_towards_the_limit_on_requests(db, database, upstream):
     planted(db)
     steady, busy = searches_if(lambda body: b"PLANTED" in body), json_reply({}, 429, Retry_After="0")
     upstream.answer = lambda seen: busy if len(upstream.seen) % 3 else steady(seen)
-    engine.ablate(database, engine.create(db, 1, Target("t", upstream.url), Behaviour("search"), 20), Options())
+    kinds.complete(database, engine.create(db, 1, Target("t", upstream.url), Behaviour("search"), 20), Options())
     found = report.build(db, 1)
     assert (len(upstream.seen), found.requests, found.ending) == (20, 20, "limit")
