@@ -128,6 +128,16 @@ def test_a_server_that_refuses_everything_is_named_as_the_problem(db, database, 
     assert report.problem(ablated(db, database, upstream, Behaviour("search"))) == "gave up on t: HTTP 401: bad key"
 
 
+def test_a_search_that_gave_up_goes_on_once_the_server_is_mended(db, database, upstream):
+    planted(db)
+    upstream.answer = lambda seen: json_reply({"error": "bad key"}, 401)
+    assert ablated(db, database, upstream, Behaviour("search")).ending == "target-failed"
+    upstream.answer = searches_if(lambda body: b"PLANTED" in body)
+    kinds.complete(database, 1, Options())
+    found = report.build(db, 1)
+    assert ([part.text for part in found.kept], found.failures, found.requests) == ([RULE], 6, len(upstream.seen))
+
+
 def test_ctrl_c_prints_the_best_so_far(db, database, upstream):
     planted(db)
     model, stopped = searches_if(lambda body: b"PLANTED" in body), threading.Event()
