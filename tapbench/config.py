@@ -97,7 +97,7 @@ class Config:
             advice = suggestion(text, self.targets) or " Give a URL, such as http://127.0.0.1:8080."
             raise UsageError(f"no target named {text!r} {where}.{advice}")
         endpoint = Endpoint.parse(url)
-        if name in self.targets:
+        if name and name in self.targets:
             return _moved(self.targets[name], url)
         return Target(name or endpoint.authority + endpoint.prefix, url)
 

@@ -1,6 +1,7 @@
 """What probes said of the server that answered an exchange. Old traffic is judged by this, never by today's server."""
 
 from dataclasses import asdict, dataclass, fields
+from typing import Any
 
 from tapbench.diagnose.model import ServerFacts
 from tapbench.store.database import Db, insert
@@ -57,5 +58,5 @@ def of_exchange(db: Db, exchange_id: int) -> Probed | None:
     row = db.execute(sql, (exchange_id,)).fetchone()
     if row is None:
         return None
-    values = dict(row) | {name: bool(row[name]) for name in _FLAGS if row[name] is not None}
+    values: dict[str, Any] = dict(row) | {name: bool(row[name]) for name in _FLAGS if row[name] is not None}
     return Probed(Snapshot(*(values[name] for name in _SNAPSHOT)), *(values[name] for name in _FIGURES))

@@ -33,7 +33,7 @@ def next_id(db: Db, conversation_id: int | None, exchange_id: int) -> int | None
 
 def message_ids(db: Db, exchange_id: int | None) -> list[int]:
     row = db.execute("select message_ids from requests where exchange_id = ?", (exchange_id,)).fetchone()
-    return orjson.loads(row[0]) if row else []  # type: ignore[no-any-return]
+    return orjson.loads(row[0]) if row else []
 
 
 def score_of(db: Db, exchange_id: int, rater: str) -> tuple[float, str | None] | None:
