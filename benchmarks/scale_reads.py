@@ -39,11 +39,11 @@ _PAGES = (
 )
 _FILTERS = (
     *("", "--id 5", "--client coder", "--client nobody", "--client coder --client bloated", "--conversation {long}"),
-    *("--model steady-14b", "--model model-first-30b", "--model unused", "--run {replay}"),
-    *("--origin proxy", "--origin ask", "--origin doctor", "--since 2h", "--since 300d", "--until 7d", "--until 300d"),
+    *("--from-model steady-14b", "--from-model model-first-30b", "--from-model unused", "--run {replay}"),
+    *("--origin proxy", "--origin ask", "--origin doctor", "--since 2h", "--since 300d", "--older-than 7d", "--older-than 300d"),
     *("--finding prompt-bloat", "--finding unknown-tool", "--finding tools-dropped"),
     *("--rating rated", "--rating unrated", "--rating won", "--rating 4+", "--failed", "--failed --client researcher"),
-    *("--client coder --since 30d", "--client coder --until 300d", "--client coder --model steady-14b"),
+    *("--client coder --since 30d", "--client coder --older-than 300d", "--client coder --from-model steady-14b"),
     *("--sample 20", "--where latency_ms>9000", "--where latency_ms<0"),
 )
 _COMMANDS = (
