@@ -19,27 +19,10 @@ import time
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from tapbench.output.text import safe
+from tapbench.output.warning import warn
 
 _LONGEST_PAUSE_S = 30
 _IGNORED = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
-
-
-def warn(message: str, wait_s: float = 1) -> None:
-    """A paused terminal or a full pipe blocks whoever writes to it, so the caller waits only briefly."""
-
-    def write() -> None:
-        with contextlib.suppress(OSError, ValueError):
-            print(f"tapbench: {safe(message)}\n", end="", file=sys.stderr, flush=True)
-
-    writer = threading.Thread(target=write)
-    writer.start()
-    writer.join(wait_s)
-
-
-def warn_without_waiting(message: str) -> None:
-    """For the traffic's path."""
-    warn(message, wait_s=0)
 
 
 class Child:

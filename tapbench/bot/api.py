@@ -7,11 +7,11 @@ from typing import Any
 
 import httpx
 
-from tapbench.child import warn
 from tapbench.config import Telegram
 from tapbench.endpoint import Endpoint
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.output.text import one_line
+from tapbench.output.warning import warn
 from tapbench.transport import Transport, explain
 from tapbench.wire import jsontext
 from tapbench.wire.model import Json

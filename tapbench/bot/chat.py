@@ -14,9 +14,9 @@ from tapbench import ask, kinds
 from tapbench.ask import report
 from tapbench.bot import messages
 from tapbench.bot.api import POLL_S, Api, Refused
-from tapbench.child import warn
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted, one_line
+from tapbench.output.warning import warn
 from tapbench.runs.ratings import pairs, vote
 from tapbench.runs.runner import Options
 from tapbench.store import ratings, runs, telegram

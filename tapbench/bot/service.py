@@ -8,10 +8,10 @@ from pathlib import Path
 
 from tapbench.bot.api import Api, Refused, take_token
 from tapbench.bot.chat import Bot, Setup
-from tapbench.child import warn
 from tapbench.config import Telegram
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.output.text import counted
+from tapbench.output.warning import warn
 from tapbench.record import locks
 from tapbench.store.database import Db, opened
 from tapbench.store.runs import Contender

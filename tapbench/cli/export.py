@@ -80,8 +80,8 @@ def _send(database: Path, selection: "Selection", url: str, follow: bool, scrub:
     import signal
     import threading
 
-    from tapbench.child import warn
     from tapbench.output.text import counted
+    from tapbench.output.warning import warn
     from tapbench.transfer.otlp import Tracing
 
     tracing, stop = Tracing(url, selection, scrubbed=scrub), threading.Event()

@@ -34,8 +34,8 @@ def command(containing: str | None, selection: "Selection", yes: bool, form: str
     import functools
     import sys
 
-    from tapbench.child import warn
     from tapbench.files import decode_text
+    from tapbench.output.warning import warn
     from tapbench.transfer.removing import forget
 
     if containing == "-" and removing.at_terminal():

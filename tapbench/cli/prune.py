@@ -25,7 +25,7 @@ def command(older_than: str, yes: bool, form: str, database: Path) -> None:
     """
     import functools
 
-    from tapbench.child import warn
+    from tapbench.output.warning import warn
     from tapbench.store.selection import moment
     from tapbench.transfer.removing import prune
 

@@ -10,9 +10,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from tapbench.child import Child, meet_parent, warn, warn_without_waiting
+from tapbench.child import Child, meet_parent
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted
+from tapbench.output.warning import warn, warn_without_waiting
 from tapbench.record import keys
 from tapbench.record.journal import Journal
 from tapbench.store.database import opened, timestamp

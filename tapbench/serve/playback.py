@@ -7,8 +7,8 @@ import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tapbench.child import warn
 from tapbench.config import Config
+from tapbench.output.warning import warn
 from tapbench.proxy.playback import Playback
 from tapbench.serve.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.serve.ui import UiAddress, ui_child

@@ -7,11 +7,11 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tapbench.child import warn
 from tapbench.config import Config
 from tapbench.describe.codes import muted
 from tapbench.endpoint import Endpoint
 from tapbench.errors import UsageError
+from tapbench.output.warning import warn
 from tapbench.proxy.asgi import DEFAULT_MAX_BODY
 from tapbench.proxy.relay import Relay
 from tapbench.record.journal import Journal

@@ -10,9 +10,10 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from tapbench.child import Child, meet_parent, warn
+from tapbench.child import Child, meet_parent
 from tapbench.config import Config, load_config
 from tapbench.errors import TapbenchError
+from tapbench.output.warning import warn
 from tapbench.serve.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.store.database import connect
 from tapbench.web.access import TOKEN_VARIABLE, Access, access_for

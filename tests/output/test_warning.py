@@ -2,7 +2,7 @@ import contextlib
 import os
 import sys
 
-from tapbench.child import warn
+from tapbench.output.warning import warn
 
 
 def test_a_warning_into_a_full_pipe_holds_nobody_up_and_arrives_later(monkeypatch):
