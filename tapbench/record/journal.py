@@ -83,9 +83,9 @@ class _Segment:
 class Entry:
     """One exchange on its way into the journal. Each call returns only when the bytes are with the OS."""
 
-    def __init__(self, journal: "Journal", segment: _Segment | None) -> None:
+    def __init__(self, journal: "Journal") -> None:
         self._journal = journal
-        self._segment = segment
+        self._segment: _Segment | None = None
         self._uid = time.time_ns().to_bytes(8) + secrets.token_bytes(8)  # rising, so that its index grows at one end
         self._started = time.perf_counter()
         self._reply_bytes = 0
@@ -118,6 +118,7 @@ class Entry:
             self._segment = None
 
     def _write(self, kind: Kind, payload: bytes) -> None:
+        self._journal.flush()
         if self._segment is None:
             return
         try:
@@ -143,6 +144,7 @@ class Journal:
         self._serial = 0
         self._gap, self._gap_reason = 0, ""
         self._pass_key: Callable[[str, RawHeaders], None] | None = None
+        self._held: Callable[[], None] | None = None
         try:
             self.folder.mkdir(mode=0o700, exist_ok=True)
             if not os.access(self.folder, os.W_OK):
@@ -164,28 +166,43 @@ class Journal:
         body: bytes,
         *,
         quiet: bool = False,
+        hold: bool = False,
     ) -> Entry:
-        """A quiet exchange is stored only if it fails."""
-        entry = Entry(self, self._segment_for_entry())
+        """A quiet exchange is stored only if it fails. With `hold`, the request waits for `flush` or the next write."""
+        entry, at = Entry(self), time.time()
         if self._pass_key and method == "POST":
             entry._on_accepted = functools.partial(self._pass_key, source.upstream_url, headers)
-        described = {
-            "at": time.time(),
-            "writer": self.writer,
-            "client": source.client,
-            "upstream": source.upstream,
-            "upstream_url": source.upstream_url,
-            "origin": source.origin,
-            "trial_id": source.trial_id,
-            "method": method,
-            "path": path,
-            "query": query and redact.query(query),
-            "headers": redact.headers(headers),
-            "quiet": quiet,
-            "probe": self._pass_key is not None,
-        }
-        entry._write(Kind.REQUEST, orjson.dumps(described, option=orjson.OPT_APPEND_NEWLINE) + body)
+
+        def write() -> None:
+            described = {
+                "at": at,
+                "writer": self.writer,
+                "client": source.client,
+                "upstream": source.upstream,
+                "upstream_url": source.upstream_url,
+                "origin": source.origin,
+                "trial_id": source.trial_id,
+                "method": method,
+                "path": path,
+                "query": query and redact.query(query),
+                "headers": redact.headers(headers),
+                "quiet": quiet,
+                "probe": self._pass_key is not None,
+            }
+            entry._segment = self._segment_for_entry()
+            entry._write(Kind.REQUEST, orjson.dumps(described, option=orjson.OPT_APPEND_NEWLINE) + body)
+
+        self.flush()
+        self._held = write
+        if not hold:
+            self.flush()
         return entry
+
+    def flush(self) -> None:
+        """Write the request that is held, if one is."""
+        if write := self._held:
+            self._held = None
+            write()
 
     def tend(self) -> None:
         """Measure the journal, and let go of the segment so that the recorder can delete it once it is stored."""
@@ -198,6 +215,7 @@ class Journal:
                 self._retire()
 
     def close(self) -> None:
+        self.flush()
         self._note_gap()
         self._retire()
 

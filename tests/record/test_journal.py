@@ -52,6 +52,19 @@ def test_a_request_is_seen_while_it_runs_and_its_segment_is_kept_until_it_ends(j
     assert segments.sizes(journal.folder) == {}
 
 
+def test_a_held_request_is_written_before_whatever_follows_it(journal):
+    def written():
+        return [(type(event), event.sent.path) for event in reader.read()]
+
+    reader, first = Reader(journal.folder), journal.begin(SOURCE, "GET", "/first", "", [], b"", hold=True)
+    assert written() == []
+    second = journal.begin(SOURCE, "GET", "/second", "", [], b"", hold=True)
+    assert written() == [(Began, "/first")]
+    second.end("complete")
+    first.end("complete")
+    assert written() == [(Began, "/second"), (Ended, "/second"), (Ended, "/first")]
+
+
 def test_a_tail_torn_at_any_byte_costs_only_what_is_after_it(journal):
     answer(begin(journal, "first"))
     [(name, first_end)] = segments.sizes(journal.folder).items()
