@@ -93,6 +93,7 @@ def complete(
     from tapbench.runs.runner import Options
 
     # An agent's command runs in a session of its own, so it would outlive a run that died without cleaning up.
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background job starts with it ignored
     for number in (getattr(signal, ending) for ending in ("SIGTERM", "SIGHUP") if hasattr(signal, ending)):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))

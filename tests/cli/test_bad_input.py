@@ -133,3 +133,14 @@ def test_ctrl_c_while_a_server_is_silent_ends_without_a_traceback(db, database, 
             assert command.stop(signal.SIGINT) == 1
     assert command.output.splitlines()[-1].startswith(("Aborted!", "Error: run 1 was interrupted."))
     assert "Traceback" not in command.output
+
+
+def test_a_run_in_a_scripts_background_still_ends_on_sigterm(database):
+    def as_a_background_job():
+        signal.signal(signal.SIGINT, signal.SIG_IGN)
+
+    with socket.create_server(("127.0.0.1", 0)) as silent:
+        words = ("bench", "smoke", "--to", f"http://127.0.0.1:{silent.getsockname()[1]}", "--db", database)
+        with Process(*words, preexec_fn=as_a_background_job) as command, silent.accept()[0]:
+            assert command.stop(signal.SIGTERM) == 1
+    assert command.output.splitlines()[-1].startswith("Error: run 1 was interrupted.")
