@@ -40,7 +40,8 @@ _PAGES = (
 _FILTERS = (
     *("", "--id 5", "--client coder", "--client nobody", "--client coder --client bloated", "--conversation {long}"),
     *("--from-model steady-14b", "--from-model model-first-30b", "--from-model unused", "--run {replay}"),
-    *("--origin proxy", "--origin ask", "--origin doctor", "--since 2h", "--since 300d", "--older-than 7d", "--older-than 300d"),
+    *("--origin proxy", "--origin ask", "--origin doctor", "--since 2h", "--since 300d"),
+    *("--older-than 7d", "--older-than 300d"),
     *("--finding prompt-bloat", "--finding unknown-tool", "--finding tools-dropped"),
     *("--rating rated", "--rating unrated", "--rating won", "--rating 4+", "--failed", "--failed --client researcher"),
     *("--client coder --since 30d", "--client coder --older-than 300d", "--client coder --from-model steady-14b"),
