@@ -25,6 +25,8 @@ class Needle:
             spellings |= {json.dumps(s, ensure_ascii=plain)[1:-1] for s in spellings for plain in (True, False)}
         spellings |= {s.replace("/", "\\/") for s in spellings} | {quote(jsontext.clean(text), safe="")}
         self._texts = spellings
+        own_codes = jsontext.clean(text).encode("utf-16-be").hex("|", 2)
+        self._own_escape = re.compile(rf"\\u(?i:{own_codes})")
         self.spellings = [spelling.encode() for spelling in spellings]
 
     def in_columns(self, *columns: str | None) -> bool:
@@ -38,7 +40,7 @@ class Needle:
             return True
         request, reply = _text(sent.headers, sent.body), _text(received.headers, received.body)
         texts = [request, reply, jsontext.dumps((sent.headers, received.headers)), received.error]
-        texts += [_unescaped(text) for text in (request, reply) if "\\u" in text]
+        texts += [_unescaped(text) for text in (request, reply) if self._own_escape.search(text)]
         # Joining is slow, and the columns already hold a generation's first choice in one piece.
         if sent.dialect is None or _ASKS_FOR_CHOICES.search(request):
             texts += deltas.joined(reply)
