@@ -44,8 +44,12 @@ class Endpoint:
     def root(self) -> str:
         return f"{self.scheme}://{self.authority}{self.prefix}"
 
+    def under_root(self, path: str) -> str:
+        """A client's path as the server gets it, after `root`."""
+        return f"/v1{path}" if self.has_v1 and _UNDER_V1.match(path) else path
+
     def path_for(self, path: str) -> str:
-        return f"{self.prefix}/v1{path}" if self.has_v1 and _UNDER_V1.match(path) else self.prefix + path
+        return self.prefix + self.under_root(path)
 
 
 def split_named(text: str) -> tuple[str | None, str]:

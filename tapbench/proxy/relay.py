@@ -40,9 +40,10 @@ class Relay:
         def begin(body: bytes) -> Entry:
             source = Source(routed.client, name, endpoint.root if endpoint else "")
             quiet = method == "GET" and routed.path in _POLLED and not self._record_all
+            path = endpoint.under_root(routed.path) if endpoint else routed.path
             # Written while the server works on it, and at the latest before any of its reply is passed on.
             asyncio.get_running_loop().call_soon(self._journal.flush)
-            return self._journal.begin(source, method, routed.path, query, headers, body, quiet=quiet, hold=True)
+            return self._journal.begin(source, method, path, query, headers, body, quiet=quiet, hold=True)
 
         try:
             body, whole = await read_body(headers, receive, self._max_body)

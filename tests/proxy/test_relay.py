@@ -83,6 +83,11 @@ def test_labels_are_removed_and_v1_is_not_doubled(proxy, asked, arrives):
     assert proxy.upstream.seen[0].path == arrives
 
 
+def test_the_recorded_address_is_the_one_that_the_server_got(proxy):
+    proxy.client.post("/t/bare/u/deep/chat/completions", json={"messages": []})
+    assert stored(proxy, "bare", "upstream_url || path") == [(f"{proxy.upstream.url}/under/v1/chat/completions",)]
+
+
 def test_a_whole_url_as_the_target_is_routed_by_its_path_and_its_password_is_dropped(proxy):
     with socket.create_connection(("127.0.0.1", proxy.port)) as client:
         client.sendall(b"GET http://me:hunter2@127.0.0.1:%d/t/whole/v1/models?a=1 HTTP/1.0\r\n\r\n" % proxy.port)
