@@ -18,6 +18,7 @@ from typing import Any, TypeAlias, TypeVar
 
 from tapbench.diagnose.model import system_text
 from tapbench.endpoint import Endpoint
+from tapbench.output.warning import warn
 from tapbench.record import probes
 from tapbench.record.ingest import Parsed
 from tapbench.record.judging import fingerprint_of
@@ -50,6 +51,7 @@ class Prober:
         """Each server's latest, when that was first seen, and whether it replaced another."""
         self._counts: dict[Hashable, Any] = {}
         self._misses: dict[Hashable, float] = {}
+        self._failed: set[str] = set()
 
     def close(self) -> None:
         self._loop.run(self._transport.aclose())
@@ -72,7 +74,11 @@ class Prober:
 
         async def probe_all() -> None:
             # Whatever a strange server provokes, the exchange is stored, and judged without probes.
-            await asyncio.gather(*(self._probe(*each, found) for each in servers.items()), return_exceptions=True)
+            tries = (self._probe(*each, found) for each in servers.items())
+            for (url, _), error in zip(servers, await asyncio.gather(*tries, return_exceptions=True), strict=True):
+                if error and url not in self._failed:
+                    self._failed.add(url)
+                    warn(f"probing {url} failed ({type(error).__name__}), so some findings may be inferred or missing.")
 
         if servers:
             self._loop.run(probe_all())

@@ -8,6 +8,11 @@ from pathlib import Path
 
 import pytest
 
+from tapbench.record import ingest, probes
+from tapbench.record.keys import Keys
+from tapbench.record.prober import Prober
+from tapbench.store.capture import Received, Sent
+from tapbench.store.database import timestamp
 from tests.support.fake_llama import FakeLlama
 from tests.support.product import Proxy, rows, tapbench, wait_until
 from tests.support.upstream import Scripted, Upstream, chat_reply, json_reply, tool
@@ -161,3 +166,17 @@ def test_a_reply_from_another_build_is_not_tied_to_the_snapshot(database):
         server.answer = lambda seen: Scripted([body[:-1] + b', "system_fingerprint": "b1-old"}'])
         proxy.chat("Hello")
     assert (len(server.asked("/props")), rows(database, PROBED)) == (1, [])
+
+
+def test_a_fault_in_the_probes_is_told_once_without_its_text(monkeypatch, capsys):
+    def fail(*_):
+        raise KeyError("a prompt's words")
+
+    monkeypatch.setattr(probes, "find", fail)
+    route = ("local", "http://127.0.0.1:9", "proxy", None, "POST", "/v1/chat/completions", "")
+    sent = Sent("00" * 16, timestamp(), "writer", "test", *route, [], b'{"messages": []}')
+    ended = ingest.parse_received(ingest.parse_sent(sent), Received("complete", 200))
+    with contextlib.closing(Prober(Keys({}, "writer"), 0)) as prober:
+        assert [prober.probe([ended]), prober.probe([ended])] == [{}, {}]
+    told = "tapbench: probing http://127.0.0.1:9 failed (KeyError), so some findings may be inferred or missing.\n"
+    assert capsys.readouterr().err == told
