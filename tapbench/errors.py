@@ -9,5 +9,13 @@ class UsageError(TapbenchError):
     """A flag, setting or input file that cannot be right. The command exits 2."""
 
 
+class MissingExtra(TapbenchError):
+    """An optional dependency is not installed. Without --force, pipx leaves an installed program as it is."""
+
+    def __init__(self, need: str, extra: str) -> None:
+        spec = f"'.[{extra}]'"
+        super().__init__(f"{need}. In a clone, run: pipx install --force {spec}, or in a venv: pip install {spec}")
+
+
 class NotFound(TapbenchError):
     """The database has no such row."""

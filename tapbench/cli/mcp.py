@@ -4,7 +4,7 @@ import click
 
 from tapbench.cli import _options as options
 from tapbench.cli import _values as values
-from tapbench.errors import TapbenchError
+from tapbench.errors import MissingExtra
 
 
 @click.command("mcp")
@@ -29,7 +29,7 @@ def command(battery: str, port: int | None, client: str | None, database: Path) 
     try:
         from tapbench.serve import mcp
     except ImportError as error:
-        raise TapbenchError(f"this needs the MCP SDK ({error}). In a clone, run: pip install '.[mcp]'") from None
+        raise MissingExtra(f"this needs the MCP SDK ({error})", "mcp") from None
     server = mcp.server_for(loaded, database, client)
     if port is None:
         mcp.serve_stdio(server)

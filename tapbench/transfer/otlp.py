@@ -17,7 +17,7 @@ from pathlib import Path
 from typing import Any
 
 from tapbench.endpoint import Endpoint
-from tapbench.errors import TapbenchError, UsageError
+from tapbench.errors import MissingExtra, TapbenchError, UsageError
 from tapbench.output.text import one_line
 from tapbench.store import bodies, conversations, exchanges, traces
 from tapbench.store.database import Db, opened, reading
@@ -32,7 +32,7 @@ try:
     from opentelemetry.sdk.util.instrumentation import InstrumentationScope
     from opentelemetry.trace import SpanContext, SpanKind, Status, StatusCode, TraceFlags
 except ImportError:
-    raise TapbenchError("--otlp needs OpenTelemetry's SDK. In a clone, run: pip install '.[otel]'") from None
+    raise MissingExtra("--otlp needs OpenTelemetry's SDK", "otel") from None
 
 _BATCH_EXCHANGES = 100
 _BATCH_BYTES = 2**21

@@ -54,4 +54,4 @@ def test_without_the_sdk_it_says_what_to_install(tmp_path):
     (tmp_path / "hidden").mkdir()
     (tmp_path / "hidden/mcp.py").write_text("raise ImportError('not installed')", encoding="utf-8")
     done = tapbench("mcp", "smoke", status=1, env=os.environ | {"PYTHONPATH": str(tmp_path / "hidden")})
-    assert "pip install '.[mcp]'" in done.stderr
+    assert "pipx install --force '.[mcp]', or in a venv: pip install '.[mcp]'" in done.stderr
