@@ -24,7 +24,9 @@ markup around an offered tool's name, in the first and last 16,000 characters of
 _LIMITS = """\
 ## Limits
 
-- `narrated-call` and `tools-not-sent` read English only. So does the test for a quoted example, apart from code fences.
+- `narrated-call` and `tools-not-sent` read English only, and stay silent when in doubt. The test for a quoted example
+  also reads English only, apart from code fences.
+- A server's error is recognised by its words. Any other is an `upstream-error`, with those words as its evidence.
 - Without probes, `tools-dropped` is missed when the tools are small beside the messages.
 - `prompt-bloat` and `overflow-spiral` need the context's size, from a probe, the server's error or `num_ctx`.
 - `schema-violation` runs a `pattern` only if its worst case is cheap, so never one with a repeated group.
@@ -38,9 +40,13 @@ def page() -> str:
         rows = [(_code(r.code), r.severity, r.description, ", ".join(map(_code, r.unless))) for r in rules]
         parts += [f"## Layer {layer}: {title}", table(("code", "severity", "raised when", "gives way to"), rows)]
     families = sorted({form.family for form in FORMATS}, key=str.lower)
-    markers = [(name, ", ".join(_code(form.marker) for form in FORMATS if form.family == name)) for name in families]
+    markers = [(name, ", ".join(_markers(name))) for name in families]
     parts += [_FORMATS, table(("format", "markers"), markers), _LIMITS]
     return "\n\n".join(part.rstrip() for part in parts)
+
+
+def _markers(family: str) -> list[str]:
+    return list(dict.fromkeys(_code(form.marker) for form in FORMATS if form.family == family))
 
 
 def _code(text: str) -> str:
