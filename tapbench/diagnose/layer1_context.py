@@ -131,9 +131,12 @@ def _slim_down(request: Request) -> str:
 
 @rule("cache-bust", 1, "warning")
 def cache_bust(seen: Observation, request: Request) -> Iterator[Fault]:
-    """The system prompt or the tools changed within a conversation, so the server's prefix cache is lost."""
+    """The system prompt or the tools changed within a conversation, so the server's prefix cache is lost.
+
+    Not on a handoff to another agent, which is known by a call to a `transfer_to_` tool.
+    """
     before, previous = seen.previous_prefix, seen.previous
-    if before is None or not seen.answered or (previous and (previous.status or 0) >= 400):
+    if before is None or not seen.answered or (previous and (previous.status or 0) >= 400) or _handed_off(request):
         return
     cached = seen.reply.usage.cached_tokens
     if cached and previous and previous.prompt_tokens and cached >= previous.prompt_tokens - _CACHE_SLACK:
@@ -154,6 +157,12 @@ def cache_bust(seen: Observation, request: Request) -> Iterator[Fault]:
             "Send the same tools in the same order on every turn: sort them, and use tool_choice to limit them.",
             "tools",
         )
+
+
+def _handed_off(request: Request) -> bool:
+    """Whether the model's last turn passed the work to another agent, which has a prompt and tools of its own."""
+    calls = next((message.calls for message in reversed(request.messages) if message.role == "assistant"), ())
+    return any((call.name or "").startswith("transfer_to_") for call in calls)
 
 
 def _as_rendered(tool: Tool) -> tuple[str, str, str]:

@@ -127,7 +127,10 @@ def _mend(tool: str, violation: Violation) -> str:
 
 @rule("tool-loop", 2, "warning")
 def tool_loop(seen: Observation, request: Request) -> Iterator[Fault]:
-    """Three or more equal calls got equal results in one user turn, in a row or not. It is raised at the third."""
+    """Three or more equal calls got equal results in one user turn, in a row or not.
+
+    It is raised on the request that brings the third result, so not if a cap on turns stops the agent before that.
+    """
     results = [message.text for message in request.messages if message.role == "tool"]
     if len(results) - len(set(results)) < _LOOP - 1:
         return

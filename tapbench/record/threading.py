@@ -126,9 +126,11 @@ def usable(received: Received, reply: Reply | None) -> bool:
 def _continued(db: Db, sent: Sent, request: Request, history: _History) -> tuple[int, int] | None:
     if request.previous_response_id:
         return conversations.answered_by(db, request.previous_response_id, sent.client)
+    # A side call asks for something. What ends in a result is the same turn, perhaps handed to an agent without tools.
+    may_be_aside = not request.tools and not any(message.role == "tool" for message in request.messages[-1:])
     for group in _candidates(db, sent, history):
         for latest in group:
-            side_call = latest.tools_count and not request.tools and latest.system != history.system
+            side_call = may_be_aside and latest.tools_count and latest.system != history.system
             if not side_call:
                 return latest.conversation_id, latest.exchange_id
     return None

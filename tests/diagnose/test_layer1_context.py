@@ -187,6 +187,15 @@ def test_num_ctx_is_the_context_only_where_ollama_obeys_it(dialect, codes):
     assert [finding.code for finding in findings] == codes
 
 
+@pytest.mark.parametrize(("name", "codes"), [("transfer_to_planner", []), ("load_planner", ["cache-bust"] * 2)])
+def test_a_handoff_may_change_the_system_prompt_and_the_tools_once(talk, name, codes):
+    made = call(name)
+    history = [user("Oslo?"), assistant("", made), result(made, "Done.")]
+    talk.findings(FINE, [system("Route."), history[0]], [tool(name)])
+    assert talk.codes(FINE, [system("Plan trips."), *history]) == codes
+    assert talk.codes(FINE, [system("Plan trips at 09:43."), *history, *NEXT]) == ["cache-bust"]
+
+
 def test_a_schema_whose_keys_change_order_busts_the_cache(talk):
     kind = {"type": "string"}
     talk.findings(tools=[tool("book", city=kind, day=kind)])

@@ -97,6 +97,12 @@ def test_a_side_call_does_not_capture_the_conversation(ask, extra):
     assert ask([system("Be useful."), user("a"), said("hello"), user("b")]) == 1
 
 
+def test_a_handoff_to_an_agent_without_tools_is_no_side_call(ask):
+    assert ask([system("Route."), user("a")], looks(1)) == 1
+    assert ask([system("Sum up."), user("a"), *looked(1), user("Sum this up.")], tools=[]) == 2
+    assert ask([system("Write poems."), user("a"), *looked(1)], tools=[]) == 1
+
+
 def test_branching_earlier_starts_a_new_conversation_although_call_ids_are_shared(ask):
     start = [user("a"), *looked(1), said("hello")]
     assert [ask([*start, user("b")]), ask([*start, user("edited")])] == [1, 2]
