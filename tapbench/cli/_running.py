@@ -83,7 +83,7 @@ class Interrupted(TapbenchError):
 
 
 def complete(
-    database: Path, run_id: int, name: str, *, concurrency: int = 1, timeout: float | None = None
+    database: Path, run_id: int, name: str, *, concurrency: int = 1, timeout: float | None = None, at_most: bool = False
 ) -> list[str]:
     """Run what is missing, under a progress bar. Returns why the run ended early, for `end` once it is reported."""
     import signal
@@ -99,7 +99,7 @@ def complete(
             signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     again = f"Go on with: tapbench {name} --resume {run_id}"
     try:
-        with progress(f"run {run_id}") as show:
+        with progress(f"run {run_id}", at_most=at_most) as show:
             problems = kinds.complete(database, run_id, Options(concurrency, timeout, show))
     except KeyboardInterrupt:
         raise Interrupted(f"run {run_id} was interrupted. {again}") from None

@@ -79,7 +79,7 @@ def command(
             assert exchange_id
             run_id = engine.create(db, exchange_id, targets[0], behaviour, max_requests)
         with contextlib.suppress(running.Interrupted):  # the report has the best so far, and says why it ended
-            running.complete(database, run_id, engine.KIND, timeout=timeout)
+            running.complete(database, run_id, engine.KIND, timeout=timeout, at_most=True)
         found = report.build(db, run_id)
     emit(form, found, report.blocks(found))
     running.end(filter(None, [report.problem(found)]))

@@ -11,10 +11,13 @@ _LINE_EVERY_S = 10
 
 
 @contextlib.contextmanager
-def progress(label: str) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function to call with how many are finished, and out of how many."""
+def progress(label: str, *, at_most: bool = False) -> Iterator[Callable[[int, int], None]]:
+    """Gives a function to call with how many are finished, and out of how many.
+
+    With `at_most` the total is a limit that the work seldom reaches, so the time left is not known.
+    """
     if not sys.stderr.isatty():
-        yield _lines(label)
+        yield _lines(label, at_most)
         return
     from rich import progress as bars
     from rich.console import Console
@@ -22,10 +25,9 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
     columns = (
         bars.TextColumn(label, markup=False),
         bars.BarColumn(),
-        bars.MofNCompleteColumn(),
+        bars.MofNCompleteColumn(separator=" of at most " if at_most else "/"),
         bars.TimeElapsedColumn(),
-        bars.TimeRemainingColumn(),
-        "left",
+        *(() if at_most else (bars.TimeRemainingColumn(), "left")),
     )
     with bars.Progress(*columns, console=Console(stderr=True), transient=True, speed_estimate_period=3600) as bar:
         task = bar.add_task(label, total=None)
@@ -38,18 +40,20 @@ def progress(label: str) -> Iterator[Callable[[int, int], None]]:
         yield show
 
 
-def _lines(label: str) -> Callable[[int, int], None]:
+def _lines(label: str, at_most: bool) -> Callable[[int, int], None]:
     started = shown = time.monotonic()
     first: int | None = None
 
     def show(finished: int, total: int) -> None:
         nonlocal shown, first
         now = time.monotonic()
+        line = f"{label}: {finished} of {'at most ' if at_most else ''}{total}"
         if first is None:
             first = finished
-            print(f"{label}: {finished} of {total}", file=sys.stderr, flush=True)
+            print(line, file=sys.stderr, flush=True)
         elif now - shown >= _LINE_EVERY_S and finished > first:
             shown, left_ms = now, (now - started) / (finished - first) * (total - finished) * 1000
-            print(f"{label}: {finished} of {total}, about {duration(left_ms)} left", file=sys.stderr, flush=True)
+            left = "" if at_most or finished == total else f", about {duration(left_ms)} left"
+            print(line + left, file=sys.stderr, flush=True)
 
     return show
