@@ -16,6 +16,9 @@ from tapbench.cli._printing import emit
 def command(framework: str, port: int, client: str | None, model: str, context: int, form: str) -> None:
     """Print the settings that point a framework at the proxy.
 
+    Choose openai for a framework that is built on the OpenAI SDK, such as pydantic-ai or LangChain. The Anthropic SDKs
+    take the same URL without /v1.
+
     \b
     Example:
       tapbench connect hermes --context 131072
