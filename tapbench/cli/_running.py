@@ -16,6 +16,9 @@ if TYPE_CHECKING:
     from tapbench.store.database import Db
     from tapbench.store.runs import Contender
 
+NO_TARGET = (
+    "say where to send it: --to URL, --to NAME=URL, or --to NAME for a target in tapbench.toml. Repeat --to to compare."
+)
 _TO = "A target's name in tapbench.toml, a URL, or NAME=URL."
 to = click.option("--to", multiple=True, type=values.TARGET, help=f"{_TO} Can be repeated.")
 # click keeps the last of a repeated option in silence, so the command counts them.
@@ -63,7 +66,7 @@ class Which:
         if self.resume and (self.add_to or self.contenders):
             raise UsageError("--resume takes its targets from the run. To add one, use --add-to RUN --to TARGET.")
         if not (self.resume or self.contenders):
-            raise UsageError("say where to send it, with --to NAME or --to URL.")
+            raise UsageError(NO_TARGET)
 
     def run(self, db: "Db", kind: str, create: Callable[[], int]) -> int:
         """The id of the run to work on: an earlier one, or the one that `create` stores."""

@@ -41,7 +41,7 @@ def _check_flags() -> None:
     if "--dry-run" in given:
         options.refuse({"--min-agreement"}, "{} has nothing to judge in a --dry-run.")
     if not given & {"--to", "--baseline", "--resume"}:
-        raise UsageError("say where to send it, with --to NAME or --to URL.")
+        raise UsageError(running.NO_TARGET)
 
 
 @click.command("replay", cls=Filtering)

@@ -53,8 +53,9 @@ MORE_CONTEXT: Fixes = {
     "or send less.",
 }
 TOOL_TEMPLATE: Fixes = {
-    "llama-server": "Restart llama-server with --jinja and a template that renders tools: remove --chat-template, "
-    "or pass the model's tool template with --chat-template-file.",
+    "llama-server": "Restart llama-server with --jinja and without --chat-template. If the tools are still dropped, "
+    "the model's own template has none: pass one that does with --chat-template-file "
+    "(llama.cpp has many in models/templates), or use a model that is trained for tools.",
     "ollama": "Use a model for which `ollama show MODEL` lists the tools capability, "
     "or give its Modelfile a TEMPLATE that renders .Tools.",
     "vllm": "Restart vLLM with --chat-template set to the model's tool template.",

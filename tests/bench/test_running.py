@@ -185,7 +185,7 @@ def test_with_no_battery_they_are_listed(database):
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
-        (["smoke"], "say where to send it"),
+        (["smoke"], "say where to send it: --to URL, --to NAME=URL, or --to NAME for a target in tapbench.toml"),
         (["--to", "http://127.0.0.1:1"], "name a battery: fitness, loop-gate, smoke, or a file."),
         (["smoke", "--resume", 1], "run 1 keeps its own batteries"),
         (["smoke", "smoke", "--to", "http://127.0.0.1:1"], "two batteries are named smoke"),
