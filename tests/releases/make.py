@@ -1,0 +1,131 @@
+"""Keeps what this version stores and offers, for later ones to be tested on: `python -m tests.releases.make`.
+
+Run it once for a release. A released folder is never made again. All in it is scripted, its ratings too.
+"""
+
+import contextlib
+import gzip
+import json
+import os
+import shutil
+import signal
+import tempfile
+import threading
+from importlib.metadata import version
+from pathlib import Path
+
+import httpx
+
+from tapbench.record.journal import Journal, Source
+from tests.releases import observe
+from tests.support import dialects
+from tests.support.fake_llama import FakeLlama
+from tests.support.product import Process, Proxy, rows, tapbench, wait_until
+from tests.support.upstream import Scripted, Upstream, chat_reply, tool
+
+WEATHER = tool("get_weather", city="string")["function"]
+CONFIG = """contenders = ["small", "large"]
+mute = ["cache-bust"]
+targets.small = {url = "URL", model = "small", dialect = "chat", usd_per_hour = 0.12}
+targets.large = {url = "URL/v1", dialect = "chat", usd_per_million_input = 1, usd_per_million_output = 2}
+targets.keyed = {url = "URL", api_key_env = "KEYED_KEY", client = "keyed-bench"}
+targets.agent = {command = ["echo", "{session}", "{prompt}"], client = "agent-bench"}
+rubric = {tool_accuracy = 3, speed = 1}
+telegram = {allowed_chats = [1], token_env = "BOT_TOKEN", url = "URL"}
+"""
+RUNS = (
+    ("replay", "--to", "small", "--to", "large", "--set", "temperature=0"),
+    ("replay", "--to", "small", "--follow"),
+    ("ablate", 1, "--to", "small", "--calls", "get_weather"),
+    ("bench", "smoke", "--to", "small"),
+    ("ask", "Name a colour.", "--tag", "writing", "--repeat", 2),
+)
+
+
+def record_traffic():
+    """Two turns in each dialect, tools that a probe shows to be dropped, and a binary upload whose reply is cut."""
+    with Upstream() as server, FakeLlama("chatml") as llama, Proxy(observe.DB, server.url, f"b={llama.url}") as proxy:
+        replies = []
+        server.answer = lambda _: replies.pop() if replies else Scripted([b"ok"], cut=True)
+        for dialect, path in dialects.PATHS.items():
+            call = dialects.call("get_weather", {"city": "Tromsø"})
+            history = [dialects.system("Be brief.\n\nUse tools."), dialects.user("Weather in Tromsø?")]
+            for answer in (dialects.Answer(calls=(call,)), dialects.Answer("It is -3 °C.")):
+                kind, chunks = dialects.reply_chunks(dialect, answer, stream=bool(answer.calls))
+                replies.append(Scripted(chunks, 200, {"Content-Type": kind}))
+                body = dialects.request_body(dialect, history, [WEATHER], stream=bool(answer.calls))
+                proxy.client.post(f"/t/{dialect}{path}", content=body).raise_for_status()
+                history += [dialects.assistant("", call), dialects.result(call, "-3")]
+        proxy.chat("What time is it?", "dropped/u/b", tools=[tool("get_time", zone="string")])
+        with contextlib.suppress(httpx.RemoteProtocolError):
+            proxy.client.put("/t/other/upload?key=not-to-be-stored", content=bytes(range(256)))
+
+
+def interrupt(server, words):
+    """Leave a run that was stopped during its second request."""
+    before, stopped = len(server.seen), threading.Event()
+
+    def sent():
+        return sum(seen.method == "POST" for seen in server.seen[before:])
+
+    server.answer = lambda seen: (sent() < 2 or stopped.wait(60)) and observe.model(seen)
+    with Process(*words, "--db", observe.DB) as process:
+        wait_until(lambda: sent() == 2)
+        assert process.stop(signal.SIGINT) == 1, process.output
+    stopped.set()
+    server.answer = observe.model
+
+
+def rate():
+    [(first,), (second,)] = rows(
+        observe.DB, "select t.id from trials t join runs r on r.id = run_id where kind = 'ask' and repeat = 1 limit 2"
+    )
+    for rating in (("--winner", first, "--loser", second), ("--trial", first), ("--exchange", 1)):
+        score = ("--score", 4) if len(rating) == 2 else ()
+        tapbench("rate", *rating, *score, "--note", "not a person's", "--rater", "script", "--db", observe.DB)
+
+
+def leave_a_journal():
+    """One whole exchange and one that never ended, neither of them stored yet."""
+    journal, source = Journal(observe.DB, print), Source("journalled", "local", "http://127.0.0.1:9")
+    body = json.dumps({"messages": [{"role": "user", "content": "Still there?"}]}).encode()
+    whole, _ = (journal.begin(source, "POST", "/v1/chat/completions", "", [], body) for _ in range(2))
+    whole.reply(200, [(b"content-type", b"text/event-stream")])
+    for chunk in chat_reply("Yes.", stream=True).chunks:
+        whole.chunk(chunk)
+    whole.end("complete")
+    journal.close()
+
+
+def make(folder):
+    record_traffic()
+    with Upstream(observe.model) as server:
+        Path("tapbench.toml").write_text(CONFIG.replace("URL", server.url), encoding="utf-8")
+        for words in RUNS:
+            tapbench(*words, "--db", observe.DB)
+            interrupt(server, words)
+        tapbench("ask", "Name a bird.", "--to", "agent", "--to", "small", "--db", observe.DB)
+    rate()
+    tapbench("export", "-o", folder / "export.jsonl", "--db", observe.DB)
+    (folder / "captured.yaml").write_text(
+        tapbench("bench", "--from-conversation", 1, "--db", observe.DB).stdout, encoding="utf-8"
+    )
+    known = {"url": server.url, "tables": observe.public_tables(), "bodies": observe.bodies()}
+    (folder / "expected.json.gz").write_bytes(gzip.compress(json.dumps(known).encode(), mtime=0))
+    rows(observe.DB, "vacuum")
+    leave_a_journal()
+    for name in (observe.DB.name, "tapbench.toml"):
+        shutil.copy(name, folder)
+    (journal := folder / f"{observe.DB}.journal").mkdir()
+    for segment in Path(journal.name).glob("*.seg"):
+        shutil.copy(segment, journal)
+    (folder / "surface.txt").write_text("".join(f"{name}\n" for name in sorted(observe.surface())), encoding="utf-8")
+    shutil.make_archive(folder / "scenarios", "zip", Path(__file__).parents[2] / "scenarios")
+
+
+if __name__ == "__main__":
+    kept = Path(__file__).with_name(version("tapbench-proxy"))
+    kept.mkdir()
+    with tempfile.TemporaryDirectory() as scratch:
+        os.chdir(scratch)
+        make(kept)
