@@ -1,6 +1,7 @@
 """`tapbench serve`: the relay in this process, with the recorder and the UI as its children."""
 
 import contextlib
+import gc
 import socket
 import threading
 from collections.abc import Mapping, Sequence
@@ -53,6 +54,9 @@ def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress
         print(_banner(url, settings.upstreams, browse, database), flush=True)
         if not is_loopback(listener):
             warn(f"listening on {settings.host}: anyone who can reach this port can use the upstream.")
+        # The collector stops all traffic while it runs, so it runs seldom, and skips what was loaded at the start.
+        gc.freeze()
+        gc.set_threshold(20_000)
         run(relay(settings, journal, listener, stop))
 
 
