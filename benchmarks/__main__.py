@@ -8,6 +8,7 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 
 import click
+import psutil
 
 from benchmarks import commands, load, overhead, rig, sizes
 from benchmarks.rig import Figure
@@ -39,6 +40,7 @@ def _machine() -> str:
 def main(names: tuple[str, ...]) -> None:
     print(_machine(), end="\n\n", flush=True)
     figures: list[Figure] = []
+    psutil.cpu_times_percent()
     with rig.upstream() as direct:
         for name in names or _BENCHMARKS:
             print(f"Measuring: {name}", file=sys.stderr)
@@ -49,6 +51,7 @@ def main(names: tuple[str, ...]) -> None:
                 figures.append(Figure(name, "does not count", met=False))
     rows = [(figure.measure, figure.value, figure.aim, _VERDICTS[figure.met]) for figure in figures]
     print(as_text([Table(("measure", "figure", "aim", ""), rows)]))
+    print(f"\nOther virtual machines took {psutil.cpu_times_percent().steal:.1f}% of the processors' time.")
     sys.exit(any(figure.met is False for figure in figures))
 
 
