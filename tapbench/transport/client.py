@@ -8,7 +8,7 @@ import socket
 import ssl
 import time
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncIterator, Sequence
 from typing import Self, TypeAlias
 
 import anyio
@@ -96,17 +96,15 @@ async def _on_old_connection(request: httpcore2.Request, idle: deque[_Connection
 async def _answer(request: httpcore2.Request, connection: _Connection, idle: deque[_Connection]) -> httpx.Response:
     response = await connection[0].handle_async_request(request)
     # Some servers answer HEAD with a body, which would be read as the start of the next reply.
-    body = _Body(response, connection[0], None if request.method == b"HEAD" else lambda: idle.append(connection))
+    body = _Body(response, connection, None if request.method == b"HEAD" else idle)
     return httpx.Response(response.status, headers=response.headers, stream=body)
 
 
 class _Body(httpx.AsyncByteStream):
-    def __init__(
-        self, response: httpcore2.Response, connection: httpcore2.AsyncHTTP11Connection, keep: Callable[[], None] | None
-    ) -> None:
+    def __init__(self, response: httpcore2.Response, connection: _Connection, idle: deque[_Connection] | None) -> None:
         self._response = response
         self._connection = connection
-        self._keep = keep
+        self._idle = idle
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
@@ -117,10 +115,10 @@ class _Body(httpx.AsyncByteStream):
 
     async def aclose(self) -> None:
         await self._response.aclose()
-        if self._keep and self._connection.is_idle():
-            self._keep()
+        if self._idle is not None and self._connection[0].is_idle():
+            self._idle.append(self._connection)
         else:
-            await self._connection.aclose()
+            await self._connection[0].aclose()
 
 
 @functools.cache
