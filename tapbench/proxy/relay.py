@@ -36,11 +36,11 @@ class Relay:
         routed = route(scope["raw_path"], headers)
         name = routed.upstream or self._default
         endpoint = self._upstreams.get(name)
+        path = endpoint.under_root(routed.path) if endpoint else routed.path
 
         def begin(body: bytes) -> Entry:
             source = Source(routed.client, name, endpoint.root if endpoint else "")
             quiet = method == "GET" and routed.path in _POLLED and not self._record_all
-            path = endpoint.under_root(routed.path) if endpoint else routed.path
             # Written while the server works on it, and at the latest before any of its reply is passed on.
             asyncio.get_running_loop().call_soon(self._journal.flush)
             return self._journal.begin(source, method, path, query, headers, body, quiet=quiet, hold=True)
@@ -58,7 +58,7 @@ class Relay:
             message = f"there is no upstream named {name!r}. Choose from: {', '.join(self._upstreams)}."
             await refuse(send, entry, 404, "unreachable", message)
         else:
-            target = endpoint.path_for(routed.path) + (f"?{query}" if query else "")
+            target = endpoint.prefix + path + (f"?{query}" if query else "")
             await self._forward_until_left(endpoint, target, scope, body, entry, receive, send)
 
     async def _forward_until_left(
