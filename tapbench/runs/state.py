@@ -31,4 +31,4 @@ def current(db: Db, run_id: int, kind: str | None = None) -> Run:
 
 
 def latest(db: Db, count: int) -> list[Run]:
-    return [current(db, run.id) for run in runs.latest(db, count)]
+    return [current(db, run.id) if run.status == "running" else run for run in runs.latest(db, count)]
