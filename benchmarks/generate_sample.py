@@ -14,9 +14,9 @@ from typing import Any
 
 from tapbench.record import ingest
 from tapbench.store import ratings, runs
-from tapbench.store.capture import Received, Sent
 from tapbench.store.database import Db, opened, timestamp, writing
 from tapbench.store.snapshots import Probed, Snapshot
+from tapbench.wire.exchange import Received, Sent
 from tests.support.product import tapbench
 from tests.support.upstream import Scripted, Seen, Upstream, call, chat_reply, json_reply, tool
 

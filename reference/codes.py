@@ -3,7 +3,7 @@
 from reference.markdown import table
 from tapbench.diagnose.formats import FORMATS
 from tapbench.diagnose.judge import RULES
-from tapbench.diagnose.model import LAYERS
+from tapbench.diagnose.observation import LAYERS
 
 _OPENING = """\
 # Finding codes

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 from tapbench.errors import TapbenchError
 from tapbench.runs.sender import Answer
 from tapbench.store import bodies
-from tapbench.store.capture import Sent, header
 from tapbench.store.database import Db
 from tapbench.wire.encoding import decode
+from tapbench.wire.exchange import Sent, header
 from tapbench.wire.model import Reply, Request
 
 

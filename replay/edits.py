@@ -9,11 +9,11 @@ from replay.captures import Capture, Unsendable
 from tapbench.config import Target
 from tapbench.errors import UsageError
 from tapbench.record.redact import MASK
-from tapbench.store.capture import HeaderPairs
 from tapbench.store.runs import Contender
 from tapbench.wire import jsontext
 from tapbench.wire.convert import to_chat
 from tapbench.wire.edit import Body
+from tapbench.wire.exchange import HeaderPairs
 from tapbench.wire.model import Dialect, Json
 
 _SHAPING_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")

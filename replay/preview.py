@@ -19,10 +19,10 @@ from tapbench.output.text import UNKNOWN, counted, number, one_line, size
 from tapbench.record import probes
 from tapbench.runs.sender import PATHS, key_headers
 from tapbench.runs.wording import first_rows
-from tapbench.store.capture import header
 from tapbench.store.database import Db
 from tapbench.store.runs import Contender
 from tapbench.transport import Transport
+from tapbench.wire.exchange import header
 from tapbench.wire.model import Request
 from tapbench.wire.parse import parse_request
 from tapbench.wire.shapes import as_count, as_objects

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 
 from tapbench.errors import TapbenchError
 from tapbench.output.document import Block
-from tapbench.runs.ratings import default_rater, verdicts_shown
+from tapbench.ratings import default_rater, verdicts_shown
 from tapbench.store import runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Run

@@ -1,9 +1,13 @@
+import io
+import json
 import signal
 
 import pytest
 from hypothesis import HealthCheck, settings
 
 from tapbench.store.database import opened
+from tapbench.store.selection import Selection
+from tapbench.transfer.exporting import export
 from tests.support.upstream import Upstream
 
 settings.register_profile(
@@ -37,3 +41,15 @@ def db(database):
 def upstream():
     with Upstream() as server:
         yield server
+
+
+@pytest.fixture
+def exported(database):
+    """The rows of an export."""
+
+    def rows(form="jsonl", source=database, scrubbed=False, **filters):
+        out = io.BytesIO()
+        export(source, Selection(**filters), out, form, scrubbed=scrubbed)
+        return [json.loads(line) for line in out.getvalue().decode().splitlines()]
+
+    return rows

@@ -4,11 +4,10 @@ from unittest.mock import ANY
 
 import pytest
 
-from tapbench import kinds
+from tapbench import kinds, ratings
 from tapbench.errors import TapbenchError
 from tapbench.output.document import as_text
 from tapbench.record import locks
-from tapbench.runs import ratings
 from tapbench.store import runs
 from tests.support.captures import capture
 from tests.support.product import rows, tapbench

@@ -10,11 +10,11 @@ from collections import Counter, defaultdict
 
 from replay import captures, edits
 from replay.ablate.behaviour import Behaviour
+from replay.ablate.minimise import Candidate, Ending, Search, TargetFailed
 from replay.ablate.parts import Prompt
-from replay.ablate.search import Candidate, Ending, Search, TargetFailed
 from tapbench.config import Target
 from tapbench.diagnose.judge import judge
-from tapbench.diagnose.model import system_text
+from tapbench.diagnose.observation import system_text
 from tapbench.errors import UsageError
 from tapbench.record import probes
 from tapbench.record.judging import observation
@@ -22,10 +22,10 @@ from tapbench.runs.runner import Attempt, Runner, failed
 from tapbench.runs.sender import Answer, key_headers
 from tapbench.runs.wording import answer_of
 from tapbench.store import bodies, runs
-from tapbench.store.capture import header
 from tapbench.store.database import Db
 from tapbench.store.runs import Result, Task
 from tapbench.store.snapshots import Probed
+from tapbench.wire.exchange import header
 from tapbench.wire.model import Request
 from tapbench.wire.parse import parse_request
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from replay.ablate.behaviour import Behaviour
+from replay.ablate.minimise import Ending
 from replay.ablate.parts import Kind
-from replay.ablate.search import Ending
 from tapbench.describe.curl import curl_for
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, one_line, percent

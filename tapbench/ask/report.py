@@ -11,9 +11,9 @@ from dataclasses import dataclass
 
 from tapbench.output.document import Block, Heading, SideBySide
 from tapbench.output.text import counted
+from tapbench.ratings import Identity, default_rater, names_shown, waiting
+from tapbench.ratings.pairs import identities, lineup, unrated
 from tapbench.runs import state
-from tapbench.runs.ratings import Identity, default_rater, names_shown, waiting
-from tapbench.runs.ratings.pairs import identities, lineup, unrated
 from tapbench.store import ratings, runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Contender, Trial

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 from tapbench.ask.health import cold_start_ms
 from tapbench.errors import UsageError
+from tapbench.ratings.report import plain_tag
 from tapbench.runs.agents import Session, summed, talk
-from tapbench.runs.ratings.report import plain_tag
 from tapbench.runs.runner import Attempt, Kind, Runner
 from tapbench.store import runs
 from tapbench.store.database import Db

@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from tapbench.bench import scoring, stage
-from tapbench.bench.naming import scenario_call
 from tapbench.bench.outcome import lost_call, with_score
 from tapbench.bench.plan import battery_of
 from tapbench.bench.scenario import Scenario, Task
+from tapbench.bench.tool_names import scenario_call
 from tapbench.runs.agents import Session, summed, talk
 from tapbench.runs.runner import Attempt
 from tapbench.runs.usage import total

@@ -8,7 +8,7 @@ import re
 from collections.abc import Callable, Mapping
 from datetime import date
 
-from tapbench.bench import prose
+from tapbench.bench import answer_text
 from tapbench.bench.yamltree import Node
 from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Json
@@ -75,7 +75,7 @@ def mentions(matcher: Json, text: str) -> bool:
         return all(_TEXT_TESTS[name](operand, text) for name, operand in matcher.items())
     if isinstance(matcher, list):
         return all(mentions(item, text) for item in matcher)
-    return prose.has_phrase(text, matcher) if isinstance(matcher, str) else prose.has_number(text, matcher)
+    return answer_text.has_phrase(text, matcher) if isinstance(matcher, str) else answer_text.has_number(text, matcher)
 
 
 def describe(matcher: Json) -> str:
@@ -104,7 +104,7 @@ _VALUE_TESTS: dict[str, Callable[[Json, Json], bool]] = {
     "equals": _equal,
     "has": lambda matcher, value: value is not None and mentions(matcher, written(value)),
     "matches": lambda pattern, value: value is not None and bool(re.search(pattern, written(value), re.IGNORECASE)),
-    "date": lambda day, value: prose.has_date(written(value), date.fromisoformat(day)),
+    "date": lambda day, value: answer_text.has_date(written(value), date.fromisoformat(day)),
     "min": _at_most,
     "max": lambda high, value: _at_most(value, high),
     "any": lambda matchers, value: any(matches(matcher, value) for matcher in matchers),
@@ -117,8 +117,8 @@ _VALUE_TESTS: dict[str, Callable[[Json, Json], bool]] = {
 _TEXT_TESTS: dict[str, Callable[[Json, str], bool]] = {
     "equals": lambda wanted, text: bool(wanted.strip() == text.strip()),
     "has": mentions,
-    "matches": lambda pattern, text: bool(re.search(pattern, prose.normalise(text), re.IGNORECASE)),
-    "date": lambda day, text: prose.has_date(text, date.fromisoformat(day)),
+    "matches": lambda pattern, text: bool(re.search(pattern, answer_text.normalise(text), re.IGNORECASE)),
+    "date": lambda day, text: answer_text.has_date(text, date.fromisoformat(day)),
     "any": lambda matchers, text: any(mentions(matcher, text) for matcher in matchers),
     "all": mentions,
     "not": lambda matcher, text: not mentions(matcher, text),

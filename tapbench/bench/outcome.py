@@ -4,9 +4,9 @@ from dataclasses import replace
 
 from tapbench.bench.scoring import Score
 from tapbench.diagnose.judge import judge
-from tapbench.diagnose.model import Observation
-from tapbench.store.capture import Received
+from tapbench.diagnose.observation import Observation
 from tapbench.store.runs import Result
+from tapbench.wire.exchange import Received
 from tapbench.wire.model import Reply, Request
 
 _LOST_CALLS = {

@@ -8,12 +8,12 @@ and describing tools takes some frameworks a call or two.
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
-from tapbench.bench import bfcl_rules, prose
+from tapbench.bench import answer_text, bfcl_rules
 from tapbench.bench.matching import describe, fields_match, mentions
-from tapbench.bench.naming import scenario_call
 from tapbench.bench.scenario import Task
 from tapbench.bench.schemas import BadArguments, checked_arguments, parsed_arguments
 from tapbench.bench.simulator import Simulator
+from tapbench.bench.tool_names import scenario_call
 from tapbench.wire.calls import call_key
 from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Json, Tool, ToolCall
@@ -178,7 +178,7 @@ def _file_faults(expect: Mapping[str, Json], simulator: Simulator) -> Iterator[s
 
 
 def _answer_faults(expect: Mapping[str, Json], play: Play) -> Iterator[str]:
-    answer = prose.without_thinking(play.answer)
+    answer = answer_text.without_thinking(play.answer)
     if not answer:
         yield "gave no answer"
         return

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from tapbench.bench.capture import scenario_yaml
+from tapbench.bench.from_conversation import scenario_yaml
 from tapbench.bench.loading import bundled_names, load_battery
 from tapbench.errors import TapbenchError
 from tapbench.output.document import Block, Table

@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tapbench.bot.api import Api, Refused, take_token
-from tapbench.bot.chat import Bot, Setup
+from tapbench.bot.loops import Bot, Setup
+from tapbench.bot.telegram_client import Api, Refused, take_token
 from tapbench.config import Telegram
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.output.text import counted

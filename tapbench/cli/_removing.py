@@ -9,7 +9,7 @@ from tapbench.cli._printing import emit
 from tapbench.errors import TapbenchError, UsageError
 
 if TYPE_CHECKING:
-    from tapbench.transfer.removing import Plan, Removed
+    from tapbench.retention.remove import Plan, Removed
 
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 
@@ -20,7 +20,7 @@ def at_terminal() -> bool:
 
 def confirm(plan: "Plan", *, yes: bool, form: str) -> None:
     from tapbench.output.document import as_text
-    from tapbench.transfer.removing import plan_blocks
+    from tapbench.retention.remove import plan_blocks
 
     click.echo(as_text(plan_blocks(plan)), err=form == "json")
     if not (yes or at_terminal()):
@@ -30,7 +30,7 @@ def confirm(plan: "Plan", *, yes: bool, form: str) -> None:
 
 
 def tell(removed: "Removed", form: str) -> None:
-    from tapbench.transfer.removing import removed_blocks
+    from tapbench.retention.remove import removed_blocks
 
     emit(form, removed, removed_blocks(removed))
     if removed.problems:

@@ -49,7 +49,7 @@ def command(
     """
     from tapbench import ask
     from tapbench.ask import report
-    from tapbench.ask.prompts import read_prompts
+    from tapbench.ask.prompt_sources import read_prompts
     from tapbench.store import runs
     from tapbench.store.database import opened
 

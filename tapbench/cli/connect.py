@@ -23,7 +23,7 @@ def command(framework: str, port: int, client: str | None, model: str, context: 
     Example:
       tapbench connect hermes --context 131072
     """
-    from tapbench.connect import recipe
+    from tapbench.agents.connect import recipe
 
     found = recipe(framework, client=client, port=port, model=model, context=context)
     emit(form, found, [f"Add this to {found.where}:", found.settings, *found.notes])

@@ -21,7 +21,7 @@ def command(no_ui: bool, ui_host: str, ui_port: int, database: Path | None) -> N
       tapbench demo --no-ui
     """
     from tapbench.config import Config
-    from tapbench.demo.show import demo
+    from tapbench.demo.scratch_stack import demo
     from tapbench.serve.ui import UiAddress, serve_ui
 
     with demo(database, click.echo) as played:

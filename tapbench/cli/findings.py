@@ -10,7 +10,7 @@ from tapbench.errors import TapbenchError
 
 if TYPE_CHECKING:
     from tapbench.config import Config
-    from tapbench.diagnose.model import Severity
+    from tapbench.diagnose.observation import Severity
     from tapbench.store.selection import Selection
 
 

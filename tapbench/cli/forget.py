@@ -36,7 +36,7 @@ def command(containing: str | None, selection: "Selection", yes: bool, form: str
 
     from tapbench.files import decode_text
     from tapbench.output.warning import warn
-    from tapbench.transfer.removing import forget
+    from tapbench.retention.remove import forget
 
     if containing == "-" and removing.at_terminal():
         containing = click.prompt("The text", hide_input=True, err=True)

@@ -26,8 +26,8 @@ def command(older_than: str, yes: bool, form: str, database: Path) -> None:
     import functools
 
     from tapbench.output.warning import warn
+    from tapbench.retention.remove import prune
     from tapbench.store.selection import moment
-    from tapbench.transfer.removing import prune
 
     confirm = functools.partial(removing.confirm, yes=yes, form=form)
     removing.tell(prune(database, moment(older_than), confirm, warn), form)

@@ -45,8 +45,8 @@ def command(
       tapbench rate
       tapbench rate --winner 12 --loser 11
     """
-    from tapbench.runs import ratings
-    from tapbench.runs.ratings.terminal import Sitting
+    from tapbench import ratings
+    from tapbench.ratings.terminal import Sitting
     from tapbench.store import runs
     from tapbench.store.database import opened
     from tapbench.wire import jsontext

@@ -35,7 +35,7 @@ def command(
     from tapbench import kinds
     from tapbench.describe.codes import muted
     from tapbench.output.document import as_csv
-    from tapbench.runs.ratings import report
+    from tapbench.ratings import report
     from tapbench.store.database import opened
 
     if run_id and (days or tag is not None or form == "csv"):

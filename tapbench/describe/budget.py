@@ -4,16 +4,16 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
 from tapbench.diagnose.budget import Budget, Group, Kind, Part, budget_of
-from tapbench.diagnose.failures import failure_of
-from tapbench.diagnose.model import ServerFacts
+from tapbench.diagnose.observation import ServerFacts
+from tapbench.diagnose.server_errors import failure_of
 from tapbench.diagnose.tokens import context_of
 from tapbench.errors import TapbenchError
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import counted, number, percent
 from tapbench.record import ingest, judging
 from tapbench.store import bodies, findings, snapshots
-from tapbench.store.capture import Received, Sent
 from tapbench.store.database import Db
+from tapbench.wire.exchange import Received, Sent
 from tapbench.wire.model import Request
 
 _LABELS: dict[Kind, str] = {

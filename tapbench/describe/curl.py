@@ -6,7 +6,7 @@ import shlex
 from tapbench.endpoint import Endpoint
 from tapbench.output.text import safe
 from tapbench.record.redact import MASK
-from tapbench.store.capture import HeaderPairs, Sent
+from tapbench.wire.exchange import HeaderPairs, Sent
 
 _CURLS_OWN = frozenset({"host", "content-length", "connection", "transfer-encoding", "accept-encoding", "expect"})
 _KEYS = {"authorization": "Bearer $API_KEY", "x-api-key": "$API_KEY", "api-key": "$API_KEY"}

@@ -4,7 +4,7 @@ import textwrap
 from collections.abc import Collection, Sequence
 
 from tapbench.describe.line import local_time
-from tapbench.diagnose.model import SEVERITIES, Finding, Severity
+from tapbench.diagnose.observation import SEVERITIES, Finding, Severity
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, safe
 from tapbench.store.findings import Cause

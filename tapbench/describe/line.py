@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from tapbench.diagnose.model import Finding
+from tapbench.diagnose.observation import Finding
 from tapbench.output.text import counted, duration, number, one_line, safe
 from tapbench.store.exchanges import Exchange
 from tapbench.wire.model import ToolCall

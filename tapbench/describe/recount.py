@@ -12,12 +12,12 @@ from tapbench.errors import UsageError
 from tapbench.record import ingest, probes
 from tapbench.record.probes import Address, Llama, Silent
 from tapbench.store import bodies, snapshots
-from tapbench.store.capture import Sent, header
 from tapbench.store.database import Db
 from tapbench.store.snapshots import Probed
 from tapbench.transport import Headers, Transport
 from tapbench.wire.convert import to_chat
 from tapbench.wire.encoding import decode
+from tapbench.wire.exchange import Sent, header
 from tapbench.wire.model import Request
 
 _ALL_COUNTS_S = 10

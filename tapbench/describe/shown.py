@@ -4,7 +4,7 @@ import dataclasses
 from collections.abc import Collection, Iterable
 from typing import Any
 
-from tapbench.describe.page import exchange_page
+from tapbench.describe.exchange import exchange_page
 from tapbench.output.document import Block
 from tapbench.store import exchanges, findings, prompts, snapshots
 from tapbench.store.database import Db

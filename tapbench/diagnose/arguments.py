@@ -1,6 +1,6 @@
 """Whether a call is broken, and whether the output limit broke it."""
 
-from tapbench.diagnose.model import Observation
+from tapbench.diagnose.observation import Observation
 from tapbench.wire.calls import arguments_of
 from tapbench.wire.model import Request, ToolCall
 

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from itertools import accumulate, pairwise, takewhile
 from typing import Literal, TypeAlias
 
+from tapbench.diagnose.excerpts import clip, printable
 from tapbench.diagnose.history import pair_up
-from tapbench.diagnose.model import ServerFacts, system_text
+from tapbench.diagnose.observation import ServerFacts, system_text
 from tapbench.diagnose.tokens import CHARS_PER_TOKEN, TOKENS_PER_MESSAGE, estimate, message_text
-from tapbench.diagnose.wording import clip, printable
 from tapbench.wire.model import Request
 
 Kind: TypeAlias = Literal["system", "tools", "history", "results", "template"]

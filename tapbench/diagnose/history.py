@@ -6,7 +6,7 @@ Agents send the whole history on every turn. A fault in it is raised only on the
 from collections import defaultdict, deque
 from dataclasses import dataclass
 
-from tapbench.diagnose.model import Observation
+from tapbench.diagnose.observation import Observation
 from tapbench.wire.model import Message, Request, ToolCall
 
 

@@ -5,9 +5,9 @@ from collections.abc import Callable
 from itertools import islice
 
 from tapbench.diagnose import layer1_context, layer1_tools, layer2_model, layer3_server, layer4_framework
-from tapbench.diagnose.model import Finding, Observation
+from tapbench.diagnose.excerpts import printable
+from tapbench.diagnose.observation import Finding, Observation
 from tapbench.diagnose.registry import RULES, Fault, Rule
-from tapbench.diagnose.wording import printable
 from tapbench.wire.model import Request
 
 __all__ = ["RULES", "judge"]

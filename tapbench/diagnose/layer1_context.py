@@ -3,13 +3,13 @@
 from bisect import bisect_left
 from collections.abc import Iterator
 
-from tapbench.diagnose.failures import failure_of
-from tapbench.diagnose.model import Earlier, Observation, Prefix, system_text
+from tapbench.diagnose.excerpts import listed, quote
+from tapbench.diagnose.observation import Earlier, Observation, Prefix, system_text
 from tapbench.diagnose.registry import Fault, rule
+from tapbench.diagnose.server_errors import failure_of
 from tapbench.diagnose.servers import MORE_CONTEXT, fix_for
 from tapbench.diagnose.shortfall import shortfall_of
 from tapbench.diagnose.tokens import context_of, estimate_request, fixed_tokens
-from tapbench.diagnose.wording import listed, quote
 from tapbench.output.text import counted
 from tapbench.wire.model import Request, Tool
 

@@ -3,14 +3,14 @@
 import re
 from collections.abc import Iterator
 
-from tapbench.diagnose.failures import failure_of
-from tapbench.diagnose.model import Observation, system_text
+from tapbench.diagnose.excerpts import listed
+from tapbench.diagnose.observation import Observation, system_text
 from tapbench.diagnose.prose import offered_in_prompt
+from tapbench.diagnose.refused_tools import named_tool, suspects
 from tapbench.diagnose.registry import Fault, rule
+from tapbench.diagnose.server_errors import failure_of
 from tapbench.diagnose.servers import OTHER_TEMPLATE, TOOL_TEMPLATE, Fixes, fix_for
 from tapbench.diagnose.shortfall import shortfall_of, tools_are_due, tools_arrived
-from tapbench.diagnose.suspects import named_tool, suspects
-from tapbench.diagnose.wording import listed
 from tapbench.output.text import counted
 from tapbench.wire.model import Request
 

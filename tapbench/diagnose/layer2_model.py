@@ -5,15 +5,15 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from tapbench.diagnose.arguments import broken_arguments, cut_call, hit_output_limit
+from tapbench.diagnose.excerpts import clip, listed, quote
 from tapbench.diagnose.history import Step, first_new, pair_up
 from tapbench.diagnose.markup import leaks
-from tapbench.diagnose.model import Observation
+from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prose import promised_call
 from tapbench.diagnose.quoting import ends_in_prose, outside_thinking, split_thinking
 from tapbench.diagnose.registry import Fault, rule
 from tapbench.diagnose.schema import Violation, violations
 from tapbench.diagnose.servers import REASONING_PARSER, Fixes, fix_for, parser_fix
-from tapbench.diagnose.wording import clip, listed, quote
 from tapbench.output.text import counted
 from tapbench.wire.calls import arguments_of, call_key
 from tapbench.wire.model import Request

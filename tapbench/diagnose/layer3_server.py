@@ -5,15 +5,15 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from tapbench.diagnose.arguments import cut_call
-from tapbench.diagnose.failures import failure_of
+from tapbench.diagnose.excerpts import because, clip, quote
 from tapbench.diagnose.formats import CALL_TAG, SPECIAL_TOKEN, THINK_TAGS
 from tapbench.diagnose.history import pair_up
 from tapbench.diagnose.markup import Leak, leaks
-from tapbench.diagnose.model import Observation
+from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.quoting import ends_in_prose, setting_of, split_thinking
 from tapbench.diagnose.registry import Fault, rule
+from tapbench.diagnose.server_errors import failure_of
 from tapbench.diagnose.servers import OTHER_TEMPLATE, REASONING_PARSER, fix_for, parser_fix
-from tapbench.diagnose.wording import because, clip, quote
 from tapbench.output.text import counted
 from tapbench.wire.model import Reply, Request
 

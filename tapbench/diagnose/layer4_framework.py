@@ -4,11 +4,11 @@ import re
 from collections.abc import Iterator
 
 from tapbench.diagnose.arguments import broken_arguments
-from tapbench.diagnose.failures import failure_of
+from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.history import first_new, pair_up
-from tapbench.diagnose.model import Observation
+from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Fault, rule
-from tapbench.diagnose.wording import clip, quote
+from tapbench.diagnose.server_errors import failure_of
 from tapbench.wire.calls import arguments_of
 from tapbench.wire.model import REFERENCE, Request, ToolCall
 

@@ -6,7 +6,7 @@ These are judgements of wording, so each leans to silence, and each reads only a
 import re
 from functools import lru_cache
 
-from tapbench.diagnose.model import system_text
+from tapbench.diagnose.observation import system_text
 from tapbench.wire.model import Request
 
 _PROMPT_CHARS = 200_000

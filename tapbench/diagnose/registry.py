@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import TypeAlias
 
-from tapbench.diagnose.model import Observation, Severity
+from tapbench.diagnose.observation import Observation, Severity
 from tapbench.wire.model import Request
 
 

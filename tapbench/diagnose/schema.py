@@ -14,7 +14,7 @@ from functools import cache
 from itertools import islice
 from typing import Any, TypeAlias
 
-from tapbench.diagnose.wording import clip
+from tapbench.diagnose.excerpts import clip
 from tapbench.wire.model import Json
 
 _Keyword: TypeAlias = Callable[[Any, Json, Json, Json], Iterator[Any]]

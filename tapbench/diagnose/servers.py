@@ -9,8 +9,8 @@ import re
 from collections.abc import Mapping
 from typing import TypeAlias
 
-from tapbench.diagnose.failures import failure_of
-from tapbench.diagnose.model import Observation, ServerKind
+from tapbench.diagnose.observation import Observation, ServerKind
+from tapbench.diagnose.server_errors import failure_of
 
 Fixes: TypeAlias = Mapping[ServerKind | None, str]
 """The fix for each kind of server; None holds the general one."""

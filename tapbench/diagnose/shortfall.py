@@ -8,7 +8,7 @@ is a cut.
 from dataclasses import dataclass
 from typing import Literal
 
-from tapbench.diagnose.model import Observation
+from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.servers import server_kind
 from tapbench.diagnose.tokens import (
     context_of,

@@ -5,8 +5,8 @@ An estimate sizes things up. Only a floor may accuse a server of leaving somethi
 
 from collections.abc import Iterable
 
-from tapbench.diagnose.failures import failure_of
-from tapbench.diagnose.model import Observation, system_text
+from tapbench.diagnose.observation import Observation, system_text
+from tapbench.diagnose.server_errors import failure_of
 from tapbench.wire.model import Message, Request, Tool
 from tapbench.wire.shapes import as_count, as_object, as_text
 

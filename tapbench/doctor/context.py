@@ -6,7 +6,7 @@ times what they loaded it with.
 
 import contextlib
 
-from tapbench.diagnose.model import Observation, ServerKind
+from tapbench.diagnose.observation import Observation, ServerKind
 from tapbench.diagnose.servers import MORE_CONTEXT, server_kind
 from tapbench.doctor.report import Check, check
 from tapbench.record.probes import Address, Llama, Silent

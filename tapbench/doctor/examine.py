@@ -11,7 +11,7 @@ from typing import Any
 
 from tapbench.config import Target
 from tapbench.diagnose.judge import judge
-from tapbench.diagnose.model import Finding
+from tapbench.diagnose.observation import Finding
 from tapbench.doctor import layers
 from tapbench.doctor.context import context_check, default_model, real_context
 from tapbench.doctor.layers import Turn

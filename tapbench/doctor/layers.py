@@ -6,9 +6,9 @@ A failure that says nothing about tools, such as a timeout or a 503, is the serv
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from tapbench.diagnose.model import Finding, Observation
+from tapbench.diagnose.excerpts import quote
+from tapbench.diagnose.observation import Finding, Observation
 from tapbench.diagnose.servers import TOOL_TEMPLATE, fix_for, parser_fix
-from tapbench.diagnose.wording import quote
 from tapbench.doctor.report import Check, Name, check
 from tapbench.output.text import duration
 from tapbench.runs.sender import Answer

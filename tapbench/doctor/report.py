@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from tapbench.describe.findings import finding_lines
-from tapbench.diagnose.model import Finding
+from tapbench.diagnose.observation import Finding
 from tapbench.output.document import Block, Heading
 
 Name: TypeAlias = Literal["server", "context", "tools", "call", "parse", "result"]

@@ -14,16 +14,16 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tapbench.errors import TapbenchError
-from tapbench.hosts import is_known_host
 from tapbench.output.text import counted, one_line, safe, size
 from tapbench.proxy.asgi import DEFAULT_MAX_BODY, TooLarge, read_body
+from tapbench.proxy.known_hosts import is_known_host
 from tapbench.proxy.playback_match import Asked
 from tapbench.proxy.playback_recording import Hit, Miss, Recording
 from tapbench.proxy.route import Route, end_to_end, route
 from tapbench.record.redact import MASK
-from tapbench.store.capture import HeaderPairs, Received, header
 from tapbench.store.playback import bare_path
 from tapbench.store.selection import Selection
+from tapbench.wire.exchange import HeaderPairs, Received, header
 
 _DIFFERENCES_SHOWN = 8
 _EVERYTHING = Selection()

@@ -11,10 +11,10 @@ from dataclasses import dataclass
 from itertools import groupby
 
 from tapbench.record import redact
-from tapbench.store.capture import HeaderPairs, header
 from tapbench.store.playback import bare_path, request_key
 from tapbench.wire.calls import Difference, argument_differences, arguments_or_text, call_key
 from tapbench.wire.encoding import decode
+from tapbench.wire.exchange import HeaderPairs, header
 from tapbench.wire.jsontext import dumps, loads_clean
 from tapbench.wire.model import Json, Message, Request, ToolCall
 from tapbench.wire.parse import GRAMMARS, dialect_of, parse_request

@@ -11,10 +11,10 @@ from pathlib import Path
 from tapbench.proxy.playback_match import Asked
 from tapbench.proxy.route import Route
 from tapbench.store import bodies, playback
-from tapbench.store.capture import Received
 from tapbench.store.database import Db, forbid_writing, opened
 from tapbench.store.selection import Selection, drawn
 from tapbench.wire.calls import Difference
+from tapbench.wire.exchange import Received
 from tapbench.wire.model import Outcome
 
 _SERVERS_DOING: tuple[Outcome, ...] = ("complete", "upstream-cut", "unreachable")

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 
 from tapbench.output.text import one_line
 from tapbench.record import judging, locks
-from tapbench.record.threading import Place, thread, usable
+from tapbench.record.conversations import Place, thread, usable
 from tapbench.store import bodies, conversations, exchanges, runs, snapshots
-from tapbench.store.capture import Received, Sent
 from tapbench.store.database import Db, is_unwell, path_of, writing
 from tapbench.store.snapshots import Probed
 from tapbench.wire import jsontext
+from tapbench.wire.exchange import Received, Sent
 from tapbench.wire.model import Reply, Request
 
 

@@ -3,14 +3,14 @@
 import dataclasses
 
 from tapbench.diagnose.judge import judge
-from tapbench.diagnose.model import Observation
+from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.servers import fingerprint_in
 from tapbench.output.text import one_line
 from tapbench.store import exchanges, findings
-from tapbench.store.capture import Received
 from tapbench.store.database import Db
 from tapbench.store.snapshots import Probed
 from tapbench.wire import jsontext
+from tapbench.wire.exchange import Received
 from tapbench.wire.model import Reply, Request
 
 

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
-from tapbench.store.capture import Sent
+from tapbench.wire.exchange import Sent
 
 _NAMES = ("authorization", "x-api-key", "api-key")
 _RAW_NAMES = frozenset(name.encode() for name in _NAMES)

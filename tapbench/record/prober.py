@@ -16,7 +16,7 @@ from collections.abc import Awaitable, Callable, Hashable, Sequence
 from datetime import datetime
 from typing import Any, TypeAlias, TypeVar
 
-from tapbench.diagnose.model import system_text
+from tapbench.diagnose.observation import system_text
 from tapbench.endpoint import Endpoint
 from tapbench.output.warning import warn
 from tapbench.record import probes
@@ -24,9 +24,9 @@ from tapbench.record.ingest import Parsed
 from tapbench.record.judging import fingerprint_of
 from tapbench.record.keys import Keys
 from tapbench.record.probes import Address, Llama, Silent
-from tapbench.store.capture import header
 from tapbench.store.snapshots import Probed, Snapshot
 from tapbench.transport import Transport
+from tapbench.wire.exchange import header
 from tapbench.wire.model import Reply, Tool
 
 _T = TypeVar("_T")

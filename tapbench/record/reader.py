@@ -15,8 +15,8 @@ import orjson
 
 from tapbench.record import locks, segments
 from tapbench.record.segments import CHECKSUM, HEAD, HEADER_SIZE, MAGIC, Kind
-from tapbench.store.capture import HeaderPairs, Received, Sent
 from tapbench.store.database import timestamp
+from tapbench.wire.exchange import HeaderPairs, Received, Sent
 from tapbench.wire.model import Outcome
 
 _BATCH_BYTES = 2 * 2**20

@@ -9,8 +9,8 @@ from dataclasses import dataclass
 
 from tapbench.errors import NotFound, TapbenchError
 from tapbench.record import ingest
+from tapbench.record.conversations import thread
 from tapbench.record.ingest import Parsed
-from tapbench.record.threading import thread
 from tapbench.store import exchanges, findings
 from tapbench.store.database import Db, writing
 from tapbench.store.selection import Selection, selected_ids

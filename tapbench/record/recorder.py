@@ -12,13 +12,13 @@ from pathlib import Path
 from tapbench.errors import TapbenchError
 from tapbench.files import open_private
 from tapbench.record import ingest, locks, segments
+from tapbench.record.crash_marker import Suspects
 from tapbench.record.ingest import Parsed
 from tapbench.record.prober import Prober
 from tapbench.record.reader import Began, Ended, Event, Gap, Reader
-from tapbench.record.suspects import Suspects
 from tapbench.store import bodies, exchanges
-from tapbench.store.capture import Received
 from tapbench.store.database import Followed, is_unwell, writing
+from tapbench.wire.exchange import Received
 
 _IDLE_S = 0.1
 _RETRY_S = 1

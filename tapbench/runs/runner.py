@@ -23,10 +23,10 @@ from tapbench.record.process import recording, tended
 from tapbench.runs.sender import Answer, Sender
 from tapbench.runs.usage import measured
 from tapbench.store import runs
-from tapbench.store.capture import HeaderPairs
 from tapbench.store.database import Db, opened
 from tapbench.store.runs import Contender, Result, Run, RunStatus, Task, TrialStatus
 from tapbench.transport import Transport
+from tapbench.wire.exchange import HeaderPairs
 from tapbench.wire.model import Dialect
 
 _BUSY_IN_A_ROW = 5

@@ -11,8 +11,8 @@ import httpx
 
 from tapbench.config import Target
 from tapbench.record.journal import Entry, Journal, Source
-from tapbench.store.capture import HeaderPairs, Received, header
 from tapbench.transport import Transport, explain
+from tapbench.wire.exchange import HeaderPairs, Received, header
 from tapbench.wire.model import Dialect, Outcome, Reply
 
 PATHS: dict[Dialect, str] = {

@@ -15,7 +15,7 @@ from typing import Any
 from tapbench.child import meet_parent
 from tapbench.describe.findings import finding_lines, named, tally
 from tapbench.describe.line import exchange_line
-from tapbench.diagnose.model import Finding
+from tapbench.diagnose.observation import Finding
 from tapbench.errors import TapbenchError
 from tapbench.output.text import safe, tolerate_any_text
 from tapbench.record.process import run_recorder

@@ -9,9 +9,9 @@ from collections.abc import Sequence
 import orjson
 
 from tapbench.errors import NotFound, TapbenchError
-from tapbench.store.capture import Received, Sent
 from tapbench.store.database import Db, insert
 from tapbench.store.packing import pack, unpack
+from tapbench.wire.exchange import Received, Sent
 from tapbench.wire.model import Json
 from tapbench.wire.spans import repeated_spans
 

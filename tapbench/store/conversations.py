@@ -13,7 +13,7 @@ UID = """ifnull(conversations.uid,
 
 @dataclass(frozen=True, slots=True)
 class Marks:
-    """64-bit hashes of a request; record/threading.py says what they mean."""
+    """64-bit hashes of a request; record/conversations.py says what they mean."""
 
     scope: int
     head: int | None

@@ -7,11 +7,11 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from tapbench.store import bodies, prompts
-from tapbench.store.capture import Received, Sent
 from tapbench.store.database import Db, insert, update
 from tapbench.store.playback import request_key
 from tapbench.store.selection import Selection, condition, selected_ids
 from tapbench.wire import jsontext
+from tapbench.wire.exchange import Received, Sent
 from tapbench.wire.model import Dialect, Outcome, Reply, Request, ToolCall
 
 

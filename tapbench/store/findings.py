@@ -10,7 +10,7 @@ from itertools import takewhile
 
 import orjson
 
-from tapbench.diagnose.model import EARLIER_LIMIT, SEVERITIES, Earlier, Finding, Prefix, Severity
+from tapbench.diagnose.observation import EARLIER_LIMIT, SEVERITIES, Earlier, Finding, Prefix, Severity
 from tapbench.store import exchanges, prompts
 from tapbench.store.database import Db, insert, update
 from tapbench.store.selection import Selection, blaming_where, condition_in_id_order, selected_ids

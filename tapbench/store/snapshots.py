@@ -3,7 +3,7 @@
 from dataclasses import asdict, dataclass, fields
 from typing import Any
 
-from tapbench.diagnose.model import ServerFacts
+from tapbench.diagnose.observation import ServerFacts
 from tapbench.store.database import Db, insert
 
 

@@ -21,9 +21,8 @@ from typing import cast
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.files import reason
 from tapbench.record import ingest, locks
-from tapbench.record.threading import Place
+from tapbench.record.conversations import Place
 from tapbench.store import exchanges, merging
-from tapbench.store.capture import Received, Sent
 from tapbench.store.database import Db, opened, writing
 from tapbench.store.merging import Row
 from tapbench.store.snapshots import Probed, Snapshot
@@ -31,6 +30,7 @@ from tapbench.transfer import format, lines
 from tapbench.transfer.exporting import tally
 from tapbench.transfer.format import checked
 from tapbench.wire import jsontext
+from tapbench.wire.exchange import Received, Sent
 from tapbench.wire.shapes import Object
 from tapbench.wire.write import present
 

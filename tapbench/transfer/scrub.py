@@ -7,12 +7,12 @@ from bisect import bisect_left, bisect_right
 from collections.abc import Iterator, Sequence
 
 from tapbench.record.redact import MASK
-from tapbench.store.capture import HeaderPairs, Received, Sent, header
 from tapbench.transfer import sensitive
 from tapbench.transfer.deltas import channels
 from tapbench.transfer.sensitive import Edit
 from tapbench.wire import framing, jsontext
 from tapbench.wire.encoding import decode_chunks
+from tapbench.wire.exchange import HeaderPairs, Received, Sent, header
 from tapbench.wire.model import Json
 
 NOTICE = (

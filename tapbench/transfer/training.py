@@ -8,7 +8,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
-from tapbench.record.threading import usable
+from tapbench.record.conversations import usable
 from tapbench.store import bodies, choosing, exchanges, prompts, runs, transfer
 from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange

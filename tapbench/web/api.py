@@ -10,14 +10,13 @@ from datasette import Response
 
 from replay import edits
 from replay import plan as replay_plan
-from tapbench import ask, kinds
+from tapbench import ask, kinds, ratings
 from tapbench.bench import plan as bench_plan
 from tapbench.bench.loading import bundled_names, load_battery
 from tapbench.config import Target, suggestion
 from tapbench.describe.codes import check_codes
 from tapbench.errors import TapbenchError, UsageError
-from tapbench.runs import ratings
-from tapbench.runs.ratings import report as standings
+from tapbench.ratings import report as standings
 from tapbench.store.database import writing
 from tapbench.store.runs import Contender
 from tapbench.store.selection import Selection, moment

@@ -15,7 +15,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from tapbench.hosts import is_known_host
+from tapbench.proxy.known_hosts import is_known_host
 from tapbench.web.access import HOSTS_VARIABLE, Access
 from tapbench.web.render import render
 

@@ -8,7 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from tapbench.describe.line import local_time, state
-from tapbench.diagnose.model import LAYERS
+from tapbench.diagnose.observation import LAYERS
 from tapbench.output import text
 from tapbench.output.document import Heading, Table
 from tapbench.wire import jsontext

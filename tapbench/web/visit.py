@@ -14,7 +14,7 @@ from datasette.utils import tilde_encode
 
 from tapbench.config import Config
 from tapbench.errors import NotFound, TapbenchError, UsageError
-from tapbench.runs.ratings import default_rater, names_shown
+from tapbench.ratings import default_rater, names_shown
 from tapbench.store.database import Db, opened
 from tapbench.web.access import Access
 from tapbench.web.jobs import Jobs

@@ -1,10 +1,10 @@
 """OpenAI's chat completions, as llama-server, vLLM, Ollama, LM Studio and OpenRouter speak it."""
 
 from tapbench.wire.draft import CallDraft, Reader, arguments_text
-from tapbench.wire.failures import reported_error
+from tapbench.wire.error_bodies import reported_error
 from tapbench.wire.fragments import Assembler
 from tapbench.wire.model import Json, Message, ToolCall
-from tapbench.wire.parts import Turn, content_of, definition_of, plain_text, role_of
+from tapbench.wire.request_fields import Turn, content_of, definition_of, plain_text, role_of
 from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_objects, as_text
 
 # vLLM sends the same text under the first two names, so only the first that is there counts.

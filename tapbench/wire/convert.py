@@ -10,7 +10,15 @@ from dataclasses import replace
 from tapbench.wire.jsontext import dumps, loads_verbatim
 from tapbench.wire.model import Dialect, Json, Message, Tool
 from tapbench.wire.parse import GRAMMARS, request_object
-from tapbench.wire.parts import TEXT_KINDS, THOUGHT_KINDS, Turn, definition_of, kind_of, tool_choice_of, tool_name
+from tapbench.wire.request_fields import (
+    TEXT_KINDS,
+    THOUGHT_KINDS,
+    Turn,
+    definition_of,
+    kind_of,
+    tool_choice_of,
+    tool_name,
+)
 from tapbench.wire.settings import chat_settings
 from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text
 from tapbench.wire.write import chat_item, chat_tool, present, with_ids, write_items

@@ -11,7 +11,7 @@ from typing import Self
 from tapbench.wire.jsontext import dumps, loads_verbatim
 from tapbench.wire.model import Dialect, Json, Message
 from tapbench.wire.parse import GRAMMARS, request_object
-from tapbench.wire.parts import Turn, brings_tools, kind_of, members_of, tool_choice_of, tool_name, tools_of
+from tapbench.wire.request_fields import Turn, brings_tools, kind_of, members_of, tool_choice_of, tool_name, tools_of
 from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text, type_name
 from tapbench.wire.write import write_items
 

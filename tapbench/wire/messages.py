@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from tapbench.wire.draft import CallDraft, Reader, arguments_text
 from tapbench.wire.model import Json, Message, ToolCall, Usage
-from tapbench.wire.parts import Turn, content_of, kind_of, role_of, system_turns
+from tapbench.wire.request_fields import Turn, content_of, kind_of, role_of, system_turns
 from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_text
 
 _PROMPT_KEYS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")

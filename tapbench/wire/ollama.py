@@ -4,7 +4,7 @@ from tapbench.wire.chat import reasoning_of
 from tapbench.wire.draft import CallDraft, Reader
 from tapbench.wire.jsontext import clean_all
 from tapbench.wire.model import Json, Timings, Usage
-from tapbench.wire.parts import content_of, definition_of
+from tapbench.wire.request_fields import content_of, definition_of
 from tapbench.wire.shapes import Object, as_amount, as_count, as_id, as_object, as_objects, as_text
 
 

@@ -10,11 +10,11 @@ from itertools import accumulate, chain
 from tapbench.wire import chat, framing, messages, ollama, responses
 from tapbench.wire.draft import Reader
 from tapbench.wire.encoding import decode, decode_chunks
-from tapbench.wire.failures import error_from_json, error_from_text, reported_error
+from tapbench.wire.error_bodies import error_from_json, error_from_text, reported_error
 from tapbench.wire.framing import Event
 from tapbench.wire.jsontext import loads, loads_clean
 from tapbench.wire.model import Dialect, Json, Reply, Request
-from tapbench.wire.parts import Turn, tool_choice_of, tools_of
+from tapbench.wire.request_fields import Turn, tool_choice_of, tools_of
 from tapbench.wire.shapes import Object, as_count, as_object, as_text, type_name
 
 

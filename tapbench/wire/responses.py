@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from itertools import groupby
 
 from tapbench.wire.draft import CallDraft, Reader
-from tapbench.wire.failures import reported_error
+from tapbench.wire.error_bodies import reported_error
 from tapbench.wire.model import REFERENCE, Json, Message, Reply
-from tapbench.wire.parts import Turn, content_of, kind_of, plain_text, role_of, system_turns
+from tapbench.wire.request_fields import Turn, content_of, kind_of, plain_text, role_of, system_turns
 from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_objects, as_text
 
 # Built-in tools that the client runs: the tool's name, and the field that holds its arguments.

@@ -7,7 +7,7 @@ A field that is not known here is passed on, since local servers take the same e
 from collections.abc import Callable
 
 from tapbench.wire.model import Dialect, Json
-from tapbench.wire.parts import kind_of
+from tapbench.wire.request_fields import kind_of
 from tapbench.wire.shapes import Object, as_count, as_object, as_text
 from tapbench.wire.write import present
 

@@ -7,9 +7,9 @@ from pathlib import Path
 import psutil
 import pytest
 
-from tapbench.ask.prompts import read_prompts
+from tapbench import ratings
+from tapbench.ask.prompt_sources import read_prompts
 from tapbench.errors import UsageError
-from tapbench.runs import ratings
 from tests.support.bakeoffs import ANSWERS, side_of, write_config
 from tests.support.product import Process, rows, tapbench, wait_until
 from tests.support.upstream import Upstream, chat_reply, json_reply

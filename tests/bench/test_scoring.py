@@ -1,9 +1,9 @@
 import pytest
 
 from tapbench.bench.loading import load_battery
-from tapbench.bench.naming import scenario_call
 from tapbench.bench.scoring import Play, Score, score
 from tapbench.bench.simulator import Simulator
+from tapbench.bench.tool_names import scenario_call
 from tapbench.wire.model import Tool, ToolCall
 from tests.bench.scripts import FIVE, OSLO, call
 

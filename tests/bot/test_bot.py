@@ -8,7 +8,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tapbench.bot.messages import pieces, tags_and_prompt
+from tapbench.bot.texts import pieces, tags_and_prompt
 from tests.support.bakeoffs import ANSWERS, write_config
 from tests.support.product import Process, rows, tapbench, wait_until
 from tests.support.telegram import TOKEN, Telegram, refusal

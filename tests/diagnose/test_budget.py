@@ -4,7 +4,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tapbench.diagnose.budget import budget_of
-from tapbench.diagnose.model import ServerFacts
+from tapbench.diagnose.observation import ServerFacts
 from tapbench.wire.parse import parse_request
 from tests.support.dialects import assistant, call, request_body, result, system, user
 from tests.support.judging import TOOLS

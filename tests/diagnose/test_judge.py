@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from tapbench.diagnose.formats import FORMATS
 from tapbench.diagnose.judge import RULES, judge
-from tapbench.diagnose.model import Observation
+from tapbench.diagnose.observation import Observation
 from tapbench.wire.model import Reply, Request, Tool, ToolCall
 from tests.support.dialects import Answer, call, user
 from tests.support.judging import TOOLS, Conversation, Refusal

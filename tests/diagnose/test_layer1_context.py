@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tapbench.diagnose.judge import judge
-from tapbench.diagnose.model import Earlier, Observation, Prefix, ServerFacts
+from tapbench.diagnose.observation import Earlier, Observation, Prefix, ServerFacts
 from tapbench.wire.parse import parse_reply, parse_request
 from tests.support.dialects import Answer, assistant, call, reply_chunks, request_body, result, system, user
 from tests.support.judging import ASKED, CLOCK, FINE, SEARCH, TOOLS, WEATHER, Conversation, Refusal, tool

@@ -1,6 +1,6 @@
 import pytest
 
-from tapbench.diagnose.model import ServerFacts
+from tapbench.diagnose.observation import ServerFacts
 from tests.support.dialects import Answer, assistant, call, result, system, user
 from tests.support.judging import ASKED, FINE, TOOLS, Refusal, tool
 

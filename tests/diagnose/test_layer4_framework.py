@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tapbench.diagnose.judge import judge
-from tapbench.diagnose.model import Earlier, Observation, Prefix
+from tapbench.diagnose.observation import Earlier, Observation, Prefix
 from tapbench.wire.model import Reply
 from tapbench.wire.parse import parse_request
 from tests.support.dialects import Answer, assistant, call, result, user

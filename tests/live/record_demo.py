@@ -8,7 +8,7 @@ import gzip
 import tempfile
 from pathlib import Path
 
-from tapbench.demo.show import RECORDING
+from tapbench.demo.scratch_stack import RECORDING
 from tapbench.demo.story import Servers, play
 from tests.support.llama import WITH_TOOLS, llama_server
 from tests.support.product import Proxy, tapbench

@@ -11,8 +11,8 @@ import pytest
 from tapbench.record import ingest, probes
 from tapbench.record.keys import Keys
 from tapbench.record.prober import Prober
-from tapbench.store.capture import Received, Sent
 from tapbench.store.database import timestamp
+from tapbench.wire.exchange import Received, Sent
 from tests.support.fake_llama import FakeLlama
 from tests.support.product import Proxy, rows, tapbench, wait_until
 from tests.support.upstream import Scripted, Upstream, chat_reply, json_reply, tool

@@ -127,9 +127,9 @@ def test_open_replies_get_a_few_seconds_at_ctrl_c(database, upstream):
 def with_parser(tmp_path, statement):
     """An environment in which the recorder's parser runs `statement` on a request that says `poison`."""
     (tmp_path / "sitecustomize.py").write_text(
-        "import os\nfrom tapbench.store import capture\nreal = capture.parse_request\n"
+        "import os\nfrom tapbench.wire import exchange\nreal = exchange.parse_request\n"
         f"def parse(dialect, body, encoding):\n    if b'poison' in body: {statement}\n"
-        "    return real(dialect, body, encoding)\ncapture.parse_request = parse\n"
+        "    return real(dialect, body, encoding)\nexchange.parse_request = parse\n"
     )
     return os.environ | {"PYTHONPATH": str(tmp_path)}
 

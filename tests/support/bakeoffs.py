@@ -3,8 +3,8 @@
 import json
 from pathlib import Path
 
+from tapbench import ratings
 from tapbench.config import Target
-from tapbench.runs import ratings
 from tapbench.store import runs
 from tapbench.store.database import writing
 from tapbench.store.runs import Contender, Result, Task

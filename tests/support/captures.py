@@ -4,8 +4,8 @@ import json
 import secrets
 
 from tapbench.record import ingest
-from tapbench.store.capture import Received, Sent
 from tapbench.store.database import timestamp
+from tapbench.wire.exchange import Received, Sent
 from tests.support.upstream import chat_reply
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from tapbench.diagnose.judge import judge
-from tapbench.diagnose.model import EARLIER_LIMIT, Earlier, Observation, Prefix
+from tapbench.diagnose.observation import EARLIER_LIMIT, Earlier, Observation, Prefix
 from tapbench.wire.parse import parse_reply, parse_request
 from tests.support.dialects import Answer, error_body, reply_chunks, request_body, system, user
 

@@ -9,9 +9,9 @@ from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTrace
 from tapbench.errors import TapbenchError
 from tapbench.record import ingest
 from tapbench.store import bodies
-from tapbench.store.capture import Received
 from tapbench.store.selection import Selection
 from tapbench.transfer.otlp import Tracing
+from tapbench.wire.exchange import Received
 from tests.support.captures import capture
 from tests.support.product import Process, wait_until
 from tests.support.recordings import TOOLS, converse, user

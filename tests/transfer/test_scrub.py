@@ -5,10 +5,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tapbench.store.capture import Received
 from tapbench.transfer import scrub
 from tapbench.transfer.importing import import_file
 from tapbench.transfer.sensitive import masked
+from tapbench.wire.exchange import Received
 from tests.support.captures import capture
 from tests.support.product import rows, tapbench
 from tests.support.recordings import ask, gzipped, streamed, user, vote

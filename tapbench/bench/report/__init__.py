@@ -1,6 +1,6 @@
 """The report of a bench run: `build` reads it from the database, and `blocks` lays it out."""
 
-from tapbench.bench.report.page import blocks
+from tapbench.bench.report.layout import blocks
 from tapbench.bench.report.summary import Report, build
 
 __all__ = ["Report", "blocks", "build"]

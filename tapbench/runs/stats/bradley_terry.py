@@ -10,7 +10,7 @@ from math import log, sqrt, tanh
 from statistics import NormalDist
 from typing import TypeAlias
 
-from tapbench.runs.stats.votes import Match, reachable
+from tapbench.runs.stats.matches import Match, reachable
 
 _Matrix: TypeAlias = list[list[float]]
 _Totals: TypeAlias = dict[tuple[int, int], tuple[float, int]]  # for a pair: the wins of the first, and the matches

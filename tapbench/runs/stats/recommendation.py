@@ -12,7 +12,7 @@ from dataclasses import dataclass
 from math import comb, exp, log, log1p, sqrt
 from typing import Literal, TypeAlias
 
-from tapbench.runs.stats.votes import Vote, reachable, to_matches
+from tapbench.runs.stats.matches import Vote, reachable, to_matches
 
 # A contender's matches with one rival: for each margin, from -1 (lost) to 1 (won), how many ended so.
 _Record: TypeAlias = Mapping[float, float]

@@ -5,8 +5,8 @@ from collections.abc import Hashable, Iterable
 from dataclasses import dataclass
 
 from tapbench.runs.stats.bradley_terry import Strength, strengths
+from tapbench.runs.stats.matches import Vote, to_matches
 from tapbench.runs.stats.rates import Cluster, Rate, rate
-from tapbench.runs.stats.votes import Vote, to_matches
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@ import bisect
 from datasette import Response
 
 from tapbench.store import exchanges, findings, prompts, transcript
-from tapbench.web.turns import turns_of
+from tapbench.web.transcript import turns_of
 from tapbench.web.visit import Visit
 
 _STRETCH = 250

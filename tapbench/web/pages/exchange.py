@@ -9,17 +9,17 @@ from datasette import Response
 
 from tapbench.describe.budget import stored_budget
 from tapbench.describe.curl import curl_for
-from tapbench.diagnose.model import LAYERS, SEVERITIES, Finding, system_text
+from tapbench.diagnose.observation import LAYERS, SEVERITIES, Finding, system_text
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted
 from tapbench.record import ingest
 from tapbench.store import bodies, exchanges, findings, snapshots, transcript
-from tapbench.store.capture import header
 from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange
-from tapbench.web.turns import Entry, difference, pair, reply_of
+from tapbench.web.transcript import Entry, difference, pair, reply_of
 from tapbench.web.visit import Visit
 from tapbench.wire import jsontext
+from tapbench.wire.exchange import header
 from tapbench.wire.model import Message, Request
 
 _PREVIEW_BYTES = 16_384

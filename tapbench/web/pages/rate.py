@@ -8,7 +8,7 @@ from functools import partial
 
 from datasette import Response
 
-from tapbench.runs import ratings
+from tapbench import ratings
 from tapbench.web.visit import Visit
 
 _KEPT = ("run", "rater", "rubric", "skip")

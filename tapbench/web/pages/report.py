@@ -5,7 +5,7 @@ from datetime import date, timedelta
 from datasette import Response
 
 from tapbench.output.text import percent
-from tapbench.runs.ratings import report as standings
+from tapbench.ratings import report as standings
 from tapbench.web.charts import Chart, chart
 from tapbench.web.visit import Visit
 

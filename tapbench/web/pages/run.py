@@ -10,10 +10,10 @@ from datasette import Response
 
 from tapbench import kinds
 from tapbench.bench.loading import bundled_names
-from tapbench.bench.report.page import GRID
+from tapbench.bench.report.layout import GRID
 from tapbench.output.document import Block, Heading
+from tapbench.ratings import verdicts_shown
 from tapbench.runs import state
-from tapbench.runs.ratings import verdicts_shown
 from tapbench.runs.stats import Rate
 from tapbench.store import grid, runs
 from tapbench.web.visit import Visit

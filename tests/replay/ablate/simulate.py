@@ -4,7 +4,7 @@ import asyncio
 import random
 import statistics
 
-from replay.ablate.search import Search
+from replay.ablate.minimise import Search
 
 
 def searched(gives, count=64, max_requests=200):

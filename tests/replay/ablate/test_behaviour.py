@@ -3,7 +3,7 @@ import pytest
 from replay.ablate.behaviour import Behaviour
 from tapbench.errors import UsageError
 from tapbench.runs.sender import Answer
-from tapbench.store.capture import Received
+from tapbench.wire.exchange import Received
 from tests.support.upstream import call, chat_reply, json_reply
 
 

@@ -1,8 +1,8 @@
 import csv
 import json
 
-from tapbench.runs import ratings
-from tapbench.runs.ratings import report
+from tapbench import ratings
+from tapbench.ratings import report
 from tapbench.store.runs import Result
 from tests.support.bakeoffs import ANSWERS, finished_run, side_of, vote_for
 from tests.support.captures import capture

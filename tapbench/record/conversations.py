@@ -22,10 +22,10 @@ from datetime import datetime
 from tapbench.diagnose.arguments import broken_arguments
 from tapbench.output.text import one_line
 from tapbench.store import conversations
-from tapbench.store.capture import Received, Sent
 from tapbench.store.conversations import Latest, Marks
 from tapbench.store.database import Db
 from tapbench.wire.calls import call_key
+from tapbench.wire.exchange import Received, Sent
 from tapbench.wire.model import Message, Reply, Request, ToolCall
 
 _SHORTEST_CALL_ID = 8  # some servers number calls from call_0 in every reply

@@ -14,13 +14,13 @@ from tapbench.errors import TapbenchError, UsageError
 from tapbench.output.document import Block, Table
 from tapbench.output.text import counted, size
 from tapbench.record import locks, segments
+from tapbench.retention import journal_copies
+from tapbench.retention.rederive import mend
+from tapbench.retention.text_search import Needle
 from tapbench.store import choosing, exchanges, removal
 from tapbench.store.database import Db, opened, reading, timestamp, writing
 from tapbench.store.selection import Selection, selected_ids
-from tapbench.transfer import journalled
 from tapbench.transfer.exporting import tally
-from tapbench.transfer.mending import mend
-from tapbench.transfer.needle import Needle
 
 _IDS_SHOWN = 10
 
@@ -58,10 +58,10 @@ Confirm: TypeAlias = Callable[[Plan], None]
 
 def prune(database: Path, before: str, confirm: Confirm, warn: Callable[[str], None]) -> Removed:
     with opened(database) as db:
-        journalled.settle(database, warn)
+        journal_copies.settle(database, warn)
         removal.start(db)
         last = removal.last_id(db)
-        kept = removal.set_aside(db, before, journalled.started(database))
+        kept = removal.set_aside(db, before, journal_copies.started(database))
         traffic = [Traffic(*row) for row in removal.old_by_client(db, before, last)]
         if not traffic:
             return Removed({})
@@ -85,15 +85,15 @@ def forget(
         raise UsageError("say what to forget, for example with --id N, --conversation N or --containing TEXT.")
     with opened(database) as db:
         asked_at = timestamp()
-        journalled.settle(database, warn)
+        journal_copies.settle(database, warn)
         with reading(db):
             _choose(db, selection, needle)
         if removal.counts(db):
             confirm(_plan(db))
-        latecomers = {uid for uid, at in journalled.started(database).items() if at > asked_at}
+        latecomers = {uid for uid, at in journal_copies.started(database).items() if at > asked_at}
         if latecomers and removal.unsettled(db, latecomers):
-            journalled.settle(database, warn)
-        size_before, in_journal = _size(database), journalled.started(database)
+            journal_copies.settle(database, warn)
+        size_before, in_journal = _size(database), journal_copies.started(database)
         with writing(db):
             removal.add_consequences(db)
             _refuse_if_running(db, database)
@@ -104,7 +104,7 @@ def forget(
                 )
             others, runs = (removal.other_holders(db), removal.runs_keeping_prompts(db)) if partial else ([], [])
             rows = _remove(db)
-        journalled.drop_leftovers(database)
+        journal_copies.drop_leftovers(database)
         problems += [f"the database's files may still hold a trace: {why} Then forget again." for why in _compact(db)]
     return Removed(rows, max(0, size_before - _size(database)), others, runs, problems)
 
@@ -151,7 +151,7 @@ def _journal_problems(
 
     problems = [
         f"{path} is a damaged part of the journal that holds some of it, and perhaps traffic never stored. Delete it."
-        for path in journalled.holders(database, segments.DAMAGED, telltales)
+        for path in journal_copies.holders(database, segments.DAMAGED, telltales)
     ]
     if held := removal.unsettled(db, in_journal):
         removal.spare(db, held)
@@ -169,7 +169,7 @@ def _journal_problems(
 
 def _in_open_segment(database: Path, needle: Needle) -> bool:
     """A reply reaches the database only when it ends."""
-    return any(journalled.holders(database, segments.SUFFIX, lambda: needle.spellings))
+    return any(journal_copies.holders(database, segments.SUFFIX, lambda: needle.spellings))
 
 
 def _remove(db: Db) -> dict[str, int]:

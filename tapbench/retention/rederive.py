@@ -2,7 +2,7 @@
 
 from tapbench.errors import TapbenchError
 from tapbench.record import ingest
-from tapbench.record.threading import marks, title, usable
+from tapbench.record.conversations import marks, title, usable
 from tapbench.store import conversations, findings, removal
 from tapbench.store.database import Db
 

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 
 from tapbench.describe.findings import explanation, title
 from tapbench.describe.line import local_time, state
-from tapbench.diagnose.model import Finding
+from tapbench.diagnose.observation import Finding
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, duration, number, size
 from tapbench.store.exchanges import Exchange

@@ -9,7 +9,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
-from tapbench.diagnose.wording import clip
+from tapbench.diagnose.excerpts import clip
 from tapbench.wire.model import Json, Tool
 
 _LARGEST_REPEAT = 2000

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from tapbench.bench import prose
+from tapbench.bench import answer_text
 from tapbench.bench.matching import mentions
 from tapbench.bench.scenario import FORMAT_VERSION
 from tapbench.bench.schemas import BadArguments, checked_arguments, parameter_names, schema_fault
@@ -158,11 +158,11 @@ def _expect(turn: _Turn, tools: list[Tool]) -> dict[str, Json]:
 
 def _facts(turn: _Turn) -> list[Json]:
     """Figures and names that the answer took from the tools, and not from the question."""
-    answer = prose.without_thinking(turn.answer)
+    answer = answer_text.without_thinking(turn.answer)
     results = "\n".join(step.result or "" for step in turn.steps if step.arguments is not None)
     given = set(_FACT.findall(results.replace(":", ": ").replace(",", ", ")))
     words = [word for word in dict.fromkeys(_FACT.findall(answer)) if word in given and word.isascii()]
-    facts = [word for word in words if not prose.has_phrase(turn.user, word)]
+    facts = [word for word in words if not answer_text.has_phrase(turn.user, word)]
     facts.sort(key=lambda word: not word[0].isdigit())
     values = [plain_value(word) if word[0].isdigit() else word for word in facts]
     return [value for value in values if mentions(value, answer)][:_MAX_FACTS]

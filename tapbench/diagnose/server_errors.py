@@ -9,8 +9,8 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Literal, TypeAlias
 
-from tapbench.diagnose.model import Observation, ServerKind
-from tapbench.diagnose.wording import quote
+from tapbench.diagnose.excerpts import quote
+from tapbench.diagnose.observation import Observation, ServerKind
 from tapbench.wire.shapes import as_text
 
 Meaning: TypeAlias = Literal[

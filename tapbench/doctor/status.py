@@ -10,11 +10,11 @@ from tapbench.config import Target
 from tapbench.errors import UsageError
 from tapbench.output.document import Block, Table
 from tapbench.output.text import counted, one_line, size
+from tapbench.ratings.pairs import waiting
+from tapbench.ratings.votes import default_rater
 from tapbench.record import locks, segments
 from tapbench.record.probes import Address, Silent
 from tapbench.runs import state
-from tapbench.runs.ratings.pairs import waiting
-from tapbench.runs.ratings.votes import default_rater
 from tapbench.runs.sender import key_headers
 from tapbench.store import inventory, runs
 from tapbench.store.database import opened

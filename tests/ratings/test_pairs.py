@@ -2,9 +2,9 @@ import dataclasses
 
 import pytest
 
+from tapbench import ratings
 from tapbench.config import Config, Target
 from tapbench.errors import NotFound, UsageError
-from tapbench.runs import ratings
 from tapbench.store import runs
 from tapbench.store.runs import Contender, Result, Task
 from tests.support.bakeoffs import ANSWERS, finished_run, side_of, vote_for

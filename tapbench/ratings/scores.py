@@ -4,7 +4,7 @@ from collections.abc import Mapping
 
 from tapbench.config import suggestion
 from tapbench.errors import UsageError
-from tapbench.runs.ratings.pairs import final_trial, sides
+from tapbench.ratings.pairs import final_trial, sides
 from tapbench.store import exchanges, ratings
 from tapbench.store.database import Db, writing
 

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tapbench.diagnose.judge import judge
-from tapbench.diagnose.model import Observation
+from tapbench.diagnose.observation import Observation
 from tapbench.wire.parse import parse_reply, parse_request
 from tests.support.dialects import assistant, call, request_body, result
 from tests.support.judging import ASKED, TOOLS, Refusal

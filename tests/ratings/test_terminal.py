@@ -4,7 +4,7 @@ import subprocess
 
 import pytest
 
-from tapbench.runs import ratings
+from tapbench import ratings
 from tapbench.store.runs import Result
 from tests.support.bakeoffs import ANSWERS, finished_run, side_of
 from tests.support.product import COMMAND, rows, tapbench

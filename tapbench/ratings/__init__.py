@@ -4,7 +4,7 @@ A `Pair` holds nothing that tells who answered, not even a trial's id. Whatever 
 saw it, so that whether a rating was blind is found out here and never taken on a caller's word.
 """
 
-from tapbench.runs.ratings.pairs import (
+from tapbench.ratings.pairs import (
     Identity,
     Pair,
     get_pair,
@@ -14,8 +14,8 @@ from tapbench.runs.ratings.pairs import (
     verdicts_shown,
     waiting,
 )
-from tapbench.runs.ratings.scores import AFTER_REVEAL, score_exchange, score_side, score_trial
-from tapbench.runs.ratings.votes import CHOICES, default_rater, undo, vote, vote_on_trials
+from tapbench.ratings.scores import AFTER_REVEAL, score_exchange, score_side, score_trial
+from tapbench.ratings.votes import CHOICES, default_rater, undo, vote, vote_on_trials
 
 __all__ = [
     "AFTER_REVEAL",

@@ -12,12 +12,12 @@ from pathlib import Path
 
 from tapbench import ask, kinds
 from tapbench.ask import report
-from tapbench.bot import messages
-from tapbench.bot.api import POLL_S, Api, Refused
+from tapbench.bot import texts
+from tapbench.bot.telegram_client import POLL_S, Api, Refused
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted, one_line
 from tapbench.output.warning import warn
-from tapbench.runs.ratings import pairs, vote
+from tapbench.ratings import pairs, vote
 from tapbench.runs.runner import Options
 from tapbench.store import ratings, runs, telegram
 from tapbench.store.database import Db, writing
@@ -88,7 +88,7 @@ class Bot:
         return allowed
 
     async def _prompt(self, chat: int, update_id: int, text: str | None) -> None:
-        tags, prompt = messages.tags_and_prompt(self._api.scrubbed(text or ""))
+        tags, prompt = texts.tags_and_prompt(self._api.scrubbed(text or ""))
         ahead = len(self._owed())
         with writing(self._db):
             if not telegram.take(self._db, chat, update_id):
@@ -101,7 +101,7 @@ class Bot:
             await self._say(chat, f"Asking {counted(len(self._setup.contenders), 'contender')}{after}.")
             self._work.set()
         elif text is not None or chat > 0:  # a group's id is negative, and its photos and notices are not for the bot
-            await self._say(chat, messages.HELP)
+            await self._say(chat, texts.HELP)
 
     async def _vote(self, chat: int, update_id: int, query: Json) -> None:
         """Until a button is answered, the app shows a spinner on it."""
@@ -119,7 +119,7 @@ class Bot:
         if ratings.choice_made(self._db, a.id, b.id, _rater(chat)) == choice:  # a double tap leaves the vote blind
             return "That is your vote already.", ""
         blind = vote(self._db, key, choice, _rater(chat))
-        names = messages.names(report.build(self._db, a.run_id, _rater(chat)).prompts[0])
+        names = texts.names(report.build(self._db, a.run_id, _rater(chat)).prompts[0])
         if not blind:
             return "Changed. You had seen the names, so this vote is not blind.", ""
         return "Saved." if names else "Saved. The names follow the last vote on this prompt.", names
@@ -137,13 +137,13 @@ class Bot:
         [prompt], [round] = found.prompts, ratings.rounds_of(self._db, run_id)
         for side in prompt.answers:
             await self._say(chat, f"{side.side}:\n{report.shown(side)}")
-        await self._say(chat, "\n".join([messages.names(prompt), *found.notes]))
+        await self._say(chat, "\n".join([texts.names(prompt), *found.notes]))
         answered = [alias for alias, trial in pairs.lineup(self._db, round).items() if trial.result.status == "done"]
         letters = {alias: side.side for alias, side in zip(answered, prompt.answers, strict=False)}
         for key in list(pairs.unrated(self._db, round, _rater(chat))):
             a, b = (letters[alias] for alias in pairs.aliases(key))
             question = f"{a} or {b}, for “{one_line(prompt.prompt)}”?"
-            await self._say(chat, question, reply_markup=messages.buttons(key, a, b))
+            await self._say(chat, question, reply_markup=texts.buttons(key, a, b))
         if len(answered) == 1:
             await self._say(
                 chat, f"There is nothing to vote on. For the names: tapbench report --run {run_id} --reveal"
@@ -151,7 +151,7 @@ class Bot:
 
     async def _say(self, chat: int, text: str, **more: Json) -> None:
         """With a preview, Telegram would fetch whichever address a model wrote."""
-        pieces = list(itertools.islice(messages.pieces(text), _MOST_PIECES + 1))
+        pieces = list(itertools.islice(texts.pieces(text), _MOST_PIECES + 1))
         if len(pieces) > _MOST_PIECES:
             pieces[-1] = "The rest is too long for a chat. `tapbench rate` shows all of it."
         for piece in pieces:

@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 from tapbench.output.document import Block, Heading, SideBySide, as_text
 from tapbench.output.text import counted, safe
-from tapbench.runs.ratings import keyboard
-from tapbench.runs.ratings.pairs import Pair, aliases, get_pair, identities, next_pair, reveal, waiting
-from tapbench.runs.ratings.scores import AFTER_REVEAL, score_side
-from tapbench.runs.ratings.votes import undo, vote
+from tapbench.ratings import keyboard
+from tapbench.ratings.pairs import Pair, aliases, get_pair, identities, next_pair, reveal, waiting
+from tapbench.ratings.scores import AFTER_REVEAL, score_side
+from tapbench.ratings.votes import undo, vote
 from tapbench.store.database import Db, writing
 
 _VOTES = {"a": "a", "b": "b", "t": "tie", "x": "both-bad"}

@@ -1,6 +1,6 @@
 import pytest
 
-from tapbench.hosts import is_known_host
+from tapbench.proxy.known_hosts import is_known_host
 
 
 @pytest.mark.parametrize(

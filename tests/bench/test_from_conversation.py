@@ -5,7 +5,7 @@ from hypothesis import example, given
 from hypothesis import strategies as st
 
 from tapbench.bench import yamltree
-from tapbench.bench.capture import scenario_yaml
+from tapbench.bench.from_conversation import scenario_yaml
 from tapbench.bench.loading import parse_battery
 from tapbench.bench.simulator import Simulator
 from tapbench.bench.yamlwriter import to_yaml

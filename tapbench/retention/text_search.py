@@ -6,11 +6,11 @@ from urllib.parse import quote
 
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.store import bodies
-from tapbench.store.capture import HeaderPairs, header
 from tapbench.store.database import Db
 from tapbench.transfer import deltas
 from tapbench.wire import jsontext
 from tapbench.wire.encoding import decode_chunks
+from tapbench.wire.exchange import HeaderPairs, header
 
 _ESCAPE = re.compile(r"\\\\?u([0-9a-fA-F]{4})")
 _ASKS_FOR_CHOICES = re.compile(r'"n"\s*:')

@@ -11,12 +11,12 @@ from tapbench.cli import main
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.record import locks
 from tapbench.record.journal import Journal, Source
+from tapbench.retention import remove
 from tapbench.store import bodies, removal, snapshots
 from tapbench.store.database import opened
 from tapbench.store.runs import Task
 from tapbench.store.selection import Selection
 from tapbench.store.snapshots import Probed, Snapshot
-from tapbench.transfer import removing
 from tests.support.captures import capture
 from tests.support.product import Proxy, rows, tapbench, wait_until
 from tests.support.recordings import ask, converse, fill, gzipped, run_with, score, streamed, traces, user, vote
@@ -35,7 +35,7 @@ def writing(database):
 @pytest.fixture
 def forget(database):
     def forget(containing=None, **filters):
-        return removing.forget(database, Selection(**filters), containing, lambda plan: None, print)
+        return remove.forget(database, Selection(**filters), containing, lambda plan: None, print)
 
     return forget
 
@@ -270,5 +270,5 @@ def test_prune_spares_what_is_rated_or_imported_while_its_question_waits(databas
         score(db, 4, exchange_id=1)
         converse(db, "three", started_at=OLD)
 
-    assert removing.prune(database, "2999", meanwhile, print).rows == {"exchange": 1}
+    assert remove.prune(database, "2999", meanwhile, print).rows == {"exchange": 1}
     assert rows(database, "select id from exchanges order by id") == [(1,), (3,)]

@@ -3,7 +3,7 @@
 import getpass
 
 from tapbench.errors import UsageError
-from tapbench.runs.ratings.pairs import final_trial, sides
+from tapbench.ratings.pairs import final_trial, sides
 from tapbench.store import ratings
 from tapbench.store.database import Db, writing
 from tapbench.store.ratings import Choice

@@ -1,0 +1,1 @@
+"""What tapbench knows about each agent."""
