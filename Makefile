@@ -3,13 +3,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-live test-agents bench bench-scale lint docs
+.PHONY: demo test test-fast test-live test-agents bench bench-scale lint docs
 
 demo: .venv/product
 	$(BIN)/tapbench demo $(ARGS)
 
 test: .venv/dev
 	$(BIN)/pytest -q --numprocesses auto $(ARGS)
+
+test-fast: .venv/dev
+	$(BIN)/pytest -q --numprocesses auto --no-processes $(ARGS)
 
 test-live: .venv/dev
 	bash tests/live/prepare.sh

@@ -1,6 +1,7 @@
 import io
 import json
 import signal
+import sys
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -16,6 +17,21 @@ settings.register_profile(
 settings.load_profile("seeded")
 # A script's background job ignores Ctrl-C, and so would every command that a test starts and then interrupts.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_addoption(parser):
+    parser.addoption("--no-processes", action="store_true", help="skip each test that starts a process or a browser")
+
+
+def pytest_collection_finish(session):
+    """With --no-processes, a test is skipped as it starts its first process, so no list of such tests goes stale."""
+
+    def skip_at_a_process(event, _arguments):
+        if event in {"subprocess.Popen", "os.fork", "os.forkpty", "os.posix_spawn"}:
+            pytest.skip("it starts a process")
+
+    if session.config.getoption("--no-processes"):
+        sys.addaudithook(skip_at_a_process)
 
 
 @pytest.fixture(autouse=True)
