@@ -21,12 +21,20 @@ def chunk(data):
     return b"%x\r\n%s\r\n" % (len(data), data)
 
 
+async def let_the_client_read():
+    """Give the event loop, which the client shares, enough turns to read and parse what was written."""
+    for _ in range(20):
+        await asyncio.sleep(0)
+
+
 def exchange(script, requests, method="POST"):
     """Each request that arrives takes the next step: bytes to write, and then keep, close or reset the connection.
 
-    A list of bytes is written with pauses, so that each piece comes in a read of its own.
+    A list of bytes is written piece by piece, and the client has its turn to read each. With status 206, it reads
+    the head, and the body only once the connection has been reset.
     """
     steps, arrived = iter(script), []
+    head_read, was_reset = asyncio.Event(), asyncio.Event()
 
     async def handle(reader, writer):
         while head := await reader.read(65536):
@@ -34,19 +42,24 @@ def exchange(script, requests, method="POST"):
             data, then = next(steps)
             for piece in data if isinstance(data, list) else [data]:
                 writer.write(piece)
-                await asyncio.sleep(0.002 if isinstance(data, list) else 0)
+                await let_the_client_read()
             if then == "reset":
-                await asyncio.sleep(0.05)
+                if any(data):
+                    await head_read.wait()
                 writer.get_extra_info("socket").setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
             if then != "keep":
                 break
         writer.close()
+        await writer.wait_closed()
+        was_reset.set()
 
     async def one(transport, endpoint, number):
         body = bytearray()
         try:
             response = await transport.send(endpoint, method, f"/{number}", [(b"content-length", b"0")])
-            await asyncio.sleep(0.1 if response.status_code == 206 else 0)
+            head_read.set()
+            if response.status_code == 206:
+                await was_reset.wait()
             async with contextlib.aclosing(response):
                 async for data in response.stream:
                     body.extend(data)

@@ -2,7 +2,6 @@ import itertools
 import signal
 import sys
 import threading
-import time
 
 import pytest
 from hypothesis import given
@@ -108,10 +107,9 @@ def test_flood_control_and_outages_are_waited_out_and_the_token_is_kept_nowhere(
     }
     with Process("telegram", "--db", database) as bot:
         telegram.write(ME, f"Is {TOKEN} safe?")
-        wait_until(lambda: not telegram.troubles["sendMessage"])
-        time.sleep(1)
-        assert telegram.sent == []
         wait_until(telegram.keyboards)
+    refused, tried_again = telegram.times["sendMessage"][:2]
+    assert tried_again - refused >= 2
     assert telegram.texts()[0] == "Asking 2 contenders."
     assert "".join(telegram.texts()).count("😀") == 3000
     assert "Telegram answered 500: no route for /bot123456:[token]/getUpdates. Trying again." in bot.output

@@ -5,7 +5,6 @@ import os
 import socket
 import ssl
 import threading
-import time
 
 import pytest
 import trustme
@@ -145,15 +144,22 @@ def test_each_chunk_goes_on_before_the_next_is_written(proxy):
 
 @pytest.mark.parametrize(("version", "body"), [("1.0", b"012"), ("1.1", b"1\r\n0\r\n1\r\n1\r\n1\r\n2\r\n0\r\n\r\n")])
 def test_spaced_tokens_are_framed_for_the_clients_version_and_recorded(proxy, version, body):
+    arrived = threading.Semaphore(0)
+
     def spaced():
         for number in range(3):
-            time.sleep(0.05)
             yield b"%d" % number
+            assert arrived.acquire(timeout=30)
 
     proxy.upstream.answer = lambda seen: Scripted(spaced(), headers=SSE)
     with socket.create_connection(("127.0.0.1", proxy.port), timeout=60) as client, client.makefile("rb") as reply:
         client.sendall(f"GET /t/http{version}/events HTTP/{version}\r\nHost: x\r\nConnection: close\r\n\r\n".encode())
-        assert reply.read().partition(b"\r\n\r\n")[2] == body
+        got = b""
+        while part := reply.read1():
+            got += part
+            if got.partition(b"\r\n\r\n")[2]:
+                arrived.release()
+        assert got.partition(b"\r\n\r\n")[2] == body
     [(number,)] = stored(proxy, f"http{version}", "id")
     assert tapbench("show", number, "--raw", "response", "--db", proxy.database).stdout == "012"
 

@@ -1,9 +1,9 @@
 import contextlib
+import itertools
 import os
 import signal
 import sqlite3
 import threading
-import time
 from pathlib import Path
 
 import pytest
@@ -14,7 +14,7 @@ from tapbench.record.prober import Prober
 from tapbench.store.database import timestamp
 from tapbench.wire.exchange import Received, Sent
 from tests.support.fake_llama import FakeLlama
-from tests.support.product import Proxy, rows, tapbench, wait_until
+from tests.support.product import Proxy, be_slow, rows, tapbench, wait_until
 from tests.support.upstream import Scripted, Upstream, chat_reply, json_reply, tool
 
 TOOLS = [tool("get_weather", city="string")]
@@ -82,7 +82,11 @@ def test_a_key_goes_to_its_own_upstream_only_and_outlives_the_recorder(database)
         [recorder] = proxy.children()
         assert b"secret" not in b"".join(Path(f"/proc/{recorder}/{n}").read_bytes() for n in ("cmdline", "environ"))
         os.kill(recorder, signal.SIGKILL)
-        wait_until(lambda: (send("", "sk-first-secret"), time.sleep(0.2), len(rows(database, PROVED)) > 2)[-1])
+        for count in itertools.count(4):
+            send("", "sk-first-secret")
+            stored(database, count)
+            if len(rows(database, PROVED)) > 2:
+                break
     assert rows(database, PROVED)[:2] == [(1,), (3,)]
     assert {seen.header("authorization") for seen in first.probed} == {"Bearer sk-first-secret"}
     assert {seen.header("authorization") for seen in second.probed} == {"Bearer sk-other-secret"}
@@ -110,10 +114,10 @@ def test_an_exchange_that_waited_is_probed_only_if_the_server_is_as_it_was(datab
         with contextlib.closing(sqlite3.connect(database, isolation_level=None)) as other:
             other.execute("begin immediate")
             proxy.chat("Two?", tools=TOOLS)
-            time.sleep(1.2)  # the recorder is now waiting for the lock
+            be_slow(1.2)  # a writer that keeps the recorder from the lock for over a second
             proxy.chat("Three?", tools=TOOLS)
             server.template = then
-            time.sleep(0.2)
+            be_slow(0.2)
     assert ((3,) in rows(database, PROBED)) is probed
 
 

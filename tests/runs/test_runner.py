@@ -1,6 +1,5 @@
 import json
 import socket
-import time
 
 import pytest
 
@@ -10,7 +9,7 @@ from tapbench.record import locks
 from tapbench.runs.runner import Kind, Options, execute, failed
 from tapbench.store import runs
 from tapbench.store.runs import Contender, Result, Task
-from tests.support.product import rows
+from tests.support.product import be_slow, rows
 from tests.support.upstream import Scripted, chat_reply, json_reply
 
 
@@ -90,7 +89,7 @@ def test_a_timeout_is_told_apart_from_an_error(db, database, upstream):
     def endless():
         for _ in range(500):
             yield b": thinking\n\n"
-            time.sleep(0.02)
+            be_slow(0.02)
 
     upstream.answer = lambda seen: Scripted(endless(), headers={"Content-Type": "text/event-stream"})
     complete(database, start(db, Target("x", upstream.url), prompts="a"), timeout_s=0.2)

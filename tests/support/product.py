@@ -33,8 +33,13 @@ def wait_until(probe, seconds=60):
     deadline = time.monotonic() + seconds
     while not (found := probe()):
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.02)
+        time.sleep(0.02)  # noqa: TID251
     return found
+
+
+def be_slow(seconds):
+    """Take this long, where slowness is what a test sets up. To wait for something, use `wait_until`."""
+    time.sleep(seconds)  # noqa: TID251
 
 
 class Process:

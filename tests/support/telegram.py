@@ -2,6 +2,8 @@
 
 import itertools
 import threading
+import time
+from collections import defaultdict
 
 from tests.support.upstream import Upstream, json_reply
 
@@ -13,12 +15,16 @@ def refusal(status, description, **more):
 
 
 class Telegram(Upstream):
-    """`troubles` maps a method to the replies that its next calls get. `deaf` loses every confirmation."""
+    """`troubles` maps a method to the replies that its next calls get, and `times` to when it was called.
+
+    `deaf` loses every confirmation.
+    """
 
     def __init__(self):
         super().__init__(self._call)
         self.pending, self.sent, self.toasts, self.troubles = [], [], [], {}
         self.deaf = False
+        self.times = defaultdict(list)
         self.ids = itertools.count(5000)
         self._news = threading.Condition()
 
@@ -46,6 +52,7 @@ class Telegram(Upstream):
         _, bot, method = seen.path.split("/")
         if bot != f"bot{TOKEN}":
             return refusal(401, "Unauthorized")
+        self.times[method].append(time.monotonic())
         if self.troubles.get(method):
             return self.troubles[method].pop(0)
         try:

@@ -2,7 +2,6 @@ import os
 import signal
 import sys
 import threading
-import time
 
 import pytest
 
@@ -12,7 +11,7 @@ from tapbench.runs.agents import Session, summed, talk
 from tapbench.runs.runner import Kind, Options, execute
 from tapbench.store import runs
 from tapbench.store.runs import Contender, Task
-from tests.support.product import Proxy, rows, wait_until
+from tests.support.product import Proxy, be_slow, rows, wait_until
 from tests.support.upstream import Upstream, chat_reply, json_reply
 
 
@@ -51,7 +50,7 @@ def test_a_session_keeps_its_history_and_a_new_trial_gets_a_fresh_one(db, databa
 def test_a_call_made_after_the_answer_is_waited_for_and_tokens_are_counted_once(db, database, upstream):
     def model(seen):
         if b"title" in seen.body:
-            time.sleep(1.5)
+            be_slow(1.5)
         return chat_reply("ok", usage=(100, 10))
 
     def agent(seen):
