@@ -1,7 +1,7 @@
 """A helper process that is started again if it dies, and ends when its parent does, however that happens.
 
-The parent writes the child's settings to its standard input, as a line of JSON, and later changes as further lines.
-A thread does the writing, so a stuck child holds up nobody. The pipe's end is the only order to stop: the child ignores
+The parent writes the child's settings to its standard input, as a line of JSON, and later API keys as further lines.
+A thread does the writing, so a stuck child blocks nothing. The child stops only when the pipe closes: it ignores
 Ctrl-C and SIGTERM, which reach a whole process group, so that it can finish its work after the parent has finished.
 """
 
@@ -16,21 +16,40 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Generic, TypeAlias, TypeVar
+
+import msgspec
 
 from tapbench.output.warning import warn
 
 _LONGEST_PAUSE_S = 30
 _IGNORED = [getattr(signal, name) for name in ("SIGINT", "SIGTERM", "SIGHUP", "SIGBREAK") if hasattr(signal, name)]
+_Settings = TypeVar("_Settings")
+KeysByUrl: TypeAlias = dict[str, list[tuple[str, str]]]
+"""For each upstream's URL, the headers that carry its API key."""
+
+
+@dataclass(frozen=True)
+class FromParent(Generic[_Settings]):
+    settings: _Settings
+    keys: KeysByUrl
+    """Grows while the child runs."""
+    restarted: bool
+    spawned_at: float
 
 
 class Child:
-    def __init__(self, name: str, module: str, settings: Mapping[str, Any]) -> None:
+    """Runs `python -m module`, which reads `settings`, a dataclass, with `connect_to_parent`."""
+
+    def __init__(self, name: str, module: str, settings: object) -> None:
         self._name = name
         self._module = module
-        self._settings = dict(settings)
-        self._outbox: queue.SimpleQueue[Mapping[str, Any] | None] = queue.SimpleQueue()
+        self._settings = settings
+        self._keys: KeysByUrl = {}
+        self._outbox: queue.SimpleQueue[KeysByUrl | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._stopping = threading.Event()
         self._status = 1
@@ -38,31 +57,28 @@ class Child:
         self._watcher = threading.Thread(target=self._watch, daemon=True)
         self._watcher.start()
 
-    def tell(self, name: str, value: Any) -> None:
-        """Add to the child's settings, and to those of any that replaces it. This never waits."""
-        if self._settings.get(name) != value:
-            self._settings[name] = value
-            self._outbox.put({name: value})
+    def send_key(self, upstream_url: str, headers: list[tuple[str, str]]) -> None:
+        """Give an upstream's key to the child, and to any child that replaces it. This never waits."""
+        if self._keys.get(upstream_url) != headers:
+            self._keys[upstream_url] = headers
+            self._outbox.put({upstream_url: headers})
 
     def stop(self) -> int:
-        """Tell the child to finish, wait for it, and return its exit status."""
+        """Close the pipe so that the child finishes, wait for it, and return its exit status."""
         with self._lock:
             self._stopping.set()
-            self._hang_up()
+            self._outbox.put(None)
         self._watcher.join()
         return self._status
 
     def _spawn(self, *, restarted: bool) -> subprocess.Popen[bytes]:
         # -P keeps the working folder off the import path, where a user's own replay.py would shadow ours.
-        with _signals_held():
+        with _signals_blocked():
             process = subprocess.Popen([sys.executable, "-P", "-m", self._module], stdin=subprocess.PIPE)
         outbox = self._outbox = queue.SimpleQueue()  # first, so that whatever the copy below misses is in it
-        first = {**self._settings, "restarted": restarted, "spawned_at": time.time()}
-        threading.Thread(target=_feed, args=(process, first, outbox), daemon=True).start()
+        first = FromParent(self._settings, dict(self._keys), restarted, time.time())
+        threading.Thread(target=_write_lines, args=(process, first, outbox), daemon=True).start()
         return process
-
-    def _hang_up(self) -> None:
-        self._outbox.put(None)
 
     def _watch(self) -> None:
         pause, tries_at_stop = 0.1, 3
@@ -77,16 +93,16 @@ class Child:
             self._stopping.wait(pause)
             with self._lock, contextlib.suppress(OSError):
                 tries_at_stop -= self._stopping.is_set()
-                self._hang_up()
+                self._outbox.put(None)
                 self._process = self._spawn(restarted=True)
                 if self._stopping.is_set():
-                    self._hang_up()
+                    self._outbox.put(None)
         self._status = self._process.wait()
 
 
 @contextlib.contextmanager
-def _signals_held() -> Iterator[None]:
-    """A child inherits the mask, so a Ctrl-C cannot end it while it is still importing."""
+def _signals_blocked() -> Iterator[None]:
+    """Block the signals. A child inherits the mask, so Ctrl-C cannot end it while it is still importing."""
     with contextlib.ExitStack() as stack:
         if hasattr(signal, "pthread_sigmask"):
             before = signal.pthread_sigmask(signal.SIG_BLOCK, _IGNORED)
@@ -94,13 +110,12 @@ def _signals_held() -> Iterator[None]:
         yield
 
 
-def _feed(
-    process: subprocess.Popen[bytes], first: Mapping[str, Any], outbox: queue.SimpleQueue[Mapping[str, Any] | None]
-) -> None:
+def _write_lines(process: subprocess.Popen[bytes], first: object, outbox: queue.SimpleQueue[KeysByUrl | None]) -> None:
     assert process.stdin
     with contextlib.suppress(OSError), process.stdin:
-        for settings in itertools.chain([first], iter(outbox.get, None)):
-            process.stdin.write(json.dumps(settings).encode() + b"\n")
+        for message in itertools.chain([first], iter(outbox.get, None)):
+            # msgspec's own JSON encoder refuses a path that is not UTF-8.
+            process.stdin.write(json.dumps(msgspec.to_builtins(message, enc_hook=os.fspath)).encode() + b"\n")
             process.stdin.flush()
 
 
@@ -109,8 +124,8 @@ def _ignore_signals() -> None:
         signal.signal(number, signal.SIG_IGN)
 
 
-def _ignore_signals_alone() -> None:
-    """A program inherits an ignored signal and a blocked one, but not a handler."""
+def _ignore_signals_in_this_process_only() -> None:
+    """Ignore the signals with a handler, since a subprocess would inherit an ignored or a blocked signal."""
     for number in _IGNORED:
         signal.signal(number, lambda *_: None)
     atexit.register(_ignore_signals)  # Python drops its handlers before it has finished exiting
@@ -118,25 +133,28 @@ def _ignore_signals_alone() -> None:
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _IGNORED)
 
 
-def meet_parent(*, runs_agents: bool = False) -> tuple[dict[str, Any], threading.Event]:
-    """In the child: its settings, kept up to date, and an event that is set when it should finish.
+def connect_to_parent(
+    message_type: type[FromParent[_Settings]], *, runs_agents: bool = False
+) -> tuple[FromParent[_Settings], threading.Event]:
+    """Return, in the child, what its parent sent and an event that is set when the child should finish.
 
-    A child yields the processor to the traffic, unless it runs agents, which would inherit that and are timed.
+    The child's priority is lowered, unless it runs agents, which would inherit that and are timed.
     """
     _ignore_signals()
     if runs_agents:
-        _ignore_signals_alone()
+        _ignore_signals_in_this_process_only()
     elif hasattr(os, "nice"):
         os.nice(10)
     pipe = os.fdopen(os.dup(0), "rb")  # not sys.stdin, whose lock would be held at interpreter exit
-    settings = json.loads(pipe.readline() or sys.exit(1))
+    first = json.loads(pipe.readline() or sys.exit(1))
+    parent = msgspec.convert(first, message_type, dec_hook=lambda _, text: Path(text))
     stop = threading.Event()
 
-    def listen() -> None:
+    def read_keys() -> None:
         with contextlib.suppress(ValueError):  # a line cut short by the parent's death
             for line in pipe:
-                settings.update(json.loads(line))
+                parent.keys.update(msgspec.json.decode(line, type=KeysByUrl))
         stop.set()
 
-    threading.Thread(target=listen, daemon=True).start()
-    return settings, stop
+    threading.Thread(target=read_keys, daemon=True).start()
+    return parent, stop

@@ -6,11 +6,11 @@ import functools
 import gc
 import sys
 import threading
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
-from tapbench.child import Child, meet_parent
+from tapbench.child import Child, FromParent, connect_to_parent
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted
 from tapbench.output.warning import warn, warn_without_waiting
@@ -20,25 +20,30 @@ from tapbench.store.database import opened, timestamp
 from tapbench.store.exchanges import last_end_order
 
 
+@dataclass(frozen=True, slots=True)
+class RecorderSettings:
+    database: Path
+    writer: str
+    end_order: int
+    """That of the last exchange to end before this recording started."""
+    started_at: str
+    mute: Sequence[str]
+
+
 @contextlib.contextmanager
 def recording(
-    database: Path,
-    *,
-    probe: bool = True,
-    module: str = __name__,
-    mute: Sequence[str] = (),
+    database: Path, *, probe: bool = True, module: str = __name__, mute: Sequence[str] = ()
 ) -> Iterator[Journal]:
-    """A journal to write to. On leaving, all that was written to it is in the database, and judged.
+    """Start a recorder, and yield its journal. On exit, all that was written is stored and diagnosed.
 
-    `module` is the child's entry point, for a caller that wants more of it than recording. `mute` is for that one.
+    `module` is the child's entry point, for a child that also prints findings. It leaves out the codes in `mute`.
     """
     with opened(database, create=True) as db:
         end_order = last_end_order(db)
     journal = Journal(database, warn_without_waiting)
-    settings = {"database": str(database), "writer": journal.writer, "end_order": end_order, "mute": list(mute)}
-    child = Child("recorder", module, settings | {"started_at": timestamp()})
+    child = Child("recorder", module, RecorderSettings(database, journal.writer, end_order, timestamp(), mute))
     if probe:
-        journal.allow_probes(functools.partial(keys.pass_on, child.tell))
+        journal.allow_probes(functools.partial(keys.pass_on, child))
     try:
         yield journal
     finally:
@@ -66,16 +71,16 @@ def tended(journal: Journal) -> Iterator[None]:
         task.cancel()
 
 
-def run_recorder(settings: Mapping[str, Any], stop: threading.Event) -> int:
+def run_recorder(parent: FromParent[RecorderSettings], stop: threading.Event) -> int:
     from tapbench.record.prober import Prober  # the parent has no use for the parsers and the rules
     from tapbench.record.recorder import record
 
     # A batch makes thousands of objects, and no cycles: at its default pace the collector would go over them in vain.
     gc.freeze()
     gc.set_threshold(50_000)
-    with contextlib.closing(Prober(keys.Keys(settings, settings["writer"]), settings["spawned_at"])) as prober:
-        return 0 if record(Path(settings["database"]), settings["writer"], stop, warn, prober) else 1
+    with contextlib.closing(Prober(keys.Keys(parent.keys, parent.settings.writer), parent.spawned_at)) as prober:
+        return 0 if record(parent.settings.database, parent.settings.writer, stop, warn, prober) else 1
 
 
 if __name__ == "__main__":
-    sys.exit(run_recorder(*meet_parent()))
+    sys.exit(run_recorder(*connect_to_parent(FromParent[RecorderSettings])))

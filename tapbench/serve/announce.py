@@ -8,26 +8,24 @@ import contextlib
 import os
 import sqlite3
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from pathlib import Path
-from typing import Any
+from collections.abc import Iterator, Sequence
 
-from tapbench.child import meet_parent
+from tapbench.child import FromParent, connect_to_parent
 from tapbench.describe.findings import finding_lines, named, tally
 from tapbench.describe.line import exchange_line
 from tapbench.diagnose.observation import Finding
 from tapbench.errors import TapbenchError
 from tapbench.output.text import safe, tolerate_any_text
-from tapbench.record.process import run_recorder
+from tapbench.record.process import RecorderSettings, run_recorder
 from tapbench.store import findings
 from tapbench.store.database import opened
 from tapbench.store.exchanges import Exchange, follow
 from tapbench.store.selection import Selection
 
-_LAST_LINES_S = 5
+_FLUSH_TIMEOUT_S = 5
 
 
-class _Repeats:
+class _RepeatedFaults:
     def __init__(self) -> None:
         self._seen: dict[tuple[str, str, str], tuple[int, int]] = {}
         """Each fault's first exchange, and how often it has shown."""
@@ -46,29 +44,27 @@ class _Repeats:
         yield from map(finding_lines, new)
 
 
-def _announce(settings: Mapping[str, Any], stop: threading.Event) -> None:
-    own = Selection(writer=settings["writer"], since=settings["started_at"])
-    mute, repeats = settings["mute"], _Repeats()
+def _print_exchanges(parent: FromParent[RecorderSettings], stop: threading.Event) -> None:
+    settings, repeats = parent.settings, _RepeatedFaults()
     # The recorder reports a failing database, and nobody reads a closed pipe.
-    with contextlib.suppress(OSError, sqlite3.Error, TapbenchError), opened(Path(settings["database"])) as db:
-        after = None if settings["restarted"] else settings["end_order"]
-        for exchange in follow(db, Selection(writer=own.writer), stop, after):
-            print("\n".join(repeats.lines(exchange, findings.of_exchange(db, exchange.id, mute))), flush=True)
-        if totals := [f"  {named(cause)}: {tally(cause)}" for cause in findings.by_cause(db, own, mute)]:
-            print(
-                safe("\n".join(("Findings (`tapbench findings` has the evidence and the fixes):", *totals))), flush=True
-            )
+    with contextlib.suppress(OSError, sqlite3.Error, TapbenchError), opened(settings.database) as db:
+        after = None if parent.restarted else settings.end_order
+        for exchange in follow(db, Selection(writer=settings.writer), stop, after):
+            print("\n".join(repeats.lines(exchange, findings.of_exchange(db, exchange.id, settings.mute))), flush=True)
+        causes = findings.by_cause(db, Selection(writer=settings.writer, since=settings.started_at), settings.mute)
+        if totals := "\n".join(f"  {named(cause)}: {tally(cause)}" for cause in causes):
+            print(safe(f"Findings (`tapbench findings` has the evidence and the fixes):\n{totals}"), flush=True)
 
 
 def main() -> int:
-    settings, stop = meet_parent()
+    parent, stop = connect_to_parent(FromParent[RecorderSettings])
     tolerate_any_text()
     recorded = threading.Event()
-    announcer = threading.Thread(target=_announce, args=(settings, recorded), daemon=True)
-    announcer.start()
-    status = run_recorder(settings, stop)
+    printer = threading.Thread(target=_print_exchanges, args=(parent, recorded), daemon=True)
+    printer.start()
+    status = run_recorder(parent, stop)
     recorded.set()
-    announcer.join(_LAST_LINES_S)
+    printer.join(_FLUSH_TIMEOUT_S)
     return status
 
 

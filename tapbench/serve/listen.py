@@ -21,6 +21,7 @@ from tapbench.files import reason
 _GRACE_S = 5
 
 # Some gateways use statuses from 600 up, for which uvicorn has no phrase and would drop the connection.
+# This table and the methods that _StoppableServer overrides are private, so pyproject.toml caps uvicorn's version.
 h11_impl.STATUS_PHRASES.update(dict.fromkeys(range(600, 1000), b""))
 
 
@@ -37,7 +38,7 @@ def listen(host: str, port: int, port_flag: str) -> socket.socket:
             listener.listen(2048)
             on_failure.pop_all()
     except (OSError, UnicodeError) as error:
-        cause = reason(error) if isinstance(error, OSError) else "that is no host name"
+        cause = reason(error) if isinstance(error, OSError) else "that is not a valid host name"
         busy = isinstance(error, OSError) and error.errno in (errno.EADDRINUSE, errno.EACCES)
         advice = f" Choose another port with {port_flag}." if busy else ""
         raise TapbenchError(f"cannot listen on {host}:{port}: {cause}.{advice}") from None
@@ -57,7 +58,7 @@ def is_loopback(listener: socket.socket) -> bool:
 
 @contextlib.contextmanager
 def stop_signal() -> Iterator[threading.Event]:
-    """Inside, Ctrl-C and SIGTERM set the event, and interrupt nothing."""
+    """Yield an event that Ctrl-C and SIGTERM set, in place of interrupting the program."""
     stop = threading.Event()
     before = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
@@ -67,7 +68,7 @@ def stop_signal() -> Iterator[threading.Event]:
             signal.signal(number, handler)
 
 
-class _Server(uvicorn.Server):
+class _StoppableServer(uvicorn.Server):
     def __init__(self, config: uvicorn.Config, stop: threading.Event) -> None:
         super().__init__(config)
         self._stop = stop
@@ -89,7 +90,7 @@ async def serve_until(app: ASGIApp, listener: socket.socket, stop: threading.Eve
         ws="none",
         lifespan="off",
         log_config=None,
-        log_level="critical",  # uvicorn logs an error for each cut that is passed on
+        log_level="critical",  # uvicorn logs an error for each broken reply that the relay passes on
         access_log=False,
         date_header=False,
         server_header=False,
@@ -98,7 +99,7 @@ async def serve_until(app: ASGIApp, listener: socket.socket, stop: threading.Eve
         timeout_graceful_shutdown=_GRACE_S,
         h11_max_incomplete_event_size=2**20,
     )
-    await _Server(config, stop).serve([listener])
+    await _StoppableServer(config, stop).serve([listener])
 
 
 def run(main: Coroutine[Any, Any, None]) -> None:
@@ -112,7 +113,7 @@ def run(main: Coroutine[Any, Any, None]) -> None:
 
 @contextlib.contextmanager
 def in_background(serve: Callable[[socket.socket, threading.Event], Coroutine[Any, Any, None]]) -> Iterator[str]:
-    """Serve on a free loopback port, from a thread, and give the URL."""
+    """Serve on a free loopback port, from a thread, and yield the URL."""
     stop = threading.Event()
     with listen("127.0.0.1", 0, "--port") as listener:
         url = url_of(listener)

@@ -33,7 +33,7 @@ def server_for(battery: Battery, database: Path, client: str | None) -> Server[A
     own = Simulator(battery.shared)
 
     async def list_tools(_context: Any, _params: Any) -> types.ListToolsResult:
-        return types.ListToolsResult(tools=list(map(_listed, battery.tools)))
+        return types.ListToolsResult(tools=list(map(_as_mcp_tool, battery.tools)))
 
     async def call_tool(_context: Any, params: types.CallToolRequestParams) -> types.CallToolResult:
         # A simulated failure is plain text, as for a bare model. Hermes Agent stops calling a server that flags three.
@@ -48,7 +48,7 @@ def server_for(battery: Battery, database: Path, client: str | None) -> Server[A
     return Server(battery.name, version=version("tapbench-proxy"), on_list_tools=list_tools, on_call_tool=call_tool)
 
 
-def _listed(tool: Tool) -> types.Tool:
+def _as_mcp_tool(tool: Tool) -> types.Tool:
     schema = as_object(tool.parameters) | {"type": "object"}  # MCP requires the type
     return types.Tool(name=tool.name, description=tool.description or None, input_schema=schema)
 
@@ -64,7 +64,7 @@ def serve_stdio(server: Server[Any]) -> None:
 
 
 def serve_http(server: Server[Any], port: int, on_ready: Callable[[str], None]) -> None:
-    """For a loopback host the SDK refuses every other Host and Origin. With no sessions, a restart strands no agent."""
+    """Serve on loopback, without sessions, so that agents survive a restart. The SDK checks Host and Origin."""
     app = server.streamable_http_app(host=_HOST, stateless_http=True, json_response=True)
 
     async def main(stop: threading.Event) -> None:

@@ -13,16 +13,16 @@ from tapbench.proxy.playback import Playback
 from tapbench.serve.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.serve.ui import UiAddress, ui_child
 
-_WAITING_LINES = 10_000
-_LAST_LINES_S = 2
+_MAX_QUEUED_LINES = 10_000
+_FLUSH_TIMEOUT_S = 2
 
 
 def serve_playback(database: Path, config: Config, host: str, port: int, max_body: int, ui: UiAddress | None) -> None:
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_signal())
-        tell = stack.enter_context(_terminal())
+        print_line = stack.enter_context(_background_printer())
         listener = stack.enter_context(listen(host, port, "--port"))
-        app = Playback(database, hosts=[host], max_body=max_body, tell=tell)
+        app = Playback(database, hosts=[host], max_body=max_body, tell=print_line)
         url = url_of(listener)
         browse = f"Browse    {stack.enter_context(ui_child(database, config, ui, url, stop))}\n" if ui else ""
         print(f"Base URL  {url}/v1  ->  the recording\n{browse}Database  {database}\n", flush=True)
@@ -32,16 +32,16 @@ def serve_playback(database: Path, config: Config, host: str, port: int, max_bod
 
 
 @contextlib.contextmanager
-def _terminal() -> Iterator[Callable[[str], None]]:
-    """Prints on a thread of its own, since a test suite may start playback with a pipe that it never reads."""
-    lines: queue.Queue[str | None] = queue.Queue(_WAITING_LINES)
+def _background_printer() -> Iterator[Callable[[str], None]]:
+    """Yield a function that prints from a thread, since a test suite may give playback a pipe that it never reads."""
+    lines: queue.Queue[str | None] = queue.Queue(_MAX_QUEUED_LINES)
 
-    def tell(text: str | None) -> None:
+    def print_line(text: str | None) -> None:
         with contextlib.suppress(queue.Full):
             lines.put_nowait(text)
 
     def write() -> None:
-        # Past sys.stdout, whose lock a blocked thread would hold while Python tries to exit.
+        # Bypass sys.stdout, whose lock a blocked thread would hold while Python tries to exit.
         with contextlib.suppress(OSError), open(sys.stdout.fileno(), "wb", buffering=0, closefd=False) as out:
             for text in iter(lines.get, None):
                 out.write(f"{text}\n".encode(sys.stdout.encoding, "backslashreplace"))
@@ -49,7 +49,7 @@ def _terminal() -> Iterator[Callable[[str], None]]:
     writer = threading.Thread(target=write, daemon=True)
     writer.start()
     try:
-        yield tell
+        yield print_line
     finally:
-        tell(None)
-        writer.join(_LAST_LINES_S)
+        print_line(None)
+        writer.join(_FLUSH_TIMEOUT_S)

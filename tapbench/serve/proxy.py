@@ -43,12 +43,7 @@ def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress
         url = url_of(listener)
         _refuse_loop(listener, settings.upstreams)
         journal = stack.enter_context(
-            recording(
-                database,
-                probe=settings.probe,
-                module="tapbench.serve.announce",
-                mute=muted(config),
-            )
+            recording(database, probe=settings.probe, module="tapbench.serve.announce", mute=muted(config))
         )
         browse = stack.enter_context(ui_child(database, config, ui, url, stop)) if ui else None
         print(_banner(url, settings.upstreams, browse, database), flush=True)
