@@ -1,7 +1,7 @@
 """Writes a scenario file from a captured conversation.
 
-Each user turn becomes a task, and each recorded result a scripted one. The checks describe what happened, less the
-broken calls and the idle repeats; the user edits them into what should happen.
+Each user turn becomes a task, and each recorded result a scripted one. The checks describe what happened, without
+invalid calls or repeats that got the same result; the user edits them into what should happen.
 """
 
 import re
@@ -13,8 +13,7 @@ from tapbench.bench import answer_text
 from tapbench.bench.matching import mentions
 from tapbench.bench.scenario import FORMAT_VERSION
 from tapbench.bench.schemas import BadArguments, checked_arguments, parameter_names, schema_fault
-from tapbench.bench.yamltree import MAX_DEPTH, plain_value
-from tapbench.bench.yamlwriter import to_yaml
+from tapbench.bench.yamltree import MAX_DEPTH, plain_value, to_yaml
 from tapbench.errors import UsageError
 from tapbench.store.prompts import SYNTHETIC
 from tapbench.wire.calls import call_key
@@ -31,7 +30,7 @@ _MAX_VALUE_DEPTH = MAX_DEPTH - 12
 
 
 @dataclass(slots=True)
-class _Step:
+class _RecordedCall:
     call: ToolCall
     arguments: dict[str, Json] | None
     """None for a call that the tool would refuse."""
@@ -39,15 +38,17 @@ class _Step:
 
 
 @dataclass(slots=True)
-class _Turn:
+class _UserTurn:
     user: str
-    steps: list[_Step] = field(default_factory=list)
+    steps: list[_RecordedCall] = field(default_factory=list)
     answer: str = ""
 
 
 def scenario_yaml(request: Request, reply: Reply | None, name: str) -> str:
-    """`request` is the conversation's last, which holds its history. `name` names the tasks."""
-    tools = list({tool.name: replace(tool, parameters=_usable(tool.parameters)) for tool in request.tools}.values())
+    """Write a conversation as YAML, from its last request, which holds its history. `name` names the tasks."""
+    tools = list(
+        {tool.name: replace(tool, parameters=_valid_schema(tool.parameters)) for tool in request.tools}.values()
+    )
     tools = [tool for tool in tools if tool.name.strip()]
     turns = _turns(request.messages, reply, tools)
     if not turns:
@@ -59,23 +60,22 @@ def scenario_yaml(request: Request, reply: Reply | None, name: str) -> str:
         for number, turn in enumerate(turns, 1)
     ]
     document = {"version": FORMAT_VERSION, "description": f"Captured from {name}.", "tasks": tasks}
-    return _HEADER + to_yaml(_present(document | {"system": system, "tools": [_tool(tool, steps) for tool in tools]}))
+    return _HEADER + to_yaml(
+        _without_empty(document | {"system": system, "tools": [_tool(tool, steps) for tool in tools]})
+    )
 
 
-def _present(mapping: dict[str, Json]) -> dict[str, Json]:
+def _without_empty(mapping: dict[str, Json]) -> dict[str, Json]:
     return {key: value for key, value in mapping.items() if value or value == 0}
 
 
-def _too_deep(value: Json) -> bool:
-    level = [value]
-    for _ in range(_MAX_VALUE_DEPTH):
-        holders = [each for each in level if isinstance(each, dict | list)]
-        level = [member for each in holders for member in (each.values() if isinstance(each, dict) else each)]
-    return bool(level)
+def _too_deep(value: Json, levels: int = _MAX_VALUE_DEPTH) -> bool:
+    members = value.values() if isinstance(value, dict) else value if isinstance(value, list) else ()
+    return levels == 0 or any(_too_deep(member, levels - 1) for member in members)
 
 
-def _usable(schema: Json) -> Json:
-    """Servers accept schemas that Python's validator does not, most often over a JavaScript pattern."""
+def _valid_schema(schema: Json) -> Json:
+    """Remove the parts of a schema that servers accept but Python's validator does not, such as a JavaScript regex."""
     if isinstance(schema, dict) and schema.get("type", "object") == "object" and not _too_deep(schema):
         schema = loads_clean(dumps(schema))
         while (fault := schema_fault(schema)) and fault[0]:
@@ -88,17 +88,17 @@ def _usable(schema: Json) -> Json:
     return {"type": "object"}
 
 
-def _turns(messages: Sequence[Message], reply: Reply | None, tools: list[Tool]) -> list[_Turn]:
+def _turns(messages: Sequence[Message], reply: Reply | None, tools: list[Tool]) -> list[_UserTurn]:
     spoken = [m for m in messages if m.role != "system" and not (m.role == "user" and m.text.startswith(SYNTHETIC))]
-    turns: list[_Turn] = []
+    turns: list[_UserTurn] = []
     previous = None
     for message in [*spoken, *([reply.as_message()] if reply else [])]:
         if message.role == "user" and previous == "user":
             turns[-1].user += f"\n\n{message.text}"
         elif message.role == "user":
-            turns.append(_Turn(message.text))
+            turns.append(_UserTurn(message.text))
         elif turns and message.role == "assistant":
-            turns[-1].steps += [_Step(call, _arguments(call, tools)) for call in message.calls]
+            turns[-1].steps += [_RecordedCall(call, _arguments(call, tools)) for call in message.calls]
             turns[-1].answer = "" if message.calls else message.text
         elif turns:
             waiting = [step for step in turns[-1].steps if step.result is None]
@@ -127,37 +127,37 @@ def _matchers(arguments: dict[str, Json], *, exact: bool = False) -> dict[str, J
     return {k: {"equals": v} if exact or isinstance(v, dict | list) else v for k, v in arguments.items()}
 
 
-def _tool(tool: Tool, steps: list[_Step]) -> dict[str, Json]:
+def _tool(tool: Tool, steps: list[_RecordedCall]) -> dict[str, Json]:
     recorded: dict[str, tuple[dict[str, Json], list[str]]] = {}
     for step in steps:
         if step.call.name == tool.name and step.arguments is not None and step.result is not None:
             key = call_key(ToolCall(None, None, dumps(step.arguments)))
             recorded.setdefault(key, (step.arguments, []))[1].append(step.result)
     # A bare value ignores case, spaces and quotes, so calls that differ only in those need `equals`.
-    blurred = {re.sub(r'[\s"]|\\[nrt]', "", key.casefold()) for key in recorded}
+    loose_keys = {re.sub(r'[\s"]|\\[nrt]', "", key.casefold()) for key in recorded}
     rules = []
     # The first result that fits is used, so a call with more arguments must come before one with fewer.
     for arguments, results in sorted(recorded.values(), key=lambda each: -len(each[0])):
-        when = _present({"when": _matchers(arguments, exact=len(blurred) < len(recorded))})
+        when = _without_empty({"when": _matchers(arguments, exact=len(loose_keys) < len(recorded))})
         *earlier, (last, _) = [(result, len(list(run))) for result, run in groupby(results)]
         rules += [{**when, "times": times, "result": result} for result, times in earlier]
         rules.append({**when, "result": last})
     keys = {"name": tool.name, "description": tool.description, "parameters": tool.parameters, "results": rules}
-    return _present(keys) | {"parameters": tool.parameters}
+    return _without_empty(keys) | {"parameters": tool.parameters}
 
 
-def _expect(turn: _Turn, tools: list[Tool]) -> dict[str, Json]:
-    sound = [step for step in turn.steps if step.arguments is not None]
-    distinct = {call_key(step.call, tools): step for step in sound}
-    outcomes = {(call_key(step.call, tools), step.result) for step in sound if step.result is not None}
-    calls = [_present({"tool": s.call.name, "with": _matchers(s.arguments or {})}) for s in distinct.values()]
+def _expect(turn: _UserTurn, tools: list[Tool]) -> dict[str, Json]:
+    valid = [step for step in turn.steps if step.arguments is not None]
+    distinct = {call_key(step.call, tools): step for step in valid}
+    outcomes = {(call_key(step.call, tools), step.result) for step in valid if step.result is not None}
+    calls = [_without_empty({"tool": s.call.name, "with": _matchers(s.arguments or {})}) for s in distinct.values()]
     repeats = len(outcomes) - len({key for key, _ in outcomes})
     limit = {"max_duplicates": repeats} if turn.steps or not turn.answer else {"max_calls": 0}
-    return _present({"calls": calls, **limit, "answer": _facts(turn)})
+    return _without_empty({"calls": calls, **limit, "answer": _facts(turn)})
 
 
-def _facts(turn: _Turn) -> list[Json]:
-    """Figures and names that the answer took from the tools, and not from the question."""
+def _facts(turn: _UserTurn) -> list[Json]:
+    """Pick the figures and names that the answer took from the tools, and not from the question."""
     answer = answer_text.without_thinking(turn.answer)
     results = "\n".join(step.result or "" for step in turn.steps if step.arguments is not None)
     given = set(_FACT.findall(results.replace(":", ": ").replace(",", ", ")))

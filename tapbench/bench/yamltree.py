@@ -1,11 +1,13 @@
-"""YAML text as a tree of JSON values that remember their lines.
+"""Reads YAML text as a tree of JSON values that remember their lines, and writes JSON values as YAML.
 
 The tree is built from the parser's events, so no constructor ever runs. A plain scalar is null, a boolean or a
 number only where JSON would spell it so; `2026-03-20`, `no`, `on`, `007` and `12:30` stay text.
 """
 
+import io
 import math
 import re
+import sys
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from typing import Any, NoReturn
@@ -13,9 +15,11 @@ from typing import Any, NoReturn
 from ruamel.yaml import YAML, events
 from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
+from ruamel.yaml.representer import SafeRepresenter
 
 from tapbench.config import suggestion
 from tapbench.errors import UsageError
+from tapbench.wire.jsontext import dumps, loads_clean
 from tapbench.wire.model import Json
 
 MAX_DEPTH = 64
@@ -122,7 +126,7 @@ def parse(text: str, source: str) -> Node:
 
 
 def plain_value(text: str) -> Json:
-    """What a scalar without quotes stands for."""
+    """Return the value that a scalar without quotes stands for."""
     if text.lower() in _WORDS:
         return _WORDS[text.lower()]
     if number := _NUMBER.fullmatch(text):
@@ -131,6 +135,26 @@ def plain_value(text: str) -> Json:
         if math.isfinite(float(text)):
             return float(text)
     return text
+
+
+def to_yaml(document: dict[str, Json]) -> str:
+    """Write YAML that `parse` reads back unchanged, with keys in their order and no line folded."""
+    yaml, text = YAML(typ="safe", pure=True), io.StringIO()
+    yaml.Representer, yaml.default_flow_style, yaml.width = _Representer, False, sys.maxsize
+    yaml.representer.sort_base_mapping_type_on_output = False
+    yaml.indent(mapping=2, sequence=4, offset=2)
+    yaml.dump(loads_clean(dumps(document)), text)  # strict JSON, with no shared value that would become an alias
+    return text.getvalue()
+
+
+class _Representer(SafeRepresenter):
+    def represent_data(self, data: Json) -> Any:
+        if not isinstance(data, str):
+            return super().represent_data(data)
+        style = "|" if "\n" in data else None if plain_value(data) == data else "'"
+        # Only double quotes are sure to keep leading white space and line breaks such as U+0085.
+        needs_escapes = data[:1].isspace() or not data.replace("\n", "").isprintable()
+        return self.represent_scalar("tag:yaml.org,2002:str", data, '"' if needs_escapes else style)
 
 
 class _Merge(str):

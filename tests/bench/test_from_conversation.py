@@ -1,14 +1,14 @@
 from dataclasses import replace
 
 import pytest
-from hypothesis import example, given
+from hypothesis import example, given, settings
 from hypothesis import strategies as st
 
 from tapbench.bench import yamltree
 from tapbench.bench.from_conversation import scenario_yaml
 from tapbench.bench.loading import parse_battery
 from tapbench.bench.simulator import Simulator
-from tapbench.bench.yamlwriter import to_yaml
+from tapbench.bench.yamltree import to_yaml
 from tapbench.errors import UsageError
 from tapbench.wire.model import Message, Reply, Request, Tool, ToolCall
 from tests.bench.scripts import call, play, say
@@ -95,3 +95,32 @@ def test_whatever_was_said_loads_again(user, result, value):
 @example("k" * 2000, ["<<", {"<<": {"a": "null"}}, "a\n\n", "a\n b\n", "---\n...\n", 1e22])
 def test_yaml_is_read_back_as_it_was_written(key, value):
     assert yamltree.parse(to_yaml({key: value}), "a").json() == {key: value}
+
+
+PIECES = [
+    *" \n\n\t\r\0\x7f\x85\xa0\u2028\ufeff\uffffé😀#:-?,'\"\\|>{[&*!%@`~=",
+    "a",
+    "1",
+    "1e5",
+    "tRuE",
+    "<<",
+    "---",
+    "...",
+    ": ",
+]
+
+
+@settings(max_examples=150)
+@given(st.lists(st.sampled_from(PIECES), max_size=8).map("".join))
+@example("word " * 100 + "\t" + "word " * 100)
+@example("a\n\n")
+@example("\n")
+def test_text_that_looks_like_yaml_loads_again_wherever_it_was_recorded(text):
+    tool = Tool("any", text, {"type": "object", "examples": [text, {text: text}]})
+    scenario = captured(Message("user", text), *exchange(call("any"), text), tools=(tool,))
+    assert (scenario.tasks[0].user, scenario.tools, Simulator(scenario).answer(call("any"))) == (text, (tool,), text)
+
+
+def test_written_yaml_has_blocks_for_lines_and_no_aliases():
+    twice = {"b": "12"}
+    assert to_yaml({"z": "one\ntwo", "a": [twice, twice]}) == "z: |-\n  one\n  two\na:\n  - b: '12'\n  - b: '12'\n"
