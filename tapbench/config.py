@@ -1,21 +1,22 @@
-"""tapbench.toml, and the targets that it names. Keys stay in the environment; a mistake is named, never skipped."""
+"""Reads tapbench.toml and resolves the targets that it names. API keys stay in the environment."""
 
-import difflib
-import math
 import os
 import re
+import sys
 import tomllib
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal, TypeAlias, get_type_hints
 from urllib.parse import urlsplit
 
 import platformdirs
+from msgspec import Meta
 
 from tapbench.endpoint import NAME, Endpoint, split_named
 from tapbench.errors import UsageError
 from tapbench.files import read_text
+from tapbench.validation import FieldTypes, Texts, check_fields, suggestion
 
 FILE_NAME = "tapbench.toml"
 _LOOK_ALIKES = (
@@ -26,21 +27,30 @@ _LOOK_ALIKES = (
 )
 _RUBRIC = {"tool_accuracy": 25, "response_quality": 25, "error_handling": 15, "autonomy": 15, "speed": 10, "ux": 10}
 
+_NonEmpty: TypeAlias = Annotated[str, Meta(min_length=1, description="a string")]
+_Table: TypeAlias = Annotated[dict[str, Any], Meta(description="a table")]
+_Price: TypeAlias = Annotated[float, Meta(ge=0, le=sys.float_info.max, description="a number, zero or more")]
+_Weight: TypeAlias = Annotated[float, Meta(gt=0, lt=1e9, description="a number above zero")]
+_Label: TypeAlias = Annotated[str, Meta(description="a label of letters, digits, dots and dashes"), NAME.fullmatch]
+_Variable: TypeAlias = Annotated[
+    str, Meta(description="the name of an environment variable, not the key"), str.isidentifier
+]
+
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """A named thing that answers: a URL, or an agent's command line."""
+    """A server's URL or an agent's command line, under a name. The annotations are the rules for tapbench.toml."""
 
     name: str
-    url: str | None = None
-    model: str | None = None
-    api_key_env: str | None = None
-    dialect: str | None = None
-    command: tuple[str, ...] | None = None
-    client: str | None = None
-    usd_per_hour: float | None = None
-    usd_per_million_input: float | None = None
-    usd_per_million_output: float | None = None
+    url: _NonEmpty | None = None
+    model: _NonEmpty | None = None
+    api_key_env: _Variable | None = None
+    dialect: Literal["chat"] | None = None
+    command: Texts | None = None
+    client: _Label | None = None
+    usd_per_hour: _Price | None = None
+    usd_per_million_input: _Price | None = None
+    usd_per_million_output: _Price | None = None
 
     @property
     def endpoint(self) -> Endpoint:
@@ -50,7 +60,7 @@ class Target:
 
     @property
     def is_agent(self) -> bool:
-        """It runs tools of its own, unlike a bare model."""
+        """Whether it runs its own tools, unlike a bare model."""
         return bool(self.command or self.client)
 
     def api_key(self) -> str | None:
@@ -58,7 +68,8 @@ class Target:
             return None
         key = os.environ.get(self.api_key_env, "").strip()
         if not (key and key.isascii() and key.isprintable()):
-            raise UsageError(f"target {self.name} takes its key from ${self.api_key_env}, which holds no key.")
+            problem = "has a character that a header cannot carry" if key else "is not set"
+            raise UsageError(f"target {self.name} takes its key from ${self.api_key_env}, which {problem}.")
         return key
 
     def settings(self) -> dict[str, Any]:
@@ -71,10 +82,10 @@ class Target:
 
 
 @dataclass(frozen=True, slots=True)
-class Telegram:
-    allowed_chats: tuple[int, ...] = ()
-    token_env: str = "TELEGRAM_BOT_TOKEN"
-    url: str = "https://api.telegram.org"
+class TelegramSettings:
+    allowed_chats: Annotated[tuple[int, ...], Meta(description="a list of whole numbers")] = ()
+    token_env: _Variable = "TELEGRAM_BOT_TOKEN"
+    url: _NonEmpty = "https://api.telegram.org"
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,10 +96,10 @@ class Config:
     mute: tuple[str, ...] = ()
     rubric: Mapping[str, float] = field(default_factory=lambda: dict(_RUBRIC))
     """Each dimension's weight."""
-    telegram: Telegram = Telegram()
+    telegram: TelegramSettings = TelegramSettings()
 
     def target(self, text: str) -> Target:
-        """What `--to` means: NAME, URL or NAME=URL."""
+        """Resolve a value of `--to`: NAME, URL or NAME=URL."""
         name, url = split_named(text)
         if name is None and text in self.targets:
             return self.targets[text]
@@ -98,7 +109,7 @@ class Config:
             raise UsageError(f"no target named {text!r} {where}.{advice}")
         endpoint = Endpoint.parse(url)
         if name and name in self.targets:
-            return _moved(self.targets[name], url)
+            return _at_url(self.targets[name], url)
         return Target(name or endpoint.authority + endpoint.prefix, url)
 
     def targets_for(self, texts: Sequence[str]) -> list[Target]:
@@ -109,19 +120,11 @@ class Config:
         return targets
 
 
-def _moved(target: Target, url: str) -> Target:
-    """A configured target at another URL. Its key was meant for one host, and does not follow it to another."""
+def _at_url(target: Target, url: str) -> Target:
+    """Point a configured target at another URL. Its API key is kept only for the same scheme and host."""
     old, new = urlsplit(target.url or ""), urlsplit(url)
     same_host = (old.scheme, old.hostname) == (new.scheme, new.hostname)
     return replace(target, url=url, command=None, api_key_env=target.api_key_env if same_host else None)
-
-
-def suggestion(word: str, known: Iterable[str]) -> str:
-    """A sentence to follow an error about a mistyped word, with its leading space; empty if nothing is known."""
-    choices = sorted(known)
-    if close := difflib.get_close_matches(word.lower(), choices, n=1):
-        return f" Did you mean {close[0]!r}?"
-    return f" Choose from: {', '.join(choices)}." if choices else ""
 
 
 def default_database() -> Path:
@@ -137,56 +140,27 @@ def load_config(path: Path | None = None) -> Config:
     try:
         return _config(path, tomllib.loads(text))
     except tomllib.TOMLDecodeError as error:
-        raise UsageError(f"{path}: {error}.{_pasted(text, str(error))}") from None
+        raise UsageError(f"{path}: {error}.{_paste_hint(text, str(error))}") from None
     except UsageError as error:
         raise UsageError(f"{path}: {error}") from None
 
 
-def _pasted(text: str, error: str) -> str:
-    """Text from a web page or a word processor can look right and not be TOML. The line may hold a key: not shown."""
+def _paste_hint(text: str, error: str) -> str:
+    """Name a look-alike character that pasting left in the bad line. The line may hold a key, so it is not shown."""
     at = re.search(r"at line (\d+)", error)
     line = text.split("\n")[int(at[1]) - 1] if at else ""
     return next((f" That line has {what}." for pattern, what in _LOOK_ALIKES if re.search(pattern, line)), "")
 
 
-_Kind = tuple[str, Callable[[Any], bool]]
-_TEXT: _Kind = ("a string", lambda value: isinstance(value, str) and value != "")
-_TEXTS: _Kind = ("a list of strings", lambda value: isinstance(value, list) and all(isinstance(v, str) for v in value))
-_TABLE: _Kind = ("a table", lambda value: isinstance(value, dict))
-_AMOUNT: _Kind = ("a number, zero or more", lambda value: type(value) in (int, float) and 0 <= value < math.inf)
-_WEIGHT: _Kind = ("a number above zero", lambda value: type(value) in (int, float) and 0 < value < 1e9)
-_VARIABLE: _Kind = (
-    "the name of an environment variable, not the key",
-    lambda value: isinstance(value, str) and value.isidentifier(),
-)
-_TOP_KEYS = {"contenders": _TEXTS, "mute": _TEXTS, "targets": _TABLE, "rubric": _TABLE, "telegram": _TABLE}
-_TELEGRAM_KEYS: dict[str, _Kind] = {
-    "allowed_chats": ("a list of whole numbers", lambda v: isinstance(v, list) and all(type(id) is int for id in v)),
-    "token_env": _VARIABLE,
-    "url": _TEXT,
-}
-_TARGET_KEYS: dict[str, _Kind] = {
-    "url": _TEXT,
-    "model": _TEXT,
-    "api_key_env": _VARIABLE,
-    "dialect": ('"chat"', lambda value: value == "chat"),
-    "command": _TEXTS,
-    "client": ("a label of letters, digits, dots and dashes", lambda v: isinstance(v, str) and bool(NAME.fullmatch(v))),
-    "usd_per_hour": _AMOUNT,
-    "usd_per_million_input": _AMOUNT,
-    "usd_per_million_output": _AMOUNT,
-}
+_TOP_KEYS = {"contenders": Texts, "mute": Texts, "targets": _Table, "rubric": _Table, "telegram": _Table}
+_TELEGRAM_KEYS = get_type_hints(TelegramSettings, include_extras=True)
+_TARGET_KEYS = {key: hint for key, hint in get_type_hints(Target, include_extras=True).items() if key != "name"}
 
 
-def _check(table: Mapping[str, Any], kinds: Mapping[str, _Kind], prefix: str = "") -> None:
-    for key, value in table.items():
-        if key not in kinds and prefix and key in _TOP_KEYS:
-            raise UsageError(f"unknown key {prefix + key!r}. Move {key} above the first [table].")
-        if key not in kinds:
-            raise UsageError(f"unknown key {prefix + key!r}.{suggestion(key, kinds)}")
-        wanted, holds = kinds[key]
-        if not holds(value):
-            raise UsageError(f"{prefix}{key} must be {wanted}.")
+def _check(table: Mapping[str, Any], types: FieldTypes, prefix: str = "") -> None:
+    if misplaced := next((key for key in table if key in _TOP_KEYS and key not in types), None):
+        raise UsageError(f"unknown key {prefix + misplaced!r}. Move {misplaced} above the first [table].")
+    check_fields(table, types, noun="key", label=lambda key: prefix + key)
 
 
 def _target(name: str, table: Mapping[str, Any]) -> Target:
@@ -206,24 +180,24 @@ def _check_url(table: Mapping[str, Any], prefix: str) -> None:
 
 
 def _rubric(table: Mapping[str, Any]) -> dict[str, float]:
-    """A rubric in the file replaces the default one whole."""
-    _check(table, dict.fromkeys(table, _WEIGHT), "rubric.")
+    """Read the [rubric] table, which replaces the whole default rubric."""
+    _check(table, dict.fromkeys(table, _Weight), "rubric.")
     weights = {"_".join(name.lower().split()): weight for name, weight in table.items()}
     if weights.keys() & {"", "overall", "mark"}:
         raise UsageError("a rubric's dimension needs a name other than 'overall' and 'mark'.")
     return weights or dict(_RUBRIC)
 
 
-def _telegram(table: Mapping[str, Any]) -> Telegram:
+def _telegram(table: Mapping[str, Any]) -> TelegramSettings:
     _check(table, _TELEGRAM_KEYS, "telegram.")
     _check_url(table, "telegram.")
-    return Telegram(**{**table, "allowed_chats": tuple(table.get("allowed_chats", ()))})
+    return TelegramSettings(**{**table, "allowed_chats": tuple(table.get("allowed_chats", ()))})
 
 
 def _config(path: Path, document: Mapping[str, Any]) -> Config:
     _check(document, _TOP_KEYS)
     tables = document.get("targets", {})
-    _check(tables, dict.fromkeys(tables, _TABLE), "targets.")
+    _check(tables, dict.fromkeys(tables, _Table), "targets.")
     targets = {name: _target(name, table) for name, table in tables.items()}
     contenders = tuple(document.get("contenders", ()))
     if unknown := next((name for name in contenders if name not in targets), None):

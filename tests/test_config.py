@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-from tapbench.config import Config, Target, Telegram, load_config
+from tapbench.config import Config, Target, TelegramSettings, load_config
 from tapbench.errors import UsageError
 
 WHOLE = """
@@ -41,7 +41,7 @@ def test_the_file_is_read_as_people_save_it(encoding, ending):
         },
         ("café", "agent"),
         rubric={"qualité_du_code": 3, "speed": 1},
-        telegram=Telegram((42, -1001)),
+        telegram=TelegramSettings((42, -1001)),
     )
 
 

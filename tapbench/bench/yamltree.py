@@ -17,8 +17,8 @@ from ruamel.yaml.error import MarkedYAMLError, YAMLError
 from ruamel.yaml.reader import ReaderError
 from ruamel.yaml.representer import SafeRepresenter
 
-from tapbench.config import suggestion
 from tapbench.errors import UsageError
+from tapbench.validation import suggestion
 from tapbench.wire.jsontext import dumps, loads_clean
 from tapbench.wire.model import Json
 

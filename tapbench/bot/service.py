@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tapbench.bot.loops import Bot, Setup
 from tapbench.bot.telegram_client import Api, Refused, take_token
-from tapbench.config import Telegram
+from tapbench.config import TelegramSettings
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.output.text import counted
 from tapbench.output.warning import warn
@@ -24,7 +24,7 @@ _ADVICE = {
 }
 
 
-def serve(database: Path, settings: Telegram, contenders: Sequence[Contender], timeout_s: float) -> None:
+def serve(database: Path, settings: TelegramSettings, contenders: Sequence[Contender], timeout_s: float) -> None:
     if not settings.allowed_chats:
         raise UsageError("anyone can write to a bot, so list your chat ids as telegram.allowed_chats in tapbench.toml.")
     if not contenders:
@@ -44,7 +44,7 @@ def serve(database: Path, settings: Telegram, contenders: Sequence[Contender], t
             raise TapbenchError(f"{refusal} {advice}".strip()) from None
 
 
-async def _until_stopped(db: Db, settings: Telegram, token: str, setup: Setup) -> None:
+async def _until_stopped(db: Db, settings: TelegramSettings, token: str, setup: Setup) -> None:
     loop, main = asyncio.get_running_loop(), asyncio.current_task()
     assert main
     hang_up = [signal.SIGHUP] if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL else []

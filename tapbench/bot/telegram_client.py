@@ -7,7 +7,7 @@ from typing import Any
 
 import httpx
 
-from tapbench.config import Telegram
+from tapbench.config import TelegramSettings
 from tapbench.endpoint import Endpoint
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.output.text import one_line
@@ -30,7 +30,7 @@ class Refused(TapbenchError):
         self.status = status
 
 
-def take_token(settings: Telegram) -> str:
+def take_token(settings: TelegramSettings) -> str:
     """It is taken out of the environment, which agent commands inherit and may print into an answer."""
     token = os.environ.pop(settings.token_env, "").strip()
     if not re.fullmatch(r"[\w:-]+", token, re.ASCII):

@@ -2,8 +2,9 @@
 
 from collections.abc import Iterable
 
-from tapbench.config import Config, suggestion
+from tapbench.config import Config
 from tapbench.errors import UsageError
+from tapbench.validation import suggestion
 
 
 def check_codes(codes: Iterable[str], where: str) -> None:

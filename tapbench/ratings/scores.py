@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from tapbench.config import suggestion
 from tapbench.errors import UsageError
 from tapbench.ratings.pairs import final_trial, sides
 from tapbench.store import exchanges, ratings
 from tapbench.store.database import Db, writing
+from tapbench.validation import suggestion
 
 AFTER_REVEAL = "speed"
 """The dimension that needs the latency, and so is scored once the names are shown."""

@@ -5,13 +5,17 @@ that a reader does not know is ignored, so adding one needs no new version.
 """
 
 import base64
-import math
 import re
+import sys
 from collections.abc import Callable, Mapping
 from datetime import datetime
-from typing import Any, TypeAlias, get_args
+from typing import Annotated, Any, Literal, get_args
 
+from msgspec import Meta
+
+from tapbench.store.ratings import Choice
 from tapbench.store.runs import RunStatus, TrialStatus
+from tapbench.validation import FieldTypes, Text, Texts, check_fields
 from tapbench.wire.model import Json, Outcome
 from tapbench.wire.shapes import Object
 
@@ -22,140 +26,116 @@ VERSION = 1
 KEY_REFERENCE = re.compile(r"\b(exchange|conversation)-(\w+)")
 JSON_COLUMNS = frozenset({"settings", "target", "edits", "tags", "spec", "detail"})
 
-_Kind: TypeAlias = tuple[str, Callable[[Any], object]]
+_Uid = Annotated[str, Meta(pattern=r"\A\w{1,128}\Z", description="a uid")]
+_Time = Annotated[
+    str,
+    Meta(pattern=r"\A\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z\Z", description="a time such as 2026-06-10T09:30:00.000Z"),
+    datetime.fromisoformat,
+]
+_Whole = Annotated[int, Meta(gt=-(2**63), le=2**63 - 1, description="a whole number")]
+_Size = Annotated[int, Meta(ge=0, le=2**63 - 1, description="a whole number, zero or more")]
+_Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
+_Number = Annotated[_Whole | _Finite, Meta(description="a number")]
+_Flag = Annotated[bool | Annotated[float, Meta(ge=0, le=1, multiple_of=1)], Meta(description="true or false")]
+_Object = Annotated[Object, Meta(description="an object")]
+_Headers = Annotated[list[tuple[str, str]], Meta(description="a list of [name, value]")]
+_Ended = Literal[tuple(outcome for outcome in get_args(Outcome) if outcome != "running")]  # type: ignore[valid-type]
+_BODY = {"body": Text | None, "body_base64": Text | None}
+_RATING = {"rater": Text, "blind": _Flag, "rated_at": _Time, "note": Text | None}
 
 
-def _optional(kind: _Kind) -> _Kind:
-    return kind[0], lambda value: value is None or kind[1](value)
+def _all(field_type: object, names: str) -> FieldTypes:
+    return dict.fromkeys(names.split(), field_type)
 
 
-def _list_of(kind: _Kind, wanted: str) -> _Kind:
-    return wanted, lambda value: isinstance(value, list) and all(map(kind[1], value))
-
-
-def _pair(first: _Kind, second: _Kind) -> _Kind:
-    return "a pair", lambda v: isinstance(v, list) and len(v) == 2 and first[1](v[0]) and second[1](v[1])
-
-
-def _one_of(*words: str) -> _Kind:
-    return f"one of {', '.join(words)}", lambda value: value in words
-
-
-def _is_time(value: Json) -> object:
-    try:
-        return re.fullmatch(r"\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z", value) and datetime.fromisoformat(value)
-    except (TypeError, ValueError):
-        return False
-
-
-_ANY: _Kind = ("anything", lambda value: True)
-_TEXT: _Kind = ("a string", lambda value: isinstance(value, str))
-_UID: _Kind = ("a uid", lambda value: isinstance(value, str) and re.fullmatch(r"\w{1,128}", value))
-_TIME: _Kind = ("a time such as 2026-06-10T09:30:00.000Z", _is_time)
-_WHOLE: _Kind = ("a whole number", lambda value: type(value) is int and abs(value) < 2**63)
-_SIZE: _Kind = ("a size", lambda value: _WHOLE[1](value) and value >= 0)
-_NUMBER: _Kind = ("a number", lambda value: _WHOLE[1](value) or (type(value) is float and math.isfinite(value)))
-_FLAG: _Kind = ("true or false", lambda value: value in (0, 1))
-_OBJECT: _Kind = ("an object", lambda value: isinstance(value, dict))
-_TEXTS = _list_of(_TEXT, "a list of strings")
-_HEADERS = _list_of(_pair(_TEXT, _TEXT), "a list of [name, value]")
-_BODY = {"body": _optional(_TEXT), "body_base64": _optional(_TEXT)}
-_RATING = {"rater": _TEXT, "blind": _FLAG, "rated_at": _TIME, "note": _optional(_TEXT)}
-
-
-def _all(kind: _Kind, names: str) -> dict[str, _Kind]:
-    return dict.fromkeys(names.split(), kind)
-
-
-_TRIAL_KEY = {"run": _UID, "task": _TEXT, "contender": _TEXT, "repeat": _WHOLE}
-ROWS: Mapping[str, Mapping[str, _Kind]] = {
+_TRIAL_KEY = {"run": _Uid, "task": Text, "contender": Text, "repeat": _Whole}
+ROWS: Mapping[str, FieldTypes] = {
     "exchange": {
-        "uid": _UID,
-        "started_at": _TIME,
-        **_all(_TEXT, "writer client upstream upstream_url origin method path query"),
-        **_all(_optional(_UID), "conversation previous"),
-        **_all(_OBJECT, "request response"),
-        "probe": _optional(_OBJECT),
+        "uid": _Uid,
+        "started_at": _Time,
+        **_all(Text, "writer client upstream upstream_url origin method path query"),
+        **_all(_Uid | None, "conversation previous"),
+        **_all(_Object, "request response"),
+        "probe": _Object | None,
     },
     "run": {
-        "uid": _UID,
-        "kind": _TEXT,
-        "started_at": _TIME,
-        "ended_at": _optional(_TIME),
-        "status": _one_of(*get_args(RunStatus)),
-        "repeats": _SIZE,
-        "settings": _OBJECT,
+        "uid": _Uid,
+        "kind": Text,
+        "started_at": _Time,
+        "ended_at": _Time | None,
+        "status": RunStatus,
+        "repeats": _Size,
+        "settings": _Object,
     },
-    "contender": {"run": _UID, "name": _TEXT, "target": _OBJECT, "edits": _OBJECT, "fingerprint": _TEXT},
+    "contender": {"run": _Uid, "name": Text, "target": _Object, "edits": _Object, "fingerprint": Text},
     "task": {
-        "run": _UID,
-        **_all(_TEXT, "task unit"),
-        "source": _optional(_UID),
-        "tags": _TEXTS,
-        "prompt": _optional(_TEXT),
-        "spec": _ANY,
+        "run": _Uid,
+        **_all(Text, "task unit"),
+        "source": _Uid | None,
+        "tags": Texts,
+        "prompt": Text | None,
+        "spec": Any,
     },
     "trial": {
         **_TRIAL_KEY,
-        "exchanges": _list_of(_UID, "a list of uids"),
-        "status": _one_of(*get_args(TrialStatus)),
-        "started_at": _TIME,
-        "ended_at": _optional(_TIME),
-        "warm_up": _FLAG,
-        **_all(_optional(_FLAG), "passed parse_ok hit_cap"),
-        **_all(_optional(_WHOLE), "n_tools duplicate_calls prompt_tokens completion_tokens"),
-        **_all(_optional(_NUMBER), "latency_ms ttft_ms cold_start_ms cost_usd"),
-        **_all(_optional(_TEXT), "verdict client reason error answer"),
-        "detail": _ANY,
+        "exchanges": Annotated[list[_Uid], Meta(description="a list of uids")],
+        "status": TrialStatus,
+        "started_at": _Time,
+        "ended_at": _Time | None,
+        "warm_up": _Flag,
+        **_all(_Flag | None, "passed parse_ok hit_cap"),
+        **_all(_Whole | None, "n_tools duplicate_calls prompt_tokens completion_tokens"),
+        **_all(_Number | None, "latency_ms ttft_ms cold_start_ms cost_usd"),
+        **_all(Text | None, "verdict client reason error answer"),
+        "detail": Any,
     },
-    "vote": {**_all(_OBJECT, "a b"), "choice": _one_of("a", "b", "tie", "both-bad"), **_RATING},
+    "vote": {**_all(_Object, "a b"), "choice": Choice, **_RATING},
     "score": {
-        "trial": _optional(_OBJECT),
-        "exchange": _optional(_UID),
-        "dimension": _TEXT,
-        "score": _NUMBER,
+        "trial": _Object | None,
+        "exchange": _Uid | None,
+        "dimension": Text,
+        "score": _Number,
         **_RATING,
     },
-    "reveal": {"trial": _OBJECT, "rater": _TEXT, "revealed_at": _TIME},
-    "gap": {"uid": _UID, "noted_at": _TIME, "exchanges": _SIZE, "reason": _TEXT},
+    "reveal": {"trial": _Object, "rater": Text, "revealed_at": _Time},
+    "gap": {"uid": _Uid, "noted_at": _Time, "exchanges": _Size, "reason": Text},
 }
-PARTS: Mapping[str, Mapping[str, _Kind]] = {
-    "request": {"headers": _HEADERS, **_BODY},
+PARTS: Mapping[str, FieldTypes] = {
+    "request": {"headers": _Headers, **_BODY},
     "response": {
-        "outcome": _one_of(*(outcome for outcome in get_args(Outcome) if outcome != "running")),
-        "status": _optional(_SIZE),
-        "latency_ms": _optional(_NUMBER),
-        "error": _optional(_TEXT),
-        "headers": _HEADERS,
-        "chunks": _list_of(_pair(_SIZE, _NUMBER), "a list of [bytes, milliseconds]"),
+        "outcome": _Ended,
+        "status": _Size | None,
+        "latency_ms": _Number | None,
+        "error": Text | None,
+        "headers": _Headers,
+        "chunks": Annotated[list[tuple[_Size, _Number]], Meta(description="a list of [bytes, milliseconds]")],
         **_BODY,
     },
     "probe": {
-        "snapshot": _OBJECT,
-        "same_prompt_without_tools": _optional(_FLAG),
-        **_all(_optional(_WHOLE), "tokens_with_tools tokens_without_tools system_tokens training_context"),
+        "snapshot": _Object,
+        "same_prompt_without_tools": _Flag | None,
+        **_all(_Whole | None, "tokens_with_tools tokens_without_tools system_tokens training_context"),
     },
     "snapshot": {
-        **_all(_optional(_TEXT), "model_file template_hash build"),
-        **_all(_optional(_WHOLE), "context slots"),
-        "supports_tools": _optional(_FLAG),
+        **_all(Text | None, "model_file template_hash build"),
+        **_all(_Whole | None, "context slots"),
+        "supports_tools": _Flag | None,
     },
     "target": {
-        **_all(_optional(_TEXT), "url model api_key_env dialect client"),
-        "command": _optional(_TEXTS),
-        **_all(_optional(_NUMBER), "usd_per_hour usd_per_million_input usd_per_million_output"),
+        **_all(Text | None, "url model api_key_env dialect client"),
+        "command": Texts | None,
+        **_all(_Number | None, "usd_per_hour usd_per_million_input usd_per_million_output"),
     },
     "trial key": _TRIAL_KEY,
 }
 
 
 def checked(given: Object, name: str) -> Object:
-    """The known fields of a row or a part. Raises ValueError if one is wrong."""
-    fields = ROWS.get(name) or PARTS[name]
-    for field, (wanted, holds) in fields.items():
-        if not holds(given.get(field)):
-            raise ValueError(f'the {name}\'s "{field}" ' + (f"must be {wanted}" if field in given else "is missing"))
-    return {field: given.get(field) for field in fields}
+    """Return the known fields of a row or a part, with None for those left out. Raise UsageError if one is wrong."""
+    types = ROWS.get(name) or PARTS[name]
+    known = {field: given[field] for field in types if field in given}
+    check_fields(known, types, required=types, label=lambda field: f'the {name}\'s "{field}"')
+    return dict.fromkeys(types) | known
 
 
 def body_fields(body: bytes) -> Object:
@@ -175,7 +155,7 @@ def body_of(part: Object) -> bytes:
 
 
 def with_exchanges(value: Json, translate: Callable[[Any], object]) -> Json:
-    """An ablation's settings, or a replay's spec, with each exchange that it names translated."""
+    """Translate each exchange (id to uid, or back) that an ablation's settings or a replay task's spec refers to."""
     if isinstance(value, dict) and "exchange_id" in value:
         return value | {"exchange_id": translate(value["exchange_id"])}
     if not (isinstance(value, dict) and isinstance(value.get("exchanges"), list)):

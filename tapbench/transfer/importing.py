@@ -60,7 +60,7 @@ def import_file(database: Path, path: Path | None) -> Imported:
                 )
             try:
                 (added if merger.merge(row) else known)[row["type"]] += 1
-            except (ValueError, sqlite3.IntegrityError) as error:
+            except (ValueError, UsageError, sqlite3.IntegrityError) as error:
                 raise lines.bad_line(name, number, error) from None
     return Imported(dict(added), dict(known))
 

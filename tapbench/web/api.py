@@ -4,48 +4,57 @@ A request names targets from the settings and batteries that ship with tapbench.
 """
 
 from collections.abc import Callable, Collection, Sequence
-from typing import Any
+from typing import Annotated, Any
 
 from datasette import Response
+from msgspec import Meta
 
 from replay import edits
 from replay import plan as replay_plan
 from tapbench import ask, kinds, ratings
 from tapbench.bench import plan as bench_plan
 from tapbench.bench.loading import bundled_names, load_battery
-from tapbench.config import Target, suggestion
+from tapbench.config import Target
 from tapbench.describe.codes import check_codes
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.ratings import report as standings
 from tapbench.store.database import writing
 from tapbench.store.runs import Contender
 from tapbench.store.selection import Selection, moment
-from tapbench.web.fields import FLAG, NUMBER, NUMBERS, REPEAT, SCORES, TEXT, TEXTS, read
+from tapbench.validation import FieldTypes, Text, check_fields, suggestion
 from tapbench.web.visit import Visit, as_json
+from tapbench.wire import jsontext
 
 _TIMEOUT_S = 300  # as `ask` and `bench` have by default
-_RUN = {"to": TEXTS, "repeat": REPEAT}
+_Number = Annotated[int, Meta(gt=0, le=2**63 - 1, description="a whole number above 0")]
+_Repeat = Annotated[int, Meta(ge=1, le=100, description="a whole number from 1 to 100")]
+_Flag = Annotated[bool, Meta(description="true or false")]
+# An empty list is refused, since as a filter it would select everything.
+_Texts = Annotated[list[str], Meta(min_length=1, description="a list of one or more strings")]
+_Ids = Annotated[list[_Number], Meta(min_length=1, description="a list of one or more ids")]
+_Scores = Annotated[dict[str, dict[str, Any]], Meta(description='an object such as {"a": {"overall": 4}}')]
+_RUN = {"to": _Texts, "repeat": _Repeat}
 _FILTERS = {
-    "exchanges": NUMBERS,
-    "conversations": NUMBERS,
-    "clients": TEXTS,
-    "findings": TEXTS,
-    "since": TEXT,
-    "limit": NUMBER,
+    "exchanges": _Ids,
+    "conversations": _Ids,
+    "clients": _Texts,
+    "findings": _Texts,
+    "since": Text,
+    "limit": _Number,
 }
-_OF_PAIR = {"pair": TEXT, "choice": TEXT, "scores": SCORES, "note": TEXT, "rater": TEXT}
-_OF_EXCHANGE = {"exchange": NUMBER, "score": NUMBER, "note": TEXT, "rater": TEXT}
+_OF_PAIR = {"pair": Text, "choice": Text, "scores": _Scores, "note": Text, "rater": Text}
+_OF_EXCHANGE = {"exchange": _Number, "score": _Number, "note": Text, "rater": Text}
 
 
 def start_ask(visit: Visit) -> Response:
-    given = read(visit.body, {"prompt": TEXT, "tags": TEXTS, **_RUN}, "prompt")
+    given = _read_body(visit, {"prompt": Text, "tags": _Texts, **_RUN}, "prompt")
     contenders = list(map(Contender, _targets(visit, given.get("to", visit.site.config.contenders))))
     tags, repeats = given.get("tags", ()), given.get("repeat", 1)
     return _start(visit, lambda: ask.create_run(visit.db, [given["prompt"]], tags, contenders, repeats), _TIMEOUT_S)
 
 
 def start_replay(visit: Visit) -> Response:
-    given = read(visit.body, {**_FILTERS, "follow": FLAG, **_RUN}, "to")
+    given = _read_body(visit, {**_FILTERS, "follow": _Flag, **_RUN}, "to")
     contenders = list(map(edits.contender, _targets(visit, given["to"])))
     check_codes(given.get("findings", ()), "findings")
     selection = Selection(
@@ -63,7 +72,7 @@ def start_replay(visit: Visit) -> Response:
 
 
 def start_bench(visit: Visit) -> Response:
-    given = read(visit.body, {"batteries": TEXTS, **_RUN}, "batteries", "to")
+    given = _read_body(visit, {"batteries": _Texts, **_RUN}, "batteries", "to")
     batteries = list(map(load_battery, _among(given["batteries"], bundled_names(), "battery that ships with tapbench")))
     contenders, repeats = list(map(bench_plan.contender, _targets(visit, given["to"]))), given.get("repeat", 1)
     return _start(visit, lambda: bench_plan.create_run(visit.db, batteries, contenders, repeats=repeats), _TIMEOUT_S)
@@ -96,11 +105,11 @@ def next_pair(visit: Visit) -> Response:
 
 
 def rate(visit: Visit) -> Response:
-    if "exchange" in read(visit.body, _OF_PAIR | _OF_EXCHANGE):
-        given = read(visit.body, _OF_EXCHANGE, "score")
+    if "exchange" in _read_body(visit, _OF_PAIR | _OF_EXCHANGE):
+        given = _read_body(visit, _OF_EXCHANGE, "score")
         ratings.score_exchange(visit.db, given["exchange"], given["score"], _rater(visit, given), given.get("note"))
         return as_json({"exchange_id": given["exchange"], "score": given["score"]})
-    given = read(visit.body, _OF_PAIR, "pair")
+    given = _read_body(visit, _OF_PAIR, "pair")
     if "choice" not in given and "scores" not in given:
         raise UsageError(f"give scores, or a choice: {', '.join(ratings.CHOICES)}.")
     db, key, rater = visit.db, given["pair"], _rater(visit, given)
@@ -113,13 +122,26 @@ def rate(visit: Visit) -> Response:
 
 
 def undo(visit: Visit) -> Response:
-    given = read(visit.body, {"pair": TEXT, "rater": TEXT}, "pair")
+    given = _read_body(visit, {"pair": Text, "rater": Text}, "pair")
     ratings.undo(visit.db, given["pair"], _rater(visit, given))
     return as_json({"pair": given["pair"]})
 
 
 def unknown(visit: Visit) -> Response:
     return as_json({"error": "the API has no such route."}, 404)
+
+
+def _read_body(visit: Visit, types: FieldTypes, *required: str) -> dict[str, Any]:
+    """Return the checked fields of the request's JSON body. A null counts as left out."""
+    try:
+        body = jsontext.loads_clean(visit.body.decode())
+    except ValueError:
+        body = None
+    if not isinstance(body, dict):
+        raise UsageError("the body must be a JSON object.")
+    given = {name: value for name, value in body.items() if value is not None}
+    check_fields(given, types, required)
+    return given
 
 
 def _rater(visit: Visit, given: dict[str, Any]) -> str:

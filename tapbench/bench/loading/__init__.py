@@ -4,9 +4,9 @@ from pathlib import Path
 
 from tapbench.bench.loading.battery import parse_battery
 from tapbench.bench.scenario import Battery
-from tapbench.config import suggestion
 from tapbench.errors import UsageError
 from tapbench.files import bundled, read_text
+from tapbench.validation import suggestion
 
 __all__ = ["bundled_names", "load_battery", "parse_battery"]
 

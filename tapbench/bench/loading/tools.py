@@ -8,7 +8,7 @@ from tapbench.bench.matching import read_matcher
 from tapbench.bench.scenario import Behaviour
 from tapbench.bench.schemas import parameter_names, schema_fault
 from tapbench.bench.yamltree import Node
-from tapbench.config import suggestion
+from tapbench.validation import suggestion
 from tapbench.wire.model import Json, Tool
 from tapbench.wire.shapes import as_object
 
