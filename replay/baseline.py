@@ -13,13 +13,14 @@ from tapbench.endpoint import Endpoint
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.record import probes
 from tapbench.runs.runner import Attempt, Perform
-from tapbench.runs.sender import PATHS, key_headers
+from tapbench.runs.sender import key_headers
 from tapbench.store import replay as stored
 from tapbench.store import snapshots
 from tapbench.store.database import Db
 from tapbench.store.replay import Answerer
 from tapbench.store.runs import Contender, Result
 from tapbench.transport import Transport
+from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.shapes import as_objects, as_text
 
 NAME = "baseline"
@@ -117,6 +118,6 @@ def _another(target: Target, now: str, before: str | None) -> str:
 
 def _url(answerer: Answerer) -> str:
     """A client may have put a prefix of its own before the API's path, as in /api/v1/chat/completions."""
-    path = PATHS[answerer.dialect]
+    path = DIALECTS[answerer.dialect].path
     prefix = answerer.path.removesuffix(path) if answerer.path.endswith(path) else ""
     return Endpoint.parse(answerer.upstream_url + prefix).root

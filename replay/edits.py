@@ -11,12 +11,11 @@ from tapbench.errors import UsageError
 from tapbench.record.redact import MASK
 from tapbench.store.runs import Contender
 from tapbench.wire import jsontext
-from tapbench.wire.convert import to_chat
+from tapbench.wire.convert import dialect_to_send, to_chat
+from tapbench.wire.dialects import FEATURE_HEADERS
 from tapbench.wire.edit import Body
 from tapbench.wire.exchange import HeaderPairs
 from tapbench.wire.model import Dialect, Json
-
-_SHAPING_HEADERS = ("anthropic-version", "anthropic-beta", "openai-beta")
 
 
 @dataclass(frozen=True, slots=True)
@@ -66,7 +65,7 @@ def outgoing(capture: Capture, contender: Contender, body: bytes | None = None) 
     target, captured = contender.target, capture.request.dialect
     if capture.request.previous_response_id and target.endpoint.root != capture.sent.upstream_url:
         raise Unsendable("previous_response_id refers to a history that only the original server holds")
-    dialect: Dialect = "chat" if target.dialect == "chat" else captured
+    dialect = dialect_to_send(captured, target.dialect)
     plain, edits = capture.body, Edits.of(contender)
     try:
         edited = _with_prompt(captured, body or plain, edits)
@@ -74,7 +73,7 @@ def outgoing(capture: Capture, contender: Contender, body: bytes | None = None) 
     except ValueError as error:
         raise Unsendable(str(error)) from None
     untouched = dialect == captured and edited == plain
-    passed = (_SHAPING_HEADERS if dialect == captured else ()) + (("content-encoding",) if untouched else ())
+    passed = (FEATURE_HEADERS if dialect == captured else ()) + (("content-encoding",) if untouched else ())
     values = {name: [v for key, v in capture.sent.headers if key == name and v != MASK] for name in passed}
     headers = [(name, ",".join(listed)) for name, listed in values.items() if listed]
     return Outgoing(dialect, capture.sent.body if untouched else edited, headers)

@@ -10,18 +10,19 @@ from dataclasses import dataclass
 
 from replay import captures
 from replay.captures import Capture, Unsendable
-from replay.edits import Outgoing, outgoing
+from replay.edits import outgoing
 from replay.plan import Work
 from tapbench.config import Target
 from tapbench.diagnose.tokens import estimate_request
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, number, one_line, size
 from tapbench.record import probes
-from tapbench.runs.sender import PATHS, key_headers
+from tapbench.runs.sender import key_headers
 from tapbench.runs.wording import first_rows
 from tapbench.store.database import Db
 from tapbench.store.runs import Contender
 from tapbench.transport import Transport
+from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.exchange import header
 from tapbench.wire.model import Request
 from tapbench.wire.parse import parse_request
@@ -120,13 +121,15 @@ async def _planned(db: Db, exchange_id: int, contender: Contender, server: _Serv
         sent = outgoing(capture, contender)
     except Unsendable as reason:
         return Planned(exchange_id, skip_reason=str(reason))
-    request = parse_request(sent.dialect, sent.body, header(sent.headers, "content-encoding"))
+    spec, encoding = DIALECTS[sent.dialect], header(sent.headers, "content-encoding")
+    request = parse_request(sent.dialect, sent.body, encoding)
     tokens, context = _estimate(capture, request), await server.context(request.model)
     near = context and context / _ESTIMATE_IS_WITHIN < tokens < context * _ESTIMATE_IS_WITHIN
-    exact = await server.count(request.model, sent.body) if near and _is_plain_chat(sent) else None
+    can_be_counted = spec.to_chat is None and not encoding  # the server renders only plain chat completions
+    exact = await server.count(request.model, sent.body) if near and can_be_counted else None
     return Planned(
         exchange_id,
-        path=PATHS[sent.dialect],
+        path=spec.path,
         model=request.model,
         messages_count=len(request.messages),
         tools_count=len(request.tools),
@@ -136,10 +139,6 @@ async def _planned(db: Db, exchange_id: int, contender: Contender, server: _Serv
         context=context,
         fits=(exact or tokens) < context if context else None,
     )
-
-
-def _is_plain_chat(sent: Outgoing) -> bool:
-    return sent.dialect == "chat" and not header(sent.headers, "content-encoding")
 
 
 def _estimate(capture: Capture, request: Request) -> int:

@@ -15,9 +15,8 @@ from tapbench.runs.runner import Attempt, failed
 from tapbench.runs.usage import total
 from tapbench.runs.wording import answer_of
 from tapbench.store.runs import Result
-from tapbench.wire import jsontext
+from tapbench.wire.convert import chat_body
 from tapbench.wire.model import Message, Reply, Request, ToolCall
-from tapbench.wire.write import chat_tool, present, write_items
 
 # Some chat templates refuse a user's message straight after a tool's result.
 _AFTER_THE_CAP = Message("assistant", "I ran out of turns before I could answer.")
@@ -36,7 +35,9 @@ class ModelConversation:
         result, lost, hit_cap = Result(), None, False
         for _ in range(self._max_turns):
             request = Request("chat", messages=tuple(self._history), tools=self.scenario.tools)
-            answer = await attempt.send("chat", _body(request, attempt.contender.target.model))
+            answer = await attempt.send(
+                "chat", chat_body(attempt.contender.target.model, request.messages, request.tools)
+            )
             lost = lost or lost_call(request, answer.received, answer.reply)
             if answer.failure or answer.reply is None:
                 result = failed(answer)
@@ -56,11 +57,6 @@ class ModelConversation:
         tokens = total(reply.usage.completion_tokens for reply in replies)
         play = scoring.Play(calls, result.answer or "", tokens, hit_cap)
         return with_score(result, scoring.score(task, play, self._simulator), lost)
-
-
-def _body(request: Request, model: str | None) -> bytes:
-    tools = [chat_tool(tool) for tool in request.tools] or None
-    return jsontext.dumps(present(model=model, messages=write_items("chat", request.messages), tools=tools)).encode()
 
 
 def _sendable(call: ToolCall) -> ToolCall:

@@ -15,6 +15,7 @@ from tapbench.diagnose.registry import Fault, rule
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.diagnose.servers import OTHER_TEMPLATE, REASONING_PARSER, fix_for, parser_fix
 from tapbench.output.text import counted
+from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.model import Reply, Request
 
 _TOKENS_WEIGHED = 16
@@ -220,8 +221,8 @@ def upstream_error(seen: Observation, request: Request) -> Iterator[Fault]:
         if failure.meaning == "pairing" and (orphans or any(step.result_index is None for step in steps)):
             return  # Layer 4 reports it.
         general = "Correct what the server's message names." if status and 400 <= status < 500 else _READ_THE_LOG
-        if failure.meaning == "arguments" and request.dialect == "ollama" and steps:
-            general = "Have the framework send each call's arguments back as an object: /api/chat takes no JSON text."
+        if failure.meaning == "arguments" and (api := DIALECTS[request.dialect]).refuses_text_arguments and steps:
+            general = f"Have the framework send each call's arguments back as an object: {api.path} takes no JSON text."
         yield Fault(f"{failure.said}.", _STATUS_FIXES.get(status or 0, general), f"status {status}")
     elif seen.outcome == "upstream-cut" and (seen.answered_by_proxy or not reply.finished):
         yield Fault(because("The connection dropped", seen.failure), _READ_THE_LOG, "dropped")

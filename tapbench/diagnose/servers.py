@@ -7,10 +7,11 @@ its errors on, so its words count last.
 
 import re
 from collections.abc import Mapping
-from typing import TypeAlias
+from typing import TypeAlias, get_args
 
 from tapbench.diagnose.observation import Observation, ServerKind
 from tapbench.diagnose.server_errors import failure_of
+from tapbench.wire.dialects import DIALECTS
 
 Fixes: TypeAlias = Mapping[ServerKind | None, str]
 """The fix for each kind of server; None holds the general one."""
@@ -106,7 +107,7 @@ def server_kind(seen: Observation) -> ServerKind | None:
         *(kind for name, kind in _HEADERS if name in seen.headers),
         *(kind for pattern, kind in _WRAPPED_ERRORS if re.match(pattern, message)),
         None if speaker == "llama-server" else speaker,
-        "ollama" if seen.request and seen.request.dialect == "ollama" else None,
+        *(kind for kind in get_args(ServerKind) if seen.request and DIALECTS[seen.request.dialect].only_server == kind),
         *(kind for pattern, kind in _ADDRESSES if re.search(pattern, seen.upstream)),
         speaker,
     ]

@@ -8,7 +8,7 @@ from collections.abc import Iterable
 from tapbench.diagnose.observation import Observation, system_text
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.wire.model import Message, Request, Tool
-from tapbench.wire.shapes import as_count, as_object, as_text
+from tapbench.wire.shapes import as_object, as_text
 
 CHARS_PER_TOKEN = 4.0
 TOKENS_PER_MESSAGE = 4
@@ -74,9 +74,7 @@ def floor_of_tools(tools: Iterable[Tool]) -> int:
 def context_of(seen: Observation) -> int | None:
     """The tokens that one request may take: by the server's error, its probes, or what the request set."""
     failure = failure_of(seen)
-    # Ollama obeys num_ctx on its own API only.
-    options = seen.request.settings.get("options") if seen.request and seen.request.dialect == "ollama" else None
-    asked = as_count(as_object(options).get("num_ctx"))
+    asked = seen.request.requested_context if seen.request else None
     return (failure.context if failure else None) or asked or (seen.facts.context if seen.facts else None) or None
 
 

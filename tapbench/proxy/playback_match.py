@@ -13,14 +13,14 @@ from itertools import groupby
 from tapbench.record import redact
 from tapbench.store.playback import bare_path, request_key
 from tapbench.wire.calls import Difference, argument_differences, arguments_or_text, call_key
+from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.encoding import decode
 from tapbench.wire.exchange import HeaderPairs, header
 from tapbench.wire.jsontext import dumps, loads_clean
 from tapbench.wire.model import Json, Message, Request, ToolCall
-from tapbench.wire.parse import GRAMMARS, dialect_of, parse_request
-from tapbench.wire.shapes import Object, as_list, as_object
-
-_ATTACHED = frozenset({"image_url", "url", "data", "file_data", "file_id", "file_url", "images"})
+from tapbench.wire.parse import dialect_of, parse_request
+from tapbench.wire.request_fields import attached_data, reply_format
+from tapbench.wire.shapes import Object
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,8 +46,8 @@ class Asked:
         else:
             facts |= _generation(request)
             if any(message.attachments for message in request.messages):
-                items = loads_clean(decode(body, encoding) if encoding else body)[GRAMMARS[request.dialect].items_key]
-                facts["attachments"] = sorted(_attachments(items))
+                items = loads_clean(decode(body, encoding) if encoding else body)[DIALECTS[request.dialect].items_key]
+                facts["attachments"] = sorted(_digest(data.encode()) for data in attached_data(items))
         written = ToolCall(None, None, dumps(facts))
         messages = request.messages if request else ()
         return cls(path, messages, request_key(method, path, body, request), call_key(written), written)
@@ -57,14 +57,11 @@ class Asked:
 
 
 def _generation(request: Request) -> Object:
-    settings = request.settings
-    formats = [settings.get(key) for key in ("response_format", "format", "output_format", "json_schema", "grammar")]
-    formats += [as_object(settings.get(key)).get("format") for key in ("text", "output_config")]
     return {
         "model": request.model,
         "stream": request.stream,
         "tool_choice": request.tool_choice.name or request.tool_choice.mode,
-        "response_format": next(filter(None, formats), None),
+        "response_format": reply_format(request.settings),
         "previous_response_id": request.previous_response_id,
         "tools": {
             tool.name: {"description": tool.description, "parameters": tool.parameters} for tool in request.tools
@@ -93,19 +90,6 @@ def _value(body: bytes) -> Json:
         return loads_clean(body)
     except ValueError:
         return _digest(body)
-
-
-def _attachments(items: Json) -> Iterator[str]:
-    """A parsed message names only the kind of an image or a file, so their content is taken from the body."""
-    pending = [("", item) for item in as_list(items)]
-    while pending:
-        key, value = pending.pop()
-        if isinstance(value, dict):
-            pending += value.items()
-        elif isinstance(value, list):
-            pending += ((key, item) for item in value)
-        elif key in _ATTACHED and isinstance(value, str):
-            yield _digest(value.encode())
 
 
 def _digest(data: bytes) -> str:

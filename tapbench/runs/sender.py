@@ -12,15 +12,10 @@ import httpx
 from tapbench.config import Target
 from tapbench.record.journal import Entry, Journal, Source
 from tapbench.transport import Transport, explain
+from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.exchange import HeaderPairs, Received, header
 from tapbench.wire.model import Dialect, Outcome, Reply
 
-PATHS: dict[Dialect, str] = {
-    "chat": "/v1/chat/completions",
-    "responses": "/v1/responses",
-    "messages": "/v1/messages",
-    "ollama": "/api/chat",
-}
 _PAUSES_S = (0.5, 1, 2)
 _LONGEST_PAUSE_S = 120
 _LONGEST_REPLY = 256 * 2**20
@@ -81,14 +76,14 @@ class Sender:
 
     async def _try(self, target: Target, source: Source, dialect: Dialect, body: bytes, extra: HeaderPairs) -> Answer:
         headers = _headers(target, dialect, body, extra)
-        entry = self._journal.begin(source, "POST", PATHS[dialect], "", headers, body)
+        entry = self._journal.begin(source, "POST", DIALECTS[dialect].path, "", headers, body)
         reading = _Reading(entry)
         self.tries += 1
         outcome: Outcome = "interrupted"
         error, timed_out = None, False
         try:
             async with asyncio.timeout(self._timeout_s):
-                path = target.endpoint.path_for(PATHS[dialect])
+                path = target.endpoint.path_for(DIALECTS[dialect].path)
                 await reading.read(await self._transport.send(target.endpoint, "POST", path, headers, body))
             outcome = "complete"
         except TimeoutError:
@@ -135,10 +130,7 @@ def key_headers(target: Target) -> list[tuple[bytes, bytes]]:
 
 def _headers(target: Target, dialect: Dialect, body: bytes, extra: HeaderPairs) -> list[tuple[bytes, bytes]]:
     headers = {"content-type": "application/json", "user-agent": "tapbench"}
-    if dialect == "messages":
-        headers["anthropic-version"] = "2023-06-01"
-        if key := target.api_key():
-            headers["x-api-key"] = key
+    headers |= DIALECTS[dialect].required_headers(target.api_key())
     headers |= {pair[0]: pair[1] for pair in extra} | {"content-length": str(len(body))}
     return [(name.encode("latin-1"), value.encode("latin-1")) for name, value in headers.items()] + key_headers(target)
 

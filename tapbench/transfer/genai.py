@@ -11,6 +11,7 @@ from urllib.parse import urlsplit
 from tapbench.store.exchanges import Exchange
 from tapbench.wire import jsontext
 from tapbench.wire.calls import arguments_or_text
+from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.model import Message, Reply, Request
 from tapbench.wire.shapes import Object, as_count, as_object
 from tapbench.wire.write import present
@@ -21,7 +22,7 @@ _SAMPLING = ("temperature", "top_p", "top_k", "frequency_penalty", "presence_pen
 
 def provider(exchange: Exchange) -> str:
     """The conventions use it to tell the flavour of the API, which need not be the model's maker."""
-    return {"messages": "anthropic", "ollama": "ollama"}.get(exchange.dialect or "", "openai")
+    return DIALECTS[exchange.dialect].provider if exchange.dialect else "openai"
 
 
 def error_type(exchange: Exchange) -> str | None:

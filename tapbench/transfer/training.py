@@ -15,6 +15,7 @@ from tapbench.store.exchanges import Exchange
 from tapbench.store.runs import Trial
 from tapbench.store.selection import Selection
 from tapbench.wire.calls import arguments_of
+from tapbench.wire.dialects import server_keeps_history
 from tapbench.wire.model import Message, Tool, ToolCall
 from tapbench.wire.shapes import Object
 from tapbench.wire.write import chat_tool, present, with_ids
@@ -109,7 +110,7 @@ def _history(db: Db, exchange: Exchange) -> list[Message]:
     """With `previous_response_id` the server holds the earlier turns, so they are gathered from earlier exchanges."""
     messages = prompts.load_messages(db, exchange.id)
     system = [message for message in messages if message.role == "system"]
-    while exchange.dialect == "responses" and (request := bodies.load_sent(db, exchange.id).parse()):
+    while server_keeps_history(exchange.dialect) and (request := bodies.load_sent(db, exchange.id).parse()):
         if not request.previous_response_id:
             break
         held = transfer.earlier_response(db, exchange.id, request.previous_response_id)

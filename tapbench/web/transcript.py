@@ -12,6 +12,7 @@ from typing import TypeVar
 from tapbench.diagnose.history import pair_up
 from tapbench.store.exchanges import Exchange
 from tapbench.wire.calls import call_key
+from tapbench.wire.dialects import server_keeps_history
 from tapbench.wire.model import Message, Request
 
 _T = TypeVar("_T", int, Message)
@@ -62,7 +63,7 @@ def turns_of(requests: Sequence[tuple[Exchange, Sequence[int]]], messages: Mappi
         added, removed = ([messages[i] for i in found if i in messages] for found in difference(previous, ids))
         fresh = [m for m in added if m.role != "system" and not (m.role == "assistant" and _marks(m) <= said)]
         dropped = sum(m.role != "system" for m in removed)
-        if exchange.dialect == "responses" and not any(m.role == "assistant" for m in added):
+        if server_keeps_history(exchange.dialect) and not any(m.role == "assistant" for m in added):
             dropped = 0  # the server may hold the history
         reply = reply_of(exchange)
         system = [m for m in added if m.role == "system"]

@@ -4,31 +4,26 @@ A request is converted only if the model would see the same conversation and the
 for, and no other model could use, is dropped: signatures, encrypted reasoning, cache marks, a result's error flag.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from tapbench.wire.dialect_spec import DialectSpec
+from tapbench.wire.dialects import DIALECTS, chat
 from tapbench.wire.jsontext import dumps, loads_verbatim
 from tapbench.wire.model import Dialect, Json, Message, Tool
-from tapbench.wire.parse import GRAMMARS, request_object
+from tapbench.wire.parse import request_object
 from tapbench.wire.request_fields import (
     TEXT_KINDS,
     THOUGHT_KINDS,
-    Turn,
+    LocatedMessage,
     definition_of,
     kind_of,
     tool_choice_of,
     tool_name,
 )
-from tapbench.wire.settings import chat_settings
 from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text
-from tapbench.wire.write import chat_item, chat_tool, present, with_ids, write_items
+from tapbench.wire.write import chat_tool, present, with_ids
 
-_HELD_BY_SERVER = {
-    "responses": ("previous_response_id", "conversation", "prompt"),
-    "messages": ("mcp_servers", "container", "thread"),
-    "ollama": (),
-}
-_RESPONSES_ITEMS = ("message", "reasoning", "function_call", "function_call_output")
 # Ollama sends an image as bare base64. These are the formats' first bytes in that form.
 _IMAGE_TYPES = {"/9j/": "image/jpeg", "R0lGOD": "image/gif", "UklGR": "image/webp"}
 
@@ -40,24 +35,32 @@ class Unconvertible(ValueError):
 def chat_body(model: str | None, messages: Sequence[Message], tools: Sequence[Tool] = (), **settings: Json) -> bytes:
     """A request of tapbench's own."""
     offered = [chat_tool(tool) for tool in tools] or None
-    return dumps(present(model=model, messages=write_items("chat", messages), tools=offered) | settings).encode()
+    return dumps(present(model=model, messages=chat.SPEC.write_items(messages, 0), tools=offered) | settings).encode()
+
+
+def dialect_to_send(captured: Dialect, wanted: Dialect | None) -> Dialect:
+    """Choose the dialect that a target wants if a capture can be converted to it, and else the capture's own."""
+    return chat.SPEC.name if wanted == chat.SPEC.name else captured
 
 
 def to_chat(dialect: Dialect, body: bytes) -> bytes:
     """The same request as chat completions. Raises Unconvertible where meaning would be lost."""
-    if dialect == "chat":
+    spec = DIALECTS[dialect]
+    if (conversion := spec.to_chat) is None:
         return body
     try:
         fields = request_object(body, loads_verbatim)
     except ValueError as error:
         raise Unconvertible(str(error)) from None
-    _refuse_server_state(dialect, fields)
-    grammar = GRAMMARS[dialect]
-    turns = grammar.turns(fields)
+    if key := next(filter(fields.get, conversion.server_state), None):
+        raise Unconvertible(f"{key} refers to something that only the original server holds")
+    if kind := next(filter(None, map(conversion.unsupported_item, as_objects(fields.get(spec.items_key)))), None):
+        raise Unconvertible(f"chat completions has no {kind!r} item")
+    turns = spec.read_messages(fields)
     messages = with_ids([turn.message for turn in turns])
-    items = [_item(dialect, fields, turn._replace(message=m)) for turn, m in zip(turns, messages, strict=True)]
-    tools = [_tool(dialect, entry) for entry in as_objects(fields.get("tools"))]
-    taken = ("model", "messages", "tools", "tool_choice", grammar.items_key, grammar.system_key)
+    items = [_item(spec, fields, turn._replace(message=m)) for turn, m in zip(turns, messages, strict=True)]
+    tools = [_tool(entry, conversion.function_type) for entry in as_objects(fields.get("tools"))]
+    taken = ("model", "messages", "tools", "tool_choice", spec.items_key, spec.system_key)
     settings = chat_settings(dialect, {key: value for key, value in fields.items() if key not in taken})
     if tools:
         settings = {"tools": tools} | _choice(fields) | settings
@@ -66,18 +69,29 @@ def to_chat(dialect: Dialect, body: bytes) -> bytes:
     return dumps(present(model=fields.get("model"), messages=items) | settings).encode()
 
 
-def _refuse_server_state(dialect: Dialect, fields: Object) -> None:
-    for key in _HELD_BY_SERVER[dialect]:
-        if fields.get(key):
-            raise Unconvertible(f"{key} refers to something that only the original server holds")
-    for item in as_objects(fields.get("input")) if dialect == "responses" else ():
-        kind = kind_of(item) or ("message" if "role" in item else "item_reference")
-        if kind not in _RESPONSES_ITEMS:
-            raise Unconvertible(f"chat completions has no {kind!r} item")
+def chat_settings(dialect: Dialect, settings: Mapping[str, Json]) -> Object:
+    """Convert a request's top-level settings to those of chat completions.
+
+    An unknown field is passed on, since local servers take the same extras (`min_p`, `seed`) on each of their APIs.
+    """
+    if (conversion := DIALECTS[dialect].to_chat) is None:
+        return dict(settings)
+    converted: Object = {}
+    for key, value in settings.items():
+        if value is None or key in conversion.dropped.split():
+            continue
+        rule = conversion.renamed.get(key)
+        for name, setting in (rule(value) if rule else {key: value}).items():
+            is_merged = name == "chat_template_kwargs" and name in converted
+            converted[name] = as_object(converted[name]) | as_object(setting) if is_merged else setting
+    converted |= {key: value for key, value in conversion.defaults.items() if key not in converted}
+    if converted.get("stream") is True:  # the other APIs always count tokens, and chat does when asked
+        converted["stream_options"] = {"include_usage": True}
+    return converted
 
 
-def _tool(dialect: Dialect, entry: Object) -> Object:
-    if kind_of(entry) not in ("", "custom" if dialect == "messages" else "function"):
+def _tool(entry: Object, function_type: str) -> Object:
+    if kind_of(entry) not in ("", function_type):
         raise Unconvertible(f"the tool {tool_name(entry)!r} is of type {kind_of(entry)!r}, not a function")
     source = definition_of(entry)
     function = present(
@@ -104,27 +118,26 @@ def _named(name: str) -> Object:
     return {"type": "function", "function": {"name": name}}
 
 
-def _item(dialect: Dialect, fields: Object, turn: Turn) -> Object:
+def _item(spec: DialectSpec, fields: Object, turn: LocatedMessage) -> Object:
     message = turn.message
-    parts = [_part(part) for part in _sent_parts(dialect, fields, turn)]
+    parts = [_part(part) for part in _sent_parts(spec, fields, turn)]
     if message.role != "user" and (message.attachments or any(kind_of(part) != "text" for part in parts)):
         kind = message.attachments[0] if message.attachments else "attachment"
         raise Unconvertible(f"chat completions takes only text from the {message.role}, and this request has {kind!r}")
-    item = chat_item(replace(message, name=None) if message.call_id else message)
+    item = chat.chat_item(replace(message, name=None) if message.call_id else message)
     # Separate system blocks stay separate, and the server joins them as it does on its other APIs.
     if message.attachments or (message.role == "system" and len(parts) > 1):
         item["content"] = parts
     return item
 
 
-def _sent_parts(dialect: Dialect, fields: Object, turn: Turn) -> list[Object]:
+def _sent_parts(spec: DialectSpec, fields: Object, turn: LocatedMessage) -> list[Object]:
     """The parts behind a message, other than its calls and its reasoning."""
-    grammar = GRAMMARS[dialect]
     if turn.message.role == "tool":
         return []
     if not turn.items:
-        return as_objects(fields.get(grammar.system_key or ""))
-    sent, parts = as_list(fields.get(grammar.items_key)), []
+        return as_objects(fields.get(spec.system_key or ""))
+    sent, parts = as_list(fields.get(spec.items_key)), []
     for item in (sent[at] for at in turn.items if at < len(sent)):
         content = item.get("content")
         blocks = [content] if as_text(content) else as_list(content)

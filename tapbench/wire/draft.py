@@ -1,4 +1,4 @@
-"""A reply while it is being read. Each dialect fills one in; `Reader.reply` freezes it.
+"""A reply while it is being read. Each dialect fills one in; `ReplyReader.reply` freezes it.
 
 Text is kept in pieces and cleaned only once it is joined, so a surrogate pair may be split over two events.
 """
@@ -50,7 +50,7 @@ def arguments_text(arguments: Json) -> str:
     return arguments if isinstance(arguments, str) else dumps(arguments)
 
 
-class Reader(ABC):
+class ReplyReader(ABC):
     """Takes a reply's events in order. A body that is not streamed is a single event."""
 
     stop_means_calls = False

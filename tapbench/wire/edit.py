@@ -8,12 +8,21 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from typing import Self
 
+from tapbench.wire.dialect_spec import DialectSpec
+from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.jsontext import dumps, loads_verbatim
 from tapbench.wire.model import Dialect, Json, Message
-from tapbench.wire.parse import GRAMMARS, request_object
-from tapbench.wire.request_fields import Turn, brings_tools, kind_of, members_of, tool_choice_of, tool_name, tools_of
+from tapbench.wire.parse import request_object
+from tapbench.wire.request_fields import (
+    LocatedMessage,
+    brings_tools,
+    kind_of,
+    members_of,
+    tool_choice_of,
+    tool_name,
+    tools_of,
+)
 from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text, type_name
-from tapbench.wire.write import write_items
 
 _TOOL_LISTS = ("tools", "functions")
 _CHOICES = ("tool_choice", "function_call")
@@ -50,7 +59,7 @@ class Body:
         body = self.keeping_messages(set(range(len(turns))) - set(system) | ({first} if first is not None else set()))
         if not text or (first is not None and turns[first].message.text == text):
             return body
-        items, key = body._items(), GRAMMARS[self.dialect].system_key
+        items, key = body._items(), self._spec.system_key
         if first is not None and turns[first].items:
             at = turns[first].items[0]
             return body._with_items([*items[:at], {**items[at], "content": text}, *items[at + 1 :]])
@@ -73,7 +82,7 @@ class Body:
                 continue
             written = blocks[0] if blocks and not isinstance(content, list) else blocks
             if at is None:
-                key = GRAMMARS[self.dialect].system_key or ""
+                key = self._spec.system_key or ""
                 body = body._with({**body._fields, key: written}) if blocks else body._without_system_field()
             elif blocks:
                 items[at] = {**items[at], "content": written}
@@ -127,24 +136,28 @@ class Body:
     def appending(self, messages: Sequence[Message]) -> Self:
         """Add turns after the items that were sent."""
         body, items = self, self._items()
-        if self.dialect == "messages":  # not every server takes a system role there
+        if (key := self._spec.system_key) and not self._spec.takes_system_items:
             for text in (message.text for message in messages if message.role == "system"):
-                body = body._with({**body._fields, "system": _extended(body._fields.get("system"), text)})
+                body = body._with({**body._fields, key: _extended(body._fields.get(key), text)})
             messages = [message for message in messages if message.role != "system"]
-        return body._with_items(items + write_items(self.dialect, messages, len(items))) if messages else body
+        return body._with_items(items + self._spec.write_items(messages, len(items))) if messages else body
 
-    def _turns(self) -> list[Turn]:
-        return GRAMMARS[self.dialect].turns(self._fields)
+    @property
+    def _spec(self) -> DialectSpec:
+        return DIALECTS[self.dialect]
+
+    def _turns(self) -> list[LocatedMessage]:
+        return self._spec.read_messages(self._fields)
 
     def _system_contents(self) -> list[tuple[int | None, Json]]:
         """The content of each system message, with its place among the items; None for the top-level field."""
         places = [turn.items[0] if turn.items else None for turn in self._turns() if turn.message.role == "system"]
-        top, items = self._fields.get(GRAMMARS[self.dialect].system_key or ""), self._items()
+        top, items = self._fields.get(self._spec.system_key or ""), self._items()
         return [(at, top if at is None else items[at].get("content")) for at in places]
 
     def _items(self) -> list[Json]:
-        sent = self._fields.get(GRAMMARS[self.dialect].items_key)
-        if self.dialect == "responses" and isinstance(sent, str):
+        sent = self._fields.get(self._spec.items_key)
+        if self._spec.items_may_be_text and isinstance(sent, str):
             return [{"role": "user", "content": sent}]
         return as_list(sent)
 
@@ -152,11 +165,10 @@ class Body:
         return replace(self, _fields=fields)
 
     def _with_items(self, items: list[Json]) -> Self:
-        return self._with({**self._fields, GRAMMARS[self.dialect].items_key: items})
+        return self._with({**self._fields, self._spec.items_key: items})
 
     def _without_system_field(self) -> Self:
-        system_key = GRAMMARS[self.dialect].system_key
-        return self._with({key: value for key, value in self._fields.items() if key != system_key})
+        return self._with({key: value for key, value in self._fields.items() if key != self._spec.system_key})
 
 
 def _blocks(content: Json) -> list[Json]:

@@ -15,7 +15,7 @@ _STRUCTURE = re.compile(r'\\.?|["{}\[\]]', re.DOTALL)
 
 
 @dataclass(slots=True)
-class _Open:
+class _OpenCall:
     """A call, and how far its arguments have been scanned. No piece is scanned twice."""
 
     call: CallDraft
@@ -43,9 +43,9 @@ class _Open:
 class Assembler:
     def __init__(self, calls: list[CallDraft]) -> None:
         self._calls = calls
-        self._last: _Open | None = None
-        self._by_index: dict[int | None, _Open] = {}
-        self._by_id: dict[tuple[int | None, str | None], _Open] = {}
+        self._last: _OpenCall | None = None
+        self._by_index: dict[int | None, _OpenCall] = {}
+        self._by_id: dict[tuple[int | None, str | None], _OpenCall] = {}
 
     def add(self, index: int | None, call_id: str | None, name: str, arguments: Json) -> CallDraft | None:
         """Take a fragment, and return the call that it belongs to, if any."""
@@ -60,7 +60,7 @@ class Assembler:
         elif current and (any(current.heading) or call_id not in (None, current.call.id)) and _opens(current, text):
             call_id, name, current = call_id or current.heading[0], name or current.heading[1], None
         if current is None or (name and _starts_another(current, call_id, name, text)):
-            current = _Open(CallDraft(), index)
+            current = _OpenCall(CallDraft(), index)
             self._calls.append(current.call)
         call = current.call
         if call_id and not call.id:
@@ -73,7 +73,7 @@ class Assembler:
         self._last = self._by_index[index] = current
         return call
 
-    def _find(self, index: int | None, call_id: str | None, name: str) -> _Open | None:
+    def _find(self, index: int | None, call_id: str | None, name: str) -> _OpenCall | None:
         if call_id and (known := self._by_id.get((index, call_id))):
             return known
         if index is None:
@@ -85,14 +85,14 @@ class Assembler:
         return last if last and not name and call_id in (None, last.call.id) and not last.is_closed() else None
 
 
-def _repeats(current: _Open, call_id: str | None, name: str, text: str) -> bool:
+def _repeats(current: _OpenCall, call_id: str | None, name: str, text: str) -> bool:
     """Some servers send the whole call once more at its end."""
     call = current.call
     is_same = bool(call_id) and (call_id, name) == (call.id, call.name) and text.startswith("{")
     return is_same and current.is_closed() and text == "".join(call.pieces)
 
 
-def _starts_another(current: _Open, call_id: str | None, name: str, text: str) -> bool:
+def _starts_another(current: _OpenCall, call_id: str | None, name: str, text: str) -> bool:
     call = current.call
     has_new_id = bool(call_id and call.id and call_id != call.id)
     if not call.name:
@@ -105,6 +105,6 @@ def _starts_another(current: _Open, call_id: str | None, name: str, text: str) -
     return _opens(current, text)
 
 
-def _opens(current: _Open, text: str) -> bool:
+def _opens(current: _OpenCall, text: str) -> bool:
     """New arguments begin where the call's own are whole."""
     return text.lstrip().startswith("{") and current.is_closed()

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any, Literal, TypeAlias
 
 Json: TypeAlias = Any
-Dialect: TypeAlias = Literal["chat", "responses", "messages", "ollama"]
+Dialect: TypeAlias = str  # the name of an API: a key of `dialects.DIALECTS`
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 Stop: TypeAlias = Literal["end", "calls", "length", "filter", "error", "other"]
 Outcome: TypeAlias = Literal[
@@ -74,6 +74,7 @@ class Request:
     tools: tuple[Tool, ...] = ()
     tool_choice: ToolChoice = ToolChoice()
     max_output_tokens: int | None = None
+    requested_context: int | None = None  # in tokens, where the API lets a request set the size
     previous_response_id: str | None = None
     """Set when the server, not the request, holds the history."""
     settings: Mapping[str, Json] = field(default_factory=dict)

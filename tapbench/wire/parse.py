@@ -4,41 +4,20 @@ import functools
 import re
 from bisect import bisect_right
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate, chain
 
-from tapbench.wire import chat, framing, messages, ollama, responses
-from tapbench.wire.draft import Reader
+from tapbench.wire import framing
+from tapbench.wire.dialects import DIALECTS
+from tapbench.wire.draft import ReplyReader
 from tapbench.wire.encoding import decode, decode_chunks
 from tapbench.wire.error_bodies import error_from_json, error_from_text, reported_error
 from tapbench.wire.framing import Event
 from tapbench.wire.jsontext import loads, loads_clean
 from tapbench.wire.model import Dialect, Json, Reply, Request
-from tapbench.wire.request_fields import Turn, tool_choice_of, tools_of
+from tapbench.wire.request_fields import tool_choice_of, tools_of
 from tapbench.wire.shapes import Object, as_count, as_object, as_text, type_name
 
-
-@dataclass(frozen=True, slots=True)
-class Grammar:
-    turns: Callable[[Object], list[Turn]]
-    reader: Callable[[], Reader]
-    items_key: str
-    system_key: str | None = None
-    """The top-level field for system text, where there is one."""
-
-
-GRAMMARS: dict[Dialect, Grammar] = {
-    "chat": Grammar(chat.turns, chat.ChatReader, "messages"),
-    "responses": Grammar(responses.turns, responses.ResponsesReader, "input", "instructions"),
-    "messages": Grammar(messages.turns, messages.MessagesReader, "messages", "system"),
-    "ollama": Grammar(chat.turns, ollama.OllamaReader, "messages"),
-}
-_ENDINGS: dict[str, Dialect] = {
-    "/chat/completions": "chat",
-    "/responses": "responses",
-    "/messages": "messages",
-    "/api/chat": "ollama",
-}
 # Other APIs keep a collection of messages under one of these; MCP's older transport posts to /mcp/messages.
 _COLLECTION = re.compile(r"/(?:(?:threads|conversations|sessions?|channels|chats)/(?!v\d+/)[^/]+|mcp|sse)/[^/]+$")
 _LIMIT_KEYS = ("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict")
@@ -50,7 +29,7 @@ def dialect_of(method: str, path: str) -> Dialect | None:
     path = "/" + path.partition("?")[0].strip("/")
     if method.upper() != "POST" or _COLLECTION.search(path):
         return None
-    return next((dialect for ending, dialect in _ENDINGS.items() if path.endswith(ending)), None)
+    return next((name for name, spec in DIALECTS.items() if path.endswith(spec.path.removeprefix("/v1"))), None)
 
 
 def request_object(body: bytes, load: Callable[[bytes], Json]) -> Object:
@@ -67,28 +46,20 @@ def request_object(body: bytes, load: Callable[[bytes], Json]) -> Object:
 def parse_request(dialect: Dialect, body: bytes, content_encoding: str | None = None) -> Request:
     """Raises ValueError if the body is no JSON object. Within one, a value of the wrong type counts as absent."""
     fields = request_object(decode(body, content_encoding) if content_encoding else body, loads_clean)
-    grammar = GRAMMARS[dialect]
-    taken = ("model", "tools", "functions", grammar.items_key, grammar.system_key)
+    spec = DIALECTS[dialect]
+    taken = ("model", "tools", "functions", spec.items_key, spec.system_key)
     limits = [fields.get(key) for key in _LIMIT_KEYS]
-    if dialect == "ollama":
-        limits = [as_object(fields.get("options")).get("num_predict")]
-    return Request(
+    request = Request(
         dialect=dialect,
         model=as_text(fields.get("model")) or None,
-        stream=fields.get("stream") is not False if dialect == "ollama" else fields.get("stream") is True,
-        messages=tuple(turn.message for turn in grammar.turns(fields)),
+        stream=fields.get("stream") is True,
+        messages=tuple(turn.message for turn in spec.read_messages(fields)),
         tools=tools_of(fields),
         tool_choice=tool_choice_of(fields),
         max_output_tokens=next(filter(None, map(as_count, limits)), None),
-        previous_response_id=_held_history(fields) if dialect == "responses" else None,
         settings={key: value for key, value in fields.items() if key not in taken},
     )
-
-
-def _held_history(fields: Object) -> str | None:
-    conversation = fields.get("conversation")
-    ids = (fields.get("previous_response_id"), conversation, as_object(conversation).get("id"))
-    return next(filter(None, map(as_text, ids)), None)
+    return spec.read_own_settings(request)
 
 
 def parse_reply(
@@ -102,7 +73,7 @@ def parse_reply(
     """As much of a reply as can be read. Never raises. Content types lie, so the body's own form decides."""
     decoded = decode_chunks(chunks, content_encoding)
     body = b"".join(decoded.chunks)
-    reader = GRAMMARS[dialect].reader()
+    reader = DIALECTS[dialect].reply_reader()
     labelled_stream = any(word in (content_type or "").lower() for word in ("event-stream", "ndjson"))
     if framing.looks_like_json(body):
         reply = _read_json(reader, body, decoded.chunks, status, labelled_stream)
@@ -117,7 +88,7 @@ def parse_reply(
     return replace(reply, unreadable=decoded.problem) if decoded.problem else reply
 
 
-def _read_json(reader: Reader, body: bytes, chunks: Sequence[bytes], status: int, labelled_stream: bool) -> Reply:
+def _read_json(reader: ReplyReader, body: bytes, chunks: Sequence[bytes], status: int, labelled_stream: bool) -> Reply:
     try:
         value = loads(body)
     except ValueError as error:
@@ -139,7 +110,7 @@ def _read_json(reader: Reader, body: bytes, chunks: Sequence[bytes], status: int
     return replace(reader.reply(), unreadable=f"the body is not a reply of this API: {_excerpt(body)}")
 
 
-def _read_stream(reader: Reader, events: Iterable[Event], chunks: Sequence[bytes]) -> Reply:
+def _read_stream(reader: ReplyReader, events: Iterable[Event], chunks: Sequence[bytes]) -> Reply:
     first_output: int | None = None
     unreadable: str | None = None
     stranger: bytes | None = None

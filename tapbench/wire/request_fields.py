@@ -1,5 +1,6 @@
 """What the dialects' requests share: roles, content parts, tool definitions and the tool choice."""
 
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tapbench.wire.jsontext import dumps
@@ -8,6 +9,7 @@ from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text
 
 TEXT_KINDS = ("text", "input_text", "output_text", "refusal", "")
 THOUGHT_KINDS = ("thinking", "reasoning", "reasoning_text", "summary_text", "redacted_thinking")
+_DATA_KEYS = frozenset({"image_url", "url", "data", "file_data", "file_id", "file_url", "images"})
 _ATTACHMENTS = {
     "image_url": "image",
     "input_image": "image",
@@ -29,7 +31,7 @@ _ROLES: dict[str, Role] = {
 }
 
 
-class Turn(NamedTuple):
+class LocatedMessage(NamedTuple):
     """A message, and where in the request's list of items it came from."""
 
     message: Message
@@ -82,9 +84,9 @@ def plain_text(value: Json) -> str:
     return as_text(value) or "".join(as_text(part) or as_text(as_object(part).get("text")) for part in as_list(value))
 
 
-def system_turns(content: Json) -> list[Turn]:
+def system_turns(content: Json) -> list[LocatedMessage]:
     text = content_of(content, "system").text
-    return [Turn(Message("system", text), ())] if text else []
+    return [LocatedMessage(Message("system", text), ())] if text else []
 
 
 def definition_of(entry: Object) -> Object:
@@ -131,6 +133,25 @@ def tool_choice_of(body: Object) -> ToolChoice:
     # A forced built-in tool runs on the server, so no call is owed to the client.
     name = as_text(definition_of(fields).get("name"))
     return ToolChoice("required", name) if name and mode != "mcp" else ToolChoice()
+
+
+def reply_format(settings: Mapping[str, Json]) -> Json:
+    formats = [settings.get(key) for key in ("response_format", "format", "output_format", "json_schema", "grammar")]
+    formats += [as_object(settings.get(key)).get("format") for key in ("text", "output_config")]
+    return next(filter(None, formats), None)
+
+
+def attached_data(items: Json) -> Iterator[str]:
+    """Yield the data, URL or id of each image and file in these items. A Message keeps only their kinds."""
+    pending = [("", item) for item in as_list(items)]
+    while pending:
+        key, value = pending.pop()
+        if isinstance(value, dict):
+            pending += value.items()
+        elif isinstance(value, list):
+            pending += ((key, item) for item in value)
+        elif key in _DATA_KEYS and isinstance(value, str):
+            yield value
 
 
 def _tool(entry: Object) -> Tool:

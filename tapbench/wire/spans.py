@@ -4,8 +4,10 @@ import json
 import re
 from collections.abc import Iterator
 
-_WHOLE = frozenset({"tools", "functions", "system", "instructions", "input"})
-_BY_ITEM = frozenset({"messages", "input"})
+from tapbench.wire.dialects import DIALECTS
+
+_BY_ITEM = {spec.items_key for spec in DIALECTS.values()}
+_WHOLE = {"tools", "functions", *_BY_ITEM, *(spec.system_key for spec in DIALECTS.values())}
 _BETWEEN = re.compile(r"[ \t\r\n,:]*")
 _skip_value = json.JSONDecoder(strict=False, parse_int=str).raw_decode
 

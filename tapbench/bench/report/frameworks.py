@@ -11,8 +11,8 @@ from tapbench.store import bodies
 from tapbench.store.bench import Traffic
 from tapbench.store.database import Db
 from tapbench.store.runs import Trial
+from tapbench.wire.convert import chat_settings
 from tapbench.wire.model import Json
-from tapbench.wire.settings import chat_settings
 
 _SAMPLING = (
     "temperature top_p top_k min_p typical_p seed repeat_penalty repetition_penalty presence_penalty frequency_penalty "
@@ -69,5 +69,5 @@ def _sampling(db: Db, exchange_id: int) -> dict[str, Json]:
         return {}
     if request is None:
         return {}
-    settings = request.settings if request.dialect == "chat" else chat_settings(request.dialect, dict(request.settings))
+    settings = chat_settings(request.dialect, request.settings)
     return {name: settings[name] for name in _SAMPLING.split() if settings.get(name) is not None}

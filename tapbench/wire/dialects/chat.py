@@ -1,19 +1,21 @@
 """OpenAI's chat completions, as llama-server, vLLM, Ollama, LM Studio and OpenRouter speak it."""
 
-from tapbench.wire.draft import CallDraft, Reader, arguments_text
+from tapbench.wire.dialect_spec import DialectSpec
+from tapbench.wire.draft import CallDraft, ReplyReader, arguments_text
 from tapbench.wire.error_bodies import reported_error
 from tapbench.wire.fragments import Assembler
 from tapbench.wire.model import Json, Message, ToolCall
-from tapbench.wire.request_fields import Turn, content_of, definition_of, plain_text, role_of
+from tapbench.wire.request_fields import LocatedMessage, content_of, definition_of, plain_text, role_of
 from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_objects, as_text
+from tapbench.wire.write import arguments_as_text, present, with_ids
 
 # vLLM sends the same text under the first two names, so only the first that is there counts.
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "reasoning_text")
 
 
-def turns(body: Object) -> list[Turn]:
+def read_messages(body: Object) -> list[LocatedMessage]:
     items = enumerate(as_list(body.get("messages")))
-    return [Turn(_message(item), (position,)) for position, item in items if isinstance(item, dict)]
+    return [LocatedMessage(_message(item), (position,)) for position, item in items if isinstance(item, dict)]
 
 
 def reasoning_of(message: Object) -> str:
@@ -55,7 +57,7 @@ def _is_custom(entry: Object) -> bool:
     return bool(entry.get("custom")) and not entry.get("function")
 
 
-class ChatReader(Reader):
+class ChatReader(ReplyReader):
     def __init__(self) -> None:
         super().__init__()
         self._assembler = Assembler(self.calls)
@@ -109,3 +111,36 @@ class ChatReader(Reader):
         call.add(arguments, str)
         self.calls.append(call)
         return call
+
+
+def chat_item(message: Message) -> Object:
+    """The content is never null, on which many chat templates fail."""
+    return present(
+        role=message.role,
+        tool_call_id=message.call_id,
+        name=message.name,
+        content=message.text,
+        reasoning_content=message.reasoning or None,
+        tool_calls=[_chat_call(call) for call in message.calls] or None,
+    )
+
+
+def _chat_call(call: ToolCall) -> Object:
+    name = call.name or ""
+    if call.freeform:
+        return {"id": call.id, "type": "custom", "custom": {"name": name, "input": call.arguments}}
+    return {"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments_as_text(call)}}
+
+
+SPEC = DialectSpec(
+    name="chat",
+    path="/v1/chat/completions",
+    provider="openai",
+    items_key="messages",
+    system_key=None,
+    read_messages=read_messages,
+    reply_reader=ChatReader,
+    write_items=lambda messages, after: [chat_item(message) for message in with_ids(messages, after)],
+    to_chat=None,
+    feature_headers=("openai-beta",),
+)

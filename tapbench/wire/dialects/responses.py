@@ -4,14 +4,22 @@ A stream says everything up to three times: in deltas, in each finished item, an
 word counts, unless it is empty. Tools that the server runs itself are not calls: the client owes them no result.
 """
 
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from itertools import groupby
 
-from tapbench.wire.draft import CallDraft, Reader
+from tapbench.wire.dialect_spec import ChatConversion, DialectSpec
+from tapbench.wire.draft import CallDraft, ReplyReader
 from tapbench.wire.error_bodies import reported_error
-from tapbench.wire.model import REFERENCE, Json, Message, Reply
-from tapbench.wire.request_fields import Turn, content_of, kind_of, plain_text, role_of, system_turns
+from tapbench.wire.model import REFERENCE, Json, Message, Reply, Request
+from tapbench.wire.request_fields import LocatedMessage, content_of, kind_of, plain_text, role_of, system_turns
 from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_objects, as_text
+from tapbench.wire.write import (
+    arguments_as_text,
+    present,
+    response_format,
+    with_ids,
+)
 
 # Built-in tools that the client runs: the tool's name, and the field that holds its arguments.
 _CLIENT_TOOLS = {
@@ -94,17 +102,19 @@ def _call(fields: Object) -> CallDraft:
     return call
 
 
-def turns(body: Object) -> list[Turn]:
+def read_messages(body: Object) -> list[LocatedMessage]:
     found = system_turns(body.get("instructions"))
     sent = body.get("input")
     if isinstance(sent, str):
-        return [*found, Turn(Message("user", sent), (0,))]
+        return [*found, LocatedMessage(Message("user", sent), (0,))]
     items = [(position, item) for position, item in enumerate(as_list(sent)) if isinstance(item, dict)]
     for is_assistant, run in groupby(items, lambda pair: _is_assistants(pair[1])):
         if is_assistant:
             found.append(_assistant_turn(dict(run)))
         else:
-            found += (Turn(message, (position,)) for position, item in run if (message := _other_message(item)))
+            found += (
+                LocatedMessage(message, (position,)) for position, item in run if (message := _other_message(item))
+            )
     return found
 
 
@@ -115,13 +125,13 @@ def _is_assistants(item: Object) -> bool:
     return kind in ("reasoning", REFERENCE) or kind.endswith("_call")
 
 
-def _assistant_turn(run: dict[int, Object]) -> Turn:
+def _assistant_turn(run: dict[int, Object]) -> LocatedMessage:
     items = [_item(fields) for fields in run.values()]
     text = "".join(piece for item in items for piece in item.text)
     reasoning = "".join(piece for item in items for piece in item.reasoning)
     calls = tuple(item.call.freeze() for item in items if item.call)
     held = tuple(REFERENCE for item in items if item.kind == REFERENCE)
-    return Turn(Message("assistant", text, reasoning, calls, attachments=held), tuple(run))
+    return LocatedMessage(Message("assistant", text, reasoning, calls, attachments=held), tuple(run))
 
 
 def _other_message(item: Object) -> Message | None:
@@ -136,7 +146,7 @@ def _other_message(item: Object) -> Message | None:
     return None
 
 
-class ResponsesReader(Reader):
+class ResponsesReader(ReplyReader):
     stop_means_calls = True
 
     def __init__(self) -> None:
@@ -228,3 +238,76 @@ class ResponsesReader(Reader):
     def _seen(self, item: _Item) -> _Item:
         self._has_output = self._has_output or bool(item.text or item.reasoning or item.call)
         return item
+
+
+def _read_history_id(request: Request) -> Request:
+    conversation = request.settings.get("conversation")
+    ids = (request.settings.get("previous_response_id"), conversation, as_object(conversation).get("id"))
+    return replace(request, previous_response_id=next(filter(None, map(as_text, ids)), None))
+
+
+def _write_items(messages: Sequence[Message], after: int) -> list[Object]:
+    paired = list(with_ids(messages, after))
+    custom_ids = {call.id for message in paired for call in message.calls if call.freeform}
+    return [item for at, message in enumerate(paired, after) for item in _write_message(message, at, custom_ids)]
+
+
+def _write_message(message: Message, position: int, custom_ids: set[str | None]) -> Iterator[Object]:
+    if message.role == "tool":
+        kind = "custom_tool_call_output" if message.call_id in custom_ids else "function_call_output"
+        yield {"type": kind, "call_id": message.call_id, "output": message.text}
+        return
+    if message.role != "assistant":
+        yield {"type": "message", "role": message.role, "content": message.text}
+        return
+    if message.reasoning:
+        thought = {"type": "reasoning_text", "text": message.reasoning}
+        yield {"type": "reasoning", "id": f"rs_{position}", "summary": [], "content": [thought]}
+    if message.text or not (message.calls or message.reasoning):
+        # llama-server needs the type, and vLLM the id and the status.
+        content = [{"type": "output_text", "text": message.text, "annotations": []}]
+        envelope = {"type": "message", "id": f"msg_{position}", "status": "completed"}
+        yield {**envelope, "role": "assistant", "content": content}
+    for call in message.calls:
+        named = {"call_id": call.id, "name": call.name or ""}
+        if call.freeform:
+            yield {"type": "custom_tool_call", **named, "input": call.arguments}
+        else:
+            yield {"type": "function_call", **named, "arguments": arguments_as_text(call)}
+
+
+def _text_as_chat(text: Json) -> Object:
+    return response_format(as_object(text).get("format")) | present(verbosity=as_object(text).get("verbosity"))
+
+
+def _unsupported_in_chat(item: Object) -> str | None:
+    kind = kind_of(item) or ("message" if "role" in item else REFERENCE)
+    return None if kind in ("message", "reasoning", "function_call", "function_call_output") else kind
+
+
+SPEC = DialectSpec(
+    name="responses",
+    path="/v1/responses",
+    provider="openai",
+    items_key="input",
+    system_key="instructions",
+    read_messages=read_messages,
+    reply_reader=ResponsesReader,
+    write_items=_write_items,
+    to_chat=ChatConversion(
+        renamed={
+            "max_output_tokens": lambda limit: {"max_tokens": limit},
+            "reasoning": lambda reasoning: present(reasoning_effort=as_object(reasoning).get("effort")),
+            "text": _text_as_chat,
+            "top_logprobs": lambda count: {"logprobs": True, "top_logprobs": count} if count else {},
+        },
+        dropped="store include metadata truncation background stream_options max_tool_calls prompt_cache_key "
+        "prompt_cache_retention safety_identifier service_tier client_metadata context_management "
+        "previous_response_id conversation prompt prompt_cache_options background_options storage_routing",
+        server_state=("previous_response_id", "conversation", "prompt"),
+        unsupported_item=_unsupported_in_chat,
+    ),
+    read_own_settings=_read_history_id,
+    server_keeps_history=True,
+    items_may_be_text=True,
+)

@@ -1,17 +1,25 @@
 """Anthropic's Messages API. Tools that the server runs itself are not calls: the client owes them no result."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from tapbench.wire.draft import CallDraft, Reader, arguments_text
+from tapbench.wire.dialect_spec import ChatConversion, DialectSpec
+from tapbench.wire.draft import CallDraft, ReplyReader, arguments_text
 from tapbench.wire.model import Json, Message, ToolCall, Usage
-from tapbench.wire.request_fields import Turn, content_of, kind_of, role_of, system_turns
+from tapbench.wire.request_fields import LocatedMessage, content_of, kind_of, role_of, system_turns
 from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_text
+from tapbench.wire.write import (
+    arguments_as_object,
+    present,
+    response_format,
+    thinking_switch,
+    with_ids,
+)
 
 _PROMPT_KEYS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input_tokens")
 
 
-def turns(body: Object) -> list[Turn]:
+def read_messages(body: Object) -> list[LocatedMessage]:
     found = system_turns(body.get("system"))
     for position, item in enumerate(as_list(body.get("messages"))):
         if isinstance(item, dict):
@@ -19,7 +27,7 @@ def turns(body: Object) -> list[Turn]:
     return found
 
 
-def _item_turns(item: Object, position: int) -> Iterator[Turn]:
+def _item_turns(item: Object, position: int) -> Iterator[LocatedMessage]:
     """Each result is a message of its own, and whatever else the item holds follows them."""
     role, content = role_of(item), item.get("content")
     blocks = as_list(content)
@@ -29,7 +37,7 @@ def _item_turns(item: Object, position: int) -> Iterator[Turn]:
         if kind_of(fields) == "tool_result":
             text, _, attachments = content_of(fields.get("content"), "tool")
             result = Message("tool", text, call_id=as_id(fields.get("tool_use_id")), attachments=attachments)
-            yield Turn(result, (position,), (number,))
+            yield LocatedMessage(result, (position,), (number,))
             continue
         rest.append(number)
         if kind_of(fields) == "tool_use":
@@ -40,10 +48,10 @@ def _item_turns(item: Object, position: int) -> Iterator[Turn]:
     if rest or not blocks:
         text, reasoning, attachments = content_of(others if blocks else content, role)
         message = Message(role, text, reasoning, tuple(calls), attachments=attachments)
-        yield Turn(message, (position,), None if len(rest) == len(blocks) else tuple(rest))
+        yield LocatedMessage(message, (position,), None if len(rest) == len(blocks) else tuple(rest))
 
 
-class MessagesReader(Reader):
+class MessagesReader(ReplyReader):
     def __init__(self) -> None:
         super().__init__()
         self._blocks: dict[int | None, CallDraft | None] = {}
@@ -111,3 +119,60 @@ class MessagesReader(Reader):
                 self._continued.add(id(call))
                 call.pieces, call.wrong_type = [], None
             call.add(fragment, str)
+
+
+def _write_items(messages: Sequence[Message]) -> list[Object]:
+    """All the results of one turn must be in one user item."""
+    items: list[Object] = []
+    for position, message in enumerate(messages):
+        if message.role == "tool":
+            if position == 0 or messages[position - 1].role != "tool":
+                items.append({"role": "user", "content": []})
+            result = {"type": "tool_result", "tool_use_id": message.call_id, "content": message.text}
+            items[-1]["content"].append(result)
+        elif message.calls or message.reasoning:
+            items.append({"role": message.role, "content": list(_write_blocks(message))})
+        else:
+            items.append({"role": message.role, "content": message.text})
+    return items
+
+
+def _write_blocks(message: Message) -> Iterator[Object]:
+    if message.reasoning:  # local servers send an empty signature, and take it back
+        yield {"type": "thinking", "thinking": message.reasoning, "signature": ""}
+    if message.text:
+        yield {"type": "text", "text": message.text}
+    for call in message.calls:
+        yield {"type": "tool_use", "id": call.id, "name": call.name or "", "input": arguments_as_object(call)}
+
+
+def _output_config_as_chat(config: Json) -> Object:
+    fields = as_object(config)
+    return response_format(fields.get("format")) | present(reasoning_effort=fields.get("effort"))
+
+
+SPEC = DialectSpec(
+    name="messages",
+    path="/v1/messages",
+    provider="anthropic",
+    items_key="messages",
+    system_key="system",
+    read_messages=read_messages,
+    reply_reader=MessagesReader,
+    write_items=lambda messages, after: _write_items(list(with_ids(messages, after))),
+    to_chat=ChatConversion(
+        renamed={
+            "stop_sequences": lambda stops: {"stop": stops} if stops else {},
+            "thinking": lambda thinking: thinking_switch(kind_of(as_object(thinking)) != "disabled"),
+            "output_config": _output_config_as_chat,
+            "output_format": response_format,
+        },
+        dropped="metadata service_tier cache_control context_management betas anthropic_version anthropic_beta "
+        "inference_geo speed mcp_servers container",
+        server_state=("mcp_servers", "container", "thread"),
+        function_type="custom",
+    ),
+    required_headers=lambda api_key: {"anthropic-version": "2023-06-01"} | ({"x-api-key": api_key} if api_key else {}),
+    feature_headers=("anthropic-version", "anthropic-beta"),
+    takes_system_items=False,  # not every server takes a system role there
+)
