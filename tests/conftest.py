@@ -34,6 +34,13 @@ def pytest_collection_finish(session):
         sys.addaudithook(skip_at_a_process)
 
 
+@pytest.fixture(scope="session")
+def starts_a_process(pytestconfig):
+    """For a process that is started in another task or thread, from where a skip would not reach the test."""
+    if pytestconfig.getoption("--no-processes"):
+        pytest.skip("it starts a process")
+
+
 @pytest.fixture(autouse=True)
 def scratch_home(tmp_path, monkeypatch):
     """No test meets the developer's own database or settings."""

@@ -25,7 +25,7 @@ def guarded(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def browser():
+def browser(starts_a_process):
     """Not for the session: while Playwright is open its event loop is running, and asyncio.run would refuse."""
     program = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if program is None:

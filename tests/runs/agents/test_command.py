@@ -61,7 +61,7 @@ def test_a_timeout_ends_even_a_grandchild_in_a_session_of_its_own():
     wait_until(grandchild_is_gone)
 
 
-def test_cancelling_ends_the_whole_tree():
+def test_cancelling_ends_the_whole_tree(starts_a_process):
     async def cancel():
         task = asyncio.create_task(run_command([sys.executable, "-c", SPAWNS, "100"], "", "S1", None))
         await asyncio.to_thread(wait_until, Path("pid").exists)
