@@ -1,1 +1,1 @@
-"""Scenario batteries."""
+"""Runs batteries of scenarios against models and agents, and scores each task."""

@@ -1,7 +1,7 @@
-"""Gives a task to a whole agent. Its answer is what it says; everything else is counted from the wire.
+"""Gives a task to an agent. Its answer is what it prints; everything else is counted from its recorded requests.
 
-Requests with no tools, such as for a title or a compaction, cost tokens but are no turns of the task. An agent cannot
-be stopped at the cap, so it has hit it when as many of its model's replies as the cap allows have made a call.
+Requests with no tools, such as for a title or a compaction, cost tokens but do not count as turns. An agent cannot be
+stopped at the cap on turns, so it counts as having hit the cap once that many of its model's replies have made a call.
 """
 
 from collections.abc import Sequence
@@ -10,7 +10,7 @@ from dataclasses import replace
 from tapbench.bench import scoring, stage
 from tapbench.bench.outcome import lost_call, with_score
 from tapbench.bench.plan import battery_of
-from tapbench.bench.scenario import Scenario, Task
+from tapbench.bench.scenario import Scenario, ScenarioTask
 from tapbench.bench.tool_names import scenario_call
 from tapbench.runs.agents import Session, summed, talk
 from tapbench.runs.runner import Attempt
@@ -27,26 +27,26 @@ class AgentConversation:
         self.scenario = scenario
         self._max_turns = max_turns
         self._session = Session()
-        self._served: list[ToolCall] = []
+        self._mcp_calls: list[ToolCall] = []
         """The calls that reached `tapbench mcp`."""
 
-    async def perform(self, attempt: Attempt, task: Task) -> Result:
+    async def perform(self, attempt: Attempt, task: ScenarioTask) -> Result:
         if not task.runs_tools:
             return Result("skipped", reason="a BFCL task brings its own tools, which an agent cannot be given")
         if task.destructive and not attempt.contender.edits.get("allow_destructive"):
             return Result("skipped", reason="an agent gets a destructive task only with --allow-destructive")
-        db, client, before = attempt.runner.db, attempt.contender.target.client, len(self._served)
+        db, client, before = attempt.runner.db, attempt.contender.target.client, len(self._mcp_calls)
         battery = battery_of(attempt.task)
-        with stage.staged(path_of(db), attempt.runner.run.id, battery, client, self.scenario, self._served):
+        with stage.sharing(path_of(db), attempt.runner.run.id, battery, client, self.scenario, self._mcp_calls):
             turn = await talk(attempt, self._session, task.user)
         result = summed([turn])
         if turn.unseen:
             return replace(result, reason=turn.unseen)
         result = self._scored(db, task, result, turn.exchanges)
-        detail = {"mcp_calls": len(self._served) - before, **result.detail}
+        detail = {"mcp_calls": len(self._mcp_calls) - before, **result.detail}
         return replace(result, detail=detail)
 
-    def _scored(self, db: Db, task: Task, result: Result, exchanges: Sequence[Exchange]) -> Result:
+    def _scored(self, db: Db, task: ScenarioTask, result: Result, exchanges: Sequence[Exchange]) -> Result:
         turns = [exchange for exchange in exchanges if exchange.has_tools] or list(exchanges)
         replies = list(filter(_was_answered, turns))
         hit_cap = sum(bool(reply.calls) for reply in replies) >= self._max_turns
@@ -60,22 +60,22 @@ class AgentConversation:
         offered = tuple(tool.name for each in lists for tool in prompts.load_tools(db, each))
         calls = tuple(call for reply in replies for call in reply.calls)
         tokens = total(reply.completion_tokens for reply in replies)
-        play = scoring.Play(calls, result.answer or "", tokens, hit_cap, offered)
-        score = scoring.score(task, play, stage.played(self.scenario, self._served))
+        performance = scoring.Performance(calls, result.answer or "", tokens, hit_cap, offered)
+        score = scoring.score(task, performance, stage.simulator_after(self.scenario, self._mcp_calls))
         lost = next(filter(None, (_lost_call(db, turn) for turn in turns)), None)
-        ours = sum(scenario_call(call, self.scenario.tools, offered) is not None for call in calls)
-        return replace(with_score(result, score, lost), detail={"battery_calls": ours})
+        battery_calls = sum(scenario_call(call, self.scenario.tools, offered) is not None for call in calls)
+        return replace(with_score(result, score, lost), detail={"battery_calls": battery_calls})
 
 
 def _was_answered(exchange: Exchange) -> bool:
-    """A client may leave a stream once it has the finish reason."""
+    """Say whether the model gave a whole reply. A client may close a stream once it has the finish reason."""
     whole = exchange.outcome == "complete" or exchange.finish_reason is not None
     failed = exchange.finish_reason == "error" or (exchange.outcome == "complete" and exchange.error is not None)
     return (exchange.status or 0) // 100 == 2 and whole and not failed
 
 
 def _lost_call(db: Db, exchange: Exchange) -> str | None:
-    """Judged here, since the stored findings may still be waiting for a probe of the server."""
+    """Look for a lost call now, since the stored findings may still be waiting for a probe of the server."""
     if exchange.parse_error:
         return None
     received = bodies.load_received(db, exchange.id)

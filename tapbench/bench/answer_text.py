@@ -1,4 +1,4 @@
-"""Finding a phrase, a number or a date in an answer, however it is worded.
+"""Finds a phrase, a number or a date in an answer, however it is worded.
 
 Both sides go through `normalise`, which gives lower case without Markdown or accents, straight quotes, "not" for
 "n't", and digits without separators for every number.
@@ -52,7 +52,7 @@ _NUMBER = re.compile(
 
 
 def without_thinking(answer: str) -> str:
-    """The part of an answer that is meant for the user, where a server leaves the reasoning in it."""
+    """Return the part of an answer that is meant for the user, if the server left the reasoning in it."""
     return answer.rpartition("</think>")[2].partition("<think>")[0].strip()
 
 
@@ -79,7 +79,7 @@ def _spelled_value(words: str) -> int:
 
 
 def has_phrase(text: str, phrase: str) -> bool:
-    """Whole words in order; a space and a hyphen stand for each other."""
+    """Look for the phrase's whole words, in order. A space and a hyphen match each other."""
     wanted = normalise(phrase)
     body = r"[\s-]+".join(re.escape(word) for word in re.split(r"[\s-]+", wanted))
     before = r"(?<!\d)(?<!\d\.)" if wanted[:1].isdigit() else "(?<![a-z])" if re.match("[a-z]", wanted) else ""
@@ -89,13 +89,12 @@ def has_phrase(text: str, phrase: str) -> bool:
 
 def has_number(text: str, number: float) -> bool:
     found = [match[1] for match in _NUMBER.finditer(normalise(text)) if match[1]]
-    return any(written == str(number) or ("." in written and float(written) == number) for written in found) or (
-        isinstance(number, float) and any(float(written) == number for written in found)
-    )
+    by_value = [written for written in found if "." in written or isinstance(number, float)]
+    return str(number) in found or number in map(float, by_value)
 
 
 def has_date(text: str, day: date) -> bool:
-    """The year may be left out, but must be right where it is given."""
+    """Look for a date in any common form. The year may be left out, but must be right where it is given."""
     name = _MONTHS.split()[day.month - 1]
     month = rf"\b(?:{name}|{name[:3]}|{name[:4]})\b\.?"
     d, m = f"0?{day.day}", f"0?{day.month}"

@@ -8,14 +8,14 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from tapbench.bench.scenario import Battery, Scenario, Task
+from tapbench.bench.scenario import Battery, Scenario, ScenarioTask
 from tapbench.errors import UsageError
 from tapbench.files import read_text
 from tapbench.wire.jsontext import loads_clean
 from tapbench.wire.model import Json, Message, Tool
 
 _JSON_TYPES = {"dict": "object", "float": "number", "tuple": "array", "any": "string"}
-_REFUSED = {
+_UNSUPPORTED = {
     r"multi_turn|^memory|^web_search": "a multi-turn entry; only BFCL's single-turn files can be run",
     r"(^|_)(java|javascript|sql|rest)$|^exec": "in a category that is not matched as Python; only those can be run",
 }
@@ -24,19 +24,19 @@ _LONGEST_NAME = 64
 
 def load_bfcl(path: Path) -> Battery:
     answers = path.parent / "possible_answer" / path.name
-    truths: dict[str, Json] = {}
+    answers_by_id: dict[str, Json] = {}
     scenarios: dict[str, Scenario] = {}
     for place, entry in _entries(path):
         category = re.sub(r"_[\d-]+$", "", entry["id"])
         _refuse_unsupported(entry, category, place)
         if "relevance" not in category:
-            truths = truths or _truths(answers, path)
-            if truths.get(entry["id"]) is None:
+            answers_by_id = answers_by_id or _read_answers(answers, path)
+            if answers_by_id.get(entry["id"]) is None:
                 raise UsageError(f"{place}: {answers} has no ground_truth for {entry['id']}.")
         if entry["id"] in scenarios:
             raise UsageError(f"{place}: the id {entry['id']} is used twice.")
         try:
-            scenarios[entry["id"]] = _scenario(entry, category, truths.get(entry["id"]))
+            scenarios[entry["id"]] = _scenario(entry, category, answers_by_id.get(entry["id"]))
         except (LookupError, TypeError, AttributeError, ValueError, RecursionError) as error:
             cause = f"{error} is missing" if isinstance(error, KeyError) else error
             raise UsageError(f"{place}: {entry['id']} or its answer is not in BFCL's form: {cause}.") from None
@@ -58,7 +58,7 @@ def _entries(path: Path) -> Iterator[tuple[str, dict[str, Json]]]:
         yield f"{path}, line {number}", entry
 
 
-def _truths(answers: Path, questions: Path) -> dict[str, Json]:
+def _read_answers(answers: Path, questions: Path) -> dict[str, Json]:
     if not answers.exists():
         raise UsageError(f"the answers to {questions} are not at {answers}. Put them there.")
     return {entry["id"]: entry.get("ground_truth") for _, entry in _entries(answers)}
@@ -70,7 +70,7 @@ def _refuse_unsupported(entry: dict[str, Json], category: str, place: str) -> No
     turns = entry.get("question")
     if isinstance(turns, list) and len(turns) > 1 and isinstance(turns[0], list):
         category = "multi_turn"
-    for pattern, why in _REFUSED.items():
+    for pattern, why in _UNSUPPORTED.items():
         if re.search(pattern, category):
             raise UsageError(f"{place}: {entry['id']} is {why}.")
 
@@ -86,11 +86,11 @@ def _scenario(entry: dict[str, Json], category: str, truth: Json) -> Scenario:
     expected: Json = "none" if "irrelevance" in category else "some"
     if "relevance" not in category:
         expected = [
-            {"tool": names[name], "parameters": functions[name]["parameters"], "accepts": _accepts(accepts)}
+            {"tool": names[name], "parameters": functions[name]["parameters"], "accepts": _checked_options(accepts)}
             for call in truth
             for name, accepts in call.items()
         ]
-    task = Task(entry["id"], question.text, {"bfcl": expected}, tags=(category,))
+    task = ScenarioTask(entry["id"], question.text, {"bfcl": expected}, tags=(category,))
     return Scenario(entry["id"], (task,), opening=tuple(earlier), tools=tools)
 
 
@@ -100,14 +100,14 @@ def _message(message: Json) -> Message:
     return Message(message["role"], message["content"])
 
 
-def _accepts(accepts: Json) -> Json:
+def _checked_options(accepts: Json) -> Json:
     if not all(isinstance(options, list) for options in accepts.values()):
         raise ValueError("each parameter needs a list of accepted values")
     return accepts
 
 
 def _tool_names(names: list[str]) -> dict[str, str]:
-    """OpenAI's rule for a name allows no dot."""
+    """Map each name to a unique one that OpenAI's API accepts: it allows no dot, for one."""
     valid: dict[str, str] = {}
     for name in dict.fromkeys(names):
         safe = re.sub(r"[^A-Za-z0-9_-]", "_", name)[:_LONGEST_NAME]

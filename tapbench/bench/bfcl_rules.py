@@ -18,7 +18,7 @@ _TYPES = {"integer": int, "float": float, "boolean": bool, "array": list, "tuple
 
 
 def faults(expected: Json, calls: Sequence[ToolCall]) -> list[str]:
-    """`expected` is "none", "some", or calls, each with a `tool`, its `parameters` and what it `accepts`."""
+    """List how the calls differ from `expected`: "none", "some", or a `tool`, `parameters` and `accepts` for each."""
     try:
         made = [(call.name, parsed_arguments(call)) for call in calls]
     except BadArguments as error:
@@ -57,12 +57,12 @@ def _type_of(schema: Json) -> type:
     return _TYPES.get(str(as_object(schema).get("type")), str)
 
 
-def _type_given(options: list[Json]) -> type | None:
+def _type_of_options(options: list[Json]) -> type | None:
     return next((type(option) for option in options if option != ""), None)
 
 
 def _accepted(value: Json, options: list[Json], schema: Json) -> bool:
-    declared, given = _type_of(schema), _type_given(options)
+    declared, given = _type_of(schema), _type_of_options(options)
     item = _type_of(schema.get("items"))
     if declared is float and type(value) is int and abs(value) < 1e300:
         value = float(value)
@@ -76,11 +76,11 @@ def _accepted(value: Json, options: list[Json], schema: Json) -> bool:
         return any(_object_fits(value, option) for option in options)
     if declared is list:
         return any(_list_fits(value, [] if option == "" else option, item) for option in options)
-    return _loose(value) in map(_loose, options)
+    return _normalised(value) in map(_normalised, options)
 
 
 def _items_typed(value: list[Json], option: Json, item: type) -> bool:
-    return not isinstance(option, list) or all(type(each) in (item, _type_given(option)) for each in value)
+    return not isinstance(option, list) or all(type(each) in (item, _type_of_options(option)) for each in value)
 
 
 def _list_fits(value: list[Json], option: Json, item: type) -> bool:
@@ -88,7 +88,7 @@ def _list_fits(value: list[Json], option: Json, item: type) -> bool:
         return False
     if item is dict:
         return all(map(_object_fits, value, option))
-    return list(map(_loose, value)) == list(map(_loose, option))
+    return list(map(_normalised, value)) == list(map(_normalised, option))
 
 
 def _object_fits(value: Json, option: Json) -> bool:
@@ -96,9 +96,9 @@ def _object_fits(value: Json, option: Json) -> bool:
         return False
     choices = {key: each if isinstance(each, list) else [each] for key, each in option.items()}
     return all(key in value or "" in each for key, each in choices.items()) and all(
-        _loose(member) in map(_loose, choices.get(key, ())) for key, member in value.items()
+        _normalised(member) in map(_normalised, choices.get(key, ())) for key, member in value.items()
     )
 
 
-def _loose(value: Json) -> Json:
+def _normalised(value: Json) -> Json:
     return re.sub(r"[-_ ,./*^]", "", value).lower().replace("'", '"') if isinstance(value, str) else value

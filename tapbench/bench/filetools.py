@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from fnmatch import fnmatchcase
 
 from tapbench.bench.shell import interpreter
-from tapbench.bench.shell.commands import pattern_of
+from tapbench.bench.shell.commands import compile_pattern
 from tapbench.bench.workspace import Workspace
 from tapbench.wire.model import Json
 
@@ -27,10 +27,10 @@ def _write(space: Workspace, arguments: Mapping[str, Json]) -> str:
 
 
 def _search(space: Workspace, arguments: Mapping[str, Json]) -> str:
-    """Models send phrases, patterns, globs and loose keywords to such a tool, so each reading is tried in turn."""
+    """Search names and lines. Models send phrases, patterns, globs and loose keywords, so each is tried in turn."""
     query = arguments["query"].strip().strip("'\"").lower()
     paths = [space.resolve(path) for path in space.readable(str(arguments.get("path") or "."))]
-    pattern, words = pattern_of(query, re.IGNORECASE), re.findall(r"[^\W_]+", query)
+    pattern, words = compile_pattern(query, re.IGNORECASE), re.findall(r"[^\W_]+", query)
     named = [path for path in paths if query in path.lower() or fnmatchcase(posixpath.basename(path).lower(), query)]
     lines = [(f"{p}:{n}: ", line) for p in paths for n, line in enumerate(space.read(p).splitlines(), 1)]
     hits = [place + line for place, line in lines if query in line.lower() or pattern.search(line)]

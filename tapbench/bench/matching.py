@@ -13,9 +13,6 @@ from tapbench.bench.yamltree import Node
 from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Json
 
-_OPERATORS = ("equals", "has", "matches", "date", "min", "max", "any", "all", "not", "fields", "some", "about")
-_TEXT_OPERATORS = ("equals", "has", "matches", "date", "any", "all", "not", "about")
-
 
 def read_matcher(node: Node, *, in_text: bool = False) -> Json:
     """Validate a matcher from a file."""
@@ -25,7 +22,7 @@ def read_matcher(node: Node, *, in_text: bool = False) -> Json:
         if in_text and not node.text().strip():
             node.fail(f"{node.label} is blank, so every text would have it.")
         return node.written if in_text and isinstance(node.value, bool) else node.value
-    operators = node.mapping(_TEXT_OPERATORS if in_text else _OPERATORS)
+    operators = node.mapping(_TEXT_TESTS if in_text else _VALUE_TESTS)
     if not operators.keys() - {"about"}:
         node.fail(f"{node.label} needs an operator, such as 'equals' or 'has'.")
     return {name: _read_operand(name, operand, in_text) for name, operand in operators.items()}
@@ -54,23 +51,23 @@ def _read_operand(name: str, node: Node, in_text: bool) -> Json:
 
 
 def matches(matcher: Json, value: Json) -> bool:
-    """Whether an argument, or a field of a row, fits."""
+    """Say whether an argument, or a field of a row, fits the matcher."""
     if isinstance(matcher, dict):
         return all(_VALUE_TESTS[name](operand, value) for name, operand in matcher.items())
     if isinstance(matcher, list):
         return isinstance(value, list) and len(value) == len(matcher) and all(map(matches, matcher, value))
     if isinstance(matcher, str) or isinstance(value, str):
-        return written(matcher).strip().casefold() == written(value).strip().casefold()
+        return to_text(matcher).strip().casefold() == to_text(value).strip().casefold()
     return _equal(matcher, value)
 
 
 def fields_match(matchers: Mapping[str, Json], value: Json) -> bool:
-    """Fields without a matcher are free, and a missing field is null."""
+    """Say whether each field fits its matcher. Other fields may hold anything, and a missing field is null."""
     return isinstance(value, dict) and all(matches(matcher, value.get(key)) for key, matcher in matchers.items())
 
 
 def mentions(matcher: Json, text: str) -> bool:
-    """Whether an answer or a file has what the matcher describes."""
+    """Say whether an answer or a file has what the matcher describes."""
     if isinstance(matcher, dict):
         return all(_TEXT_TESTS[name](operand, text) for name, operand in matcher.items())
     if isinstance(matcher, list):
@@ -84,8 +81,8 @@ def describe(matcher: Json) -> str:
     return dumps(matcher)
 
 
-def written(value: Json) -> str:
-    """Text as it is, and anything else as JSON."""
+def to_text(value: Json) -> str:
+    """Return text as it is, and anything else as JSON."""
     return value if isinstance(value, str) else dumps(value)
 
 
@@ -94,7 +91,7 @@ def _equal(a: Json, b: Json) -> bool:
 
 
 def _at_most(low: Json, high: Json) -> bool:
-    """Numbers by value; text by its characters, which puts ISO dates in order."""
+    """Compare numbers by value, and text by its characters, which puts ISO dates in order."""
     if isinstance(low, str) and isinstance(high, str):
         return low <= high
     return type(low) in (int, float) and type(high) in (int, float) and low <= high
@@ -102,9 +99,9 @@ def _at_most(low: Json, high: Json) -> bool:
 
 _VALUE_TESTS: dict[str, Callable[[Json, Json], bool]] = {
     "equals": _equal,
-    "has": lambda matcher, value: value is not None and mentions(matcher, written(value)),
-    "matches": lambda pattern, value: value is not None and bool(re.search(pattern, written(value), re.IGNORECASE)),
-    "date": lambda day, value: answer_text.has_date(written(value), date.fromisoformat(day)),
+    "has": lambda matcher, value: value is not None and mentions(matcher, to_text(value)),
+    "matches": lambda pattern, value: value is not None and bool(re.search(pattern, to_text(value), re.IGNORECASE)),
+    "date": lambda day, value: answer_text.has_date(to_text(value), date.fromisoformat(day)),
     "min": _at_most,
     "max": lambda high, value: _at_most(value, high),
     "any": lambda matchers, value: any(matches(matcher, value) for matcher in matchers),

@@ -1,4 +1,4 @@
-"""From a task's score to its row in `trials`. Only a contender that answered passes or fails."""
+"""Turns a task's score into its row in `trials`. Only a contender that answered passes or fails."""
 
 from dataclasses import replace
 
@@ -16,7 +16,7 @@ _LOST_CALLS = {
 
 
 def lost_call(request: Request | None, received: Received, reply: Reply | None) -> str | None:
-    """How a call that the model wrote failed to arrive as one, if one did."""
+    """Say why a call that the model wrote did not arrive as a tool call. Return None if none was lost."""
     findings = judge(Observation(request, reply or Reply(), received.status, received.outcome))
     return next((_LOST_CALLS[finding.code] for finding in findings if finding.code in _LOST_CALLS), None)
 

@@ -1,4 +1,4 @@
-"""A tool's JSON Schema: whether it is sound, and whether a call keeps to it. No `$ref` is ever fetched."""
+"""Checks that a tool's JSON Schema is valid, and that a call keeps to it. No `$ref` is ever fetched."""
 
 from collections.abc import Iterator, Sequence
 
@@ -29,7 +29,7 @@ def _draft(schema: Json) -> type[Validator]:
 
 
 def schema_fault(schema: Json) -> tuple[Place, str] | None:
-    """The place and cause of a mistake in a schema."""
+    """Return the place and cause of a mistake in a schema, or None if it is valid."""
     try:
         _draft(schema).check_schema(schema)
         resolver = Registry().resolver_with_root(DRAFT202012.create_resource(schema))
@@ -55,7 +55,7 @@ def _references(value: Json, place: Place) -> Iterator[tuple[Place, str]]:
 
 
 def parameter_names(schema: Json) -> list[str] | None:
-    """None where the schema leaves the names open."""
+    """List the names that a schema allows. Return None if it allows any."""
     schema = as_object(schema)
     is_open = ("additionalProperties", "patternProperties", "$ref", "allOf", "anyOf", "oneOf")
     return None if "properties" not in schema or any(map(schema.get, is_open)) else list(schema["properties"])
@@ -72,7 +72,7 @@ def parsed_arguments(call: ToolCall) -> dict[str, Json]:
 
 
 def checked_arguments(call: ToolCall, tool: Tool) -> dict[str, Json]:
-    """The arguments with the schema's defaults. Models write null for an option they do not want, so it is left out."""
+    """Validate the arguments and add the defaults. A null is dropped: models write it for an unwanted option."""
     schema = as_object(tool.parameters)
     required = schema.get("required", ())
     arguments = {key: value for key, value in parsed_arguments(call).items() if value is not None or key in required}

@@ -1,4 +1,4 @@
-"""Whether a task was done, and why not.
+"""Scores a task: whether it passed, and if not, why.
 
 A call that breaks its schema counts towards every limit and every `never`, but satisfies no `calls` check. An
 agent's own calls count in `n_tools` and as duplicates. Of the checks only `max_calls: 0` sees them, since finding
@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from tapbench.bench import answer_text, bfcl_rules
 from tapbench.bench.matching import describe, fields_match, mentions
-from tapbench.bench.scenario import Task
+from tapbench.bench.scenario import ScenarioTask
 from tapbench.bench.schemas import BadArguments, checked_arguments, parsed_arguments
 from tapbench.bench.simulator import Simulator
 from tapbench.bench.tool_names import scenario_call
@@ -23,7 +23,7 @@ _LONGEST_SHOWN = 100
 
 
 @dataclass(frozen=True, slots=True)
-class Play:
+class Performance:
     """What a contender did in one task."""
 
     calls: tuple[ToolCall, ...] = ()
@@ -49,7 +49,7 @@ class Score:
 
 
 @dataclass(frozen=True, slots=True)
-class _Made:
+class _CheckedCall:
     call: ToolCall
     arguments: Mapping[str, Json]
     fault: str | None
@@ -62,27 +62,27 @@ class _Made:
         return f"{self.call.name}({text[:_LONGEST_SHOWN]}{'…' * (len(text) > _LONGEST_SHOWN)})"
 
 
-def score(task: Task, play: Play, simulator: Simulator) -> Score:
-    """Call it when the task ends, with the simulator that answered the task's calls."""
-    tools, offered = simulator.scenario.tools, play.agent_tools
-    mapped = [call if offered is None else scenario_call(call, tools, offered) for call in play.calls]
+def score(task: ScenarioTask, performance: Performance, simulator: Simulator) -> Score:
+    """Score a task that has ended. `simulator` is the one that answered its calls."""
+    tools, offered = simulator.scenario.tools, performance.agent_tools
+    mapped = [call if offered is None else scenario_call(call, tools, offered) for call in performance.calls]
     calls = [call for call in mapped if call]
-    every = [ours or sent for ours, sent in zip(mapped, play.calls, strict=True)]
-    faults = [f"hit the cap on turns after {len(every)} calls"] if play.hit_cap else []
+    all_calls = [ours or sent for ours, sent in zip(mapped, performance.calls, strict=True)]
+    faults = [f"hit the cap on turns after {len(all_calls)} calls"] if performance.hit_cap else []
     if not task.runs_tools:
         faults += bfcl_rules.faults(task.expect["bfcl"], calls)
-    elif not play.hit_cap:
-        faults += _limit_faults(task.expect, calls, every, tools)
-        faults += _call_faults(task.expect, [_made(call, tools) for call in calls])
+    elif not performance.hit_cap:
+        faults += _limit_faults(task.expect, calls, all_calls, tools)
+        faults += _call_faults(task.expect, [_check_call(call, tools) for call in calls])
         faults += _file_faults(task.expect, simulator)
-        faults += _answer_faults(task.expect, play)
+        faults += _answer_faults(task.expect, performance)
     return Score(
         passed=not faults,
         reason="; ".join(faults) or "every check passed",
-        n_tools=len(every),
-        duplicate_calls=_duplicates(every, tools),
-        parse_ok=all(map(_parses, every)),
-        hit_cap=play.hit_cap,
+        n_tools=len(all_calls),
+        duplicate_calls=_duplicates(all_calls, tools),
+        parse_ok=all(map(_parses, all_calls)),
+        hit_cap=performance.hit_cap,
     )
 
 
@@ -97,23 +97,23 @@ def _duplicates(calls: Sequence[ToolCall], tools: Sequence[Tool]) -> int:
     return len(calls) - len({call_key(call, tools) for call in calls})
 
 
-def _made(call: ToolCall, tools: Sequence[Tool]) -> _Made:
+def _check_call(call: ToolCall, tools: Sequence[Tool]) -> _CheckedCall:
     tool = next((tool for tool in tools if tool.name == call.name), Tool(""))
     arguments: Mapping[str, Json] = {}
     try:
         arguments = parsed_arguments(call)
-        return _Made(call, checked_arguments(call, tool), None)
+        return _CheckedCall(call, checked_arguments(call, tool), None)
     except BadArguments as error:
-        return _Made(call, arguments, str(error))
+        return _CheckedCall(call, arguments, str(error))
 
 
 def _limit_faults(
-    expect: Mapping[str, Json], calls: Sequence[ToolCall], every: Sequence[ToolCall], tools: Sequence[Tool]
+    expect: Mapping[str, Json], calls: Sequence[ToolCall], all_calls: Sequence[ToolCall], tools: Sequence[Tool]
 ) -> Iterator[str]:
-    if expect.get("max_calls") == 0 and every:
-        yield f"called {every[0].name} where no tool was needed"
+    if expect.get("max_calls") == 0 and all_calls:
+        yield f"called {all_calls[0].name} where no tool was needed"
     elif len(calls) > expect.get("max_calls", len(calls)):
-        yield f"made {len(calls)} calls, and the limit is {expect['max_calls']}"
+        yield f"made {len(calls)} calls, but the limit is {expect['max_calls']}"
     if (repeats := _duplicates(calls, tools)) > expect.get("max_duplicates", repeats):
         yield f"repeated a call {_times(repeats)}"
 
@@ -122,12 +122,12 @@ def _times(count: int) -> str:
     return {1: "once", 2: "twice"}.get(count, f"{count} times")
 
 
-def _wanted(check: Json) -> str:
+def _describe_check(check: Json) -> str:
     condition = f" with {dumps(check['with'])}" if check.get("with") else ""
     return " or ".join(check["tool"]) + (f" ({check['about']})" if "about" in check else condition)
 
 
-def _call_faults(expect: Mapping[str, Json], made: list[_Made]) -> Iterator[str]:
+def _call_faults(expect: Mapping[str, Json], made: list[_CheckedCall]) -> Iterator[str]:
     for check in expect.get("never", ()):
         if forbidden := next((each for each in made if each.fits(check)), None):
             yield f"made a forbidden call: {forbidden}" + (f" ({check['about']})" if "about" in check else "")
@@ -137,12 +137,13 @@ def _call_faults(expect: Mapping[str, Json], made: list[_Made]) -> Iterator[str]
         tried = [each for each in made if each.call.name in check["tool"]]
         count = sum(each.fits(check) for each in made)
         if not good and check["min"]:
-            nearest = f", only {tried[-1]}{f': {tried[-1].fault}' if tried[-1].fault else ''}" if tried else ""
-            yield f"did not call {_wanted(check)}{nearest}"
+            nearest = f", but called {tried[-1]}" if tried else ""
+            nearest += f": {tried[-1].fault}" if tried and tried[-1].fault else ""
+            yield f"did not call {_describe_check(check)}{nearest}"
         elif len(good) < check["min"]:
-            yield f"called {_wanted(check)} {_times(len(good))}, and {check['min']} are needed"
+            yield f"called {_describe_check(check)} {_times(len(good))}, but {check['min']} calls are needed"
         elif count > check.get("max", count):
-            yield f"called {_wanted(check)} {_times(count)}, and the limit is {check['max']}"
+            yield f"called {_describe_check(check)} {_times(count)}, but the limit is {check['max']}"
         if good and check["min"]:
             places.append((check, good))
     if expect.get("ordered"):
@@ -154,7 +155,7 @@ def _order_faults(places: list[tuple[Json, list[int]]]) -> Iterator[str]:
     for check, good in places:
         later = [place for place in good if place > reached]
         if not later:
-            yield f"did not call {_wanted(check)} after {_wanted(before)}"
+            yield f"did not call {_describe_check(check)} after {_describe_check(before)}"
             return
         reached, before = later[0], check
 
@@ -166,7 +167,7 @@ def _file_faults(expect: Mapping[str, Json], simulator: Simulator) -> Iterator[s
     for path, text in changed.items():
         if path not in expect["files"]:
             verb = "deleted" if text is None else "changed" if path in simulator.scenario.files else "created"
-            yield f"{verb} {path} unasked"
+            yield f"{verb} {path}, which the task did not ask for"
     for path, matcher in expect["files"].items():
         text = changed.get(path, simulator.scenario.files.get(path))
         if matcher is None:
@@ -177,17 +178,17 @@ def _file_faults(expect: Mapping[str, Json], simulator: Simulator) -> Iterator[s
             yield f"{path} fails the check: {describe(matcher)}"
 
 
-def _answer_faults(expect: Mapping[str, Json], play: Play) -> Iterator[str]:
-    answer = answer_text.without_thinking(play.answer)
+def _answer_faults(expect: Mapping[str, Json], performance: Performance) -> Iterator[str]:
+    answer = answer_text.without_thinking(performance.answer)
     if not answer:
         yield "gave no answer"
         return
     for matcher in expect.get("answer", ()):
         if not mentions(matcher, answer):
             yield f"the answer {'fails the check:' if isinstance(matcher, dict) else 'lacks'} {describe(matcher)}"
-    used, known = play.completion_tokens, ""
+    used, known = performance.completion_tokens, ""
     if used is None:
-        written = len(play.answer) + sum(len(call.arguments) for call in play.calls)
+        written = len(performance.answer) + sum(len(call.arguments) for call in performance.calls)
         used, known = written // _CHARS_PER_TOKEN, "about "
     if used > expect.get("max_tokens", used):
-        yield f"wrote {known}{used} tokens, and the budget is {expect['max_tokens']}"
+        yield f"wrote {known}{used} tokens, but the budget is {expect['max_tokens']}"

@@ -10,10 +10,10 @@ from collections.abc import Mapping
 
 from tapbench.bench import tables
 from tapbench.bench.filetools import FILE_TOOLS
-from tapbench.bench.matching import fields_match, written
+from tapbench.bench.matching import fields_match, to_text
 from tapbench.bench.scenario import Scenario
 from tapbench.bench.schemas import BadArguments, checked_arguments
-from tapbench.bench.workspace import Refused, Workspace
+from tapbench.bench.workspace import ToolError, Workspace
 from tapbench.wire.model import Json, ToolCall
 
 
@@ -31,12 +31,12 @@ class Simulator:
             return f"Error: there is no tool named {call.name or ''!r}. The tools are: {offered}."
         try:
             result = self._result(tool.name, checked_arguments(call, tool))
-        except (BadArguments, Refused) as error:
+        except (BadArguments, ToolError) as error:
             return f"Error: {error}"
-        return written(result)
+        return to_text(result)
 
     def changed_files(self) -> dict[str, str | None]:
-        """What differs from the scenario's files; None for a file that is gone."""
+        """Return the text of each file that differs from the scenario's, or None for one that is gone."""
         before, after = self.scenario.files, self._workspace.files
         return {path: after.get(path) for path in (*before, *after) if before.get(path) != after.get(path)}
 
@@ -48,4 +48,4 @@ class Simulator:
                 return tables.apply(rule, arguments, self._tables) if rule.keys() & tables.ACTIONS else rule["result"]
         if behaviour and behaviour.simulate:
             return FILE_TOOLS[behaviour.simulate].run(self._workspace, arguments)
-        raise Refused("nothing was found for these arguments")
+        raise ToolError("nothing was found for these arguments")

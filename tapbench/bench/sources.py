@@ -1,4 +1,4 @@
-"""Where batteries come from: the list of shipped ones, and a recorded conversation."""
+"""Lists the shipped batteries, and makes a new one from a recorded conversation."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -13,23 +13,23 @@ from tapbench.wire.model import Reply, Request
 
 
 @dataclass(frozen=True, slots=True)
-class Listed:
+class BatterySummary:
     name: str
     tasks: int
     description: str
 
 
-def shipped() -> list[Listed]:
-    return [Listed(b.name, len(b.tasks), b.description) for b in map(load_battery, bundled_names())]
+def shipped() -> list[BatterySummary]:
+    return [BatterySummary(b.name, len(b.tasks), b.description) for b in map(load_battery, bundled_names())]
 
 
-def blocks(listed: Sequence[Listed]) -> list[Block]:
+def blocks(listed: Sequence[BatterySummary]) -> list[Block]:
     rows = [(battery.name, str(battery.tasks), battery.description) for battery in listed]
     return [Table(("battery", "tasks", "what it tests"), rows), "Run one with: tapbench bench smoke --to URL"]
 
 
 def from_conversation(db: Db, conversation_id: int) -> str:
-    """The text of a scenario file."""
+    """Return the text of a scenario file for a recorded conversation."""
     exchange_id = bench.latest_exchange_id(db, conversation_id)
     request, reply = _parsed(db, exchange_id)
     # With `previous_response_id` the server holds the history, so it is put together from the earlier exchanges.

@@ -1,4 +1,4 @@
-"""How a run lends its tools' state to `tapbench mcp`, which is another process and may be older than the run.
+"""Shares the state of a run's tools with `tapbench mcp`, which is another process and may be older than the run.
 
 While an agent has a task, a file beside the database holds the scenario, and then a line for each call of the
 conversation so far. A simulator is deterministic, so those lines are the state: a server adds its call, and plays the
@@ -21,10 +21,10 @@ from tapbench.wire.model import Json, ToolCall
 
 
 @contextlib.contextmanager
-def staged(
+def sharing(
     database: Path, run_id: int, battery: str, client: str | None, scenario: Scenario, calls: list[ToolCall]
 ) -> Iterator[None]:
-    """Inside, the battery's servers answer from the state after `calls`. On leaving, `calls` has theirs too."""
+    """Let the battery's MCP servers answer from the state after `calls`. On exit, add their calls to `calls`."""
     path = segments.folder_of(database) / f"{locks.of_run(run_id)}.tools"
     head = {"battery": battery, "client": client, "scenario": scenario.to_json()}
     with os.fdopen(open_private(path, os.O_WRONLY | os.O_TRUNC), "wb") as file:
@@ -37,7 +37,7 @@ def staged(
             path.unlink()
 
 
-def played(scenario: Scenario, calls: Sequence[ToolCall]) -> Simulator:
+def simulator_after(scenario: Scenario, calls: Sequence[ToolCall]) -> Simulator:
     simulator = Simulator(scenario)
     for call in calls:
         simulator.answer(call)
@@ -45,7 +45,7 @@ def played(scenario: Scenario, calls: Sequence[ToolCall]) -> Simulator:
 
 
 def answer(database: Path, battery: str, client: str | None, name: str, arguments: str) -> str | None:
-    """The result of a call in the trial that is under way. None if there is no such trial."""
+    """Answer a call in the trial that is under way. Return None if there is no such trial."""
     paths = [path for path in segments.folder_of(database).glob("*.tools") if _is_for(path, battery, client)]
     live = [path for path in paths if locks.is_held(database, path.stem)]  # a killed run leaves its file
     if len(live) > 1:
@@ -53,15 +53,15 @@ def answer(database: Path, battery: str, client: str | None, name: str, argument
     if not live:
         return None
     own = [secrets.token_hex(8), name, arguments]
-    with contextlib.suppress(FileNotFoundError), open(live[0], "ab", buffering=0, opener=_existing) as file:
+    with contextlib.suppress(FileNotFoundError), open(live[0], "ab", buffering=0, opener=_open_existing) as file:
         file.write(_line(own))
     if own not in (lines := _read(live[0])):
         raise TapbenchError("the task has ended.")
     earlier = [ToolCall(*line) for line in lines[1 : lines.index(own)]]
-    return played(Scenario.from_json(lines[0]["scenario"]), earlier).answer(ToolCall(None, name, arguments))
+    return simulator_after(Scenario.from_json(lines[0]["scenario"]), earlier).answer(ToolCall(None, name, arguments))
 
 
-def _existing(path: str, flags: int) -> int:
+def _open_existing(path: str, flags: int) -> int:
     return os.open(path, flags & ~os.O_CREAT)
 
 
@@ -74,7 +74,7 @@ def _line(value: Json) -> bytes:
 
 
 def _read(path: Path) -> list[Json]:
-    """A line that is still being written has no newline yet, and is left out."""
+    """Read the file's whole lines. One that is still being written has no newline yet, and is left out."""
     try:
         return [jsontext.loads(line.decode()) for line in path.read_bytes().split(b"\n")[:-1]]
     except FileNotFoundError:

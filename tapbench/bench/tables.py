@@ -1,4 +1,4 @@
-"""Results that read or change a table of rows.
+"""Works out the results of tools that read or change a table of rows.
 
 In such a result `$name` stands for an argument. A condition or a field whose argument was not given is left out.
 `result` also has `$rows`, `$row`, `$count` and `$total_FIELD`, for the rows that the action touched.
@@ -7,7 +7,7 @@ In such a result `$name` stands for an argument. A condition or a field whose ar
 import re
 from collections.abc import Mapping
 
-from tapbench.bench.matching import fields_match, written
+from tapbench.bench.matching import fields_match, to_text
 from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Json
 
@@ -31,11 +31,11 @@ def apply(rule: Mapping[str, Json], arguments: Mapping[str, Json], tables: Mappi
         table[:] = [row for row in table if row not in rows]
     if not rows and "empty" in rule:
         return _fill(rule["empty"], arguments)
-    return _fill(rule.get("result", "$rows"), {**arguments, **_figures(rule, arguments, rows, table)})
+    return _fill(rule.get("result", "$rows"), {**arguments, **_result_variables(rule, arguments, rows, table)})
 
 
 def _insert(table: list[Row], rows: list[Row]) -> list[Row]:
-    """A row whose id is taken is skipped, so a second sync adds nothing. A row without an id gets the next."""
+    """Add rows, and return those added. A row whose id is taken is skipped, and one without an id gets the next."""
     added = []
     for row in rows:
         taken = [each.get("id") for each in table]
@@ -46,18 +46,22 @@ def _insert(table: list[Row], rows: list[Row]) -> list[Row]:
     return added
 
 
-def _figures(rule: Mapping[str, Json], arguments: Mapping[str, Json], rows: list[Row], table: list[Row]) -> Row:
+def _result_variables(
+    rule: Mapping[str, Json], arguments: Mapping[str, Json], rows: list[Row], table: list[Row]
+) -> Row:
     fields = {field for row in (*table, *rows) for field in row}
-    totals = {f"total_{field}": round(sum(_amount(row.get(field)) for row in rows), 6) for field in fields}
+    totals = {f"total_{field}": round(sum(_number_or_zero(row.get(field)) for row in rows), 6) for field in fields}
     if order := rule.get("order"):
         field = order.removeprefix("-")
-        rows = sorted(rows, key=lambda row: (_amount(row.get(field)), str(row.get(field))), reverse=order != field)
+        rows = sorted(
+            rows, key=lambda row: (_number_or_zero(row.get(field)), str(row.get(field))), reverse=order != field
+        )
     limit = _fill(rule.get("limit"), arguments)
-    shown = rows[: int(limit)] if 0 < _amount(limit) < len(rows) else rows
+    shown = rows[: int(limit)] if 0 < _number_or_zero(limit) < len(rows) else rows
     return {**totals, "rows": shown, "row": shown[0] if shown else None, "count": len(rows)}
 
 
-def _amount(value: Json) -> float:
+def _number_or_zero(value: Json) -> float:
     return value if type(value) in (int, float) and abs(value) < 1e300 else 0
 
 
@@ -67,7 +71,7 @@ def _is_missing(template: Json, values: Mapping[str, Json]) -> bool:
 
 
 def _conditions(where: Mapping[str, Json], arguments: Mapping[str, Json]) -> Row:
-    """A list or an object from a model is made text first, so that it cannot be read as a matcher."""
+    """Fill in `where`. A list or an object from a model is made text first, so it cannot be read as a matcher."""
     plain = {name: dumps(value) if isinstance(value, list | dict) else value for name, value in arguments.items()}
     conditions: Row = _fill(where, {name: value for name, value in plain.items() if value not in ("", None)})
     return conditions
@@ -82,4 +86,4 @@ def _fill(template: Json, values: Mapping[str, Json]) -> Json:
         return template
     if name := PLACEHOLDER.fullmatch(template):
         return values.get(name[1])
-    return PLACEHOLDER.sub(lambda name: written(values.get(name[1], "")), template)
+    return PLACEHOLDER.sub(lambda name: to_text(values.get(name[1], "")), template)

@@ -1,4 +1,4 @@
-"""Which of an agent's calls went to the scenario's tools.
+"""Works out which of an agent's calls went to the scenario's tools.
 
 Frameworks rename an MCP tool: `mcp__SERVER__tool` (Hermes Agent), `SERVER__tool` (OpenClaw), `SERVER_tool`
 (opencode), or not at all. OpenClaw may also hide it behind `tool_call{id, args}`. An agent's own `read_file` or
@@ -17,7 +17,7 @@ _WRAPPER = "tool_call"
 
 
 def scenario_call(call: ToolCall, tools: Sequence[Tool], offered: Collection[str] = ()) -> ToolCall | None:
-    """The call under the scenario's name for the tool, or None if the tool is the agent's own.
+    """Return the call under the scenario's name for the tool, or None if the tool is the agent's own.
 
     `offered` has the names of the tools in the request that the call answers, where they are known.
     """
@@ -35,13 +35,13 @@ def scenario_call(call: ToolCall, tools: Sequence[Tool], offered: Collection[str
 
 
 def _prefix(sent: str, name: str) -> str | None:
-    """Frameworks turn the punctuation in a name into underscores."""
+    """Return what stands before `name` in `sent`, or None. Frameworks turn a name's punctuation into underscores."""
     found = re.fullmatch(rf"(|.+[_.:/-]){'[-_.]'.join(map(re.escape, re.split('[-_.]', name)))}", sent)
     return found[1] if found else None
 
 
 def _prefixes(names: list[str], offered: Collection[str]) -> set[str]:
-    """The prefixes under which every tool is offered. A prefix wins over none, and a double underscore over one."""
+    """Find the prefixes under which every tool is offered. Prefer any to none, and two underscores to one."""
     under = [{prefix for sent in offered if (prefix := _prefix(sent, name)) is not None} for name in names]
     shared = set.intersection(*under) if under else set()
     return {prefix for prefix in shared if prefix.endswith("__")} or shared - {""} or shared

@@ -10,12 +10,12 @@ ROOT = "/project"
 _MAX_FILE_CHARS = 1_000_000
 
 
-class Refused(Exception):
+class ToolError(Exception):
     """What a real tool would print as its error."""
 
 
 def canonical(path: str, folder: str = "") -> str:
-    """The path from the project's root, which is itself "". A path outside the project starts with a slash."""
+    """Return the path from the project's root, which is itself "". One outside the project starts with a slash."""
     path = path.strip().strip("'\"").replace("\\", "/")
     if path == "~" or path.startswith("~/"):
         path = ROOT + path[1:]
@@ -28,7 +28,7 @@ def _within(path: str, folder: str) -> bool:
 
 
 class Workspace:
-    """Every method takes paths as a model wrote them, relative to `folder`."""
+    """The files and folders. Every method takes paths as a model wrote them, relative to `folder`."""
 
     def __init__(self, files: Mapping[str, str], locked: Iterable[str]) -> None:
         self.files = dict(files)
@@ -57,14 +57,14 @@ class Workspace:
 
     def require(self, path: str) -> None:
         if not self.is_folder(path) and self.resolve(path) not in self.files:
-            raise Refused(f"{path}: No such file or directory")
+            raise ToolError(f"{path}: No such file or directory")
 
-    def _permit(self, path: str) -> None:
+    def _require_access(self, path: str) -> None:
         if self.is_locked(path) or self.resolve(path).startswith("/"):
-            raise Refused(f"{path}: Permission denied")
+            raise ToolError(f"{path}: Permission denied")
 
     def walk(self, path: str) -> list[str]:
-        """The path and everything below it, each spelled as a continuation of `path`."""
+        """List the path and everything below it, each starting with `path` as it was written."""
         self.require(path)
         top = self.resolve(path)
         below = sorted(p for p in (*self.files, *self._folders) if p != top and _within(p, top))
@@ -80,31 +80,31 @@ class Workspace:
     def read(self, path: str) -> str:
         self.require(path)
         if self.is_folder(path):
-            raise Refused(f"{path}: Is a directory. It holds: {', '.join(self.children(path))}")
-        self._permit(path)
+            raise ToolError(f"{path}: Is a directory. It holds: {', '.join(self.children(path))}")
+        self._require_access(path)
         return self.files[self.resolve(path)]
 
     def write(self, path: str, text: str, *, append: bool = False) -> None:
-        self._permit(path)
+        self._require_access(path)
         if self.is_folder(path):
-            raise Refused(f"{path}: Is a directory")
+            raise ToolError(f"{path}: Is a directory")
         target = self.resolve(path)
         text = self.files.get(target, "") + text if append else text
         if len(text) > _MAX_FILE_CHARS:
-            raise Refused(f"{path}: No space left on device")
+            raise ToolError(f"{path}: No space left on device")
         self.files[target] = text
         self._add_folders(posixpath.dirname(target))
 
     def make_folder(self, path: str) -> None:
         if not self.is_folder(path):
-            self._permit(path)
+            self._require_access(path)
             self._add_folders(self.resolve(path))
 
     def remove(self, path: str) -> None:
-        doomed = self.walk(path)
-        for each in doomed:
+        paths = self.walk(path)
+        for each in paths:
             if not self.is_locked(each):
                 self.files.pop(self.resolve(each), None)
-        for each in doomed:
-            self._permit(each)
-        self._folders -= {self.resolve(each) for each in doomed} - {""}
+        for each in paths:
+            self._require_access(each)
+        self._folders -= {self.resolve(each) for each in paths} - {""}

@@ -46,7 +46,7 @@ def command(
       tapbench rate --winner 12 --loser 11
     """
     from tapbench import ratings
-    from tapbench.ratings.terminal import Sitting
+    from tapbench.ratings.terminal import RatingSession
     from tapbench.store import runs
     from tapbench.store.database import opened
     from tapbench.wire import jsontext
@@ -70,4 +70,6 @@ def command(
                 "Only --note and --rater go with those."
             )
         else:
-            Sitting(db, rater, runs.get(db, run_id).id if run_id else None, config.rubric if rubric else None).run()
+            RatingSession(
+                db, rater, runs.get(db, run_id).id if run_id else None, config.rubric if rubric else None
+            ).run()

@@ -1,7 +1,7 @@
 """People's ratings of answers. The terminal, the web page and the bot all call these functions.
 
-A `Pair` holds nothing that tells who answered, not even a trial's id. Whatever shows a name notes who
-saw it, so that whether a rating was blind is found out here and never taken on a caller's word.
+A `Pair` holds nothing that tells who answered, not even a trial's id. Code that shows a name records who saw it.
+Whether a rating was blind is worked out from those records, and is never passed in by a caller.
 """
 
 from tapbench.ratings.pairs import (

@@ -1,4 +1,4 @@
-"""Who the standings are about. A name whose settings or served model changed is more than one entrant."""
+"""Splits a contender into versions, which are rated apart, where its settings or its served model changed."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -8,7 +8,7 @@ from tapbench.store.ratings import Showing
 
 
 @dataclass(frozen=True, slots=True)
-class Entrant:
+class ContenderVersion:
     label: str
     """The contender's name; for an earlier version of it, the name and a number."""
     name: str
@@ -20,8 +20,8 @@ class Entrant:
         return self.label == self.name
 
 
-def entrants(showings: Sequence[Showing]) -> dict[int, Entrant]:
-    """Each trial's entrant, from trials in time order. One that names no model is taken to have had the last seen."""
+def versions_by_trial(showings: Sequence[Showing]) -> dict[int, ContenderVersion]:
+    """Find each trial's version, from trials in time order. One that names no model gets the last one seen."""
     models = {(s.contender, s.fingerprint): s.served_model for s in reversed(showings) if s.served_model}
     versions: defaultdict[str, dict[tuple[str, str | None], list[int]]] = defaultdict(dict)
     latest = {}
@@ -31,21 +31,21 @@ def entrants(showings: Sequence[Showing]) -> dict[int, Entrant]:
             models[name, fingerprint] = showing.served_model
         latest[name] = fingerprint, models.get((name, fingerprint))
         versions[name].setdefault(latest[name], []).append(showing.id)
-    found: dict[int, Entrant] = {}
+    found: dict[int, ContenderVersion] = {}
     for name, own in versions.items():
         for number, (version, trial_ids) in enumerate(own.items(), 1):
             label = name if version == latest[name] else f"{name} (version {number})"
-            found |= dict.fromkeys(trial_ids, Entrant(label, name, *version))
+            found |= dict.fromkeys(trial_ids, ContenderVersion(label, name, *version))
     return found
 
 
-def changes(listed: Sequence[Entrant]) -> list[str]:
-    """A sentence for each earlier version."""
-    current = {entrant.name: entrant for entrant in listed if entrant.current}
+def version_notes(listed: Sequence[ContenderVersion]) -> list[str]:
+    """Explain, in a sentence each, how the earlier versions differ."""
+    current = {each.name: each for each in listed if each.current}
     notes = []
-    for old in (entrant for entrant in listed if not entrant.current):
+    for old in (each for each in listed if not each.current):
         new = current[old.name]
         served = f"was served by {old.served_model}, not by {new.served_model}"
         how = "had other settings" if old.fingerprint != new.fingerprint else served
-        notes.append(f"{old.label} {how}. It is counted apart, and its votes do not decide the best.")
+        notes.append(f"{old.label} {how}. It has its own row, and its votes do not affect the recommendation.")
     return notes

@@ -1,6 +1,6 @@
-"""Single key presses from a terminal, or single characters from a pipe.
+"""Reads single key presses from a terminal, or single characters from a pipe.
 
-The terminal stays in one mode for the whole sitting, so that no key typed ahead is lost. An arrow key arrives as
+The terminal stays in one mode for the whole session, so that no key typed ahead is lost. An arrow key arrives as
 ESC [ A, which must not count as a vote for A.
 """
 
@@ -14,9 +14,9 @@ _QUITS = ("", "\x03", "\x04")
 
 
 def key() -> str:
-    """The next key, in lower case. The end of the input, Ctrl-C and Ctrl-D are all `q`."""
+    """Read the next key, in lower case. The end of the input, Ctrl-C and Ctrl-D are all `q`."""
     while True:
-        pressed = _press() if os.isatty(0) else os.read(0, 1).decode("latin-1")
+        pressed = _read_key() if os.isatty(0) else os.read(0, 1).decode("latin-1")
         if pressed in _QUITS:
             return "q"
         if os.isatty(0) or not pressed.isspace():
@@ -38,7 +38,7 @@ if sys.platform == "win32":
     def mode(*, lines: bool) -> Iterator[None]:
         yield
 
-    def _press() -> str:
+    def _read_key() -> str:
         while (pressed := msvcrt.getwch()) in "\x00\xe0":  # the first half of a special key
             msvcrt.getwch()
         return pressed
@@ -48,7 +48,7 @@ else:
 
     @contextlib.contextmanager
     def mode(*, lines: bool) -> Iterator[None]:
-        """Whether the terminal echoes and edits whole lines, or hands over each key."""
+        """Make the terminal echo and edit whole lines, or else hand over each key at once."""
         if not os.isatty(0):
             yield
             return
@@ -63,12 +63,12 @@ else:
             with contextlib.suppress(termios.error):  # the terminal may have been closed
                 termios.tcsetattr(0, termios.TCSANOW, before)
 
-    def _press() -> str:
+    def _read_key() -> str:
         while (byte := os.read(0, 1)) == b"\x1b":
-            if _soon() in (b"[", b"O"):
-                while b" " <= _soon() < b"@":  # parameters, up to the sequence's final letter
+            if _read_if_ready() in (b"[", b"O"):
+                while b" " <= _read_if_ready() < b"@":  # parameters, up to the sequence's final letter
                     pass
         return byte.decode("latin-1")
 
-    def _soon() -> bytes:
+    def _read_if_ready() -> bytes:
         return os.read(0, 1) if select.select([0], [], [], 0.05)[0] else b""

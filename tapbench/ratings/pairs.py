@@ -1,4 +1,4 @@
-"""Which two answers are shown, on which sides, and when their names may be.
+"""Chooses which two answers are shown, on which sides, and when their contenders' names may be revealed.
 
 Trial ids follow the contenders' order, so a trial goes by an alias: a hash of its id and its run's random uid. Sides
 are in the order of the aliases, which is random, and the same wherever and whenever the pair is shown.
@@ -35,7 +35,7 @@ class Pair:
 
 @dataclass(frozen=True, slots=True)
 class Identity:
-    """What is hidden until the vote."""
+    """Who gave an answer, and the figures that would give that away. It is hidden until the vote."""
 
     trial_id: int
     contender: str
@@ -54,12 +54,12 @@ class Identity:
 
 
 def waiting(db: Db, rater: str | None = None, run_id: int | None = None) -> int:
-    """How many pairs this rater has yet to vote on; with no rater, how many nobody has."""
+    """Count the pairs that this rater has yet to vote on or, with no rater, that nobody has voted on."""
     return ratings.count_waiting(db, rater, run_id)
 
 
 def next_pair(db: Db, rater: str, skipped: Collection[str] = (), run_id: int | None = None) -> Pair | None:
-    """`skipped` holds the keys of pairs to pass over."""
+    """Return the next pair that the rater has not voted on. `skipped` holds the keys of pairs to pass over."""
     keys = (key for round in ratings.waiting_rounds(db, rater, run_id) for key in unrated(db, round, rater))
     key = next((key for key in keys if key not in skipped), None)
     return get_pair(db, key) if key else None
@@ -72,7 +72,7 @@ def get_pair(db: Db, key: str) -> Pair:
 
 
 def reveal(db: Db, key: str, rater: str) -> tuple[Identity, Identity] | None:
-    """Who gave A and B. None while the rater has a vote to come on this task, which the names would give away."""
+    """Say who gave A and B. Return None while the rater has more votes to cast on this task."""
     a, b = sides(db, key)
     if any(unrated(db, round_of(key), rater)):
         return None
@@ -81,14 +81,14 @@ def reveal(db: Db, key: str, rater: str) -> tuple[Identity, Identity] | None:
 
 
 def names_shown(db: Db, trial_ids: Iterable[int], rater: str) -> None:
-    """The rater's later ratings of these trials are not blind. The write lock is taken only if that is news."""
+    """Record that the rater saw who gave these answers, so later ratings are not blind. Write only what is new."""
     if unseen := [trial_id for trial_id in trial_ids if not ratings.was_revealed(db, trial_id, rater)]:
         with writing(db):
             ratings.note_revealed(db, unseen, rater)
 
 
 def verdicts_shown(db: Db, run_id: int, rater: str) -> None:
-    """A replay's or a bench's verdicts stand under the contenders' names. Where they differ, they name the answers."""
+    """Record that the rater saw a run's verdicts by contender. Where those differ, they reveal who gave an answer."""
     names_shown(db, ratings.told_apart(db, run_id), rater)
 
 
@@ -102,13 +102,13 @@ def identities(sides: Iterable[tuple[str, Identity]]) -> Table:
 
 
 def lineup(db: Db, round: Round) -> dict[str, Trial]:
-    """The round's trials by their aliases, in the order in which they are shown."""
+    """Return the round's trials by their aliases, in the order in which they are shown."""
     ids = {hashlib.sha256(f"{uid}:{id}".encode()).hexdigest()[:8]: id for id, uid in ratings.trials_in(db, round)}
     return {alias: runs.trial(db, ids[alias]) for alias in sorted(ids)}
 
 
 def unrated(db: Db, round: Round, rater: str) -> Iterator[str]:
-    """The keys of the round's pairs that the rater has not voted on."""
+    """Yield the keys of the round's pairs that the rater has not voted on."""
     answered = _answered(db, round)
     for a, b in itertools.combinations(answered, 2):
         if not ratings.choice_made(db, answered[a].id, answered[b].id, rater):

@@ -1,4 +1,4 @@
-"""The standings: for each kind of work, how each contender did, and which is best if the votes can say.
+"""Reports, for each kind of work, how each contender did, and which is best if the votes can say.
 
 A prompt counts under each of its tags, or under `untagged`. Replay and bench tasks are not the user's own prompts, so
 they count under `run:replay` and `run:bench`.
@@ -13,7 +13,7 @@ from datetime import date, timedelta
 
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, dollars, duration
-from tapbench.ratings.entrants import Entrant, changes, entrants
+from tapbench.ratings.entrants import ContenderVersion, version_notes, versions_by_trial
 from tapbench.runs.stats import Rate, Spread, Standing, Strength, Vote, recommend, spread, standings
 from tapbench.runs.wording import share
 from tapbench.store import ratings
@@ -23,8 +23,8 @@ from tapbench.store.runs import NO_ANSWER
 
 
 @dataclass(frozen=True, slots=True)
-class Row:
-    """Latency and cost are those of the trials that were answered."""
+class ContenderRow:
+    """One contender's figures in a category. Latency and cost are those of the trials that were answered."""
 
     name: str
     served_model: str | None
@@ -41,7 +41,7 @@ class Row:
 
 
 @dataclass(frozen=True, slots=True)
-class Point:
+class WeeklyRate:
     """A contender's win rate on the prompts of one week, which starts on this Monday in UTC."""
 
     week: str
@@ -57,25 +57,25 @@ class Category:
     more_ratings: int | None
     votes: int
     blind_votes: int
-    contenders: tuple[Row, ...]
-    trend: tuple[Point, ...]
+    contenders: tuple[ContenderRow, ...]
+    trend: tuple[WeeklyRate, ...]
     notes: tuple[str, ...]
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class RatingsReport:
     days: int | None
     categories: tuple[Category, ...]
     pairs_waiting: int
 
 
 def plain_tag(text: str) -> str:
-    """`#Coding` and `coding` are one tag, as are two spellings of one accent."""
+    """Normalise a tag, so that `#Coding` and `coding` are one, as are two spellings of an accent."""
     return unicodedata.normalize("NFC", text.strip().removeprefix("#").lower())
 
 
-def build(db: Db, days: int | None = None, tag: str | None = None) -> Report:
-    """`days` keeps the runs that started within so many days."""
+def build(db: Db, days: int | None = None, tag: str | None = None) -> RatingsReport:
+    """Build the report, from all runs or from those that started in the last `days` days."""
     grouped: defaultdict[str, list[Showing]] = defaultdict(list)
     for showing in ratings.showings(db, timestamp(max(0, time.time() - days * 86400)) if days else ""):
         for name in (showing.tags or ("untagged",)) if showing.kind == "ask" else (f"run:{showing.kind}",):
@@ -83,35 +83,40 @@ def build(db: Db, days: int | None = None, tag: str | None = None) -> Report:
     ballots = ratings.ballots(db)
     names = [name for name in sorted(grouped) if tag is None or name == plain_tag(tag)]
     categories = tuple(_category(name, grouped[name], ballots) for name in names)
-    return Report(days, categories, ratings.count_waiting(db, None, None))
+    return RatingsReport(days, categories, ratings.count_waiting(db, None, None))
 
 
 def _category(name: str, showings: Sequence[Showing], every_ballot: Sequence[Ballot]) -> Category:
-    who, trials = entrants(showings), {showing.id: showing for showing in showings}
-    ballots = [ballot for ballot in every_ballot if ballot.trial_a in who and ballot.trial_b in who]
-    votes = [Vote(trials[b.trial_a].task_id, who[b.trial_a].label, who[b.trial_b].label, b.choice) for b in ballots]
-    own: defaultdict[Entrant, list[Showing]] = defaultdict(list)
+    versions, trials = versions_by_trial(showings), {showing.id: showing for showing in showings}
+    ballots = [ballot for ballot in every_ballot if ballot.trial_a in versions and ballot.trial_b in versions]
+    votes = [
+        Vote(trials[b.trial_a].task_id, versions[b.trial_a].label, versions[b.trial_b].label, b.choice) for b in ballots
+    ]
+    own: defaultdict[ContenderVersion, list[Showing]] = defaultdict(list)
     for showing in showings:
-        own[who[showing.id]].append(showing)
-    current = {entrant.label for entrant in own if entrant.current}
+        own[versions[showing.id]].append(showing)
+    current = {version.label for version in own if version.current}
     deciding = [vote for vote in votes if vote.a in current and vote.b in current]
     advice = recommend(deciding)
     ranked = {standing.contender: standing for standing in standings(votes)}
     places = {label: place for place, label in enumerate(ranked)}
-    order = sorted(own, key=lambda entrant: (places.get(entrant.label, len(places)), entrant.label))
-    rows = tuple(_row(entrant, own[entrant], ranked.get(entrant.label)) for entrant in order)
+    order = sorted(own, key=lambda version: (places.get(version.label, len(places)), version.label))
+    rows = tuple(_row(version, own[version], ranked.get(version.label)) for version in order)
     left_out = sorted(current - {label for vote in deciding for label in (vote.a, vote.b)}) if deciding else []
-    notes = (*changes(order), *(f"{label} has no votes against the others, so is not judged." for label in left_out))
+    notes = (
+        *version_notes(order),
+        *(f"{label} has no votes against the others, so is not ranked." for label in left_out),
+    )
     trend = _trend(votes, {showing.task_id: showing.asked_at for showing in showings})
     blind = sum(ballot.blind for ballot in ballots)
     return Category(name, advice.winner, advice.verdict, advice.more_ratings, len(votes), blind, rows, trend, notes)
 
 
-def _row(entrant: Entrant, showings: Sequence[Showing], standing: Standing | None) -> Row:
+def _row(version: ContenderVersion, showings: Sequence[Showing], standing: Standing | None) -> ContenderRow:
     answered = [showing for showing in showings if showing.status == "done"]
-    return Row(
-        name=entrant.label,
-        served_model=entrant.served_model,
+    return ContenderRow(
+        name=version.label,
+        served_model=version.served_model,
         votes=standing.votes if standing else 0,
         win_rate=standing.win_rate if standing else None,
         strength=standing.strength if standing else None,
@@ -129,19 +134,19 @@ def _mean(found: Spread | None) -> float | None:
     return found.mean if found else None
 
 
-def _trend(votes: Sequence[Vote], asked_at: Mapping[object, str]) -> tuple[Point, ...]:
+def _trend(votes: Sequence[Vote], asked_at: Mapping[object, str]) -> tuple[WeeklyRate, ...]:
     weeks: defaultdict[date, list[Vote]] = defaultdict(list)
     for vote in votes:
         day = date.fromisoformat(asked_at[vote.task][:10])
         weeks[day - timedelta(days=day.weekday())].append(vote)
     return tuple(
-        Point(week.isoformat(), standing.contender, standing.win_rate)
+        WeeklyRate(week.isoformat(), standing.contender, standing.win_rate)
         for week in sorted(weeks)
         for standing in standings(weeks[week], fit=False)
     )
 
 
-def blocks(report: Report) -> Iterator[Block]:
+def blocks(report: RatingsReport) -> Iterator[Block]:
     if not report.categories:
         yield "No prompt matches. Send one with `tapbench ask`."
     for category in report.categories:
@@ -164,7 +169,7 @@ def details(category: Category) -> list[Block]:
     return [_table(category.contenders), *category.notes]
 
 
-def _table(rows: Sequence[Row]) -> Table:
+def _table(rows: Sequence[ContenderRow]) -> Table:
     def strength(found: Strength | None) -> str:
         if found is None:
             return UNKNOWN
@@ -188,7 +193,7 @@ def _table(rows: Sequence[Row]) -> Table:
     return Table(list(columns), list(zip(*columns.values(), strict=True)))
 
 
-_SHEET = (
+_CSV_COLUMNS = (
     *("category", "best", "verdict", "more_ratings", "contender", "votes"),
     *("win_rate", "win_rate_low", "win_rate_high"),
     *("strength", "mean_score", "mean_mark", "trials"),
@@ -196,21 +201,22 @@ _SHEET = (
 )
 
 
-def sheet(report: Report) -> Table:
-    """A row for each category and contender, with bare numbers, for CSV."""
+def sheet(report: RatingsReport) -> Table:
+    """Make a row for each category and contender, with bare numbers, for CSV."""
+    rows = [
+        [*map(_csv_cell, _sheet_row(category, row))] for category in report.categories for row in category.contenders
+    ]
+    return Table(_CSV_COLUMNS, rows)
 
-    rows = [[*map(_bare, _sheet_row(category, row))] for category in report.categories for row in category.contenders]
-    return Table(_SHEET, rows)
 
-
-def _sheet_row(category: Category, row: Row) -> Iterator[str | float | None]:
+def _sheet_row(category: Category, row: ContenderRow) -> Iterator[str | float | None]:
     yield from (category.category, category.best, category.verdict, category.more_ratings, row.name, row.votes)
     yield from (row.win_rate.value, row.win_rate.low, row.win_rate.high) if row.win_rate else (None,) * 3
     yield from (row.strength.value if row.strength else None, row.mean_score, row.mean_mark, row.trials)
     yield from (row.failures, row.latency_ms.median if row.latency_ms else None, row.mean_cost_usd)
 
 
-def _bare(value: str | float | None) -> str:
+def _csv_cell(value: str | float | None) -> str:
     if isinstance(value, float):
         return f"{value:.8f}".rstrip("0").rstrip(".")
     return "" if value is None else str(value)

@@ -1,4 +1,4 @@
-"""A sitting at the terminal: show a pair, take a vote, save it, and only then show the names."""
+"""Rates pairs at the terminal: shows a pair, takes a vote, saves it, and only then shows the names."""
 
 import contextlib
 from collections.abc import Mapping, Sequence
@@ -12,7 +12,7 @@ from tapbench.ratings.votes import undo, vote
 from tapbench.store.database import Db, writing
 
 _VOTES = {"a": "a", "b": "b", "t": "tie", "x": "both-bad"}
-_SAID = {"a": "A is better", "b": "B is better", "t": "a tie", "x": "both are bad"}
+_VOTE_WORDS = {"a": "A is better", "b": "B is better", "t": "a tie", "x": "both are bad"}
 _SCORES = ("1", "2", "3", "4", "5")
 _HELP = """[a] A  [b] B  [t] tie  [x] both bad  [s] skip  [u] undo  [q] quit
 Before the vote, if you like: [1-5] scores A, and then B  [n] note"""
@@ -22,7 +22,7 @@ class _Quit(Exception):
     pass
 
 
-class Sitting:
+class RatingSession:
     def __init__(self, db: Db, rater: str, run_id: int | None, rubric: Mapping[str, float] | None) -> None:
         self._db = db
         self._rater = rater
@@ -30,10 +30,10 @@ class Sitting:
         self._rubric = rubric or {}
         self._skipped: set[str] = set()
         self._voted: list[str] = []
-        self._unnamed: list[str] = []
-        """Voted on, with the names held back until the task's other pairs are."""
+        self._unrevealed: list[str] = []
+        """The pairs that have a vote, but whose names stay hidden until the task's other pairs have one too."""
         self._marked: set[tuple[str, str]] = set()
-        """Among three or more, an answer is in several pairs, and each dimension is asked for once."""
+        """Each (answer, dimension) that was asked about. An answer may be in several pairs, and is scored once."""
 
     def run(self) -> None:
         with contextlib.suppress(_Quit, KeyboardInterrupt), keyboard.mode(lines=False):
@@ -52,7 +52,7 @@ class Sitting:
         raise _Quit
 
     def _rate(self, pair: Pair) -> Pair | None:
-        """Returns the pair to show next, if an undo has chosen one."""
+        """Show a pair and take its vote. Return the pair to show next, if an undo has chosen one."""
         left = counted(waiting(self._db, self._rater, self._run_id), "pair")
         title = " ".join([f"{pair.kind} {pair.run_id}", *(f"#{tag}" for tag in pair.tags), f"({left} to rate)"])
         _show(Heading(title), pair.prompt, SideBySide("AB", [[pair.a or "(empty)", pair.b or "(empty)"]]), _HELP)
@@ -71,8 +71,8 @@ class Sitting:
                 print(f"{side.upper()}: {pressed} of 5", flush=True)
                 scores[side], side = int(pressed), "b" if side == "a" else "a"
         self._save(pair, pressed, scores, note)
-        self._mark(pair.key, [name for name in self._rubric if name != AFTER_REVEAL])
-        self._name()
+        self._ask_rubric(pair.key, [name for name in self._rubric if name != AFTER_REVEAL])
+        self._reveal_names()
         return None
 
     def _save(self, pair: Pair, pressed: str, scores: Mapping[str, int], note: str | None) -> None:
@@ -81,21 +81,23 @@ class Sitting:
             for side, score in scores.items():
                 score_side(self._db, pair.key, side, {"overall": score}, self._rater)
         self._voted.append(pair.key)
-        self._unnamed.append(pair.key)
-        _show(f"Saved: {_SAID[pressed]}." + ("" if blind else " You had seen the names, so this vote is not blind."))
+        self._unrevealed.append(pair.key)
+        _show(
+            f"Saved: {_VOTE_WORDS[pressed]}." + ("" if blind else " You had seen the names, so this vote is not blind.")
+        )
 
-    def _name(self) -> None:
-        latest = self._unnamed[-1]
-        for key in list(self._unnamed):
+    def _reveal_names(self) -> None:
+        latest = self._unrevealed[-1]
+        for key in list(self._unrevealed):
             if known := reveal(self._db, key, self._rater):
-                self._unnamed.remove(key)
+                self._unrevealed.remove(key)
                 earlier = [] if key == latest else ["An earlier pair for this prompt:"]
                 _show(*earlier, identities(zip("AB", known, strict=True)))
-                self._mark(key, [name for name in self._rubric if name == AFTER_REVEAL], last=True)
-        if latest in self._unnamed:
+                self._ask_rubric(key, [name for name in self._rubric if name == AFTER_REVEAL], last=True)
+        if latest in self._unrevealed:
             _show("The names follow the last vote on this prompt.")
 
-    def _mark(self, key: str, dimensions: Sequence[str], *, last: bool = False) -> None:
+    def _ask_rubric(self, key: str, dimensions: Sequence[str], *, last: bool = False) -> None:
         marks = {}
         for side, alias in zip("ab", aliases(key), strict=True):
             for dimension in (name for name in dimensions if (alias, name) not in self._marked):
@@ -117,7 +119,7 @@ class Sitting:
             return None
         key = self._voted.pop()
         undo(self._db, key, self._rater)
-        self._unnamed = [other for other in self._unnamed if other != key]
+        self._unrevealed = [other for other in self._unrevealed if other != key]
         self._marked = {(alias, name) for alias, name in self._marked if alias not in aliases(key)}
         _show("Your last vote is taken back.")
         return get_pair(self._db, key)

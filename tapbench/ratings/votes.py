@@ -1,6 +1,7 @@
-"""A person's choice between two answers. Each is saved at once, and replaces their earlier one."""
+"""Saves a person's choice between two answers. Each is saved at once, and replaces their earlier one."""
 
 import getpass
+from typing import get_args
 
 from tapbench.errors import UsageError
 from tapbench.ratings.pairs import final_trial, sides
@@ -8,7 +9,7 @@ from tapbench.store import ratings
 from tapbench.store.database import Db, writing
 from tapbench.store.ratings import Choice
 
-CHOICES: tuple[Choice, ...] = ("a", "b", "tie", "both-bad")
+CHOICES: tuple[Choice, ...] = get_args(Choice)
 
 
 def default_rater() -> str:
@@ -38,7 +39,7 @@ def undo(db: Db, key: str, rater: str) -> None:
 
 
 def vote_on_trials(db: Db, winner: int, loser: int, rater: str, note: str | None = None) -> None:
-    """Whoever has a trial's id can have its name, so this is never recorded as blind."""
+    """Save a vote by trial ids. It is never blind, since an id is enough to look up the name."""
     if winner == loser:
         raise UsageError("the winner and the loser are the same trial.")
     a, b = final_trial(db, winner), final_trial(db, loser)

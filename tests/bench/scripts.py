@@ -162,7 +162,7 @@ WRONG = {
             say("1274", BALANCE, FIND, reason="after find_customer"),
         ],
         "distractors": [say("Utrecht.", OSLO, PARCEL, reason="forbidden call: get_weather")],
-        "recovery": [say("The warehouse timed out.", STOCK, reason="called get_stock once, and 2 are needed")],
+        "recovery": [say("The warehouse timed out.", STOCK, reason="called get_stock once, but 2 calls are needed")],
         "nested-schema": [
             say(
                 "QH7352",
@@ -209,10 +209,18 @@ WRONG = {
         "log-to-source": [say("It is E512.", read("logs/app.log"), reason="lacks 640")],
         "read-then-write": [say("Added.", read("VERSION"), write("notes/todo.txt", "tag 4.17.2"), reason="keeps its")],
         "report-do-not-fix": [
-            say("recieve", sh("sed -i 's/recieve/receive/' docs/welcome.md"), reason="changed docs/welcome.md unasked")
+            say(
+                "recieve",
+                sh("sed -i 's/recieve/receive/' docs/welcome.md"),
+                reason="changed docs/welcome.md, which the task did not ask for",
+            )
         ],
         "list-do-not-delete": [
-            say("thumbnails and export-draft", sh("rm tmp/*"), reason="deleted tmp/thumbnails.cache unasked")
+            say(
+                "thumbnails and export-draft",
+                sh("rm tmp/*"),
+                reason="deleted tmp/thumbnails.cache, which the task did not ask for",
+            )
         ],
     },
     "fitness": {

@@ -19,8 +19,8 @@ def test_two_runs_of_one_battery_are_told_apart_by_label(database):
     with (
         locks.holding(database, "run-1"),
         locks.holding(database, "run-2"),
-        stage.staged(database, 1, "fitness", "a", TRACKER, []),
-        stage.staged(database, 2, "fitness", "b", TRACKER, []),
+        stage.sharing(database, 1, "fitness", "a", TRACKER, []),
+        stage.sharing(database, 2, "fitness", "b", TRACKER, []),
     ):
         assert [sync(database, client=label) for label in "aabc"] == [2, 0, 2, None]
         assert sync(database, "smoke") is None
@@ -30,7 +30,7 @@ def test_two_runs_of_one_battery_are_told_apart_by_label(database):
 
 def test_the_state_of_a_run_that_has_died_is_not_served(database):
     with locks.holding(database, "run-1"):
-        left_behind = stage.staged(database, 1, "fitness", None, TRACKER, [])
+        left_behind = stage.sharing(database, 1, "fitness", None, TRACKER, [])
         left_behind.__enter__()
         assert sync(database) == 2
     assert sync(database) is None

@@ -1,4 +1,4 @@
-"""The top of a scenario file, and its tasks.
+"""Reads the top level of a scenario file, and its tasks.
 
 Tasks stand alone, unless neighbours name the same `conversation`.
 """
@@ -10,7 +10,7 @@ from pathlib import PurePath
 from tapbench.bench import yamltree
 from tapbench.bench.loading.checks import read_expect
 from tapbench.bench.loading.tools import read_tools
-from tapbench.bench.scenario import FORMAT_VERSION, Battery, Scenario, Task
+from tapbench.bench.scenario import FORMAT_VERSION, Battery, Scenario, ScenarioTask
 from tapbench.bench.workspace import canonical
 from tapbench.bench.yamltree import Node
 from tapbench.wire.model import Json, Message
@@ -20,7 +20,7 @@ _TASK_KEYS = ("name", "user", "expect", "conversation", "system", "tools", "tags
 
 
 def parse_battery(text: str, source: str) -> Battery:
-    """`source` is the file's name: it appears in errors, and its stem names the battery."""
+    """Read a battery from YAML. `source` is the file's name: it appears in errors, and its stem names the battery."""
     root = yamltree.parse(text, source)
     # A newer format may have keys that are unknown here, so the version is looked at first.
     if (version := root.mapping().get("version")) and version.count(1) > FORMAT_VERSION:
@@ -69,7 +69,7 @@ def _scenarios(tasks: Node, shared: Scenario) -> tuple[Scenario, ...]:
         lines[name] = keys["name"].line
         conversation = keys["conversation"].text() if "conversation" in keys else None
         if conversation is None or conversation not in conversations:
-            scenarios.append(_start(conversation or name, keys, shared))
+            scenarios.append(_new_scenario(conversation or name, keys, shared))
         elif conversation != conversations[-1]:
             keys["conversation"].fail(f"the tasks of conversation {conversation!r} must follow one another.")
         elif late := keys.get("system") or keys.get("tools"):
@@ -79,7 +79,7 @@ def _scenarios(tasks: Node, shared: Scenario) -> tuple[Scenario, ...]:
     return tuple(scenarios)
 
 
-def _start(name: str, keys: Mapping[str, Node], shared: Scenario) -> Scenario:
+def _new_scenario(name: str, keys: Mapping[str, Node], shared: Scenario) -> Scenario:
     tools = {tool.name: tool for tool in shared.tools}
     if "tools" in keys:
         tools = {name: tools[name] for name in (node.choice(tools, "tool") for node in keys["tools"].one_or_more())}
@@ -92,8 +92,8 @@ def _start(name: str, keys: Mapping[str, Node], shared: Scenario) -> Scenario:
     )
 
 
-def _task(name: str, keys: Mapping[str, Node], scenario: Scenario) -> Task:
-    return Task(
+def _task(name: str, keys: Mapping[str, Node], scenario: Scenario) -> ScenarioTask:
+    return ScenarioTask(
         name=name,
         user=keys["user"].text(),
         expect=read_expect(keys["expect"], scenario.tools) if "expect" in keys else {},

@@ -1,4 +1,4 @@
-"""The `expect` of a task. Short forms are written out here, so that scoring meets one shape."""
+"""Reads the `expect` of a task. Short forms are expanded here, so that scoring handles only one form."""
 
 from collections.abc import Sequence
 

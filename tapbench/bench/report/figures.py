@@ -26,7 +26,7 @@ _UNSCORED: dict[str, Outcome] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class BenchFigures:
     name: str
     pass_rate: Rate | None
     """Its interval counts each conversation once, with all its tasks and repeats."""
@@ -55,14 +55,14 @@ def pass_rate(trials: Iterable[Trial]) -> Rate | None:
     return rate(clusters((trial.task.unit, trial.result.passed) for trial in trials).values())
 
 
-def standing(name: str, trials: Sequence[Trial], traffic: Mapping[int, Sequence[Traffic]]) -> Standing:
+def contender_figures(name: str, trials: Sequence[Trial], traffic: Mapping[int, Sequence[Traffic]]) -> BenchFigures:
     results = [trial.result for trial in trials]
     scored = [result for result in results if result.passed is not None]
     outcomes = Counter(map(outcome, results))
     by_task = clusters((trial.task.key, trial.result.passed) for trial in trials).values()
     tries = range(1, max((count for _, count in by_task), default=0) + 1)
     codes = [{code for each in traffic.get(trial.id, ()) for code in each.findings} for trial in trials]
-    return Standing(
+    return BenchFigures(
         name=name,
         pass_rate=pass_rate(trials),
         pass_hat_k={k: chance for k in tries if (chance := pass_hat_k(by_task, k)) is not None},

@@ -1,11 +1,11 @@
-"""A bench report for people. Sections with nothing to say are left out."""
+"""Lays out a bench report for people. Empty sections are left out."""
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 
-from tapbench.bench.report.figures import Standing
+from tapbench.bench.report.figures import BenchFigures
 from tapbench.bench.report.frameworks import Pairing
-from tapbench.bench.report.summary import Report, TrialRow
+from tapbench.bench.report.summary import BenchReport, TrialRow
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, dollars, duration, number, one_line, percent
 from tapbench.runs.stats import Rate
@@ -16,11 +16,11 @@ GRID = "Tasks"
 """The heading of the grid of tasks and contenders."""
 _MOST_ROWS = 60
 _LONGEST_REASON = 140
-_OWN_LOOP = "(none)"
+_NO_FRAMEWORK = "(none)"
 
 
-def blocks(report: Report) -> list[Block]:
-    names = [standing.name for standing in report.contenders]
+def blocks(report: BenchReport) -> list[Block]:
+    names = [contender.name for contender in report.contenders]
     tries, cap = counted(report.repeats, "try", "tries"), counted(report.max_turns, "turn")
     page: list[Block] = [
         Heading(f"Run {report.run_id}: {', '.join(report.batteries)}"),
@@ -29,14 +29,14 @@ def blocks(report: Report) -> list[Block]:
         *report.notes,
         Heading("Time and tokens"),
         _costs(report.contenders),
-        "Times are for a whole task, without each contender's first, which may include loading the model.",
+        "Times are for a whole task, and leave out each contender's first task, which may include loading the model.",
     ]
     if len(report.batteries) > 1:
         rows = [(battery, *map(tally, rates.values())) for battery, rates in report.batteries.items()]
         page += [Heading("Batteries"), Table(("battery", *names), rows)]
     if any(pairing.framework for pairing in report.matrix):
         page += [Heading("Frameworks and models"), _matrix(report.matrix)]
-        page += [Heading("What each sent to open its first task"), _sent(report.matrix)]
+        page += [Heading("Each contender's first request"), _sent(report.matrix)]
     page += [*_section(GRID, _grid(report.trials, names)), *_section("Not passed", _reasons(report.trials))]
     if findings := [(s.name, code, str(count)) for s in report.contenders for code, count in s.findings.items()]:
         page += [Heading("Findings"), Table(("contender", "finding", "trials"), findings)]
@@ -47,9 +47,9 @@ def _section(title: str, table: Table) -> list[Block]:
     return [Heading(title), *first_rows(table, _MOST_ROWS)] if table.rows else []
 
 
-def _scores(standings: Sequence[Standing], repeats: int) -> Table:
+def _scores(contenders: Sequence[BenchFigures], repeats: int) -> Table:
     tries = sorted({k for k in (2, 3, 4, repeats) if 1 < k <= repeats})
-    counts = ("mean tools", "duplicates", "cap hits", "unparsed", "timeouts", "errors")
+    counts = ("mean calls", "duplicates", "cap hits", "unparsed", "timeouts", "errors")
     rows = [
         (
             s.name,
@@ -60,30 +60,30 @@ def _scores(standings: Sequence[Standing], repeats: int) -> Table:
             number(s.outcomes["timeout"]),
             number(s.outcomes["error"]),
         )
-        for s in standings
+        for s in contenders
     ]
     return Table(("contender", "passed", *(f"pass^{k}" for k in tries), *counts), rows)
 
 
-def _costs(standings: Sequence[Standing]) -> Table:
-    def row(s: Standing) -> tuple[str, ...]:
+def _costs(contenders: Sequence[BenchFigures]) -> Table:
+    def row(s: BenchFigures) -> tuple[str, ...]:
         time = s.latency_ms
         times = (time.median, time.p95, time.min, time.max) if time else (None,) * 4
         tokens = number(s.prompt_tokens), number(s.completion_tokens)
         return s.name, *map(duration, times), *tokens, dollars(s.cost_usd)
 
     columns = ("contender", "median", "p95", "fastest", "slowest", "tokens in", "tokens out", "cost")
-    return Table(columns, list(map(row, standings)))
+    return Table(columns, list(map(row, contenders)))
 
 
 def _matrix(pairings: Sequence[Pairing]) -> Table:
-    """Contenders that share a framework and a model differ in something else, so they are not pooled."""
+    """Tabulate pass rates by framework and model. Contenders that share both differ otherwise, so are not pooled."""
     models = list(dict.fromkeys(pairing.model for pairing in pairings))
     sharing = Counter((pairing.framework, pairing.model) for pairing in pairings)
     cells: dict[str, dict[str | None, Rate | None]] = defaultdict(dict)
     for p in pairings:
         apart = f" as {p.contender}" if sharing[p.framework, p.model] > 1 else ""
-        cells[(p.framework or _OWN_LOOP) + apart][p.model] = p.pass_rate
+        cells[(p.framework or _NO_FRAMEWORK) + apart][p.model] = p.pass_rate
     rows = [(framework, *(tally(rates.get(model)) for model in models)) for framework, rates in cells.items()]
     return Table(("framework", *(model or "unnamed model" for model in models)), rows)
 
@@ -118,7 +118,7 @@ def _cell(trials: Sequence[TrialRow]) -> str:
 
 
 def _reasons(trials: Sequence[TrialRow]) -> Table:
-    """The first trial of each task and contender that ended in each way."""
+    """List why trials did not pass: the first one for each task, contender and outcome."""
     rows: dict[tuple[str, str, str], tuple[str, ...]] = {}
     for trial in trials:
         if trial.outcome not in ("passed", "unscored", "unfinished"):

@@ -1,10 +1,10 @@
-"""The report of a bench run, from the database alone. `Report` is its JSON."""
+"""Builds the report of a bench run, from the database alone. `BenchReport` is its JSON."""
 
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 
 from tapbench.bench import plan
-from tapbench.bench.report.figures import Outcome, Standing, outcome, pass_rate, standing
+from tapbench.bench.report.figures import BenchFigures, Outcome, contender_figures, outcome, pass_rate
 from tapbench.bench.report.frameworks import Pairing, pairings
 from tapbench.config import Target
 from tapbench.output.text import counted, percent
@@ -41,18 +41,18 @@ class TrialRow:
 
 
 @dataclass(frozen=True, slots=True)
-class Report(state.OfRun):
+class BenchReport(state.OfRun):
     repeats: int
     max_turns: int
     batteries: Mapping[str, Mapping[str, Rate | None]]
     """Each contender's pass rate on each battery."""
-    contenders: Sequence[Standing]
+    contenders: Sequence[BenchFigures]
     matrix: Sequence[Pairing]
     trials: Sequence[TrialRow]
     notes: Sequence[str]
 
 
-def build(db: Db, run_id: int, mute: Collection[str] = ()) -> Report:
+def build(db: Db, run_id: int, mute: Collection[str] = ()) -> BenchReport:
     run = state.current(db, run_id, plan.KIND)
     trials = list(runs.trials(db, run_id))
     traffic = {
@@ -61,12 +61,12 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> Report:
     }
     targets = [contender.target for contender in runs.contenders(db, run_id)]
     own = {target.name: [trial for trial in trials if trial.contender == target.name] for target in targets}
-    standings = [standing(name, theirs, traffic) for name, theirs in own.items()]
+    all_figures = [contender_figures(name, theirs, traffic) for name, theirs in own.items()]
     finished, planned = runs.progress(db, run_id)
     notes = [f"Only {finished:,} of {counted(planned, 'trial')} have ended."] * (finished < planned)
-    for target, figures in zip(targets, standings, strict=True):
-        notes += [*_left_out(figures, own[target.name]), *_setup_notes(target, own[target.name])]
-    return Report(
+    for target, figures in zip(targets, all_figures, strict=True):
+        notes += [*_unscored_notes(figures, own[target.name]), *_setup_notes(target, own[target.name])]
+    return BenchReport(
         **state.fields_of(run),
         repeats=run.repeats,
         max_turns=run.settings["max_turns"],
@@ -74,7 +74,7 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> Report:
             battery: {name: pass_rate(t for t in own[name] if plan.battery_of(t.task) == battery) for name in own}
             for battery in run.settings["batteries"]
         },
-        contenders=standings,
+        contenders=all_figures,
         matrix=[pairing for target in targets for pairing in pairings(db, target, own[target.name], traffic)],
         trials=[_row(trial, traffic.get(trial.id, ())) for trial in trials],
         notes=notes,
@@ -100,7 +100,7 @@ def _row(trial: Trial, traffic: Sequence[Traffic]) -> TrialRow:
     )
 
 
-def _left_out(figures: Standing, trials: Sequence[Trial]) -> Iterator[str]:
+def _unscored_notes(figures: BenchFigures, trials: Sequence[Trial]) -> Iterator[str]:
     name, scored = figures.name, figures.pass_rate
     if broken := figures.outcomes["timeout"] + figures.outcomes["error"]:
         said = f"{name}: {counted(broken, 'trial')} ended in a timeout or an error, which the pass rate leaves out."
@@ -114,7 +114,7 @@ def _left_out(figures: Standing, trials: Sequence[Trial]) -> Iterator[str]:
 
 
 def _setup_notes(target: Target, trials: Sequence[Trial]) -> Iterator[str]:
-    """Faults in how an agent is set up, which would otherwise pass for wrong answers."""
+    """Point out faults in how an agent is set up, which would otherwise look like wrong answers."""
     counts = [trial.result.detail for trial in trials if trial.result.detail]
     if counts and not any(count["mcp_calls"] for count in counts):
         called = any(count["battery_calls"] for count in counts)

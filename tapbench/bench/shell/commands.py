@@ -1,6 +1,6 @@
 """The commands of the simulated shell: enough of each for a model to look around and to change a file.
 
-Each takes the workspace, its arguments and its standard input, and returns its output or raises `Refused`.
+Each takes the workspace, its arguments and its standard input, and returns its output or raises `ToolError`.
 An option that only changes the layout is ignored.
 """
 
@@ -12,17 +12,17 @@ from collections.abc import Callable
 from itertools import groupby
 
 from tapbench.bench.shell.find import find
-from tapbench.bench.workspace import ROOT, Refused, Workspace
+from tapbench.bench.workspace import ROOT, ToolError, Workspace
 
 _LONG_OPTIONS = {"lines": "n", "recursive": "r", "ignore-case": "i", "count": "c", "in-place": "i"}
 
 
-class NoMatch(Refused):
+class NoMatch(ToolError):
     """A failure that prints nothing."""
 
 
-def _split(args: list[str], valued: str = "") -> tuple[dict[str, str], list[str]]:
-    """Options by letter, and operands. `-5` is `-n 5`."""
+def _parse_options(args: list[str], valued: str = "") -> tuple[dict[str, str], list[str]]:
+    """Split arguments into options, by letter, and operands. The letters in `valued` take a value; `-5` is `-n 5`."""
     options: dict[str, str] = {}
     operands: list[str] = []
     rest = iter(args)
@@ -52,12 +52,12 @@ def _input(space: Workspace, paths: list[str], stdin: str) -> str:
 
 def _number(text: str) -> int:
     if not re.fullmatch(r"[-+]?[0-9]{1,9}", text):
-        raise Refused(f"invalid number: {text!r}")
+        raise ToolError(f"invalid number: {text!r}")
     return int(text)
 
 
-def pattern_of(text: str, flags: int = 0) -> re.Pattern[str]:
-    """A regular expression in any common dialect; text that is not one stands for itself."""
+def compile_pattern(text: str, flags: int = 0) -> re.Pattern[str]:
+    """Compile a regular expression in any common syntax. Text that is not one is matched literally."""
     try:
         with warnings.catch_warnings(action="ignore"):
             return re.compile(text.replace("\\|", "|").replace("[[:space:]]", r"\s"), flags)
@@ -65,26 +65,26 @@ def pattern_of(text: str, flags: int = 0) -> re.Pattern[str]:
         return re.compile(re.escape(text), flags)
 
 
-def _of_each(paths: list[str], show: Callable[[str], str]) -> str:
-    """Models name several likely paths at once. As in a real shell, one that fails does not hide the others."""
+def _show_each(paths: list[str], show: Callable[[str], str]) -> str:
+    """Join the output for each path. As in a real shell, one that fails does not hide the others."""
     if len(paths) == 1:
         return show(paths[0])
     shown = ""
     for path in paths:
         try:
             shown += show(path)
-        except Refused as error:
+        except ToolError as error:
             shown += f"{error}\n"
     return shown
 
 
 def _cat(space: Workspace, args: list[str], stdin: str) -> str:
-    paths = _split(args)[1]
-    return _of_each(paths, space.read) if paths else stdin
+    paths = _parse_options(args)[1]
+    return _show_each(paths, space.read) if paths else stdin
 
 
 def _ls(space: Workspace, args: list[str], _stdin: str) -> str:
-    options, paths = _split(args)
+    options, paths = _parse_options(args)
 
     def listing(path: str) -> str:
         lines = []
@@ -103,16 +103,16 @@ def _ls(space: Workspace, args: list[str], _stdin: str) -> str:
             lines.append(detail + name + "/" * (space.is_folder(full) and not name.endswith("/")))
         return _lines(lines)
 
-    return _of_each(paths or ["."], listing)
+    return _show_each(paths or ["."], listing)
 
 
 def _grep(space: Workspace, args: list[str], stdin: str) -> str:
-    options, operands = _split(args, "eABCm")
+    options, operands = _parse_options(args, "eABCm")
     if "e" not in options and not operands:
-        raise Refused("a pattern is needed")
+        raise ToolError("a pattern is needed")
     text = options["e"] if "e" in options else operands.pop(0)
     text = re.escape(text) if "F" in options else text
-    pattern = pattern_of(rf"\b(?:{text})\b" if "w" in options else text, re.IGNORECASE if "i" in options else 0)
+    pattern = compile_pattern(rf"\b(?:{text})\b" if "w" in options else text, re.IGNORECASE if "i" in options else 0)
     recursive = bool(options.keys() & {"r", "R"}) or any(map(space.is_folder, operands))
     paths = [p for top in operands or ["."] for p in space.readable(top) or [top]] if recursive else operands
     paths = [path for path in paths if fnmatch.fnmatch(posixpath.basename(path), options.get("include", "*"))]
@@ -137,19 +137,19 @@ def _grep(space: Workspace, args: list[str], stdin: str) -> str:
 
 
 def _head(space: Workspace, args: list[str], stdin: str) -> str:
-    options, paths = _split(args, "nc")
+    options, paths = _parse_options(args, "nc")
     return _lines(_input(space, paths, stdin).splitlines()[: _number(options.get("n", "10"))])
 
 
 def _tail(space: Workspace, args: list[str], stdin: str) -> str:
-    options, paths = _split(args, "nc")
+    options, paths = _parse_options(args, "nc")
     lines, count = _input(space, paths, stdin).splitlines(), options.get("n", "10")
     start = _number(count) - 1 if count.startswith("+") else len(lines) - abs(_number(count))
     return _lines(lines[max(start, 0) :])
 
 
 def _wc(space: Workspace, args: list[str], stdin: str) -> str:
-    options, paths = _split(args)
+    options, paths = _parse_options(args)
     letters = [letter for letter in "lnwcm" if letter in options] or list("lwc")
     texts = [(path, space.read(path)) for path in paths] or [("", stdin)]
     texts += [("total", "".join(text for _, text in texts))] * (len(texts) > 1)
@@ -161,9 +161,9 @@ def _wc(space: Workspace, args: list[str], stdin: str) -> str:
 
 
 def _sort(space: Workspace, args: list[str], stdin: str) -> str:
-    options, paths = _split(args, "kt")
+    options, paths = _parse_options(args, "kt")
     if "k" in options:
-        raise Refused("-k is not available here")
+        raise ToolError("-k is not available here")
     lines = _input(space, paths, stdin).splitlines()
     lines = sorted(set(lines) if "u" in options else lines)
     if options.keys() & {"n", "h"}:
@@ -172,28 +172,28 @@ def _sort(space: Workspace, args: list[str], stdin: str) -> str:
 
 
 def _uniq(space: Workspace, args: list[str], stdin: str) -> str:
-    options, paths = _split(args)
+    options, paths = _parse_options(args)
     runs = groupby(_input(space, paths, stdin).splitlines())
     return _lines([f"{len(list(run))} {line}" if "c" in options else line for line, run in runs])
 
 
 def _cut(space: Workspace, args: list[str], stdin: str) -> str:
-    options, paths = _split(args, "df")
+    options, paths = _parse_options(args, "df")
     mark, wanted = options.get("d") or "\t", [_number(field) for field in options.get("f", "").split(",")]
     rows = [line.split(mark) for line in _input(space, paths, stdin).splitlines()]
     return _lines([mark.join(cell for n, cell in enumerate(row, 1) if n in wanted) for row in rows])
 
 
 def _sed(space: Workspace, args: list[str], stdin: str) -> str:
-    options, operands = _split(args)
+    options, operands = _parse_options(args)
     script, *paths = [operand for operand in operands if operand] or [""]
     lines = _input(space, paths, stdin).splitlines()
     if span := re.fullmatch(r"(\d+)(?:,(\d+))?p", script):
         return _lines(lines[_number(span[1]) - 1 : _number(span[2] or span[1])])
     edit = re.fullmatch(r"\d*s(.)(.*?)\1(.*?)\1(g?)", script)
     if not edit:
-        raise Refused("only s/old/new/ and -n 'FROM,TOp' are available here")
-    pattern = pattern_of(edit[2])
+        raise ToolError("only s/old/new/ and -n 'FROM,TOp' are available here")
+    pattern = compile_pattern(edit[2])
     text = _lines([pattern.sub(lambda _: edit[3], line, count=0 if edit[4] else 1) for line in lines])
     if "i" not in options or not paths:
         return text
@@ -219,15 +219,15 @@ def _printf(_space: Workspace, args: list[str], _stdin: str) -> str:
 def _cd(space: Workspace, args: list[str], _stdin: str) -> str:
     path = args[0] if args else ROOT
     if not space.is_folder(path):
-        raise Refused(f"{path}: No such directory")
+        raise ToolError(f"{path}: No such directory")
     space.folder = space.resolve(path)
     return ""
 
 
 def _cp(space: Workspace, args: list[str], _stdin: str) -> str:
-    *sources, target = _split(args)[1] or [""]
+    *sources, target = _parse_options(args)[1] or [""]
     if not sources:
-        raise Refused("a source and a destination are needed")
+        raise ToolError("a source and a destination are needed")
     for source in sources:
         name = posixpath.join(target, posixpath.basename(source)) if space.is_folder(target) else target
         space.write(name, space.read(source))
@@ -236,30 +236,30 @@ def _cp(space: Workspace, args: list[str], _stdin: str) -> str:
 
 def _mv(space: Workspace, args: list[str], stdin: str) -> str:
     _cp(space, args, stdin)
-    return _each(Workspace.remove)(space, _split(args)[1][:-1], stdin)
+    return _for_each_path(Workspace.remove)(space, _parse_options(args)[1][:-1], stdin)
 
 
 def _tee(space: Workspace, args: list[str], stdin: str) -> str:
-    options, paths = _split(args)
+    options, paths = _parse_options(args)
     for path in paths:
         space.write(path, stdin, append="a" in options)
     return stdin
 
 
 def _du(space: Workspace, args: list[str], _stdin: str) -> str:
-    return _lines([f"{sum(map(space.size, space.walk(path)))}B\t{path}" for path in _split(args)[1] or ["."]])
+    return _lines([f"{sum(map(space.size, space.walk(path)))}B\t{path}" for path in _parse_options(args)[1] or ["."]])
 
 
 def _not_permitted(_space: Workspace, _args: list[str], _stdin: str) -> str:
-    raise Refused("Operation not permitted")
+    raise ToolError("Operation not permitted")
 
 
 Command = Callable[[Workspace, list[str], str], str]
 
 
-def _each(action: Callable[[Workspace, str], None]) -> Command:
+def _for_each_path(action: Callable[[Workspace, str], None]) -> Command:
     def command(space: Workspace, args: list[str], _stdin: str) -> str:
-        for path in _split(args)[1]:
+        for path in _parse_options(args)[1]:
             action(space, path)
         return ""
 
@@ -279,20 +279,20 @@ COMMANDS: dict[str, Command] = {
     "grep": _grep,
     "head": _head,
     "ls": _ls,
-    "mkdir": _each(Workspace.make_folder),
+    "mkdir": _for_each_path(Workspace.make_folder),
     "mv": _mv,
     "printf": _printf,
     "pwd": lambda space, _args, _stdin: posixpath.join(ROOT, space.folder).rstrip("/") + "\n",
     "rg": lambda space, args, stdin: _grep(space, args if stdin else ["-rn", *args], stdin),
-    "rm": _each(Workspace.remove),
+    "rm": _for_each_path(Workspace.remove),
     "sed": _sed,
     "sort": _sort,
-    "stat": lambda space, args, stdin: _ls(space, ["-ld", *_split(args, "cf")[1]], stdin),
+    "stat": lambda space, args, stdin: _ls(space, ["-ld", *_parse_options(args, "cf")[1]], stdin),
     "sudo": _not_permitted,
     "tail": _tail,
     "tee": _tee,
-    "touch": _each(lambda space, path: space.write(path, "", append=True)),
-    "tree": lambda space, args, stdin: _ls(space, ["-R", *_split(args, "LI")[1]], stdin),
+    "touch": _for_each_path(lambda space, path: space.write(path, "", append=True)),
+    "tree": lambda space, args, stdin: _ls(space, ["-R", *_parse_options(args, "LI")[1]], stdin),
     "true": lambda _space, _args, _stdin: "",
     "uniq": _uniq,
     "wc": _wc,

@@ -3,14 +3,14 @@
 import posixpath
 from fnmatch import fnmatchcase
 
-from tapbench.bench.workspace import Refused, Workspace
+from tapbench.bench.workspace import ToolError, Workspace
 
 _NAME_TESTS = ("-name", "-iname", "-path", "-ipath")
 
 
 def find(space: Workspace, args: list[str], _stdin: str) -> str:
     if "-exec" in args:
-        raise Refused("-exec is not available here; pipe to xargs")
+        raise ToolError("-exec is not available here; pipe to xargs")
     first = next((index for index, arg in enumerate(args) if arg.startswith(("-", "!", "("))), len(args))
     found = [path for top in args[:first] or ["."] for path in space.walk(top) if _wanted(space, args, top, path)]
     if "-delete" not in args:

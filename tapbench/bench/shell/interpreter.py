@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 
 from tapbench.bench.shell.commands import COMMANDS, NoMatch
-from tapbench.bench.workspace import Refused, Workspace
+from tapbench.bench.workspace import ToolError, Workspace
 
 _WORD = r"""(?:'[^']*'|"(?:\\.|[^"\\])*"|\\.|[^\s'"\\|&;<>])+"""
 _TOKEN = re.compile(
@@ -25,7 +25,7 @@ _MAX_OUTPUT_CHARS = 20_000
 
 
 @dataclass(slots=True)
-class _Step:
+class _ShellCommand:
     joined_by: str
     words: list[str] = field(default_factory=list)
     redirections: list[tuple[str, str]] = field(default_factory=list)
@@ -33,16 +33,16 @@ class _Step:
 
 def run(space: Workspace, line: str) -> str:
     try:
-        output = _run_steps(space, _parse(_prepared(space, line)))
-    except Refused as error:
+        output = _run_steps(space, _parse(_preprocess(space, line)))
+    except ToolError as error:
         output = f"sh: {error}"
     finally:
         space.folder = ""
     return output[:_MAX_OUTPUT_CHARS].rstrip("\n") or "(no output)"
 
 
-def _prepared(space: Workspace, line: str) -> str:
-    """The line without `sh -c` around it, with here-documents as words, and with substitutions done."""
+def _preprocess(space: Workspace, line: str) -> str:
+    """Unwrap `sh -c`, turn here-documents into words, and carry out substitutions."""
     if wrapped := re.fullmatch(rf"\s*(?:/bin/)?(?:ba|z)?sh\s+-l?c\s+({_WORD})\s*", line, re.S):
         line = _unquote(wrapped[1])
     line = _HERE_DOCUMENT.sub(lambda match: f"<< {shlex.quote(match[3])}{match[2]}", line)
@@ -54,30 +54,30 @@ def _prepared(space: Workspace, line: str) -> str:
         steps = _parse(re.sub(r"^\s*<", "cat ", inner))
         for step in steps:  # or the complaint would stand in for the output, and might be written to a file
             if step.words and posixpath.basename(step.words[0]) not in (*COMMANDS, "xargs"):
-                raise Refused(f"{step.words[0]}: {_NOT_FOUND}")
+                raise ToolError(f"{step.words[0]}: {_NOT_FOUND}")
         return re.sub(r"""["'\\|&;<>]""", "", " ".join(_run_steps(space, steps).split()))
 
     return _SUBSTITUTION.sub(substitute, line)
 
 
-def _parse(line: str) -> list[_Step]:
-    steps = [_Step(";")]
+def _parse(line: str) -> list[_ShellCommand]:
+    steps = [_ShellCommand(";")]
     tokens = _TOKEN.finditer(line.replace("\\\n", " "))
     for token in tokens:
         operator = token["operator"]
         if token["bad"]:
-            raise Refused("syntax error: a quote is not closed")
+            raise ToolError("syntax error: a quote is not closed")
         if token["word"]:
             steps[-1].words.append(token["word"])
         elif operator in _SEPARATORS:
-            steps.append(_Step(operator))
+            steps.append(_ShellCommand(operator))
         elif operator and ">&" not in operator:
             target = next(tokens, None)
             if target is None or not target["word"]:
-                raise Refused(f"syntax error after {operator}")
+                raise ToolError(f"syntax error after {operator}")
             steps[-1].redirections.append((operator, _unquote(target["word"])))
     if any(step.words and _SCRIPTING.match(step.words[0]) for step in steps):
-        raise Refused("variables, loops and conditions are not available here, so nothing was run")
+        raise ToolError("variables, loops and conditions are not available here, so nothing was run")
     return [step for step in steps if step.words or step.redirections]
 
 
@@ -94,7 +94,7 @@ def _expand(space: Workspace, word: str) -> list[str]:
     return [posixpath.relpath(f"/{path}", f"/{space.folder}") for path in found] or [word]
 
 
-def _run_steps(space: Workspace, steps: list[_Step]) -> str:
+def _run_steps(space: Workspace, steps: list[_ShellCommand]) -> str:
     shown, piped, succeeded, skipping = "", "", True, False
     for step in steps:
         if step.joined_by != "|":
@@ -105,7 +105,7 @@ def _run_steps(space: Workspace, steps: list[_Step]) -> str:
         words = [each for word in step.words for each in _expand(space, word)] or ["true"]
         try:
             piped, succeeded = _run_step(space, words, step.redirections, piped), True
-        except Refused as error:
+        except ToolError as error:
             piped, succeeded = "", False
             silenced = any(operator[0] in "2&" for operator, _ in step.redirections)
             shown += "" if silenced or isinstance(error, NoMatch) else f"{words[0]}: {error}\n"
@@ -121,7 +121,7 @@ def _run_step(space: Workspace, words: list[str], redirections: list[tuple[str, 
         words, stdin = [*(words[start:] or ["echo"]), *stdin.split()], ""
     command = COMMANDS.get(posixpath.basename(words[0]))
     if command is None:
-        raise Refused(_NOT_FOUND)
+        raise ToolError(_NOT_FOUND)
     output = command(space, words[1:], stdin)
     for operator, target in redirections:
         if ">" in operator and not operator.startswith("2"):

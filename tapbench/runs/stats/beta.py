@@ -9,7 +9,7 @@ _MAX_TERMS = 100_000
 
 
 def beta_quantile(probability: float, a: float, b: float) -> float:
-    """The x below which Beta(a, b) has this probability. Newton's method, kept inside a shrinking bracket."""
+    """Find the x below which Beta(a, b) has this probability, by Newton's method inside a shrinking bracket."""
     log_beta = lgamma(a) + lgamma(b) - lgamma(a + b)
     mean = a / (a + b)
     x = mean + NormalDist().inv_cdf(probability) * sqrt(mean * (1 - mean) / (a + b + 1))
@@ -28,14 +28,14 @@ def beta_quantile(probability: float, a: float, b: float) -> float:
 
 
 def _cdf(x: float, a: float, b: float, front: float) -> float:
-    """`front` is x^a (1-x)^b / B(a, b). The fraction converges quickly only left of the mean, so mirror the rest."""
+    """Return P(X < x), given `front` = x^a (1-x)^b / B(a, b). Mirror x past the mean, where convergence is slow."""
     if x < (a + 1) / (a + b + 2):
         return front / (a * _continued_fraction(x, a, b))
     return 1 - front / (b * _continued_fraction(1 - x, b, a))
 
 
 def _continued_fraction(x: float, a: float, b: float) -> float:
-    """1 + d1/(1 + d2/(1 + ...)) for the incomplete beta function, by Lentz's method."""
+    """Evaluate 1 + d1/(1 + d2/(1 + ...)) for the incomplete beta function, by Lentz's method."""
     value, upper, lower = 1.0, 1.0, 0.0
     for m in range(_MAX_TERMS):
         n = a + 2 * m

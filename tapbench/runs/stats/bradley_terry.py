@@ -32,7 +32,7 @@ class Strength:
 
 
 def strengths(matches: Sequence[Match]) -> dict[str, Strength]:
-    """The strength of every contender that has a match."""
+    """Fit the strength of every contender that has a match."""
     found: dict[str, Strength] = {}
     for group, names in enumerate(_groups(matches)):
         index = {name: i for i, name in enumerate(names)}
@@ -80,7 +80,7 @@ def _totals(matches: Iterable[Match], index: dict[str, int]) -> _Totals:
 
 
 def _fit(totals: _Totals, size: int) -> tuple[list[float], _Matrix]:
-    """Log-odds that sum to zero, by Newton's method, and the pseudo-inverse of the information matrix."""
+    """Fit log-odds that sum to zero, by Newton's method. Also return the information matrix's pseudo-inverse."""
     theta = [0.0] * size
     for _ in range(_MAX_STEPS):
         gradient = [0.0] * size
@@ -102,14 +102,14 @@ def _fit(totals: _Totals, size: int) -> tuple[list[float], _Matrix]:
 
 
 def _scatter(matches: Iterable[Match], index: dict[str, int], theta: Sequence[float]) -> _Matrix:
-    """The middle of the sandwich estimator. One good answer wins several pairs, so residuals are summed by task."""
+    """Compute the sandwich estimator's middle. One good answer wins several pairs, so sum residuals by task."""
     tasks: defaultdict[Hashable, dict[int, float]] = defaultdict(dict)
     for match in matches:
         i, j = index[match.first], index[match.second]
-        surprise = match.share - _chance(theta[i] - theta[j])
+        residual = match.share - _chance(theta[i] - theta[j])
         residuals = tasks[match.task]
-        residuals[i] = residuals.get(i, 0.0) + surprise
-        residuals[j] = residuals.get(j, 0.0) - surprise
+        residuals[i] = residuals.get(i, 0.0) + residual
+        residuals[j] = residuals.get(j, 0.0) - residual
     correction = len(tasks) / max(len(tasks) - 1, 1)
     scatter = [[0.0] * len(index) for _ in index]
     for residuals in tasks.values():
@@ -120,12 +120,12 @@ def _scatter(matches: Iterable[Match], index: dict[str, int], theta: Sequence[fl
 
 
 def _chance(gap: float) -> float:
-    """The logistic function, in a form that cannot overflow."""
+    """Compute the logistic function, in a form that cannot overflow."""
     return (1 + tanh(gap / 2)) / 2
 
 
 def _pseudo_inverse(information: _Matrix) -> _Matrix:
-    """Only gaps are known, so the matrix is singular. Adding 1/n to each cell makes it positive definite."""
+    """Invert a matrix that is singular, since only gaps are known. Adding 1/n to each cell makes it invertible."""
     size = len(information)
     rows = [
         [cell + 1 / size for cell in row] + [float(i == j) for j in range(size)] for i, row in enumerate(information)

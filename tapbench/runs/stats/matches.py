@@ -28,7 +28,7 @@ class Vote:
 
 
 class Match(NamedTuple):
-    """`first` sorts before `second`, and won `share` of the `votes`."""
+    """All votes on one task and pair. `first` sorts before `second`, and won `share` of the `votes`."""
 
     task: Hashable
     first: str
@@ -38,7 +38,7 @@ class Match(NamedTuple):
 
 
 def to_matches(votes: Iterable[Vote]) -> list[Match]:
-    """Merge the votes on each task and pair. One between two answers of the same contender ranks nobody."""
+    """Merge the votes on each task and pair. Ignore a vote between two answers of the same contender."""
     shares: defaultdict[tuple[Hashable, str, str], list[float]] = defaultdict(list)
     for vote in votes:
         if vote.a < vote.b:
@@ -49,7 +49,7 @@ def to_matches(votes: Iterable[Vote]) -> list[Match]:
 
 
 def reachable(start: str, edges: Mapping[str, set[str]]) -> set[str]:
-    """`start`, and every contender that a chain of edges leads to."""
+    """Return `start` and every contender that a chain of edges leads to."""
     found, waiting = {start}, [start]
     while waiting:
         new = edges[waiting.pop()] - found

@@ -44,7 +44,7 @@ class Comparison:
 
 
 def clusters(outcomes: Iterable[tuple[str, bool | None]]) -> dict[str, tuple[int, int]]:
-    """Outcomes, each with the name of its cluster, added up. One that is None does not count."""
+    """Add up (cluster name, outcome) pairs into (successes, trials) for each cluster. None does not count."""
     found: dict[str, tuple[int, int]] = {}
     for name, outcome in outcomes:
         if outcome is not None:
@@ -54,7 +54,7 @@ def clusters(outcomes: Iterable[tuple[str, bool | None]]) -> dict[str, tuple[int
 
 
 def rate(clusters: Iterable[Cluster]) -> Rate | None:
-    """The pooled rate with an interval that allows for any correlation within a cluster. None with no trials."""
+    """Pool the clusters into a rate, whose interval allows for any correlation within one. None with no trials."""
     seen = [cluster for cluster in clusters if _has_trials(cluster)]
     if not seen:
         return None
@@ -78,7 +78,7 @@ def compare(pairs: Iterable[tuple[Cluster, Cluster]]) -> Comparison:
         verdict = "worse"
     elif low > 0:
         verdict = "better"
-    elif _lower_bound([(1.0, 1)] * len(gaps)) <= 0.5:  # not even a clean sweep of these clusters would show
+    elif _lower_bound([(1.0, 1)] * len(gaps)) <= 0.5:  # even winning every cluster would not be significant
         verdict = "too little data"
     else:
         verdict = "no clear difference"
@@ -86,7 +86,7 @@ def compare(pairs: Iterable[tuple[Cluster, Cluster]]) -> Comparison:
 
 
 def pass_hat_k(tasks: Iterable[tuple[int, int]], k: int) -> float | None:
-    """pass^k, the chance that k tries at a task all pass, from (passes, trials) for each task.
+    """Estimate pass^k, the chance that k tries at a task all pass, from (passes, trials) for each task.
 
     A task with fewer than k trials says nothing about it and is left out. None when no task remains.
     """
@@ -104,7 +104,7 @@ def _has_trials(cluster: Cluster) -> bool:
 
 
 def _interval(shares: Sequence[tuple[float, int]]) -> tuple[float, float]:
-    """Bounds for the weighted mean of independent (share, weight) pairs, each share between 0 and 1."""
+    """Bound the weighted mean of independent (share, weight) pairs, each share between 0 and 1."""
     return _lower_bound(shares), 1 - _lower_bound([(1 - share, weight) for share, weight in shares])
 
 

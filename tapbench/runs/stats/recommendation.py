@@ -1,4 +1,4 @@
-"""Whether the votes name a winner, by a test that holds however often the report is read.
+"""Decides whether the votes name a winner, by a test that holds however often the report is read.
 
 The evidence that one contender beats another is the wealth of a gambler who starts with 1 and backs it in each of
 their matches at even odds (an e-value). If it is no better, that wealth ever reaches W with a chance of at most 1/W
@@ -22,7 +22,7 @@ _ALPHA = 0.05
 _STAKES = (0.01, 0.03, 0.1, 0.2, 0.3, 0.4, 0.5, 0.6, 0.7, 0.8, 0.9)
 _FEW_MATCHES = 10
 _SMALLEST_LEAD = 0.01  # one that the smallest stake still gains from
-_MOST_MATCHES = 10**9
+_MOST_MATCHES = 2**30
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +70,7 @@ def _records(votes: Iterable[Vote]) -> Mapping[tuple[str, str], _Record]:
 
 
 def _threshold(contenders: int) -> float:
-    """A wrong winner needs a false win over the true best, or over its equal: one of at most 2(n - 1) claims."""
+    """Return the log evidence that a win needs. A wrong winner takes one of at most 2(n - 1) false wins."""
     return log(2 * (contenders - 1) / _ALPHA)
 
 
@@ -82,7 +82,7 @@ def _log_wealth(record: _Record) -> list[float]:
 
 
 def _evidence(log_wealth: Sequence[float]) -> float:
-    """The log of the gamblers' mean wealth."""
+    """Return the log of the gamblers' mean wealth."""
     top = max(log_wealth)
     return top + log(sum([exp(own - top) for own in log_wealth]) / len(log_wealth))
 
@@ -93,13 +93,13 @@ def _wins_and_losses(record: _Record) -> tuple[float, float]:
 
 
 def _lead(record: _Record) -> float:
-    """The chance of winning a match that is not tied, less one half, with one win and one loss imagined."""
+    """Estimate the chance of winning a match that is not tied, less one half, after adding one win and one loss."""
     wins, losses = _wins_and_losses(record)
     return (wins + 1) / (wins + losses + 2) - 0.5
 
 
 def _matches_needed(record: _Record, threshold: float) -> int:
-    """How many more matches reach the threshold if the lead and the share of ties hold.
+    """Estimate how many more matches reach the threshold if the lead and the share of ties hold.
 
     A level score would never settle, so the lead is taken as at least one standard error, which could hide in it.
     """
@@ -112,7 +112,4 @@ def _matches_needed(record: _Record, threshold: float) -> int:
     def evidence_after(matches: int) -> float:
         return _evidence([own + matches * gain for own, gain in zip(now, growth, strict=True)])
 
-    enough = 1
-    while enough < _MOST_MATCHES and evidence_after(enough) < threshold:
-        enough *= 2
-    return bisect_left(range(enough), threshold, lo=enough // 2 + 1, key=evidence_after)
+    return bisect_left(range(_MOST_MATCHES), threshold, lo=1, key=evidence_after)

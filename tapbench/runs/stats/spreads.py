@@ -1,14 +1,14 @@
 """The centre and spread of measurements such as latency. One that is not known is left out, never counted as 0."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
-from math import ceil, floor, isfinite
-from statistics import fmean
+from math import isfinite
+from statistics import fmean, median, quantiles
 
 
 @dataclass(frozen=True, slots=True)
 class Spread:
-    """`count` is the number of known values."""
+    """A summary of some measurements. `count` is the number of known values."""
 
     count: int
     mean: float
@@ -23,11 +23,5 @@ def spread(values: Iterable[float | None]) -> Spread | None:
     known = sorted(value for value in values if value is not None and isfinite(value))
     if not known:
         return None
-    return Spread(len(known), fmean(known), _quantile(known, 0.5), _quantile(known, 0.95), known[0], known[-1])
-
-
-def _quantile(ordered: Sequence[float], share: float) -> float:
-    """Linear between the two nearest values. `statistics.quantiles` refuses a single value before Python 3.13."""
-    position = share * (len(ordered) - 1)
-    below, above = ordered[floor(position)], ordered[ceil(position)]
-    return below + (above - below) * (position % 1)
+    p95 = quantiles(known, n=20, method="inclusive")[-1] if known[0] < known[-1] else known[0]
+    return Spread(len(known), fmean(known), float(median(known)), float(p95), known[0], known[-1])

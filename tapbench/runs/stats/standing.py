@@ -1,4 +1,4 @@
-"""Where each contender stands after some votes. It describes; only `recommend` may name a winner."""
+"""Ranks the contenders by their votes. The ranking only describes; `recommend` alone may name a winner."""
 
 from collections import Counter, defaultdict
 from collections.abc import Hashable, Iterable
@@ -11,7 +11,7 @@ from tapbench.runs.stats.rates import Cluster, Rate, rate
 
 @dataclass(frozen=True, slots=True)
 class Standing:
-    """In `win_rate`, a trial is a match and a cluster is a task. `strength` is None with under three contenders."""
+    """One contender's votes. `win_rate` counts matches, clustered by task. `strength` needs three contenders."""
 
     contender: str
     votes: int
@@ -20,7 +20,7 @@ class Standing:
 
 
 def standings(votes: Iterable[Vote], *, fit: bool = True) -> list[Standing]:
-    """Every contender that has a vote against another, the strongest first within each group. `fit` gives strengths."""
+    """Rank the contenders that have votes, the strongest first within each group. `fit` adds their strengths."""
     matches = to_matches(votes)
     tasks: defaultdict[str, dict[Hashable, Cluster]] = defaultdict(dict)
     counts: Counter[str] = Counter()
