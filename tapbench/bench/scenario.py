@@ -64,9 +64,7 @@ class Scenario:
             tasks=tuple(ScenarioTask(**{**task, "tags": tuple(task["tags"])}) for task in data["tasks"]),
             opening=tuple(Message(**message) for message in data["opening"]),
             tools=tuple(Tool(**tool) for tool in data["tools"]),
-            behaviours={
-                name: ToolBehaviour(tuple(b["results"]), b["simulate"]) for name, b in data["behaviours"].items()
-            },
+            behaviours={k: ToolBehaviour(tuple(b["results"]), b["simulate"]) for k, b in data["behaviours"].items()},
             tables=data["tables"],
             files=data["files"],
             locked=tuple(data["locked"]),

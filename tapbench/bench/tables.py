@@ -50,18 +50,16 @@ def _result_variables(
     rule: Mapping[str, Json], arguments: Mapping[str, Json], rows: list[Row], table: list[Row]
 ) -> Row:
     fields = {field for row in (*table, *rows) for field in row}
-    totals = {f"total_{field}": round(sum(_number_or_zero(row.get(field)) for row in rows), 6) for field in fields}
+    totals = {f"total_{field}": round(sum(_as_number(row.get(field)) for row in rows), 6) for field in fields}
     if order := rule.get("order"):
         field = order.removeprefix("-")
-        rows = sorted(
-            rows, key=lambda row: (_number_or_zero(row.get(field)), str(row.get(field))), reverse=order != field
-        )
+        rows = sorted(rows, key=lambda row: (_as_number(row.get(field)), str(row.get(field))), reverse=order != field)
     limit = _fill(rule.get("limit"), arguments)
-    shown = rows[: int(limit)] if 0 < _number_or_zero(limit) < len(rows) else rows
+    shown = rows[: int(limit)] if 0 < _as_number(limit) < len(rows) else rows
     return {**totals, "rows": shown, "row": shown[0] if shown else None, "count": len(rows)}
 
 
-def _number_or_zero(value: Json) -> float:
+def _as_number(value: Json) -> float:
     return value if type(value) in (int, float) and abs(value) < 1e300 else 0
 
 

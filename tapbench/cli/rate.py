@@ -70,6 +70,5 @@ def command(
                 "Only --note and --rater go with those."
             )
         else:
-            RatingSession(
-                db, rater, runs.get(db, run_id).id if run_id else None, config.rubric if rubric else None
-            ).run()
+            run_id = runs.get(db, run_id).id if run_id else None
+            RatingSession(db, rater, run_id, config.rubric if rubric else None).run()

@@ -87,14 +87,13 @@ def build(db: Db, days: int | None = None, tag: str | None = None) -> RatingsRep
 
 
 def _category(name: str, showings: Sequence[Showing], every_ballot: Sequence[Ballot]) -> Category:
-    versions, trials = versions_by_trial(showings), {showing.id: showing for showing in showings}
-    ballots = [ballot for ballot in every_ballot if ballot.trial_a in versions and ballot.trial_b in versions]
-    votes = [
-        Vote(trials[b.trial_a].task_id, versions[b.trial_a].label, versions[b.trial_b].label, b.choice) for b in ballots
-    ]
+    of_trial, trials = versions_by_trial(showings), {showing.id: showing for showing in showings}
+    ballots = [ballot for ballot in every_ballot if ballot.trial_a in of_trial and ballot.trial_b in of_trial]
+    labels = {trial_id: version.label for trial_id, version in of_trial.items()}
+    votes = [Vote(trials[b.trial_a].task_id, labels[b.trial_a], labels[b.trial_b], b.choice) for b in ballots]
     own: defaultdict[ContenderVersion, list[Showing]] = defaultdict(list)
     for showing in showings:
-        own[versions[showing.id]].append(showing)
+        own[of_trial[showing.id]].append(showing)
     current = {version.label for version in own if version.current}
     deciding = [vote for vote in votes if vote.a in current and vote.b in current]
     advice = recommend(deciding)
@@ -103,10 +102,7 @@ def _category(name: str, showings: Sequence[Showing], every_ballot: Sequence[Bal
     order = sorted(own, key=lambda version: (places.get(version.label, len(places)), version.label))
     rows = tuple(_row(version, own[version], ranked.get(version.label)) for version in order)
     left_out = sorted(current - {label for vote in deciding for label in (vote.a, vote.b)}) if deciding else []
-    notes = (
-        *version_notes(order),
-        *(f"{label} has no votes against the others, so is not ranked." for label in left_out),
-    )
+    notes = (*version_notes(order), *(f"{label} is not ranked: no votes against the others." for label in left_out))
     trend = _trend(votes, {showing.task_id: showing.asked_at for showing in showings})
     blind = sum(ballot.blind for ballot in ballots)
     return Category(name, advice.winner, advice.verdict, advice.more_ratings, len(votes), blind, rows, trend, notes)
@@ -203,10 +199,8 @@ _CSV_COLUMNS = (
 
 def sheet(report: RatingsReport) -> Table:
     """Make a row for each category and contender, with bare numbers, for CSV."""
-    rows = [
-        [*map(_csv_cell, _sheet_row(category, row))] for category in report.categories for row in category.contenders
-    ]
-    return Table(_CSV_COLUMNS, rows)
+    rows = (_sheet_row(category, row) for category in report.categories for row in category.contenders)
+    return Table(_CSV_COLUMNS, [list(map(_csv_cell, row)) for row in rows])
 
 
 def _sheet_row(category: Category, row: ContenderRow) -> Iterator[str | float | None]:

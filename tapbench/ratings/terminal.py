@@ -12,7 +12,7 @@ from tapbench.ratings.votes import undo, vote
 from tapbench.store.database import Db, writing
 
 _VOTES = {"a": "a", "b": "b", "t": "tie", "x": "both-bad"}
-_VOTE_WORDS = {"a": "A is better", "b": "B is better", "t": "a tie", "x": "both are bad"}
+_SAVED_AS = {"a": "A is better", "b": "B is better", "t": "a tie", "x": "both are bad"}
 _SCORES = ("1", "2", "3", "4", "5")
 _HELP = """[a] A  [b] B  [t] tie  [x] both bad  [s] skip  [u] undo  [q] quit
 Before the vote, if you like: [1-5] scores A, and then B  [n] note"""
@@ -82,9 +82,8 @@ class RatingSession:
                 score_side(self._db, pair.key, side, {"overall": score}, self._rater)
         self._voted.append(pair.key)
         self._unrevealed.append(pair.key)
-        _show(
-            f"Saved: {_VOTE_WORDS[pressed]}." + ("" if blind else " You had seen the names, so this vote is not blind.")
-        )
+        caveat = "" if blind else " You had seen the names, so this vote is not blind."
+        _show(f"Saved: {_SAVED_AS[pressed]}.{caveat}")
 
     def _reveal_names(self) -> None:
         latest = self._unrevealed[-1]

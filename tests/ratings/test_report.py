@@ -53,7 +53,7 @@ def test_a_tie_is_half_a_win_and_a_contender_that_only_failed_is_listed(db):
         ("opencode", None, None, 2),
     ]
     assert [row.mean_cost_usd for row in found.contenders] == [0.02, None, None]
-    assert found.notes == ("opencode has no votes against the others, so is not ranked.",)
+    assert found.notes == ("opencode is not ranked: no votes against the others.",)
 
 
 def test_three_contenders_get_bradley_terry_strengths(db):
