@@ -1,4 +1,4 @@
-"""Scores from 1 to 5, plain or on the dimensions of a rubric, and the rubric's mark out of 100."""
+"""Saves scores from 1 to 5, overall or on the dimensions of a rubric, and the rubric's mark out of 100."""
 
 from collections.abc import Mapping
 
@@ -44,7 +44,7 @@ def score_exchange(db: Db, exchange_id: int, score: int, rater: str, note: str |
 
 
 def _mark(scores: Mapping[str, float], weights: Mapping[str, float]) -> float:
-    """A 5 earns a dimension's whole weight, and a 1 a fifth. One that was not scored is left out, not taken as 0."""
+    """Work out the mark. A 5 earns a dimension's whole weight and a 1 a fifth; an unscored one is left out."""
     earned = sum(weights[name] * score / 5 for name, score in scores.items())
     return round(100 * earned / sum(weights[name] for name in scores), 1)
 

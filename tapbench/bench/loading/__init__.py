@@ -16,7 +16,7 @@ def bundled_names() -> list[str]:
 
 
 def load_battery(name_or_path: str) -> Battery:
-    """A shipped battery by its name, or a file by its path. `./smoke` is a file."""
+    """Open a shipped battery by its name, or a file by its path. `./smoke` is a file."""
     path = Path(name_or_path)
     if name_or_path in bundled_names():
         path = bundled("scenarios") / f"{name_or_path}.yaml"

@@ -1,11 +1,11 @@
-"""The `tools` of a scenario file: schemas, and the results that each tool gives."""
+"""Reads the `tools` of a scenario file: their schemas, and the results that each gives."""
 
 from collections.abc import Collection, Iterator, Mapping
 
 from tapbench.bench import tables
 from tapbench.bench.filetools import FILE_TOOLS
 from tapbench.bench.matching import read_matcher
-from tapbench.bench.scenario import Behaviour
+from tapbench.bench.scenario import ToolBehaviour
 from tapbench.bench.schemas import parameter_names, schema_fault
 from tapbench.bench.yamltree import Node
 from tapbench.validation import suggestion
@@ -14,7 +14,7 @@ from tapbench.wire.shapes import as_object
 
 Tables = Mapping[str, list[dict[str, Json]]]
 _TOOL_KEYS = ("name", "description", "parameters", "results", "simulate")
-_ANY_RESULT = ("when", "times", "result")
+_RESULT_KEYS = ("when", "times", "result")
 # For each action, the keys that it needs and those that it may have.
 _ACTION_KEYS = {
     "select": ((), ("where", "order", "limit", "empty")),
@@ -24,9 +24,9 @@ _ACTION_KEYS = {
 }
 
 
-def read_tools(node: Node, state: Tables) -> tuple[tuple[Tool, ...], dict[str, Behaviour]]:
+def read_tools(node: Node, state: Tables) -> tuple[tuple[Tool, ...], dict[str, ToolBehaviour]]:
     tools: list[Tool] = []
-    behaviours: dict[str, Behaviour] = {}
+    behaviours: dict[str, ToolBehaviour] = {}
     for item in node.items():
         keys = item.mapping(_TOOL_KEYS, required=["name"])
         name = keys["name"].text()
@@ -34,7 +34,7 @@ def read_tools(node: Node, state: Tables) -> tuple[tuple[Tool, ...], dict[str, B
             keys["name"].fail(f"two tools are named {name!r}." if name.strip() else "the name is blank.")
         schema = _schema(keys["parameters"]) if "parameters" in keys else {"type": "object", "properties": {}}
         tools.append(Tool(name, keys["description"].optional_text() if "description" in keys else "", schema))
-        behaviours[name] = Behaviour(
+        behaviours[name] = ToolBehaviour(
             tuple(_result(rule, schema, state) for rule in keys["results"].items()) if "results" in keys else (),
             _simulated(keys["simulate"], schema) if "simulate" in keys else None,
         )
@@ -69,10 +69,10 @@ def _simulated(node: Node, schema: Json) -> str:
 def _result(node: Node, schema: Json, state: Tables) -> Json:
     action = next((key for key in node.mapping() if key in tables.ACTIONS), None)
     if action is None:
-        keys = node.mapping((*_ANY_RESULT, *tables.ACTIONS), required=["result"])
+        keys = node.mapping((*_RESULT_KEYS, *tables.ACTIONS), required=["result"])
     else:
         needed, optional = _ACTION_KEYS[action]
-        keys = node.mapping((*_ANY_RESULT, action, *needed, *optional), required=needed)
+        keys = node.mapping((*_RESULT_KEYS, action, *needed, *optional), required=needed)
         _check_action(keys, state[keys[action].choice(state, "table")], parameter_names(schema))
     rule = node.json()
     if action:
