@@ -1,4 +1,4 @@
-"""The tool loop for a bare model: send the history, answer its calls from the scenario, and stop at its first answer.
+"""Runs the tool loop for a model without an agent: sends the history and answers its calls until it gives an answer.
 
 A turn is one reply. The cap is hit when the last reply allowed still makes a call. No sampling setting is sent, so a
 model runs as its server is set up.
@@ -8,7 +8,7 @@ from dataclasses import replace
 
 from tapbench.bench import scoring
 from tapbench.bench.outcome import lost_call, with_score
-from tapbench.bench.scenario import Scenario, Task
+from tapbench.bench.scenario import Scenario, ScenarioTask
 from tapbench.bench.schemas import BadArguments, parsed_arguments
 from tapbench.bench.simulator import Simulator
 from tapbench.runs.runner import Attempt, failed
@@ -29,7 +29,7 @@ class ModelConversation:
         self._simulator = Simulator(scenario)
         self._history = list(scenario.opening)
 
-    async def perform(self, attempt: Attempt, task: Task) -> Result:
+    async def perform(self, attempt: Attempt, task: ScenarioTask) -> Result:
         self._history.append(Message("user", task.user))
         replies: list[Reply] = []
         result, lost, hit_cap = Result(), None, False
@@ -55,12 +55,12 @@ class ModelConversation:
             return result
         calls = tuple(call for reply in replies for call in reply.calls)
         tokens = total(reply.usage.completion_tokens for reply in replies)
-        play = scoring.Play(calls, result.answer or "", tokens, hit_cap)
-        return with_score(result, scoring.score(task, play, self._simulator), lost)
+        performance = scoring.Performance(calls, result.answer or "", tokens, hit_cap)
+        return with_score(result, scoring.score(task, performance, self._simulator), lost)
 
 
 def _sendable(call: ToolCall) -> ToolCall:
-    """Servers refuse a history with broken arguments, which would make the model's mistake look like theirs."""
+    """Empty a call's broken arguments. Servers refuse them in a history, which would look like the server's fault."""
     try:
         parsed_arguments(call)
     except BadArguments:

@@ -1,4 +1,4 @@
-"""Which model answered behind each contender, and what its framework sent. Both are read from the wire."""
+"""Finds, in the recorded requests, which model answered behind each contender and what its framework sent."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
