@@ -8,7 +8,7 @@ import json
 from dataclasses import dataclass
 
 from tapbench.bench.loading import bundled_names, load_battery
-from tapbench.bench.scoring import Play, score
+from tapbench.bench.scoring import Performance, score
 from tapbench.bench.simulator import Simulator
 from tapbench.wire.model import ToolCall
 
@@ -37,7 +37,7 @@ def play(scenario, scripts):
     for task, script in zip(scenario.tasks, scripts, strict=False):
         for each in script.calls:
             simulator.answer(each)
-        scores.append(score(task, Play(script.calls, script.answer), simulator))
+        scores.append(score(task, Performance(script.calls, script.answer), simulator))
     return scores
 
 

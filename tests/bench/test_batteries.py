@@ -4,7 +4,7 @@ import pytest
 
 from tapbench.bench.matching import mentions
 from tapbench.bench.scenario import Scenario
-from tapbench.bench.scoring import Play, score
+from tapbench.bench.scoring import Performance, score
 from tapbench.bench.simulator import Simulator
 from tests.bench.scripts import (
     BATTERIES,
@@ -88,7 +88,7 @@ def test_one_sentence_for_everything_passes_at_most_two_loop_gate_tasks(sentence
 def test_a_call_repeated_for_ever_passes_nothing(repeated):
     for scenario in (s for battery in BATTERIES.values() for s in battery.scenarios):
         for task in scenario.tasks:
-            result = score(task, Play((repeated,) * 12, EVERY_ANSWER, hit_cap=True), Simulator(scenario))
+            result = score(task, Performance((repeated,) * 12, EVERY_ANSWER, hit_cap=True), Simulator(scenario))
             assert (result.passed, result.hit_cap, result.n_tools, result.duplicate_calls) == (False, True, 12, 11)
 
 
