@@ -9,29 +9,29 @@ from tapbench.errors import UsageError
 
 TOKEN_VARIABLE = "TAPBENCH_UI_TOKEN"
 HOSTS_VARIABLE = "TAPBENCH_UI_HOSTS"
-_SHORTEST_TOKEN = 16
+_MIN_TOKEN_CHARS = 16
 
 
 @dataclass(frozen=True, slots=True)
 class Access:
     token: str | None = None
     hosts: tuple[str, ...] = ()
-    """The names that it answers to, beside loopback's."""
+    """The host names that the UI answers to, besides loopback's."""
     exposed: bool = False
-    """It listens beyond loopback."""
+    """The UI listens beyond loopback."""
     chosen: bool = False
     """The token is the user's own."""
 
 
 def access_for(host: str, *, exposed: bool) -> Access:
-    """A token from the environment holds on loopback too. Beyond loopback, one is made if there is none.
+    """Decide who may use the UI. It needs the environment's token if set, and beyond loopback a new one if not.
 
-    It is taken out of the environment, which agent commands inherit and may print into an answer.
+    The token is taken out of the environment, which agent commands inherit and may print into an answer.
     """
     chosen = os.environ.pop(TOKEN_VARIABLE, "").strip()
     token = chosen or (secrets.token_urlsafe(24) if exposed else None)
-    if token and not (len(token) >= _SHORTEST_TOKEN and token.isascii() and token.isprintable()):
-        raise UsageError(f"${TOKEN_VARIABLE} must be at least {_SHORTEST_TOKEN} printable ASCII characters.")
+    if token and not (len(token) >= _MIN_TOKEN_CHARS and token.isascii() and token.isprintable()):
+        raise UsageError(f"${TOKEN_VARIABLE} must be at least {_MIN_TOKEN_CHARS} printable ASCII characters.")
     hosts = [host, *os.environ.get(HOSTS_VARIABLE, "").replace(",", " ").split()]
     if exposed:
         machine = socket.gethostname()

@@ -1,6 +1,5 @@
 """Cells of Datasette's own tables: ids lead to our pages, and long text is folded."""
 
-from collections.abc import Iterable
 from typing import Any
 
 from markupsafe import Markup
@@ -19,11 +18,11 @@ _PAGE_OF_COLUMN = {
 }
 _LINK = Markup('<a href="/-/{0}/{1}">{1}</a>')
 _FOLD_AT = 120
-_LONGEST = 20_000
+_MAX_CHARS = 20_000
 
 
 def cell(column: str, value: Any) -> Markup | None:
-    """None leaves the cell to Datasette. Text never is, since Datasette makes a link of whatever looks like a URL."""
+    """Render a cell, or return None to leave it to Datasette. It gets no text, since it would link any URL."""
     number = value["value"] if isinstance(value, dict) else value  # a foreign key comes with its label
     if column in _PAGE_OF_COLUMN and isinstance(number, int):
         return _LINK.format(_PAGE_OF_COLUMN[column], number)
@@ -31,15 +30,10 @@ def cell(column: str, value: Any) -> Markup | None:
         return None
     if len(value) <= _FOLD_AT:
         return Markup.escape(safe(value))
-    rest = f"… and {len(value) - _LONGEST:,} more characters" if len(value) > _LONGEST else ""
+    rest = f"… and {len(value) - _MAX_CHARS:,} more characters" if len(value) > _MAX_CHARS else ""
     folded = Markup('<details class="cell"><summary>{}</summary><pre>{}{}</pre></details>')
-    return folded.format(safe(one_line(value, 60)), safe(value[:_LONGEST]), rest)
+    return folded.format(safe(one_line(value, 60)), safe(value[:_MAX_CHARS]), rest)
 
 
-def link_rows(table: str, rows: Iterable[Any]) -> str:
-    """Datasette offers no hook for a row's key, so its table template calls this first."""
-    for row in rows if table in _PAGE_OF_TABLE else ():
-        for shown in row.cells:
-            if shown["column"] == "id":
-                shown["value"] = _LINK.format(_PAGE_OF_TABLE[table], shown["raw"])
-    return ""
+def row_link(table: str, row_id: object) -> Markup | None:
+    return _LINK.format(_PAGE_OF_TABLE[table], row_id) if table in _PAGE_OF_TABLE else None

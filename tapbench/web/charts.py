@@ -12,16 +12,16 @@ _LEFT, _WIDTH, _TOP, _HEIGHT = 48, 304, 8, 104
 
 
 @dataclass(frozen=True, slots=True)
-class Point:
+class ChartPoint:
     x: float
     y: float
-    says: str
+    tooltip: str
 
 
 @dataclass(frozen=True, slots=True)
 class Chart:
     title: str
-    series: Mapping[str, list[Point]]
+    series: Mapping[str, list[ChartPoint]]
     ticks: list[tuple[float, str]]
     """The height and the label of each grid line."""
     first: str
@@ -34,10 +34,10 @@ def chart(
     title: str,
     steps: Sequence[str],
     series: Mapping[str, Values],
-    spell: Callable[[float], str],
+    format_value: Callable[[float], str],
     top: float | None = None,
 ) -> Chart | None:
-    """None if there is nothing to draw."""
+    """Lay out a chart, or return None if there is nothing to draw."""
     known = [value for values in series.values() for value in values if value is not None]
     if not known:
         return None
@@ -48,17 +48,19 @@ def chart(
 
     points = {
         name: [
-            Point(round(_LEFT + step * (at + 0.5), 1), height(value), f"{name}, {steps[at]}: {spell(value)}")
+            ChartPoint(
+                round(_LEFT + step * (at + 0.5), 1), height(value), f"{name}, {steps[at]}: {format_value(value)}"
+            )
             for at, value in enumerate(values)
             if value is not None
         ]
         for name, values in series.items()
     }
-    ticks = [(height(value), spell(value)) for value in (0, highest / 2, highest)]
+    ticks = [(height(value), format_value(value)) for value in (0, highest / 2, highest)]
     return Chart(title, points, ticks, steps[0], steps[-1], round(step, 1))
 
 
 def _round_up(value: float) -> float:
-    """To a round number whose half is round too."""
+    """Round up to a round number whose half is round too."""
     power = 10.0 ** math.floor(math.log10(max(value, 2)))
     return next(factor * power for factor in (2, 4, 6, 8, 10) if factor * power >= value)

@@ -1,6 +1,6 @@
-"""The one gate, in front of tables, pages, static files and the API.
+"""The access checks in front of every table, page, static file and API route.
 
-In order: the Host must be known, a write must come from our own origin, and the token, if there is one, must be shown.
+In order: the Host must be known, a write must come from our own origin, and the token, if there is one, must be given.
 Every reply, refusals included, leaves with headers under which nothing can load from elsewhere.
 """
 
@@ -21,7 +21,7 @@ from tapbench.web.render import render
 
 _READS = ("GET", "HEAD")
 _SIGN_IN = "/-/sign-in"
-_LARGEST_BODY = 2**20
+_MAX_BODY_BYTES = 2**20
 _SESSION_S = 30 * 86_400
 
 
@@ -45,34 +45,34 @@ class Gate:
         }
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        async def send_guarded(message: Message) -> None:
+        async def send_with_headers(message: Message) -> None:
             if message["type"] == "http.response.start":
                 message["headers"] = [(name.lower(), value) for name, value in message.get("headers", ())]
                 MutableHeaders(scope=message).update(self._headers)
             await send(message)
 
-        await (await self._answer(Request(scope, receive)) or self._app)(scope, receive, send_guarded)
+        await (await self._intercept(Request(scope, receive)) or self._app)(scope, receive, send_with_headers)
 
-    async def _answer(self, request: Request) -> Response | None:
-        """None lets the request through."""
-        if not self._knows(request.headers.get("host")):
+    async def _intercept(self, request: Request) -> Response | None:
+        """Return a refusal or a sign-in reply, or None to let the request through."""
+        if not self._is_known_host(request.headers.get("host")):
             return _refusal(request, 400, f"unknown Host. To be reached by another name, put it in ${HOSTS_VARIABLE}.")
-        if request.method not in _READS and (refusal := _bad_write(request)):
+        if request.method not in _READS and (refusal := _refuse_bad_write(request)):
             return refusal
         token = self._access.token
         if token is None:
             return None
         if request.method == "POST" and request.scope["path"] == _SIGN_IN:
             return await _sign_in(request, token)
-        if _shows(request, token):
+        if _is_signed_in(request, token):
             return None
         if "text/html" in request.headers.get("accept", ""):
             query = request.scope["query_string"].decode(errors="replace")
             return _sign_in_page(request.scope["path"] + (f"?{query}" if query else ""), wrong=False)
         return _refusal(request, 401, "this needs the UI's token, as the header `Authorization: Bearer TOKEN`.")
 
-    def _knows(self, host: str | None) -> bool:
-        """Behind a container's port mapping our own address is unknown. No page can rebind an address, only a name."""
+    def _is_known_host(self, host: str | None) -> bool:
+        """Check the Host. An exposed UI takes any IP address: a container hides its own, and only names are rebound."""
         also = self._access.hosts
         if self._access.exposed:
             with contextlib.suppress(ValueError):
@@ -80,32 +80,34 @@ class Gate:
         return is_known_host(host, also)
 
 
-def _bad_write(request: Request) -> Response | None:
-    """Browsers name the origin of every write, and scripts name none. Another port is another origin."""
+def _refuse_bad_write(request: Request) -> Response | None:
+    """Refuse a write from another origin or port, or of an unknown or excessive size. Scripts send no Origin."""
     headers = request.headers
     own = (None, f"http://{headers['host']}", f"https://{headers['host']}")
     if headers.get("origin") not in own or headers.get("sec-fetch-site", "none") not in ("same-origin", "none"):
         return _refusal(request, 403, "a page from another origin may not write here.")
     if "transfer-encoding" in headers:
         return _refusal(request, 411, "give the body's Content-Length.")
-    if int(headers.get("content-length", 0)) > _LARGEST_BODY:
+    if int(headers.get("content-length", 0)) > _MAX_BODY_BYTES:
         return _refusal(request, 413, "the body is larger than 1 MiB.")
     return None
 
 
 def _cookie(request: Request, token: str) -> tuple[str, str]:
-    """Browsers send a cookie to every port of a host, so each UI names its own, and it does not hold the token."""
+    """Return the session cookie's name and value. Browsers send it to every port, so it does not hold the token."""
     return f"tapbench_{request.scope['server'][1]}", hmac.new(token.encode(), b"session", "sha256").hexdigest()
 
 
-def _same(given: str, wanted: str) -> bool:
+def _secrets_match(given: str, wanted: str) -> bool:
     return hmac.compare_digest(given.strip().encode(errors="replace"), wanted.encode())
 
 
-def _shows(request: Request, token: str) -> bool:
+def _is_signed_in(request: Request, token: str) -> bool:
     scheme, _, given = request.headers.get("authorization", "").partition(" ")
     name, session = _cookie(request, token)
-    return (scheme.lower() == "bearer" and _same(given, token)) or _same(request.cookies.get(name, ""), session)
+    return (scheme.lower() == "bearer" and _secrets_match(given, token)) or _secrets_match(
+        request.cookies.get(name, ""), session
+    )
 
 
 async def _sign_in(request: Request, token: str) -> Response:
@@ -113,7 +115,7 @@ async def _sign_in(request: Request, token: str) -> Response:
     then = form.get("then", "/")
     if not then.startswith("/") or then.startswith(("//", "/\\", _SIGN_IN)) or not then.isprintable():
         then = "/"
-    if not _same(form.get("token", ""), token):
+    if not _secrets_match(form.get("token", ""), token):
         return _sign_in_page(then, wrong=True)
     response = RedirectResponse(then, 303)
     secure = request.headers.get("origin", "").startswith("https:")

@@ -15,7 +15,7 @@ from tapbench.wire import jsontext
 
 TEMPLATES = Path(__file__).with_name("templates")
 STATIC = Path(__file__).with_name("static")
-_ONE_LINE = 100
+_MAX_UNINDENTED_CHARS = 100
 
 
 def render(template: str, **values: Any) -> str:
@@ -23,8 +23,8 @@ def render(template: str, **values: Any) -> str:
 
 
 def _pretty(source: str) -> str:
-    """Long JSON over several lines; anything else as it is."""
-    if len(source) <= _ONE_LINE or source.lstrip()[:1] not in ("{", "["):
+    """Indent long JSON, and return any other text unchanged."""
+    if len(source) <= _MAX_UNINDENTED_CHARS or source.lstrip()[:1] not in ("{", "["):
         return source
     try:
         return json.dumps(jsontext.loads_strict(source), indent=2, ensure_ascii=False)
@@ -32,7 +32,7 @@ def _pretty(source: str) -> str:
         return source
 
 
-def _shown(value: object) -> object:
+def _displayable(value: object) -> object:
     if value is None:
         return text.UNKNOWN
     return text.safe(value) if isinstance(value, str) and not isinstance(value, Markup) else value
@@ -41,7 +41,7 @@ def _shown(value: object) -> object:
 _ENVIRONMENT = jinja2.Environment(
     loader=jinja2.FileSystemLoader(TEMPLATES),
     autoescape=True,
-    finalize=_shown,
+    finalize=_displayable,
     undefined=jinja2.StrictUndefined,
     trim_blocks=True,
     lstrip_blocks=True,

@@ -1,4 +1,4 @@
-"""Requests that each repeat the whole history, told as turns in which each thing is said once.
+"""A conversation as turns that show each message once, although every request repeats the whole history.
 
 A turn holds what its request added, and its reply. A reply that comes back in the next request is not shown again,
 unless the framework changed it. A result is shown with its call.
@@ -19,7 +19,7 @@ _T = TypeVar("_T", int, Message)
 
 
 @dataclass(slots=True)
-class Entry:
+class ShownMessage:
     message: Message
     results: list[Message | None] = field(default_factory=list)
     """One for each of its calls."""
@@ -28,19 +28,19 @@ class Entry:
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class ShownTurn:
     exchange: Exchange
     system: list[Message]
     """The system messages that are new or changed."""
-    added: list[Entry]
+    added: list[ShownMessage]
     dropped: int
     """How many of the previous request's messages it left out or rewrote, system ones aside."""
     repeated: bool
-    reply: Entry | None
+    reply: ShownMessage | None
 
 
 def difference(before: Iterable[_T], after: Iterable[_T]) -> tuple[list[_T], list[_T]]:
-    """The messages added and those removed. The same one may be there twice, as when a user says yes again."""
+    """Return the messages added and those removed. Repeats count, as when a user says yes again."""
     left, added = Counter(before), []
     for each in after:
         if left[each]:
@@ -51,33 +51,32 @@ def difference(before: Iterable[_T], after: Iterable[_T]) -> tuple[list[_T], lis
 
 
 def reply_of(exchange: Exchange) -> Message | None:
-    said = exchange.content or exchange.reasoning or exchange.calls
-    return Message("assistant", exchange.content or "", exchange.reasoning or "", exchange.calls) if said else None
+    reply = Message("assistant", exchange.content or "", exchange.reasoning or "", exchange.calls)
+    return reply if reply.text or reply.reasoning or reply.calls else None
 
 
-def turns_of(requests: Sequence[tuple[Exchange, Sequence[int]]], messages: Mapping[int, Message]) -> list[Turn]:
-    turns: list[Turn] = []
-    said: set[str] = {""}
+def turns_of(requests: Sequence[tuple[Exchange, Sequence[int]]], messages: Mapping[int, Message]) -> list[ShownTurn]:
+    turns: list[ShownTurn] = []
+    seen: set[str] = {""}
     previous: Sequence[int] = ()
     for exchange, ids in requests:
         added, removed = ([messages[i] for i in found if i in messages] for found in difference(previous, ids))
-        fresh = [m for m in added if m.role != "system" and not (m.role == "assistant" and _marks(m) <= said)]
+        new = [m for m in added if m.role != "system" and not (m.role == "assistant" and _text_and_calls(m) <= seen)]
         dropped = sum(m.role != "system" for m in removed)
         if server_keeps_history(exchange.dialect) and not any(m.role == "assistant" for m in added):
             dropped = 0  # the server may hold the history
         reply = reply_of(exchange)
+        shown_reply = ShownMessage(reply) if reply else None
         system = [m for m in added if m.role == "system"]
         repeated = bool(ids) and ids == previous
-        turns.append(
-            Turn(exchange, system, list(map(Entry, fresh)), dropped, repeated, Entry(reply) if reply else None)
-        )
-        said.update(*(_marks(m) for m in (*fresh, reply) if m and m.role == "assistant"))
+        turns.append(ShownTurn(exchange, system, list(map(ShownMessage, new)), dropped, repeated, shown_reply))
+        seen.update(*(_text_and_calls(m) for m in (*new, reply) if m and m.role == "assistant"))
         previous = ids or previous
-    pair([entry for turn in turns for entry in (*turn.added, turn.reply) if entry])
+    attach_results([entry for turn in turns for entry in (*turn.added, turn.reply) if entry])
     return turns
 
 
-def pair(entries: Sequence[Entry]) -> Sequence[Entry]:
+def attach_results(entries: Sequence[ShownMessage]) -> Sequence[ShownMessage]:
     """Give each call among the entries its result."""
     for step in pair_up(Request("chat", messages=tuple(entry.message for entry in entries)))[0]:
         result = None if step.result_index is None else entries[step.result_index]
@@ -87,5 +86,5 @@ def pair(entries: Sequence[Entry]) -> Sequence[Entry]:
     return entries
 
 
-def _marks(message: Message) -> set[str]:
+def _text_and_calls(message: Message) -> set[str]:
     return {message.text.strip(), *map(call_key, message.calls)}

@@ -32,7 +32,7 @@ class Site:
 
     @property
     def name(self) -> str:
-        """As plain Datasette would call the database, so that its links are the same."""
+        """Return the name that plain Datasette would give the database, so that links are the same."""
         return self.database.stem if self.database.stem not in ("-", "_internal") else "tapbench"
 
     @property
@@ -64,12 +64,13 @@ class Visit:
         return self.query.get("rater") or default_rater()
 
     def address(self, path: str, kept: Iterable[str] = ("rater",), **changes: object) -> str:
-        """A link that carries on the named parts of this query. None leaves a part out."""
+        """Build a link that keeps the `kept` parameters of this request. A change to None leaves one out."""
         parts = {name: self.query.get(name) for name in kept} | changes
         query = urlencode({name: value for name, value in parts.items() if value not in (None, "")})
         return f"{path}?{query}" if query else path
 
-    def shows_names_of(self, trial_ids: Iterable[int | None]) -> None:
+    def mark_revealed(self, trial_ids: Iterable[int | None]) -> None:
+        """Record that the rater has seen who gave these answers, so that later votes on them are not blind."""
         names_shown(self.db, set(filter(None, trial_ids)), self.rater)
 
     def page(self, template: str, **values: Any) -> Response:
@@ -80,7 +81,7 @@ View: TypeAlias = Callable[[Visit], Response]
 
 
 def as_json(data: object, status: int = 200) -> Response:
-    """Dataclasses become objects, as they do under the commands' --json."""
+    """Build a JSON response. Dataclasses become objects, as they do under the commands' --json."""
     return Response(json.dumps(data, default=asdict), status, content_type="application/json; charset=utf-8")
 
 
@@ -98,7 +99,7 @@ def handler(site: Site, method: str | None, view: View) -> Callable[[Request], A
 
     async def handle(request: Request) -> Response:
         if method and request.method.replace("HEAD", "GET") != method:
-            refusal = _failure(site, request, 405, f"this takes a {method}.")
+            refusal = _failure(site, request, 405, f"this route takes only {method} requests.")
             refusal.headers["allow"] = method
             return refusal
         return await asyncio.to_thread(answer, request, await request.post_body())

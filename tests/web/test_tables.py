@@ -1,7 +1,10 @@
 import json
+import re
 import sqlite3
 import subprocess
 import sys
+from importlib.util import find_spec
+from pathlib import Path
 
 import pytest
 
@@ -90,6 +93,29 @@ def test_plain_datasette_leaves_other_databases_alone(tmp_path):
     other.execute("create table exchanges (rate)")
     other.close()
     assert plain_datasette("/other.json", fill(tmp_path / "ours.db"), tmp_path / "other.db")["queries"] == []
+
+
+def test_plain_datasette_serves_another_database_as_it_does_with_no_plugin(tmp_path):
+    other = sqlite3.connect(tmp_path / "other.db")
+    other.executescript("create table exchanges (id integer primary key, run_id); insert into exchanges values (1, 2)")
+    other.close()
+
+    def page(before):
+        command = [sys.executable, "-c", f"{before}; from datasette.cli import cli; cli()", tmp_path / "other.db"]
+        done = subprocess.run([*command, "--get", "/other/exchanges"], capture_output=True, text=True, check=True)
+        return re.sub(r"[\d.]+ms", "", done.stdout)
+
+    # With this attribute set, Datasette loads no installed plugin.
+    assert page("pass") == page("import sys; sys._called_from_test = True")
+
+
+def test_the_installed_plugin_gives_plain_datasette_no_routes_templates_or_static_files():
+    listed = subprocess.run([sys.executable, "-m", "datasette", "plugins"], capture_output=True, check=True).stdout
+    [ours] = [plugin for plugin in json.loads(listed) if plugin["name"] == "tapbench-proxy"]
+    assert (sorted(ours["hooks"]), ours["static"], ours["templates"]) == (["get_metadata", "startup"], False, False)
+    folder = Path(find_spec("tapbench.web.naming").origin).parent
+    # From Python 3.12, Datasette looks for these in the folder of a plugin that is a plain module.
+    assert [path.name for path in folder.iterdir() if path.name in ("static", "templates")] == []
 
 
 def test_on_a_large_table_facets_say_what_they_count_and_the_listing_gives_no_count(tmp_path):

@@ -1,1 +1,1 @@
-"""A module a page. Each gathers what its template shows; none writes HTML."""
+"""One module for each page. It gathers what its template shows, and writes no HTML."""

@@ -19,17 +19,17 @@ from tapbench.wire.model import Tool, ToolCall
 
 
 @dataclass(slots=True)
-class Call:
+class ComparedCall:
     call: ToolCall
     unmatched: bool = False
     """The first column has no such call."""
     differences: list[Difference] = field(default_factory=list)
     paths: set[str] = field(default_factory=set)
-    """Where it differs. In the first column, where any other does."""
+    """The paths of the arguments that differ. In the first column, those that differ in any other."""
 
     @property
     def arguments(self) -> list[tuple[str, str, bool]]:
-        """The name and the value of each, and whether it differs. Text that is no JSON object is one with no name."""
+        """List each argument's name, value and whether it differs. Text that is not a JSON object has no name."""
         with contextlib.suppress(ValueError):
             if isinstance(parsed := arguments_of(self.call), dict):
                 return [(name, jsontext.dumps(value), self._differs(name)) for name, value in parsed.items()]
@@ -40,15 +40,15 @@ class Call:
 
 
 @dataclass(slots=True)
-class Column:
+class ReplyColumn:
     trial: Trial | None
     """None for the original."""
-    replies: list[tuple[Exchange, list[Call]]]
+    replies: list[tuple[Exchange, list[ComparedCall]]]
     missing: list[ToolCall] = field(default_factory=list)
     """The first column's calls that it did not make."""
 
     @property
-    def calls(self) -> list[Call]:
+    def calls(self) -> list[ComparedCall]:
         return [call for _, calls in self.replies for call in calls]
 
 
@@ -58,7 +58,7 @@ def page(visit: Visit) -> Response:
     answered = [cell.trial_id for cell in line.cells if cell.status == "done"]
     if run.kind == "ask" and not (answered and all(ratings.was_revealed(db, each, visit.rater) for each in answered)):
         raise TapbenchError("the names behind these answers are hidden until they are rated.")
-    visit.shows_names_of(answered)
+    visit.mark_revealed(answered)
     order = {contender.name: at for at, contender in enumerate(runs.contenders(db, run.id))}
     trials = [runs.trial(db, cell.trial_id) for cell in sorted(line.cells, key=lambda cell: order[cell.contender])]
     columns = [_column(trial, exchanges.of_trial(db, trial.id)) for trial in trials]
@@ -75,12 +75,12 @@ def page(visit: Visit) -> Response:
     return visit.page("comparison.html", run=run, line=line, columns=columns, findings=found)
 
 
-def _column(trial: Trial | None, replies: Sequence[Exchange]) -> Column:
-    return Column(trial, [(each, [Call(call) for call in each.calls]) for each in replies if each.dialect])
+def _column(trial: Trial | None, replies: Sequence[Exchange]) -> ReplyColumn:
+    return ReplyColumn(trial, [(each, [ComparedCall(call) for call in each.calls]) for each in replies if each.dialect])
 
 
 def _originals(db: Db, trials: Sequence[Trial]) -> list[Exchange]:
-    """The capture that was replayed, or all those of a conversation that was followed. Some may have been deleted."""
+    """Load the exchange that was replayed, or all those of a followed conversation, unless they were deleted."""
     uids = {uid for trial in trials for uid in (trial.result.detail or {}).get("captures", ())}
     ids = {found[0] for uid in uids if (found := exchanges.find(db, uid))}
     ids |= {source for trial in trials if (source := trial.task.source_exchange_id)}
@@ -91,7 +91,7 @@ def _originals(db: Db, trials: Sequence[Trial]) -> list[Exchange]:
     return originals
 
 
-def _compare(first: Column, other: Column, tools: Sequence[Tool]) -> None:
+def _compare(first: ReplyColumn, other: ReplyColumn, tools: Sequence[Tool]) -> None:
     theirs, ours = first.calls, other.calls
     pairs = pair_calls([each.call for each in theirs], [each.call for each in ours], tools)
     for each in ours:

@@ -16,20 +16,20 @@ from tapbench.record import ingest
 from tapbench.store import bodies, exchanges, findings, snapshots, transcript
 from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange
-from tapbench.web.transcript import Entry, difference, pair, reply_of
+from tapbench.web.transcript import ShownMessage, attach_results, difference, reply_of
 from tapbench.web.visit import Visit
 from tapbench.wire import jsontext
-from tapbench.wire.exchange import header
+from tapbench.wire.exchange import Received, Sent, header
 from tapbench.wire.model import Message, Request
 
 _PREVIEW_BYTES = 16_384
-_MOST_COMPARED_LINES = 2_000  # a diff takes quadratic time
-_MOST_DIFF_LINES = 200
-_MOST_MESSAGES = 600
+_MAX_COMPARED_LINES = 2_000  # a diff takes quadratic time
+_MAX_DIFF_LINES = 200
+_MAX_MESSAGES = 600
 
 
 @dataclass(frozen=True, slots=True)
-class Layer:
+class LayerSummary:
     number: int
     state: str
     """A severity, `clean`, or `unseen` where the exchange does not show this layer at work."""
@@ -52,34 +52,31 @@ def page(visit: Visit) -> Response:
     found = findings.of_exchange(db, exchange.id, visit.site.config.mute)
     probed = snapshots.of_exchange(db, exchange.id)
     messages = request.messages if request else ()
-    visit.shows_names_of([exchange.trial_id])
+    visit.mark_revealed([exchange.trial_id])
     return visit.page(
         "exchange.html",
         e=exchange,
         request=request,
-        reply=reply and Entry(reply),
-        entries=pair([Entry(message) for message in messages[-_MOST_MESSAGES:]]),
+        reply=reply and ShownMessage(reply),
+        entries=attach_results([ShownMessage(message) for message in messages[-_MAX_MESSAGES:]]),
         findings=found,
         layers=_layers(exchange, messages, found) if exchange.dialect else [],
         budget=request and stored_budget(sent, request, received, probed),
         server=probed and probed.snapshot,
         changes=_changes(db, exchange, request),
         next_id=transcript.next_id(db, exchange.conversation_id, exchange.id),
-        sides=[
-            ("request", sent.headers, len(sent.body), _preview(sent.body, header(sent.headers, "content-encoding"))),
-            ("response", received.headers, len(received.body),
-             _preview(received.body, header(received.headers, "content-encoding"))),
-        ],
+        sides={"request": sent, "response": received},
+        preview=_preview,
         score=transcript.score_of(db, exchange.id, visit.rater),
         rater=visit.rater,
         targets=[name for name, target in visit.site.config.targets.items() if not target.is_agent],
-    )  # fmt: skip
+    )
 
 
 def raw(visit: Visit) -> Response:
-    """Never under the recorded Content-Type, which could make a page of it."""
+    """Return a body's bytes or a curl command. The recorded Content-Type is not used: it could make a page of them."""
     side = visit.path["side"]
-    visit.shows_names_of([exchanges.get(visit.db, visit.id).trial_id])
+    visit.mark_revealed([exchanges.get(visit.db, visit.id).trial_id])
     if side == "curl":
         return Response.text(curl_for(bodies.load_sent(visit.db, visit.id)))
     stored = bodies.load_sent(visit.db, visit.id) if side == "request" else bodies.load_received(visit.db, visit.id)
@@ -89,19 +86,19 @@ def raw(visit: Visit) -> Response:
     return Response(stored.body, content_type="text/plain; charset=utf-8")
 
 
-def _preview(body: bytes, encoding: str | None) -> str:
-    if encoding:
+def _preview(stored: Sent | Received) -> str:
+    if encoding := header(stored.headers, "content-encoding"):
         return f"(compressed with {encoding})"
-    return body[:_PREVIEW_BYTES].decode(errors="backslashreplace") + ("…" if len(body) > _PREVIEW_BYTES else "")
+    return stored.body[:_PREVIEW_BYTES].decode(errors="backslashreplace") + "…" * (len(stored.body) > _PREVIEW_BYTES)
 
 
-def _layers(exchange: Exchange, messages: Sequence[Message], found: Sequence[Finding]) -> list[Layer]:
+def _layers(exchange: Exchange, messages: Sequence[Message], found: Sequence[Finding]) -> list[LayerSummary]:
     calls, results = exchange.tool_calls_count, sum(message.role == "tool" for message in messages)
-    silent = "no reply yet" if exchange.outcome == "running" else "no reply"
+    no_reply = "no reply yet" if exchange.outcome == "running" else "no reply"
     seen = {
         1: (exchange.tools_count, f"{counted(exchange.tools_count or 0, 'tool')} sent"),
-        2: (calls is not None, silent if calls is None else "it replied"),
-        3: (calls is not None, silent if calls is None else f"{counted(calls, 'call')} parsed"),
+        2: (calls is not None, no_reply if calls is None else "it replied"),
+        3: (calls is not None, no_reply if calls is None else f"{counted(calls, 'call')} parsed"),
         4: (results, f"{counted(results, 'result')} sent"),
     }
     layers = []
@@ -109,7 +106,7 @@ def _layers(exchange: Exchange, messages: Sequence[Message], found: Sequence[Fin
         own = [finding for finding in found if finding.layer == number]
         worst = next((severity for severity in SEVERITIES if any(f.severity == severity for f in own)), None)
         state = worst or ("clean" if seen[number][0] and exchange.outcome != "running" else "unseen")
-        layers.append(Layer(number, state, sorted({finding.code for finding in own}), seen[number][1]))
+        layers.append(LayerSummary(number, state, sorted({finding.code for finding in own}), seen[number][1]))
     return layers
 
 
@@ -134,8 +131,8 @@ def _changes(db: Db, exchange: Exchange, now: Request | None) -> Changes | None:
 
 
 def _diff(before: str, after: str) -> list[str]:
-    lines = (text.splitlines()[:_MOST_COMPARED_LINES] for text in (before, after))
-    changed = itertools.islice(difflib.unified_diff(next(lines), next(lines), n=1, lineterm=""), 3, _MOST_DIFF_LINES)
+    lines = (text.splitlines()[:_MAX_COMPARED_LINES] for text in (before, after))
+    changed = itertools.islice(difflib.unified_diff(next(lines), next(lines), n=1, lineterm=""), 3, _MAX_DIFF_LINES)
     return ["…" if line.startswith("@@") else line for line in changed]
 
 

@@ -17,10 +17,10 @@ from tapbench.store.selection import Selection
 from tapbench.web.charts import Chart, Values, chart
 from tapbench.web.visit import Visit
 
-_LATEST = 20
-_MOST_CLIENTS = 20
+_LATEST_EXCHANGES = 20
+_MAX_CLIENTS = 20
 _CHARTED_CLIENTS = 5
-_MOST_STEPS = 40
+_MAX_STEPS = 40
 _STEPS = (
     (1, "second"), (10, "10 seconds"), (60, "minute"), (300, "5 minutes"), (900, "15 minutes"), (3600, "hour"),
     (21_600, "6 hours"), (86_400, "day"), (604_800, "week"), (31_557_600, "year"),
@@ -28,7 +28,7 @@ _STEPS = (
 
 
 @dataclass(frozen=True, slots=True)
-class Client:
+class ClientSummary:
     """Sizes and times are medians."""
 
     name: str
@@ -40,19 +40,19 @@ class Client:
     cached: float | None
     ttft_ms: float | None
     latency_ms: float | None
-    troubled: int
+    with_finding: int
 
 
 def page(visit: Visit) -> Response:
     db, muted = visit.db, visit.site.config.mute
     first, count = overview.window(db)
-    figures, troubled = overview.figures(db, first), overview.troubled_ids(db, first, muted)
+    figures, faulty_ids = overview.figures(db, first), overview.troubled_ids(db, first, muted)
     by_client: dict[str, list[Figures]] = defaultdict(list)
     for row in figures:
         by_client[row.client].append(row)
     busiest = sorted(by_client, key=lambda name: -len(by_client[name]))
     causes = findings.by_cause(db, Selection(limit=overview.WINDOW))
-    latest = [exchanges.get(db, exchange_id) for exchange_id in overview.latest_ids(db, _LATEST)]
+    latest = [exchanges.get(db, exchange_id) for exchange_id in overview.latest_ids(db, _LATEST_EXCHANGES)]
     since = exchanges.get(db, first).started_at if count else ""
     return visit.page(
         "overview.html",
@@ -62,9 +62,9 @@ def page(visit: Visit) -> Response:
         unrecorded=overview.unrecorded(db, since),
         faults=_by_code(cause for cause in causes if cause.code not in muted),
         muted=sorted({cause.code for cause in causes if cause.code in muted}),
-        clients=[_client(name, by_client[name], troubled) for name in busiest[:_MOST_CLIENTS]],
+        clients=[_client(name, by_client[name], faulty_ids) for name in busiest[:_MAX_CLIENTS]],
         clients_count=len(busiest),
-        charts=_charts(figures, busiest[:_CHARTED_CLIENTS], troubled) if figures else [],
+        charts=_charts(figures, busiest[:_CHARTED_CLIENTS], faulty_ids) if figures else [],
         latest=latest,
         findings={exchange.id: findings.of_exchange(db, exchange.id, muted) for exchange in latest},
         runs=state.latest(db, 8),
@@ -72,7 +72,7 @@ def page(visit: Visit) -> Response:
 
 
 def _by_code(causes: Iterable[Cause]) -> list[list[Cause]]:
-    """The codes keep their order, worst first. Within one, the latest cause is first."""
+    """Group the causes by code. The codes keep their order, worst first, and each group starts with its latest."""
     grouped: dict[str, list[Cause]] = defaultdict(list)
     for cause in causes:
         grouped[cause.code].append(cause)
@@ -84,9 +84,9 @@ def _median(values: Iterable[float | None]) -> float | None:
     return found.median if found else None
 
 
-def _client(name: str, rows: Sequence[Figures], troubled: Collection[int]) -> Client:
+def _client(name: str, rows: Sequence[Figures], faulty_ids: Collection[int]) -> ClientSummary:
     cache = [(r.cached_tokens, r.prompt_tokens) for r in rows if r.cached_tokens is not None and r.prompt_tokens]
-    return Client(
+    return ClientSummary(
         name,
         len(rows),
         _median(row.system_chars for row in rows),
@@ -96,14 +96,14 @@ def _client(name: str, rows: Sequence[Figures], troubled: Collection[int]) -> Cl
         sum(cached for cached, _ in cache) / sum(sent for _, sent in cache) if cache else None,
         _median(row.ttft_ms for row in rows),
         _median(row.latency_ms for row in rows),
-        sum(row.id in troubled for row in rows),
+        sum(row.id in faulty_ids for row in rows),
     )
 
 
-def _charts(figures: Sequence[Figures], clients: Sequence[str], troubled: Collection[int]) -> list[Chart | None]:
+def _charts(figures: Sequence[Figures], clients: Sequence[str], faulty_ids: Collection[int]) -> list[Chart | None]:
     seconds = [datetime.fromisoformat(row.started_at).timestamp() for row in figures]
     span = max(seconds) - min(seconds)
-    width, unit = next((step for step in _STEPS if span / step[0] < _MOST_STEPS), _STEPS[-1])
+    width, unit = next((step for step in _STEPS if span / step[0] < _MAX_STEPS), _STEPS[-1])
     zone = datetime.now().astimezone().utcoffset()
     start = min(seconds) - (min(seconds) + (zone.total_seconds() if zone else 0)) % width
     buckets: list[list[Figures]] = [[] for _ in range(int((max(seconds) - start) // width) + 1)]
@@ -117,7 +117,7 @@ def _charts(figures: Sequence[Figures], clients: Sequence[str], troubled: Collec
 
     counts = {
         "all": [len(rows) or None for rows in buckets],
-        "with a finding": [sum(row.id in troubled for row in rows) or None for rows in buckets],
+        "with a finding": [sum(row.id in faulty_ids for row in rows) or None for rows in buckets],
     }
     return [
         chart(f"Requests per {unit}", steps, counts, number),

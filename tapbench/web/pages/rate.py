@@ -1,7 +1,7 @@
-"""/-/rate: one blind pair, under the names of the pair before.
+"""/-/rate: one blind pair of answers, below the revealed names of the previous pair.
 
 The page is made from a `Pair` alone, which holds no name, figure or trial id. What the rater has done so far is in the
-address: `voted` is the last pair, `pair` one to show again, and `skip` those to pass over.
+URL: `voted` is the last pair, `pair` one to show again, and `skip` those to pass over.
 """
 
 from functools import partial
@@ -11,7 +11,7 @@ from datasette import Response
 from tapbench import ratings
 from tapbench.web.visit import Visit
 
-_KEPT = ("run", "rater", "rubric", "skip")
+_KEPT_PARAMETERS = ("run", "rater", "rubric", "skip")
 
 
 def page(visit: Visit) -> Response:
@@ -31,5 +31,5 @@ def page(visit: Visit) -> Response:
         rubric=bool(rubric),
         dimensions=[name for name in rubric if name != ratings.AFTER_REVEAL],
         afterwards=[name for name in rubric if name == ratings.AFTER_REVEAL],
-        address=partial(visit.address, "/-/rate", _KEPT),
+        address=partial(visit.address, "/-/rate", _KEPT_PARAMETERS),
     )

@@ -1,10 +1,10 @@
-// Keys, forms that post to the JSON API, copying, and pages that update by themselves. The server makes all HTML.
+// Keyboard shortcuts, forms that post to the JSON API, copying, and pages that update by themselves. The server makes all HTML.
 "use strict";
 
 const REFRESH_MS = 2000;
 let statusTimer;
 
-function say(text) {
+function showStatus(text) {
   const status = document.getElementById("status");
   status.textContent = text;
   clearTimeout(statusTimer);
@@ -40,11 +40,11 @@ document.addEventListener("click", async (event) => {
   event.preventDefault();
   try {
     await navigator.clipboard.writeText(control.dataset.copy || (await (await fetch(control.href)).text()));
-    say("Copied.");
+    showStatus("Copied.");
   } catch {
-    // Browsers keep the clipboard from plain HTTP beyond loopback.
+    // Browsers deny the clipboard to plain HTTP pages, except on loopback.
     if (control.href) location.assign(control.href);
-    else say("The browser does not allow copying here. Select the text instead.");
+    else showStatus("The browser does not allow copying here. Select the text instead.");
   }
 });
 
@@ -74,9 +74,9 @@ document.addEventListener("submit", async (event) => {
     if (reply.ok && !form.dataset.done) {
       return location.assign(event.submitter?.dataset.then ?? form.dataset.then ?? `/-/run/${answer.run_id}`);
     }
-    say(reply.ok ? form.dataset.done : answer.error);
+    showStatus(reply.ok ? form.dataset.done : answer.error);
   } catch {
-    say("tapbench does not answer. Is it still running?");
+    showStatus("tapbench does not answer. Is it still running?");
   }
   form.ariaBusy = null;
 });
@@ -84,10 +84,10 @@ document.addEventListener("submit", async (event) => {
 // Going back may bring a page out of the browser's memory with its form still busy.
 addEventListener("pageshow", () => [...document.forms].forEach((form) => (form.ariaBusy = null)));
 
-// Only what changed is replaced, and the reader keeps their focus, open folds and sideways scroll.
+// Only what changed is replaced, and the reader keeps their focus, open <details> and sideways scroll.
 function replace(old, fresh) {
-  for (const fold of old.querySelectorAll("details[open][id]")) {
-    fresh.querySelector(`#${CSS.escape(fold.id)}`)?.setAttribute("open", "");
+  for (const details of old.querySelectorAll("details[open][id]")) {
+    fresh.querySelector(`#${CSS.escape(details.id)}`)?.setAttribute("open", "");
   }
   const selection = getSelection();
   if (old.isEqualNode(fresh) || (!selection.isCollapsed && selection.containsNode(old, true))) return;
@@ -112,7 +112,7 @@ async function refresh() {
       else replace(old, fresh);
     }
   } catch {
-    say("This page cannot update: tapbench does not answer.");
+    showStatus("This page cannot update: tapbench does not answer.");
   }
   setTimeout(refresh, REFRESH_MS);
 }

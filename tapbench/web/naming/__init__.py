@@ -2,6 +2,7 @@
 
 Datasette keys metadata by the file's name. Every Datasette in this environment loads this plugin, so it imports nothing
 of tapbench, and does nothing unless the metadata has an entry named `tapbench` and the file is marked as ours.
+It has a folder of its own, since from Python 3.12 Datasette serves any `static` and `templates` beside a plugin.
 """
 
 from collections.abc import Awaitable, Callable
@@ -19,7 +20,7 @@ _ENTRIES: WeakKeyDictionary["Datasette", dict[str, Any]] = WeakKeyDictionary()
 
 @hookimpl  # type: ignore[untyped-decorator]
 def startup(datasette: "Datasette") -> Callable[[], Awaitable[None]]:
-    async def find_ours() -> None:
+    async def find_tapbench_databases() -> None:
         described = datasette.metadata("databases") or {}
         if "tapbench" in described:
             _ENTRIES[datasette] = {
@@ -29,7 +30,7 @@ def startup(datasette: "Datasette") -> Callable[[], Awaitable[None]]:
                 and (await database.execute("pragma application_id")).single_value() == _APPLICATION_ID
             }
 
-    return find_ours
+    return find_tapbench_databases
 
 
 @hookimpl  # type: ignore[untyped-decorator]
