@@ -1,7 +1,7 @@
 """The original model as a contender, to measure how often it agrees with itself.
 
 That means nothing if the server has since loaded another model, and clients send a name such as `local` whatever is
-loaded. So the server's own account is checked first, and then the name in each reply.
+loaded. So the server is first asked what it has loaded, and then the model's name in each reply is checked.
 """
 
 import asyncio
@@ -31,7 +31,7 @@ def is_baseline(contender: Contender) -> bool:
 
 
 def joined(db: Db, config: Config, exchange_ids: Sequence[int], others: Sequence[Contender]) -> list[Contender]:
-    """The baseline for these captures, and then the others. Refuses a server that now serves another model."""
+    """Return the baseline for these captures, and then the others. Refuse a server that now has another model."""
     if any(other.name == NAME for other in others):
         raise UsageError(f"--baseline needs the name {NAME}. Give that target another one.")
     answerers = stored.answerers(db, exchange_ids)
@@ -56,7 +56,7 @@ def joined(db: Db, config: Config, exchange_ids: Sequence[int], others: Sequence
 
 
 def guarded(perform: Perform) -> Perform:
-    """Gives up on the baseline once another model answers for it, as on a dead target: the run can be resumed."""
+    """Wrap `perform` to count the baseline as unreachable once another model answers. The run can be resumed."""
     inspected: dict[Answerer, _Inspection] = {}
 
     async def checked(attempt: Attempt) -> Result:
@@ -76,7 +76,7 @@ def guarded(perform: Perform) -> Perform:
             name = inspected[then].name or (reply.model if inspected[then].same_file else then.served_model)
             inspected[then] = dataclasses.replace(inspected[then], name=name)
             if reply.model != name:
-                return Result("unreachable", error=_another(target, reply.model, then.served_model))
+                return Result("unreachable", error=_model_changed(target, reply.model, then.served_model))
         return result
 
     return checked
@@ -87,7 +87,7 @@ class _Inspection:
     change: str | None = None
     same_file: bool = False
     name: str | None = None
-    """The name that its replies must bear, once one has come."""
+    """The model name that its replies must have, once the first has come."""
 
 
 async def _inspect(db: Db, transport: Transport, target: Target, then: Answerer) -> _Inspection:
@@ -96,7 +96,7 @@ async def _inspect(db: Db, transport: Transport, target: Target, then: Answerer)
     now = await probes.snapshot(transport, target.endpoint, headers, then.model) if before else None
     if before and now and before.model_file and now.model_file:
         if before.model_file != now.model_file:
-            return _Inspection(_another(target, now.model_file, before.model_file))
+            return _Inspection(_model_changed(target, now.model_file, before.model_file))
         if before.template_hash != now.template_hash:
             return _Inspection(f"{target.endpoint.root} now has another chat template than in the captures.")
         return _Inspection(same_file=True)
@@ -109,15 +109,15 @@ async def _inspect(db: Db, transport: Transport, target: Target, then: Answerer)
         return _Inspection()
     names = [as_text(model.get("id")) for model in as_objects(listing.get("data"))]
     replaced = len(names) == 1 and names[0] not in (then.model, then.served_model)
-    return _Inspection(_another(target, names[0], then.served_model) if replaced else None)
+    return _Inspection(_model_changed(target, names[0], then.served_model) if replaced else None)
 
 
-def _another(target: Target, now: str, before: str | None) -> str:
+def _model_changed(target: Target, now: str, before: str | None) -> str:
     return f"{target.endpoint.root} now serves another model, {now}, and the captures are of {before}."
 
 
 def _url(answerer: Answerer) -> str:
-    """A client may have put a prefix of its own before the API's path, as in /api/v1/chat/completions."""
+    """Return the server's base URL, with any prefix before the API's path, as in /api/v1/chat/completions."""
     path = DIALECTS[answerer.dialect].path
     prefix = answerer.path.removesuffix(path) if answerer.path.endswith(path) else ""
     return Endpoint.parse(answerer.upstream_url + prefix).root

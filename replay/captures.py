@@ -12,7 +12,7 @@ from tapbench.wire.model import Reply, Request
 
 
 class Unsendable(Exception):
-    """A capture cannot be put to a contender, through no fault of the contender's. The message gives the reason."""
+    """A capture cannot be sent to a contender, through no fault of the contender's. The message says why."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -25,7 +25,7 @@ class Capture:
 
     @property
     def body(self) -> bytes:
-        """The request's body, no longer compressed."""
+        """Return the request's body, decompressed."""
         encoding = header(self.sent.headers, "content-encoding")
         return decode(self.sent.body, encoding) if encoding else self.sent.body
 

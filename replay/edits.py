@@ -1,4 +1,4 @@
-"""What a contender is sent: the capture, changed only by its model, its edits and its target's dialect."""
+"""Builds what a contender is sent: the capture, changed only by its model, its edits and its target's dialect."""
 
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -38,7 +38,7 @@ class Edits:
         return {name: value for name, value in asdict(self).items() if value or value == ""}
 
     def unmatched(self, tools: Sequence[str]) -> list[str]:
-        """The globs that match none of these names, which are likely to be mistyped."""
+        """List the globs that match none of these names, which are likely to be mistyped."""
         globs = (*self.keep_tools, *self.drop_tools)
         return [glob for glob in globs if not any(fnmatchcase(tool, glob) for tool in tools)]
 
@@ -61,7 +61,7 @@ def contender(target: Target, edits: Edits | None = None) -> Contender:
 
 
 def outgoing(capture: Capture, contender: Contender, body: bytes | None = None) -> Outgoing:
-    """The request for this contender, from the captured body or from `body` in its place. Raises Unsendable."""
+    """Build this contender's request, from the captured body or from `body` in its place. Raise Unsendable."""
     target, captured = contender.target, capture.request.dialect
     if capture.request.previous_response_id and target.endpoint.root != capture.sent.upstream_url:
         raise Unsendable("previous_response_id refers to a history that only the original server holds")
@@ -87,7 +87,7 @@ def _with_prompt(dialect: Dialect, data: bytes, edits: Edits) -> bytes:
 
 
 def _with_fields(dialect: Dialect, data: bytes, target: Target, edits: Edits) -> bytes:
-    """Fields are set after any conversion, so their names are those of the API that the target is sent."""
+    """Set the model and `--set` fields. This follows any conversion, so they use the target's field names."""
     fields = ([("model", target.model)] if target.model else []) + [_assignment(text) for text in edits.set]
     if not fields:
         return data

@@ -1,4 +1,4 @@
-"""The contender drives a whole conversation. Its calls get recorded results, and the recorded user turns follow.
+"""Lets a contender drive a whole conversation. Its calls get recorded results, and the recorded user turns follow.
 
 A result is never made up: at a call that the recording does not hold, the conversation stops. Within a user turn the
 order of the calls, and how they are spread over replies, make no difference.
@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias
 
 from replay import captures
 from replay.edits import outgoing
-from replay.script import Script, Step
+from replay.script import RecordedStep, Script
 from replay.trial import judged
 from replay.verdicts import Compared, agrees, compare_calls
 from tapbench.output.text import one_line
@@ -24,12 +24,12 @@ from tapbench.wire.edit import Body
 from tapbench.wire.model import Message, Reply, Tool, ToolCall
 
 Ending: TypeAlias = Literal["finished", "diverged", "looped", "error", "recording-breaks"]
-# How often in a user turn one call may be answered beyond what the original made of it there.
+# How many more times than the original a contender may make one call in a user turn, before it counts as a loop.
 _EXTRA_ANSWERS = 2
 
 
 @dataclass(frozen=True, slots=True, eq=False)
-class _Recorded:
+class _KnownCall:
     turn: int
     step: int
     call: ToolCall
@@ -78,19 +78,19 @@ class _Driver:
         self._tools: Sequence[Tool] = ()
         self.calls = 0
         self.recorded = [
-            _Recorded(number, at, call, step.results[position] if step.results else None)
+            _KnownCall(number, at, call, step.results[position] if step.results else None)
             for number, turn in enumerate(script.turns)
             for at, step in enumerate(turn)
             for position, call in enumerate(step.calls)
         ]
 
     async def turn(self, number: int) -> Compared | _Stop:
-        """How the calls of one user turn compare, or why the turn did not end."""
+        """Play one user turn. Return how its calls compare, or why it did not end."""
         steps = self._script.turns[number]
         pending = [each for each in self.recorded if each.turn == number]
         expected = [each.call for each in pending]
         made: list[ToolCall] = []
-        extra: Counter[_Recorded] = Counter()
+        extra: Counter[_KnownCall] = Counter()
         at = 0
         self._history += steps[0].said
         while reply := await self._ask(steps[at]):
@@ -99,21 +99,21 @@ class _Driver:
             made += reply.calls
             matches = [self._match(call, number, pending, extra) for call in reply.calls]
             found = [match for match in matches if match]
-            if strangers := [call for call, match in zip(reply.calls, matches, strict=True) if match is None]:
-                return self._diverged(strangers, pending)
+            if unrecorded := [call for call, match in zip(reply.calls, matches, strict=True) if match is None]:
+                return self._diverged(unrecorded, pending)
             if looping := next((match for match in found if extra[match] > _EXTRA_ANSWERS), None):
                 why = f"it kept calling {one_line(spelled(looping.call), 200)}"
                 return _Stop("looped", compare_calls([], [looping.call]), why)
             results = [match.result for match in found if match.result]
             if not found or len(results) < len(found):  # only the script's last calls have no result
                 return compare_calls(expected, made, self._tools)
-            self._history += map(_answering, reply.calls, results)
+            self._history += map(_result_for, reply.calls, results)
             reached = max([at, *(match.step + 1 for match in found if match.turn == number)])
             self._history += [message for step in steps[at + 1 : reached + 1] for message in step.said]
             at = reached
         return _Stop("error")
 
-    async def _ask(self, step: Step) -> Reply | None:
+    async def _ask(self, step: RecordedStep) -> Reply | None:
         frame = captures.load(self._attempt.runner.db, step.frame_id)
         self._tools, body = frame.request.tools, None
         if self._history:
@@ -124,9 +124,9 @@ class _Driver:
         return None if answer.failure else answer.reply
 
     def _match(
-        self, call: ToolCall, turn: int, pending: list[_Recorded], extra: Counter[_Recorded]
-    ) -> _Recorded | None:
-        """The turn's next equal call. Failing that the latest equal one so far, and then the first to come."""
+        self, call: ToolCall, turn: int, pending: list[_KnownCall], extra: Counter[_KnownCall]
+    ) -> _KnownCall | None:
+        """Find an equal recorded call: the turn's next, else the latest so far, else the first to come."""
         key = call_key(call, self._tools)
         equal = [e for e in self.recorded if e.call.name == call.name and call_key(e.call, self._tools) == key]
         if due := next((each for each in equal if each in pending), None):
@@ -137,12 +137,12 @@ class _Driver:
         extra.update(others[:1])
         return others[0] if others else None
 
-    def _diverged(self, strangers: Sequence[ToolCall], pending: Sequence[_Recorded]) -> _Stop:
+    def _diverged(self, unrecorded: Sequence[ToolCall], pending: Sequence[_KnownCall]) -> _Stop:
         due = [each.call for each in pending if each.step == pending[0].step]
-        why = f"no recorded result for {one_line(spelled(strangers[0]), 200)}"
-        return _Stop("diverged", compare_calls(due, strangers, self._tools), why)
+        why = f"no recorded result for {one_line(spelled(unrecorded[0]), 200)}"
+        return _Stop("diverged", compare_calls(due, unrecorded, self._tools), why)
 
 
-def _answering(call: ToolCall, result: Message) -> Message:
-    """Without an id, a result finds its call by name."""
+def _result_for(call: ToolCall, result: Message) -> Message:
+    """Address a recorded result to this call: by its id, or by name if it has none."""
     return dataclasses.replace(result, call_id=call.id, name=result.name if call.id else call.name)

@@ -1,4 +1,4 @@
-"""What a replay would send, and what would not fit each target's context. Nothing is generated or stored.
+"""Shows what a replay would send, and what would not fit each target's context. Nothing is generated or stored.
 
 A size is an estimate, unless it is near enough to the limit to matter and a llama-server can count it.
 """
@@ -29,12 +29,12 @@ from tapbench.wire.parse import parse_request
 from tapbench.wire.shapes import as_count, as_objects
 
 _CONTEXT_KEYS = ("max_model_len", "context_length")  # vLLM's and OpenRouter's, in /v1/models
-_ESTIMATE_IS_WITHIN = 2
+_MAX_ERROR_FACTOR = 2
 _LISTED = 20
 
 
 @dataclass(frozen=True, slots=True)
-class Planned:
+class PlannedRequest:
     source_exchange_id: int
     skip_reason: str | None = None
     path: str | None = None
@@ -49,10 +49,10 @@ class Planned:
 
 
 @dataclass(frozen=True, slots=True)
-class Sending:
+class ContenderPlan:
     name: str
     url: str
-    requests: tuple[Planned, ...]
+    requests: tuple[PlannedRequest, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -60,31 +60,31 @@ class Preview:
     follow: bool
     """Then each request is only the opening of its conversation."""
     repeats: int
-    contenders: tuple[Sending, ...]
+    contenders: tuple[ContenderPlan, ...]
 
 
 def build(db: Db, work: Work, contenders: Sequence[Contender]) -> Preview:
-    async def sendings() -> list[Sending]:
+    async def plans() -> list[ContenderPlan]:
         found = []
         async with Transport() as transport:
             for contender in contenders:
-                server = _Server(transport, contender.target)
+                server = _ContextProbe(transport, contender.target)
                 requests = [await _planned(db, exchange_id, contender, server) for exchange_id in work.exchange_ids]
-                found.append(Sending(contender.name, contender.target.endpoint.root, tuple(requests)))
+                found.append(ContenderPlan(contender.name, contender.target.endpoint.root, tuple(requests)))
         return found
 
-    return Preview(work.follow, work.repeats, tuple(asyncio.run(sendings())))
+    return Preview(work.follow, work.repeats, tuple(asyncio.run(plans())))
 
 
 def blocks(preview: Preview) -> list[Block]:
     note = "Nothing was sent. A size with ~ is an estimate, and the reply needs room as well."
     if preview.follow:
         note += " Only each conversation's first request is shown; the later ones are longer."
-    return [*(block for sending in preview.contenders for block in _blocks(sending, preview.repeats)), note]
+    return [*(block for plan in preview.contenders for block in _blocks(plan, preview.repeats)), note]
 
 
-class _Server:
-    """A target, asked once for each model."""
+class _ContextProbe:
+    """Asks a target, once for each model, how large its context is, and has it count a prompt's tokens."""
 
     def __init__(self, transport: Transport, target: Target) -> None:
         self._address = probes.Address(transport, target.endpoint, key_headers(target))
@@ -115,19 +115,19 @@ class _Server:
         return next(filter(None, (as_count(entry.get(key)) for entry in entries for key in _CONTEXT_KEYS)), None)
 
 
-async def _planned(db: Db, exchange_id: int, contender: Contender, server: _Server) -> Planned:
+async def _planned(db: Db, exchange_id: int, contender: Contender, server: _ContextProbe) -> PlannedRequest:
     try:
         capture = captures.load(db, exchange_id)
         sent = outgoing(capture, contender)
     except Unsendable as reason:
-        return Planned(exchange_id, skip_reason=str(reason))
+        return PlannedRequest(exchange_id, skip_reason=str(reason))
     spec, encoding = DIALECTS[sent.dialect], header(sent.headers, "content-encoding")
     request = parse_request(sent.dialect, sent.body, encoding)
     tokens, context = _estimate(capture, request), await server.context(request.model)
-    near = context and context / _ESTIMATE_IS_WITHIN < tokens < context * _ESTIMATE_IS_WITHIN
+    near = context and context / _MAX_ERROR_FACTOR < tokens < context * _MAX_ERROR_FACTOR
     can_be_counted = spec.to_chat is None and not encoding  # the server renders only plain chat completions
     exact = await server.count(request.model, sent.body) if near and can_be_counted else None
-    return Planned(
+    return PlannedRequest(
         exchange_id,
         path=spec.path,
         model=request.model,
@@ -142,14 +142,14 @@ async def _planned(db: Db, exchange_id: int, contender: Contender, server: _Serv
 
 
 def _estimate(capture: Capture, request: Request) -> int:
-    """The original's count, scaled by the edits. One far too low is of a prompt that lost its tools or was cut."""
+    """Scale the original's token count by the edits. Ignore one so low that the prompt must have been cut."""
     before, after = estimate_request(capture.request), estimate_request(request)
     recorded = (capture.reference.usage.prompt_tokens if capture.reference else None) or 0
-    return round(recorded * after / before if 0 < before < recorded * _ESTIMATE_IS_WITHIN else after)
+    return round(recorded * after / before if 0 < before < recorded * _MAX_ERROR_FACTOR else after)
 
 
-def _blocks(sending: Sending, repeats: int) -> Iterator[Block]:
-    sent = [each for each in sending.requests if not each.skip_reason]
+def _blocks(plan: ContenderPlan, repeats: int) -> Iterator[Block]:
+    sent = [each for each in plan.requests if not each.skip_reason]
     too_long = sum(each.fits is False for each in sent)
     tokens = repeats * sum(each.prompt_tokens or 0 for each in sent)
     times = f", {repeats} times each" if repeats > 1 else ""
@@ -157,17 +157,17 @@ def _blocks(sending: Sending, repeats: int) -> Iterator[Block]:
     if contexts := sorted({each.context for each in sent if each.context}):
         lines.append(f"{number(too_long)} will not fit the context of {' or '.join(map(number, contexts))} tokens.")
     if unknown := sum(each.fits is None for each in sent):
-        lines.append(f"For {number(unknown)} the server did not tell its context, so they may not fit.")
-    if skipped := len(sending.requests) - len(sent):
+        lines.append(f"For {number(unknown)} the server did not report its context size, so they may not fit.")
+    if skipped := len(plan.requests) - len(sent):
         lines.append(f"{number(skipped)} would be skipped.")
-    listed = sorted(sending.requests, key=lambda each: not each.skip_reason and each.fits is not False)
+    listed = sorted(plan.requests, key=lambda each: not each.skip_reason and each.fits is not False)
     columns = ["exchange", "path", "model", "messages", "tools", "size", "tokens", "note"]
-    yield Heading(f"{sending.name} ({sending.url})")
+    yield Heading(f"{plan.name} ({plan.url})")
     yield "\n".join(lines)
     yield from first_rows(Table(columns, list(map(_row, listed))), _LISTED)
 
 
-def _row(each: Planned) -> list[str]:
+def _row(each: PlannedRequest) -> list[str]:
     note = "will not fit" if each.fits is False else ""
     return [
         f"#{each.source_exchange_id}",

@@ -1,27 +1,27 @@
-"""A replay's report, as blocks to print, and the gate on it. `build` gives the figures."""
+"""Lays out a replay's report, and checks it against `--min-agreement`. `build` gives the figures."""
 
 from collections.abc import Iterator, Sequence
 
 from replay.figures import Speed
-from replay.summary import Report, Standing, build
+from replay.summary import ReplayFigures, ReplayReport, build
 from replay.verdicts import VERDICTS
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, dollars, duration, number, one_line
 from tapbench.runs.wording import first_rows, tally
 
-__all__ = ["Report", "blocks", "build", "shortfalls"]
+__all__ = ["ReplayReport", "blocks", "build", "shortfalls"]
 
 _LISTED = 20
 _ORIGINAL = "(original)"
 
 
-def blocks(report: Report) -> list[Block]:
+def blocks(report: ReplayReport) -> list[Block]:
     sections = (_agreement, _baseline, _verdicts, _journeys, _disagreements, _findings, _speed)
     return [Heading(_title(report)), *(block for section in sections for block in section(report))]
 
 
-def shortfalls(report: Report, minimum: float, names: Sequence[str] = ()) -> list[str]:
-    """Why these contenders (by default all but the baseline) do not show this agreement. No data never passes."""
+def shortfalls(report: ReplayReport, minimum: float, names: Sequence[str] = ()) -> list[str]:
+    """Say why each contender (by default, all but the baseline) fails `--min-agreement`. No data is a failure."""
     gated = [c for c in report.contenders if not c.baseline and (not names or c.name in names)]
     problems = [] if gated else ["--min-agreement has no contender to judge: the run holds only the baseline."]
     for contender in gated:
@@ -36,19 +36,19 @@ def shortfalls(report: Report, minimum: float, names: Sequence[str] = ()) -> lis
     return problems
 
 
-def _title(report: Report) -> str:
+def _title(report: ReplayReport) -> str:
     what = counted(report.conversations, "conversation")
     what = f"{what} followed" if report.follow else f"{counted(report.tasks, 'request')} from {what}"
     return f"Replay, run {report.run_id}: {what}" + (f", {report.repeats} times each" if report.repeats > 1 else "")
 
 
-def _agreement(report: Report) -> Iterator[Block]:
-    def row(c: Standing) -> list[str]:
+def _agreement(report: ReplayReport) -> Iterator[Block]:
+    def row(c: ReplayFigures) -> list[str]:
         second = c.reached_end if report.follow else c.call_agreement
         return [c.name, _models(c.served_models), tally(c.agreement), tally(second), tally(c.valid_calls)]
 
     original = [_ORIGINAL, _models(report.original.served_models), UNKNOWN, UNKNOWN, tally(report.original.valid_calls)]
-    second = "reached the end" if report.follow else "without both-text"
+    second = "reached the end" if report.follow else "agreement where either side made a call"
     yield Table(["contender", "model", "agreement", second, "valid calls"], [*map(row, report.contenders), original])
     notes = [
         "Agreement is the same calls, or no call on either side; text is not judged. The original is a reference, not "
@@ -63,7 +63,7 @@ def _models(names: Sequence[str]) -> str:
     return one_line(", ".join(names), 40) or UNKNOWN
 
 
-def _caveats(report: Report, contender: Standing) -> Iterator[str]:
+def _caveats(report: ReplayReport, contender: ReplayFigures) -> Iterator[str]:
     name = contender.name
     if contender.edits:
         edits = (f"--{flag.replace('_', '-')} {_edit(value)}" for flag, value in contender.edits.items())
@@ -71,7 +71,7 @@ def _caveats(report: Report, contender: Standing) -> Iterator[str]:
     for reason, count in list(contender.skipped.items())[:_LISTED]:
         yield f"{name} skipped {counted(count, 'trial')}: {one_line(reason, 200)}"
     if uncounted := contender.failures - contender.verdicts["error"]:
-        yield f"{name} failed {counted(uncounted, 'time')} where the original had failed too. That is no-reference."
+        yield f"{name} failed {counted(uncounted, 'time')} where the original failed too (verdict: no-reference)."
     if contender.missing:
         yield f"{name} is missing {counted(contender.missing, 'trial')}: tapbench replay --resume {report.run_id}"
 
@@ -80,7 +80,7 @@ def _edit(value: str | Sequence[str]) -> str:
     return f"({counted(len(value), 'character')})" if isinstance(value, str) else one_line(", ".join(value))
 
 
-def _baseline(report: Report) -> Iterator[Block]:
+def _baseline(report: ReplayReport) -> Iterator[Block]:
     rows = []
     for contender in report.contenders:
         if found := contender.against_baseline:
@@ -91,12 +91,12 @@ def _baseline(report: Report) -> Iterator[Block]:
             rows.append([contender.name, found.verdict, points, number(found.clusters)])
     if rows:
         yield Heading("Against the original model's agreement with itself")
-        yield Table(["contender", "result", "points, in the mean conversation", "conversations"], rows)
+        yield Table(["contender", "result", "difference in percentage points", "conversations"], rows)
     elif not any(contender.baseline for contender in report.contenders) and report.disagreements:
         yield f"A model disagrees with itself too. To measure it: tapbench replay --add-to {report.run_id} --baseline"
 
 
-def _verdicts(report: Report) -> Iterator[Block]:
+def _verdicts(report: ReplayReport) -> Iterator[Block]:
     contenders = report.contenders
     rows = [
         [v, *(number(c.verdicts[v]) for c in contenders)] for v in VERDICTS if any(c.verdicts[v] for c in contenders)
@@ -105,7 +105,7 @@ def _verdicts(report: Report) -> Iterator[Block]:
         yield Table(["verdict", *(contender.name for contender in contenders)], rows)
 
 
-def _journeys(report: Report) -> Iterator[Block]:
+def _journeys(report: ReplayReport) -> Iterator[Block]:
     if not report.journeys:
         return
     listed = sorted(report.journeys, key=lambda journey: (journey.ending == "finished", not journey.reason))
@@ -120,12 +120,12 @@ def _journeys(report: Report) -> Iterator[Block]:
         ]
         for j in listed
     ]
-    yield Heading("How far each got")
+    yield Heading("How far each contender got")
     columns = ["conversation", "contender", "ending", "user turns", "calls", "where it differs"]
     yield from first_rows(Table(columns, rows), _LISTED)
 
 
-def _disagreements(report: Report) -> Iterator[Block]:
+def _disagreements(report: ReplayReport) -> Iterator[Block]:
     if report.follow or not report.disagreements:
         return
     rows = [
@@ -141,7 +141,7 @@ def _disagreements(report: Report) -> Iterator[Block]:
     yield from first_rows(Table(["exchange", "contender", "verdict", "original → replay"], rows), _LISTED)
 
 
-def _findings(report: Report) -> Iterator[Block]:
+def _findings(report: ReplayReport) -> Iterator[Block]:
     rows = [
         [contender.name, change.code, number(change.gone), number(change.kept), number(change.new)]
         for contender in report.contenders
@@ -152,7 +152,7 @@ def _findings(report: Report) -> Iterator[Block]:
         yield Table(["contender", "finding", "went away", "stayed", "new"], rows)
 
 
-def _speed(report: Report) -> Iterator[Block]:
+def _speed(report: ReplayReport) -> Iterator[Block]:
     def cells(speed: Speed) -> list[str]:
         first, tokens, latency = speed.ttft_ms, speed.tokens_per_second, speed.latency_ms
         return [
@@ -166,4 +166,4 @@ def _speed(report: Report) -> Iterator[Block]:
     yield Heading("Speed and cost")
     columns = ["contender", "first token", "tokens/s", "latency", "latency p95", "cost"]
     yield Table(columns, [*rows, [_ORIGINAL, *cells(report.original.speed), UNKNOWN]])
-    yield "These are medians of answered requests. Each contender's first is left out, as warm-up."
+    yield "These are medians of answered requests. Each contender's first request is left out, as warm-up."

@@ -14,7 +14,7 @@ from tapbench.wire.model import Message, Request, ToolCall
 
 
 @dataclass(frozen=True, slots=True)
-class Step:
+class RecordedStep:
     """One recorded request and its reply."""
 
     uid: str
@@ -31,17 +31,17 @@ class Step:
 
 @dataclass(frozen=True, slots=True)
 class Script:
-    turns: tuple[tuple[Step, ...], ...]
+    turns: tuple[tuple[RecordedStep, ...], ...]
     """A turn ends with a reply that makes no call."""
     opening: int
-    """How many messages of a frame come before the first reply."""
+    """How many messages of a request come before the first reply."""
     broken: str | None
     """Why the script stops before the recording does."""
 
 
 def read(recorded: Iterable[Capture]) -> Script | None:
-    """None if the original never answered."""
-    steps: list[Step] = []
+    """Read a conversation's captures as a script. Return None if the original never answered."""
+    steps: list[RecordedStep] = []
     before: Request | None = None
     opening: Sequence[Message] = ()
     broken = None
@@ -49,7 +49,7 @@ def read(recorded: Iterable[Capture]) -> Script | None:
         reply, request = capture.reference, capture.request
         if reply is None:
             continue
-        step = Step(capture.sent.uid, capture.id, reply.calls)
+        step = RecordedStep(capture.sent.uid, capture.id, reply.calls)
         if before is None:
             opening = request.messages
         elif request.messages == before.messages and request.previous_response_id == before.previous_response_id:
@@ -58,8 +58,9 @@ def read(recorded: Iterable[Capture]) -> Script | None:
             added, moved = _added(before, request, steps[-1].calls)
             steps[-1] = _with_trailer(steps[-1], before.messages[-1] if moved else None)
             opening = opening[:-1] if moved and len(steps) == 1 else opening
-            results, said = _results(steps[-1].calls, added, request), _said(added)
-            if broken := _obstacle(steps[-1], results, said):
+            results = _results(steps[-1].calls, added, request)
+            said = tuple(message for message in added if message.role in ("user", "system"))
+            if broken := _why_unreadable(steps[-1], results, said):
                 broken = f"exchange {capture.id} {broken}"
                 break
             steps[-1] = replace(steps[-1], results=results)
@@ -73,7 +74,7 @@ def read(recorded: Iterable[Capture]) -> Script | None:
 
 
 def _added(before: Request, request: Request, calls: Sequence[ToolCall]) -> tuple[list[Message], bool]:
-    """The messages from the last reply on, and whether the earlier request's last message has moved."""
+    """Return the messages from the last reply on, and whether the earlier request's last message has moved."""
     if request.previous_response_id:
         return [Message("assistant", calls=tuple(calls)), *(m for m in request.messages if m.role != "system")], False
     then = [message for message in before.messages if message.role != "system"]
@@ -90,14 +91,14 @@ def _added(before: Request, request: Request, calls: Sequence[ToolCall]) -> tupl
     return list(request.messages[replies[-1] :]) if replies else [], False
 
 
-def _with_trailer(step: Step, trailer: Message | None) -> Step:
-    """The next request has the last word on whether a step's last message was one."""
+def _with_trailer(step: RecordedStep, trailer: Message | None) -> RecordedStep:
+    """Set whether a step's last message is a trailer, which only the next request can show."""
     said = (*step.said, step.trailer) if step.trailer else step.said
     return replace(step, said=said[:-1] if trailer else said, trailer=trailer)
 
 
 def _results(calls: Sequence[ToolCall], added: Sequence[Message], request: Request) -> tuple[Message, ...]:
-    """The results of these calls, as far as they are there. A framework may change a call's id or its spelling."""
+    """Find the results of these calls, as far as they are there. A framework may change a call's id or spelling."""
     paired = pair_up(replace(request, messages=tuple(added)))[0]
     answered = [(each.call, added[each.result_index]) for each in paired if each.result_index is not None]
     found = []
@@ -111,11 +112,7 @@ def _results(calls: Sequence[ToolCall], added: Sequence[Message], request: Reque
     return tuple(found)
 
 
-def _said(added: Sequence[Message]) -> tuple[Message, ...]:
-    return tuple(message for message in added if message.role in ("user", "system"))
-
-
-def _obstacle(step: Step, results: Sequence[Message], said: Sequence[Message]) -> str | None:
+def _why_unreadable(step: RecordedStep, results: Sequence[Message], said: Sequence[Message]) -> str | None:
     if len(results) < len(step.calls):
         return "lacks the result of a call"
     if not step.calls and not said:
@@ -131,6 +128,6 @@ def _opens_with(request: Request, opening: Sequence[Message]) -> bool:
     return not request.previous_response_id and outline(request.messages[: len(opening)]) == outline(opening)
 
 
-def _turns(steps: Sequence[Step]) -> tuple[tuple[Step, ...], ...]:
+def _turns(steps: Sequence[RecordedStep]) -> tuple[tuple[RecordedStep, ...], ...]:
     ends = [at for at, step in enumerate(steps, 1) if not step.calls or at == len(steps)]
     return tuple(tuple(steps[start:end]) for start, end in zip([0, *ends], ends, strict=False))

@@ -1,4 +1,4 @@
-"""A stored replay as figures. These dataclasses are the report's JSON."""
+"""Works out the figures of a stored replay. These dataclasses are the report's JSON."""
 
 from collections import Counter, defaultdict
 from collections.abc import Collection, Mapping, Sequence
@@ -31,7 +31,7 @@ class Original:
 
 
 @dataclass(frozen=True, slots=True)
-class Standing:
+class ReplayFigures:
     name: str
     baseline: bool
     served_models: tuple[str, ...]
@@ -82,19 +82,19 @@ class Journey:
 
 
 @dataclass(frozen=True, slots=True)
-class Report(state.OfRun):
+class ReplayReport(state.OfRun):
     follow: bool
     tasks: int
     conversations: int
     repeats: int
     original: Original
-    contenders: tuple[Standing, ...]
+    contenders: tuple[ReplayFigures, ...]
     disagreements: tuple[Disagreement, ...]
     journeys: tuple[Journey, ...]
 
 
-def build(db: Db, run_id: int, mute: Collection[str] = ()) -> Report:
-    """A muted code is left out of the findings. It still makes a call invalid."""
+def build(db: Db, run_id: int, mute: Collection[str] = ()) -> ReplayReport:
+    """Build the report. A muted code is left out of the findings, but still makes a call invalid."""
     run, contenders = state.current(db, run_id, KIND), runs.contenders(db, run_id)
     trials = [_without_text(trial) for trial in runs.trials(db, run_id) if trial.result.status not in runs.UNFINISHED]
     units = {key: trial.task.unit for trial in trials for key in _covered(trial)}
@@ -107,7 +107,7 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> Report:
         sides[trial.contender].append(_sides(trial, own[trial.id], originals))
     each = runs.progress(db, run_id)[1] // max(1, len(contenders))
     baseline = next(([s.trial for s in sides[c.name]] for c in contenders if is_baseline(c)), None)
-    return Report(
+    return ReplayReport(
         **state.fields_of(run),
         follow=follows(run),
         tasks=each // run.repeats,
@@ -118,20 +118,20 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> Report:
             figures.valid_calls((units[key], seen) for key, seen in originals.items()),
             figures.speed(originals.values()),
         ),
-        contenders=tuple(_standing(c, sides[c.name], each, baseline, mute) for c in contenders),
+        contenders=tuple(_figures_of(c, sides[c.name], each, baseline, mute) for c in contenders),
         disagreements=tuple(_disagreement(trial) for trial in trials if trial.result.passed is False),
         journeys=tuple(_journey(trial) for trial in trials if _ending(trial)),
     )
 
 
-def _standing(
+def _figures_of(
     contender: Contender, sides: Sequence[Sides], expected: int, baseline: Sequence[Trial] | None, mute: Collection[str]
-) -> Standing:
+) -> ReplayFigures:
     trials = [side.trial for side in sides]
     results = [trial.result for trial in trials]
     verdicts = Counter(result.verdict for result in results)
     ended = ((t.task.unit, _ending(t) == "finished") for t in trials if _ending(t) not in (None, "recording-breaks"))
-    return Standing(
+    return ReplayFigures(
         name=contender.name,
         baseline=is_baseline(contender),
         served_models=_models([seen for side in sides for seen in side.own]),
@@ -164,7 +164,7 @@ def _without_text(trial: Trial) -> Trial:
 
 
 def _covered(trial: Trial) -> list[int | str]:
-    """The captures that a trial stands against, by id or uid."""
+    """List the captures that a trial is compared with, by id or uid."""
     source = trial.task.source_exchange_id
     return list(trial.result.detail["captures"]) if _ending(trial) else [source] if source else []
 

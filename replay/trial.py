@@ -1,4 +1,4 @@
-"""From a trial's replies to its row in `trials`.
+"""Turns a trial's replies into its row in `trials`.
 
 A failure counts against a contender only where the original answered. A target that cannot be reached gets no
 verdict at all, since that trial is sent again when the run is resumed.

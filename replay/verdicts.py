@@ -1,4 +1,4 @@
-"""How a reply's calls compare with the original's. The original is a reference, not the truth, and text is not judged.
+"""Compares a reply's calls with the original's. The original is a reference, not the truth, and text is not judged.
 
 Equal calls cancel, in any order. What is left is paired by name, and the verdict names what then remains.
 """
@@ -40,7 +40,7 @@ class Compared:
     verdict: Verdict
     changed: tuple[Changed, ...] = ()
     lost: tuple[str, ...] = ()
-    """The names of the original's calls that have no counterpart, and so for `added`."""
+    """The names of the original's calls that have no counterpart. `added` has those of the replay's."""
     added: tuple[str, ...] = ()
 
     @property
@@ -57,12 +57,12 @@ class Compared:
 
 
 def agrees(verdict: Verdict) -> bool | None:
-    """None where there is nothing to agree with."""
+    """Say whether a verdict counts as agreement. Return None if the original has no reply to agree with."""
     return None if verdict == "no-reference" else verdict in ("same-call", "both-text")
 
 
 def compare_calls(original: Sequence[ToolCall], replayed: Sequence[ToolCall], tools: Sequence[Tool] = ()) -> Compared:
-    """`tools` give the defaults, which a call may leave out."""
+    """Compare two lists of calls. `tools` give the defaults, which a call may leave out."""
     if not original and not replayed:
         return Compared("both-text")
     pairs = pair_calls(original, replayed, tools)
@@ -83,7 +83,7 @@ def compare_calls(original: Sequence[ToolCall], replayed: Sequence[ToolCall], to
 def pair_calls(
     original: Sequence[ToolCall], replayed: Sequence[ToolCall], tools: Sequence[Tool]
 ) -> dict[int, tuple[int, list[Difference]]]:
-    """For the place of each original call that has a counterpart: the counterpart's place, and how it differs."""
+    """Map the index of each original call that has a counterpart to that one's index, and their differences."""
     free = {at: call_key(call, tools) for at, call in enumerate(replayed)}
     pairs: dict[int, tuple[int, list[Difference]]] = {}
     for at, call in enumerate(original):

@@ -1,4 +1,4 @@
-"""Delta debugging with a noisy judge. It does no I/O: it is handed a function that samples one candidate.
+"""Shrinks a prompt by delta debugging with noisy samples. It does no I/O: a function samples each candidate.
 
 Runs of parts are taken out, halving their length, until no single part can go. A candidate is sampled until the odds
 favour one of two rates (Wald's sequential test): the whole prompt's, or a sixth of that. So a steady model costs two
@@ -21,7 +21,7 @@ Sample: TypeAlias = Callable[[Candidate, bool], Awaitable[bool | None]]
 """Whether the behaviour came, or None for no evidence. The flag marks a sample that confirms a result."""
 Ending: TypeAlias = Literal["minimal", "limit", "not-reproduced", "target-failed", "unfinished"]
 
-_RARER = 6
+_RATE_RATIO = 6
 _HIGHEST_RATE = 0.9  # so that one miss never decides
 _ODDS = math.log(20)
 _CONFIRMING_ODDS = math.log(100)
@@ -32,7 +32,7 @@ _ERRORS_TO_PASS_OVER, _ERRORS_TO_GIVE_UP = 3, 6  # in a row: on a candidate; on 
 
 
 class TargetFailed(Exception):
-    """For `sample` to raise when no more can be sent."""
+    """Raised by `sample` when the target can take no more requests."""
 
 
 class _OutOfRequests(Exception):
@@ -74,7 +74,7 @@ class Search:
 
     @property
     def undecided(self) -> list[int]:
-        """The parts that are kept only because the server failed without them."""
+        """List the parts that are kept only because the server failed without them."""
         return [part for part in self.kept if self._tallies[tuple(p for p in self.kept if p != part)].failing]
 
     async def run(self) -> Ending:
@@ -129,7 +129,7 @@ class Search:
             if length == 1:
                 return
             # No progress is also what follows a lucky acceptance, so check before paying for a finer pass.
-            if self.kept != self._whole and await self._gives(self.kept, self._odds_to_accept + _ODDS) is False:
+            if self.kept != self._whole and await self._triggers(self.kept, self._odds_to_accept + _ODDS) is False:
                 self.kept, length = self._whole, len(self._whole)
 
     async def _take_out(self, parts: Candidate) -> bool | None:
@@ -137,11 +137,11 @@ class Search:
         candidate = tuple(part for part in self.kept if part not in gone)
         if not candidate and len(parts) > 1:
             return False  # the other half has just gone; the empty prompt is tried last
-        if gives := candidate == self.kept or await self._gives(candidate, self._odds_to_accept):
+        if gives := candidate == self.kept or await self._triggers(candidate, self._odds_to_accept):
             self.kept = candidate
         return gives
 
-    async def _gives(self, candidate: Candidate, odds_to_accept: float) -> bool | None:
+    async def _triggers(self, candidate: Candidate, odds_to_accept: float) -> bool | None:
         if candidate in self._verdicts:
             return self._verdicts[candidate]
         tally = self._tallies[candidate]
@@ -153,7 +153,7 @@ class Search:
         return self._odds(tally) > 0
 
     async def _confirm(self) -> None:
-        """Samples that had no say in choosing the result. With too few requests left to decide, it gives no verdict."""
+        """Test the result on fresh samples, which had no part in choosing it. Too few requests give no verdict."""
         self._allowed = self._max_requests
         if self.kept in self._verdicts:
             return
@@ -166,11 +166,11 @@ class Search:
             self._verdicts[self.kept] = self._odds(tally) > 0
 
     def _odds(self, tally: _Tally) -> float:
-        """The log of the odds that these samples come from a prompt that gives the behaviour."""
+        """Return the log of the odds that these samples come from a prompt that gives the behaviour."""
         trusted = [self._tallies[self._whole]]
         trusted += [self._fresh[candidate] for candidate, held in self._verdicts.items() if held]
         rate = min(_HIGHEST_RATE, (sum(t.seen for t in trusted) + 1) / (sum(t.samples for t in trusted) + 2))
-        return tally.seen * math.log(_RARER) + tally.missed * math.log((1 - rate) / (1 - rate / _RARER))
+        return tally.seen * math.log(_RATE_RATIO) + tally.missed * math.log((1 - rate) / (1 - rate / _RATE_RATIO))
 
     async def _draw(self, candidate: Candidate, *, fresh: bool) -> None:
         if self.requests >= self._allowed:

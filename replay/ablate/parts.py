@@ -1,6 +1,6 @@
-"""A request as parts that can be taken out: system paragraphs, tools and earlier turns.
+"""Splits a request into parts that can be taken out: system paragraphs, tools and earlier turns.
 
-A call and its results are one part. The last user message and the last turn are no parts, and always stay: without
+A call and its results are one part. The last user message and the last turn are not parts, and always stay: without
 them there is no question, and many chat templates refuse the request.
 """
 
@@ -18,7 +18,7 @@ _BLANK_LINES = re.compile(r"(\r?\n(?:[ \t]*\r?\n)+)")
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class PromptPart:
     kind: Kind
     number: int
     """Its place among those of its kind, from 1."""
@@ -37,13 +37,13 @@ class Prompt:
         tools = {tool.name: tool.description for tool in request.tools}
         turns = ([request.messages[at] for at in turn] for turn in self._turns)
         self.parts = (
-            *(Part("paragraph", number, None, text) for number, text in enumerate(paragraphs, 1)),
-            *(Part("tool", number, name, tools[name]) for number, name in enumerate(tools, 1)),
-            *(Part("turn", number, turn[0].role, "\n".join(_lines(turn))) for number, turn in enumerate(turns, 1)),
+            *(PromptPart("paragraph", number, None, text) for number, text in enumerate(paragraphs, 1)),
+            *(PromptPart("tool", number, name, tools[name]) for number, name in enumerate(tools, 1)),
+            *(PromptPart("turn", n, turn[0].role, "\n".join(_lines(turn))) for n, turn in enumerate(turns, 1)),
         )
 
     def keeping(self, indexes: Collection[int]) -> bytes:
-        """The request with only these of `parts`. All else stays as it was sent."""
+        """Return the request with only these of `parts`. All else stays as it was sent."""
         gone = [part for at, part in enumerate(self.parts) if at not in indexes]
         paragraphs = {part.number for part in gone if part.kind == "paragraph"}
         tools = {part.name for part in gone if part.kind == "tool"}
@@ -55,7 +55,7 @@ class Prompt:
 
 
 def _paragraphs(text: str) -> list[tuple[str, str]]:
-    """Each with the blank lines before it."""
+    """Split a text into paragraphs, each with the blank lines before it."""
     pieces = ["", *_BLANK_LINES.split(text)]
     return [(gap, piece) for gap, piece in zip(pieces[::2], pieces[1::2], strict=True) if piece.strip()]
 
@@ -69,7 +69,7 @@ def _without(text: str, gone: Collection[int], numbers: Iterator[int]) -> str:
 
 
 def _earlier_turns(messages: Sequence[Message]) -> list[list[int]]:
-    """The indexes of each turn's messages."""
+    """List the turns that can be taken out, each as the indexes of its messages."""
     turns: list[list[int]] = []
     asked_by: dict[str, list[int]] = {}
     for at, message in enumerate(messages):
