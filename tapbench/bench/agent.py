@@ -7,7 +7,7 @@ stopped at the cap on turns, so it counts as having hit the cap once that many o
 from collections.abc import Sequence
 from dataclasses import replace
 
-from tapbench.bench import scoring, stage
+from tapbench.bench import scoring, tool_state
 from tapbench.bench.outcome import lost_call, with_score
 from tapbench.bench.plan import battery_of
 from tapbench.bench.scenario import Scenario, ScenarioTask
@@ -37,7 +37,7 @@ class AgentConversation:
             return Result("skipped", reason="an agent gets a destructive task only with --allow-destructive")
         db, client, before = attempt.runner.db, attempt.contender.target.client, len(self._mcp_calls)
         battery = battery_of(attempt.task)
-        with stage.sharing(path_of(db), attempt.runner.run.id, battery, client, self.scenario, self._mcp_calls):
+        with tool_state.sharing(path_of(db), attempt.runner.run.id, battery, client, self.scenario, self._mcp_calls):
             turn = await talk(attempt, self._session, task.user)
         result = summed([turn])
         if turn.unseen:
@@ -61,7 +61,7 @@ class AgentConversation:
         calls = tuple(call for reply in replies for call in reply.calls)
         tokens = total(reply.completion_tokens for reply in replies)
         performance = scoring.Performance(calls, result.answer or "", tokens, hit_cap, offered)
-        score = scoring.score(task, performance, stage.simulator_after(self.scenario, self._mcp_calls))
+        score = scoring.score(task, performance, tool_state.simulator_after(self.scenario, self._mcp_calls))
         lost = next(filter(None, (_lost_call(db, turn) for turn in turns)), None)
         battery_calls = sum(scenario_call(call, self.scenario.tools, offered) is not None for call in calls)
         return replace(with_score(result, score, lost), detail={"battery_calls": battery_calls})

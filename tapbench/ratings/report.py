@@ -13,7 +13,7 @@ from datetime import date, timedelta
 
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, dollars, duration
-from tapbench.ratings.entrants import ContenderVersion, version_notes, versions_by_trial
+from tapbench.ratings.versions import ContenderVersion, version_notes, versions_by_trial
 from tapbench.runs.stats import Rate, Spread, Standing, Strength, Vote, recommend, spread, standings
 from tapbench.runs.wording import share
 from tapbench.store import ratings

@@ -15,7 +15,7 @@ from mcp import types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 
-from tapbench.bench import stage
+from tapbench.bench import tool_state
 from tapbench.bench.scenario import Battery
 from tapbench.bench.simulator import Simulator
 from tapbench.errors import TapbenchError, UsageError
@@ -39,7 +39,7 @@ def server_for(battery: Battery, database: Path, client: str | None) -> Server[A
         # A simulated failure is plain text, as for a bare model. Hermes Agent stops calling a server that flags three.
         arguments = dumps(params.arguments or {})
         try:
-            text = stage.answer(database, battery.name, client, params.name, arguments)
+            text = tool_state.answer(database, battery.name, client, params.name, arguments)
         except (TapbenchError, OSError) as error:
             return types.CallToolResult(content=[types.TextContent(text=f"Error: {error}")], is_error=True)
         text = own.answer(ToolCall(None, params.name, arguments)) if text is None else text
