@@ -87,11 +87,11 @@ def _baseline(report: ReplayReport) -> Iterator[Block]:
             gap, low, high = (
                 UNKNOWN if x is None else f"{x * 100:+.0f}" for x in (found.difference, found.low, found.high)
             )
-            points = UNKNOWN if found.difference is None else f"{gap} ({low} to {high})"
+            points = UNKNOWN if found.difference is None else f"{gap} points ({low} to {high})"
             rows.append([contender.name, found.verdict, points, number(found.clusters)])
     if rows:
         yield Heading("Against the original model's agreement with itself")
-        yield Table(["contender", "result", "difference in percentage points", "conversations"], rows)
+        yield Table(["contender", "result", "mean difference per conversation", "conversations"], rows)
     elif not any(contender.baseline for contender in report.contenders) and report.disagreements:
         yield f"A model disagrees with itself too. To measure it: tapbench replay --add-to {report.run_id} --baseline"
 
