@@ -45,7 +45,7 @@ class Endpoint:
         return f"{self.scheme}://{self.authority}{self.prefix}"
 
     def under_root(self, path: str) -> str:
-        """A client's path as the server gets it, after `root`."""
+        """Return a client's path as the server gets it, after `root`."""
         return f"/v1{path}" if self.has_v1 and _UNDER_V1.match(path) else path
 
     def path_for(self, path: str) -> str:
@@ -53,7 +53,7 @@ class Endpoint:
 
 
 def split_named(text: str) -> tuple[str | None, str]:
-    """The two halves of NAME=URL; the name is None for a bare URL."""
+    """Split NAME=URL into its two halves. The name is None for a bare URL."""
     name, equals, url = text.partition("=")
     if not equals or "/" in name:
         return None, text

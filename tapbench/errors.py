@@ -10,7 +10,7 @@ class UsageError(TapbenchError):
 
 
 class MissingExtra(TapbenchError):
-    """An optional dependency is not installed. Without --force, pipx leaves an installed program as it is."""
+    """An optional dependency is not installed. The advice has --force, without which pipx would change nothing."""
 
     def __init__(self, need: str, extra: str) -> None:
         spec = f"'.[{extra}]'"

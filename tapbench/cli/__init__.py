@@ -9,13 +9,11 @@ from typing import Any
 
 import click
 
-from tapbench.cli import _completing, _failing
+from tapbench.cli import _completing, _failing  # noqa: F401  importing _completing registers its shells
 from tapbench.output.text import tolerate_any_text
 
-_completing.register()
 
-
-class _Commands(click.Group):
+class _LazyGroup(click.Group):
     def _modules(self) -> dict[str, str]:
         names = (module.name for module in pkgutil.iter_modules(__path__))
         return {name.removesuffix("_"): name for name in names if not name.startswith("_")}
@@ -28,16 +26,16 @@ class _Commands(click.Group):
         return importlib.import_module(f"{__name__}.{module}").command if module else None
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
-        with _failing.told(ctx):
+        with _failing.report_errors(ctx):
             return super().parse_args(ctx, args)
 
     def invoke(self, ctx: click.Context) -> Any:
         tolerate_any_text()
-        with _failing.told(ctx):
+        with _failing.report_errors(ctx):
             return super().invoke(ctx)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="tapbench-proxy", prog_name="tapbench")
 def main() -> None:
     """Record an agent's traffic, find out why its tool calls fail, and compare models on it.

@@ -1,9 +1,9 @@
-"""click completes `--to=q` to the bare value, and zsh would put that in place of the whole word."""
+"""Completion of `--to=q` for zsh and fish. click offers the bare value, which would replace the whole word."""
 
 from click.shell_completion import CompletionItem, FishComplete, ShellComplete, ZshComplete, add_completion_class
 
 
-class _KeepingTheFlag(ShellComplete):
+class _KeepFlag(ShellComplete):
     def get_completions(self, args: list[str], incomplete: str) -> list[CompletionItem]:
         items = super().get_completions(args, incomplete)
         if not (incomplete.startswith("--") and "=" in incomplete):
@@ -12,14 +12,11 @@ class _KeepingTheFlag(ShellComplete):
         return [CompletionItem(f"{flag}={item.value}") for item in items if item.type == "plain"]
 
 
-class _Zsh(_KeepingTheFlag, ZshComplete):
+@add_completion_class
+class _Zsh(_KeepFlag, ZshComplete):
     pass
 
 
-class _Fish(_KeepingTheFlag, FishComplete):
+@add_completion_class
+class _Fish(_KeepFlag, FishComplete):
     pass
-
-
-def register() -> None:
-    add_completion_class(_Zsh)
-    add_completion_class(_Fish)

@@ -1,4 +1,4 @@
-"""How a failure is told: in one line, with exit status 2 for wrong usage and 1 for the rest."""
+"""Reports a failure in one line, with exit status 2 for wrong usage and 1 for the rest."""
 
 import contextlib
 import errno
@@ -9,6 +9,7 @@ from collections.abc import Iterator
 import click
 
 from tapbench.errors import TapbenchError, UsageError
+from tapbench.files import reason
 from tapbench.output.text import safe
 
 
@@ -19,28 +20,28 @@ class _Failure(click.ClickException):
 
 
 @contextlib.contextmanager
-def told(context: click.Context) -> Iterator[None]:
+def report_errors(context: click.Context) -> Iterator[None]:
     try:
         yield
     except click.exceptions.NoArgsIsHelpError:
         raise
     except click.UsageError as error:
-        said = " ".join(error.format_message().split())
+        message = " ".join(error.format_message().split())
         command = f"tapbench {context.invoked_subcommand or ''}".strip()
-        raise _Failure(f"{said}{'' if said.endswith(('.', '?', ')')) else '.'} See `{command} --help`.", 2) from None
+        raise _Failure(
+            f"{message}{'' if message.endswith(('.', '?', ')')) else '.'} See `{command} --help`.", 2
+        ) from None
     except TapbenchError as error:
         raise _Failure(str(error), 2 if isinstance(error, UsageError) else 1) from None
     except Exception as error:
-        if failure := _from_outside(error):
+        if failure := _environment_failure(error):
             raise failure from None
         raise
 
 
-def _from_outside(error: Exception) -> _Failure | None:
-    """A fault of the machine or the command line. Any other is a bug, and keeps its traceback."""
+def _environment_failure(error: Exception) -> _Failure | None:
+    """Describe an error of the machine or the command line. Return None for a bug, which keeps its traceback."""
     import sqlite3
-
-    from tapbench.files import reason
 
     if isinstance(error, sqlite3.DatabaseError):
         busy = getattr(error, "sqlite_errorcode", None) == sqlite3.SQLITE_BUSY

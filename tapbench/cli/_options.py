@@ -18,13 +18,13 @@ def stacked(*decorators: Decorator) -> Decorator:
 
 
 def given() -> set[str]:
-    """The flags that were typed on this command line, each by its long name."""
+    """Return the long names of the flags that were typed on this command line."""
     context, typed = click.get_current_context(), click.core.ParameterSource.COMMANDLINE
     return {p.opts[0] for p in context.command.params if context.get_parameter_source(p.name or "") is typed}
 
 
 def refuse(flags: set[str], message: str) -> None:
-    """A flag that would change nothing must not seem to. It takes the place of {} in `message`."""
+    """Raise a usage error if one of these flags was typed. The flag takes the place of {} in `message`."""
     if found := flags & given():
         raise UsageError(message.format(min(found)))
 
@@ -55,7 +55,7 @@ config = click.option(
     callback=_config,
     help="The settings. Default: ./tapbench.toml, else the one in your config folder.",
 )
-# So that a script can pass both to every command.
+# Commands that need no database or settings accept these, so that a script can pass both to every command.
 database_unused = click.option("--db", type=values.FILE, expose_value=False, hidden=True)
 config_unused = click.option("--config", type=values.FILE, expose_value=False, hidden=True)
 
@@ -80,7 +80,7 @@ as_json = _json("form", callback=lambda _context, _parameter, wanted: "json" if 
 
 
 def output_format(*extra: str) -> Decorator:
-    """--format and --json. As with --json alone, the command receives one `form`."""
+    """Add --format and --json. The command receives one `form`, as it does with --json alone."""
 
     def merge(function: Callable[..., Any]) -> Callable[..., Any]:
         @functools.wraps(function)

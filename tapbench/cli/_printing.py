@@ -10,14 +10,14 @@ if TYPE_CHECKING:
 
 
 def print_json(data: Any, *, indent: int | None = 2) -> None:
-    """ASCII only, so that no control character reaches the terminal. Dataclasses become objects."""
+    """Print ASCII-only JSON, so that no control character reaches the terminal. Dataclasses become objects."""
     import dataclasses
     import json
 
-    def plain(value: Any) -> Any:
+    def encode(value: Any) -> Any:
         return dataclasses.asdict(value) if dataclasses.is_dataclass(value) else str(value)  # type: ignore[arg-type]
 
-    click.echo(json.dumps(data, indent=indent, default=plain))
+    click.echo(json.dumps(data, indent=indent, default=encode))
 
 
 def emit(form: str, data: Any, blocks: "Iterable[Block]") -> None:

@@ -1,4 +1,4 @@
-"""What `prune` and `forget` share: showing what would go, asking, and telling what went."""
+"""What `prune` and `forget` share: showing what would be removed, asking, and printing what was removed."""
 
 import sys
 from typing import TYPE_CHECKING
@@ -29,7 +29,7 @@ def confirm(plan: "Plan", *, yes: bool, form: str) -> None:
         raise TapbenchError("nothing was removed.")
 
 
-def tell(removed: "Removed", form: str) -> None:
+def print_removed(removed: "Removed", form: str) -> None:
     from tapbench.retention.remove import removed_blocks
 
     emit(form, removed, removed_blocks(removed))

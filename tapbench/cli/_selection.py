@@ -29,7 +29,7 @@ def _ids(context: click.Context, parameter: click.Parameter, texts: tuple[str, .
     return tuple(values.ID(word, parameter, context) for text in texts for word in text.split(","))
 
 
-def _merge(function: Callable[..., Any]) -> Callable[..., Any]:
+def _merge_into_selection(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(**options: Any) -> Any:
         from tapbench.describe.codes import check_codes
@@ -48,29 +48,29 @@ def _merge(function: Callable[..., Any]) -> Callable[..., Any]:
     return call
 
 
-def _any_of(flag: str, name: str, text: str, **more: Any) -> Any:
-    return _one(flag, name, multiple=True, help=f"{text} Can be repeated.", **more)
+def _repeatable(flag: str, name: str, text: str, **more: Any) -> Any:
+    return _filter(flag, name, multiple=True, help=f"{text} Can be repeated.", **more)
 
 
-_one = functools.partial(click.option, cls=Filter)
+_filter = functools.partial(click.option, cls=Filter)
 _IDS: dict[str, Any] = {"callback": _ids, "metavar": "ID[,ID]"}
 _ORIGINS = click.Choice(["proxy", "replay", "ablate", "bench", "ask", "doctor"])
 
 selection = stacked(
-    _any_of("--id", "ids", "Only these exchanges.", **_IDS),
-    _any_of("--conversation", "conversations", "Only these conversations.", **_IDS),
-    _any_of("--run", "runs", "Only those of these runs.", **_IDS),
-    _any_of("--client", "clients", "Only this client's.", metavar="NAME"),
-    _any_of("--from-model", "models", "Only those asked of or answered by this model.", metavar="NAME"),
-    _any_of("--origin", "origins", "Only the proxy's traffic, or one command's.", type=_ORIGINS),
-    _any_of("--finding", "findings", "Only those with this finding.", type=values.CODE),
-    _one("--since", metavar="TIME", help="Only from this age (2h, 30d) or date (2026-06-10) on."),
-    _one("--older-than", "until", metavar="TIME", help="Only before this age (2h, 30d) or date (2026-06-10)."),
-    _one("--rating", type=values.RATING, help="rated, unrated, won, lost, or a score such as 5, 4+ or 1-2."),
-    _one("--failed", is_flag=True, help="Only those that failed, were cut or were left."),
-    _one("--where", metavar="SQL", help="A condition on the exchanges table."),
-    _one("--sample", type=values.COUNT, help="A random N of them."),
-    _one("--seed", type=values.SEED, default=0, show_default=True, help="The sample's seed."),
-    _one("--limit", type=values.COUNT, help="Only the newest N."),
-    _merge,
+    _repeatable("--id", "ids", "Only these exchanges.", **_IDS),
+    _repeatable("--conversation", "conversations", "Only these conversations.", **_IDS),
+    _repeatable("--run", "runs", "Only those of these runs.", **_IDS),
+    _repeatable("--client", "clients", "Only this client's.", metavar="NAME"),
+    _repeatable("--from-model", "models", "Only those asked of or answered by this model.", metavar="NAME"),
+    _repeatable("--origin", "origins", "Only the proxy's traffic, or one command's.", type=_ORIGINS),
+    _repeatable("--finding", "findings", "Only those with this finding.", type=values.CODE),
+    _filter("--since", metavar="TIME", help="Only from this age (2h, 30d) or date (2026-06-10) on."),
+    _filter("--older-than", "until", metavar="TIME", help="Only before this age (2h, 30d) or date (2026-06-10)."),
+    _filter("--rating", type=values.RATING, help="rated, unrated, won, lost, or a score such as 5, 4+ or 1-2."),
+    _filter("--failed", is_flag=True, help="Only those that failed, were cut off, or that the client abandoned."),
+    _filter("--where", metavar="SQL", help="A condition on the exchanges table."),
+    _filter("--sample", type=values.COUNT, help="A random N of them."),
+    _filter("--seed", type=values.SEED, default=0, show_default=True, help="The sample's seed."),
+    _filter("--limit", type=values.COUNT, help="Only the newest N."),
+    _merge_into_selection,
 )

@@ -10,8 +10,8 @@ import click
 from click.shell_completion import CompletionItem
 
 
-class _Whole(click.ParamType):  # type: ignore[type-arg]
-    """click.IntRange would print its bounds in --help, and most of these only guard SQLite's integers."""
+class _Integer(click.ParamType):  # type: ignore[type-arg]
+    """An integer in a range. click.IntRange would print the bounds in --help, and most only guard SQLite's limit."""
 
     def __init__(self, name: str, lowest: int, highest: int) -> None:
         self.name, self._lowest, self._highest = name, lowest, highest
@@ -27,24 +27,24 @@ class _Whole(click.ParamType):  # type: ignore[type-arg]
         return number
 
 
-class _Id(_Whole):
+class _Id(_Integer):
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
-        """`log` prints an id as #12, so that is what gets pasted."""
+        """Accept an id with a leading #, as `log` prints it."""
         return super().convert(str(value).strip().removeprefix("#"), param, ctx)
 
 
 class _Number(click.ParamType):  # type: ignore[type-arg]
-    """click.FloatRange lets `nan` through, and no gate would then fail."""
+    """A number in a range. click.FloatRange accepts `nan`, with which a threshold would never fail."""
 
-    def __init__(self, name: str, wanted: str, holds: Callable[[float], bool]) -> None:
-        self.name, self._wanted, self._holds = name, wanted, holds
+    def __init__(self, name: str, wanted: str, is_valid: Callable[[float], bool]) -> None:
+        self.name, self._wanted, self._is_valid = name, wanted, is_valid
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> float:
         try:
             number = float(value)
         except ValueError:
             number = math.nan
-        if not self._holds(number):
+        if not self._is_valid(number):
             self.fail(f"{value!r} is not {self._wanted}.", param, ctx)
         return number
 
@@ -60,7 +60,7 @@ class _Size(click.ParamType):  # type: ignore[type-arg]
 
 
 class _File(click.ParamType):  # type: ignore[type-arg]
-    """Whoever opens the file says what is wrong with it. A shell leaves the tilde in --db=~/a.db alone."""
+    """A path, checked only when it is opened. Its tilde is expanded, which a shell does not do in --db=~/a.db."""
 
     name = "file"
 
@@ -76,14 +76,11 @@ class _File(click.ParamType):  # type: ignore[type-arg]
         return [CompletionItem(incomplete, type="file")]
 
 
-class _Word(click.ParamType):  # type: ignore[type-arg]
+class _CompletedText(click.ParamType):  # type: ignore[type-arg]
     """Text, for which a shell offers the words that `known` gives."""
 
     def __init__(self, name: str, known: Callable[[click.Context], Iterable[str]], *, or_file: bool = False) -> None:
         self.name, self._known, self._or_file = name, known, or_file
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> str:
-        return str(value)
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
         words = [CompletionItem(word) for word in sorted(self._known(ctx)) if word.startswith(incomplete)]
@@ -92,7 +89,7 @@ class _Word(click.ParamType):  # type: ignore[type-arg]
 
 
 def _targets(context: click.Context) -> Iterable[str]:
-    """While completing, click swallows the error of settings that cannot be read, and leaves no value."""
+    """List the configured targets. During completion, settings that cannot be read leave no value and no error."""
     return getattr(context.params.get("config"), "targets", ())
 
 
@@ -115,16 +112,16 @@ def _ratings(_context: click.Context) -> Iterable[str]:
 
 
 ID = _Id("id", 1, 2**63 - 1)
-COUNT = _Whole("n", 1, 2**31)
-CONCURRENCY = _Whole("n", 1, 256)
-SCORE = _Whole("n", 1, 5)
-SEED = _Whole("n", 0, 2**63 - 1)
-PORT = _Whole("port", 0, 65535)
+COUNT = _Integer("n", 1, 2**31)
+CONCURRENCY = _Integer("n", 1, 256)
+SCORE = _Integer("n", 1, 5)
+SEED = _Integer("n", 0, 2**63 - 1)
+PORT = _Integer("port", 0, 65535)
 SECONDS = _Number("seconds", "a number of seconds above 0, up to a million", lambda number: 0 < number <= 10**6)
 SHARE = _Number("share", "a number from 0 to 1", lambda number: 0 <= number <= 1)
 SIZE = _Size()
 FILE = _File()
-TARGET = _Word("target", _targets)
-BATTERY = _Word("battery", _batteries, or_file=True)
-CODE = _Word("code", _codes)
-RATING = _Word("rating", _ratings)
+TARGET = _CompletedText("target", _targets)
+BATTERY = _CompletedText("battery", _batteries, or_file=True)
+CODE = _CompletedText("code", _codes)
+RATING = _CompletedText("rating", _ratings)

@@ -53,12 +53,12 @@ def command(
     if scrub:
         click.echo(NOTICE, err=True)
     if otlp is None:
-        _write(database, selection, form or "jsonl", output, scrub)
+        _write_export(database, selection, form or "jsonl", output, scrub)
     else:
-        _send(database, selection, otlp, follow, scrub)
+        _send_traces(database, selection, otlp, follow, scrub)
 
 
-def _write(database: Path, selection: "Selection", form: "Form", output: Path | None, scrub: bool) -> None:
+def _write_export(database: Path, selection: "Selection", form: "Form", output: Path | None, scrub: bool) -> None:
     import contextlib
     import sys
 
@@ -76,7 +76,7 @@ def _write(database: Path, selection: "Selection", form: "Form", output: Path | 
     click.echo(summary(exported), err=True)
 
 
-def _send(database: Path, selection: "Selection", url: str, follow: bool, scrub: bool) -> None:
+def _send_traces(database: Path, selection: "Selection", url: str, follow: bool, scrub: bool) -> None:
     import signal
     import threading
 

@@ -53,7 +53,7 @@ def command(
             problems += done.skipped
         causes = by_cause(db, selection, mute)
         if not (causes or selected_ids(db, dataclasses.replace(selection, sample=None, limit=1))):
-            click.echo("No exchange matches, so none was judged.", err=True)
+            click.echo("No exchange matches, so none was checked.", err=True)
     emit(form, causes, causes_page(causes))
     if fail_on and (count := at_least(causes, fail_on)):
         problems.append(f"{counted(count, 'finding')} at or above --fail-on {fail_on}.")

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 @click.option(
     "--containing",
     metavar="TEXT",
-    help="Only what holds this text. With -, it is read from standard input, and stays out of the shell's history.",
+    help="Only what contains this text. With -, it is read from standard input, and stays out of the shell's history.",
 )
 @selection
 @removing.yes
@@ -25,7 +25,7 @@ if TYPE_CHECKING:
 def command(containing: str | None, selection: "Selection", yes: bool, form: str, database: Path) -> None:
     """Remove chosen exchanges for good.
 
-    All that was made from them goes too. It shows what would go, and asks. It exits 1 if a trace cannot be removed yet.
+    Data derived from them is removed too. It lists them, and asks first. It exits 1 if a copy cannot be removed yet.
 
     \b
     Example:
@@ -43,4 +43,4 @@ def command(containing: str | None, selection: "Selection", yes: bool, form: str
     elif containing == "-":
         containing = decode_text(sys.stdin.buffer.read(), "standard input").strip("\n")
     confirm = functools.partial(removing.confirm, yes=yes, form=form)
-    removing.tell(forget(database, selection, containing, confirm, warn), form)
+    removing.print_removed(forget(database, selection, containing, confirm, warn), form)

@@ -13,7 +13,7 @@ from tapbench.cli._printing import emit
 @options.database
 @options.config_unused
 def command(file: Path, form: str, database: Path) -> None:
-    """Merge an export into the database, whole or not at all.
+    """Merge an export into the database, completely or not at all.
 
     What is here already is not added again. FILE may be - for standard input.
 

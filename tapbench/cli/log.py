@@ -44,15 +44,15 @@ def command(selection: "Selection", follow: bool, form: str, database: Path, con
             listed = exchanges.recent_then_new(db, selection)
         else:
             listed = (exchanges.get(db, exchange_id) for exchange_id in selected_ids(db, selection))
-        judged = ((exchange, findings.of_exchange(db, exchange.id, mute)) for exchange in listed)
+        rows = ((exchange, findings.of_exchange(db, exchange.id, mute)) for exchange in listed)
         if form == "json" and not follow:
-            print_json([dataclasses.asdict(exchange) | {"findings": found} for exchange, found in judged])
+            print_json([dataclasses.asdict(exchange) | {"findings": found} for exchange, found in rows])
             return
-        count = 0
-        for count, (exchange, found) in enumerate(judged, 1):  # noqa: B007
+        exchange = None
+        for exchange, found in rows:
             if form == "json":
                 print_json(dataclasses.asdict(exchange) | {"findings": found}, indent=None)
             else:
                 click.echo(exchange_line(exchange, found))
-        if not count:
+        if exchange is None:
             click.echo("No exchange matches.", err=True)

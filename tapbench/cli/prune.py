@@ -17,7 +17,7 @@ from tapbench.cli import _removing as removing
 def command(older_than: str, yes: bool, form: str, database: Path) -> None:
     """Remove old traffic, and give the space back.
 
-    It shows what would go, and asks. What is rated or used by a run stays.
+    It lists what it would remove, and asks first. What is rated or used by a run stays.
 
     \b
     Example:
@@ -30,4 +30,4 @@ def command(older_than: str, yes: bool, form: str, database: Path) -> None:
     from tapbench.store.selection import moment
 
     confirm = functools.partial(removing.confirm, yes=yes, form=form)
-    removing.tell(prune(database, moment(older_than), confirm, warn), form)
+    removing.print_removed(prune(database, moment(older_than), confirm, warn), form)

@@ -51,11 +51,11 @@ def command(
     from tapbench.store.database import opened
 
     if sum((bool(raw), curl, form == "json" or budget)) > 1:
-        raise UsageError("--raw and --curl each stand alone: give neither with the other, --budget or --json.")
+        raise UsageError("--raw and --curl cannot be combined with each other, --budget or --json.")
     with opened(database) as db:
         if raw:
             body = (bodies.load_sent if raw == "request" else bodies.load_received)(db, exchange_id).body
-            # On a terminal, a body's control characters would be obeyed.
+            # On a terminal, control characters in the body would take effect.
             click.echo(safe(body.decode(errors="replace")) if sys.stdout.isatty() else body, nl=sys.stdout.isatty())
         elif curl:
             click.echo(curl_for(bodies.load_sent(db, exchange_id)))

@@ -1,4 +1,4 @@
-"""Sets the stage: a scratch database, and servers that answer from the bundled recording."""
+"""Sets up the demo: a temporary database, and servers that answer from the bundled recording."""
 
 import contextlib
 import functools
@@ -23,7 +23,7 @@ It plays at the recorded pace, through the real proxy, and is diagnosed and repl
 
 @contextlib.contextmanager
 def demo(database: Path | None, say: Callable[[str], None]) -> Iterator[Path]:
-    """Play the story, and give the database that holds it. Unless one is named, it is deleted afterwards."""
+    """Run the demo, and yield its database. Unless one is named, it is deleted afterwards."""
     if database and database.exists():
         raise UsageError(f"{database} exists, and the demo would mix its traffic with yours. Name a new file.")
     with tempfile.TemporaryDirectory(prefix="tapbench-demo-") as name:
