@@ -4,6 +4,7 @@ from reference.markdown import table
 from tapbench.diagnose.formats import FORMATS
 from tapbench.diagnose.judge import RULES
 from tapbench.diagnose.observation import LAYERS
+from tapbench.diagnose.registry import Rule
 
 _OPENING = """\
 # Finding codes
@@ -29,7 +30,8 @@ _LIMITS = """\
 - A server's error is recognised by its words. Any other is an `upstream-error`, with those words as its evidence.
 - Without probes, `tools-dropped` is missed when the tools are small beside the messages.
 - `prompt-bloat` and `overflow-spiral` need the context's size, from a probe, the server's error or `num_ctx`.
-- `schema-violation` runs a `pattern` only if its worst case is cheap, so never one with a repeated group.
+- `schema-violation` skips a `pattern` that RE2 cannot run (lookaround, a backreference, a count over 1,000), and
+  one on which validators differ, such as `\\w` against `é`.
 """
 
 
@@ -37,12 +39,16 @@ def page() -> str:
     parts = [_OPENING]
     for layer, title in LAYERS.items():
         rules = sorted((rule for rule in RULES.values() if rule.layer == layer), key=lambda rule: rule.code)
-        rows = [(_code(r.code), r.severity, r.description, ", ".join(map(_code, r.unless))) for r in rules]
+        rows = [(_code(r.code), r.severity, " ".join((r.detect.__doc__ or "").split()), _gives_way(r)) for r in rules]
         parts += [f"## Layer {layer}: {title}", table(("code", "severity", "raised when", "gives way to"), rows)]
     families = sorted({form.family for form in FORMATS}, key=str.lower)
     markers = [(name, ", ".join(_markers(name))) for name in families]
     parts += [_FORMATS, table(("format", "markers"), markers), _LIMITS]
     return "\n\n".join(part.rstrip() for part in parts)
+
+
+def _gives_way(rule: Rule) -> str:
+    return ", ".join(_code(other.code) for other in RULES.values() if rule.gives_way_to(other))
 
 
 def _markers(family: str) -> list[str]:

@@ -4,19 +4,10 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
+from tapbench.diagnose.judge import Trait, codes_with
 from tapbench.runs.stats import Comparison, Rate, Spread, clusters, compare, rate, spread
 from tapbench.store.replay import Measure
 from tapbench.store.runs import Trial
-
-_CALL_LEFT_UNPARSED = frozenset({"unparsed-tool-call", "parser-error"})
-_INVALID_CALL = _CALL_LEFT_UNPARSED | {"unknown-tool", "bad-arguments", "schema-violation", "malformed-call"}
-# These judge the history that the framework wrote, or need the exchanges before. A replayed turn stands alone, so
-# their coming or going says nothing about the contender.
-_OF_THE_FRAMEWORK = frozenset({"cache-bust", "overflow-spiral", "result-missing", "orphan-result"})
-# A loop is found in the history, which is the contender's own only if it drove the conversation.
-_OF_THE_DRIVER = frozenset({"tool-loop"})
-# This one needs the context's size, which many servers do not tell. Its absence proves nothing.
-_NEVER_DISPROVED = frozenset({"prompt-bloat"})
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,8 +55,9 @@ def against(trials: Sequence[Trial], baseline: Sequence[Trial]) -> Comparison:
 
 def valid_calls(exchanges: Iterable[tuple[str, Measure]]) -> Rate | None:
     """Of the replies that made or tried a call, those with no fault in any call."""
-    tried = ((unit, seen) for unit, seen in exchanges if seen.calls or seen.codes & _CALL_LEFT_UNPARSED)
-    return rate(clusters((unit, not seen.codes & _INVALID_CALL) for unit, seen in tried).values())
+    unparsed, invalid = codes_with(Trait.CALL_NOT_PARSED), codes_with(Trait.INVALID_CALL)
+    tried = ((unit, seen) for unit, seen in exchanges if seen.calls or seen.codes & unparsed)
+    return rate(clusters((unit, not seen.codes & invalid) for unit, seen in tried).values())
 
 
 def speed(exchanges: Iterable[Measure]) -> Speed:
@@ -78,13 +70,14 @@ def speed(exchanges: Iterable[Measure]) -> Speed:
 
 
 def finding_changes(pairs: Iterable[Sides], mute: Collection[str], *, follow: bool) -> tuple[FindingChange, ...]:
-    unfair = _OF_THE_FRAMEWORK if follow else _OF_THE_FRAMEWORK | _OF_THE_DRIVER
+    # A replayed turn stands alone, and the calls in its history are the contender's own only with `follow`.
+    unfair = codes_with(Trait.ABOUT_HISTORY, Trait.COMPARES_REQUESTS, *([] if follow else [Trait.ABOUT_EARLIER_CALLS]))
     counts: Mapping[str, Counter[str]] = {"gone": Counter(), "kept": Counter(), "new": Counter()}
     for sides in pairs:
         if not sides.own or not sides.original:
             continue
         before, after = _codes(sides.original) - unfair, _codes(sides.own) - unfair
-        counts["gone"].update(before - after - _NEVER_DISPROVED if sides.whole else ())
+        counts["gone"].update(before - after - codes_with(Trait.NEEDS_CONTEXT_SIZE) if sides.whole else ())
         counts["kept"].update(before & after)
         counts["new"].update(after - before)
     codes = sorted(set().union(*counts.values()).difference(mute))

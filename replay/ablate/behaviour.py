@@ -5,13 +5,13 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
 from tapbench.describe.codes import check_codes
+from tapbench.diagnose.judge import Trait, codes_with
 from tapbench.errors import UsageError
 from tapbench.runs.sender import Answer
 from tapbench.wire.calls import MISSING, arguments_of, call_key
 from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Json, Reply, ToolCall
 
-_BETWEEN_REQUESTS = ("cache-bust", "overflow-spiral")
 # These come from the way to the model or from its load, whatever the prompt.
 _NOT_THE_PROMPTS = (None, 401, 403, 404, 408, 429, 502, 503, 504)
 
@@ -35,7 +35,7 @@ class Behaviour:
         except (re.error, OverflowError) as error:
             raise UsageError(f"bad --says {self.says!r}: {error}. It is a regular expression.") from None
         check_codes([self.finding] if self.finding else [], "--finding")
-        if self.finding in _BETWEEN_REQUESTS:
+        if self.finding in codes_with(Trait.COMPARES_REQUESTS):
             raise UsageError(f"{self.finding} comes from how requests follow each other, so no one prompt shows it.")
 
     def __str__(self) -> str:

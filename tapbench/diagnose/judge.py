@@ -4,17 +4,15 @@ import logging
 from collections.abc import Callable
 from itertools import islice
 
-from tapbench.diagnose import layer1_context, layer1_tools, layer2_model, layer3_server, layer4_framework
+from tapbench.diagnose import rules  # noqa: F401 (importing it registers the rules)
 from tapbench.diagnose.excerpts import printable
 from tapbench.diagnose.observation import Finding, Observation
-from tapbench.diagnose.registry import RULES, Fault, Rule
+from tapbench.diagnose.registry import RULES, Rule, Symptom, Trait, codes_with
 from tapbench.wire.model import Request
 
-__all__ = ["RULES", "judge"]
+__all__ = ["RULES", "Trait", "codes_with", "judge"]
 
-_REGISTERED_BY_IMPORT = (layer1_context, layer1_tools, layer2_model, layer3_server, layer4_framework)
-_FAULTS_PER_RULE = 20
-_BLANK = Request("chat")
+_SYMPTOMS_PER_RULE = 20
 
 
 def _log(code: str, error: Exception) -> None:
@@ -22,31 +20,24 @@ def _log(code: str, error: Exception) -> None:
 
 
 def judge(observation: Observation, on_error: Callable[[str, Exception], None] = _log) -> list[Finding]:
-    """The findings, lowest layer first and one for each code and cause.
+    """Return the findings of an exchange, lowest layer first and one for each code and cause.
 
     A rule that raises does not stop the others: `on_error` gets its code and the exception.
     """
-    request = observation.request or _BLANK
+    request = observation.request or Request("chat")
     findings: dict[tuple[str, str], Finding] = {}
     for rule in RULES.values():
         try:
-            for fault in islice(rule.check(observation, request), _FAULTS_PER_RULE):
-                findings.setdefault((rule.code, fault.cause), _finding(rule, fault))
+            for symptom in islice(rule.detect(observation, request), _SYMPTOMS_PER_RULE):
+                findings.setdefault((rule.code, symptom.cause), _finding(rule, symptom))
         except Exception as error:  # noqa: BLE001
             on_error(rule.code, error)
-    raised = {code for code, _ in findings}
-    kept = (finding for finding in findings.values() if raised.isdisjoint(RULES[finding.code].unless))
+    raised = [RULES[code] for code, _ in findings]
+    kept = (finding for finding in findings.values() if not any(map(RULES[finding.code].gives_way_to, raised)))
     return sorted(kept, key=lambda finding: finding.layer)
 
 
-def _finding(rule: Rule, fault: Fault) -> Finding:
-    evidence = f"{fault.evidence} This is inferred, not proved." if fault.inferred else fault.evidence
-    return Finding(
-        layer=rule.layer,
-        code=rule.code,
-        severity=rule.severity,
-        evidence=printable(evidence),
-        fix=printable(fault.fix),
-        inferred=fault.inferred,
-        cause=printable(fault.cause[:80]),
-    )
+def _finding(rule: Rule, symptom: Symptom) -> Finding:
+    evidence = printable(symptom.evidence + (" This is inferred, not proved." if symptom.inferred else ""))
+    fix, cause = printable(symptom.fix), printable(symptom.cause[:80])
+    return Finding(rule.layer, rule.code, rule.severity, evidence, fix, symptom.inferred, cause)

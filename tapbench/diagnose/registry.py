@@ -1,26 +1,39 @@
-"""The one list of rules, which feeds both `judge` and the page on finding codes.
+"""What a rule is, and the `@rule` decorator. Outside diagnose/, import these names from `judge`, which loads the rules.
 
-A rule yields a Fault for each thing it sees, and knows nothing of other rules. Where one fault explains another, the
-lesser rule names the greater in `unless`, so that only the layer that broke first is blamed.
+A rule yields a Symptom for each problem that it sees. Its `unless` names the codes, or the traits, of findings that
+would explain the same problem, so that only the layer that broke first is blamed.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from enum import Enum, auto
 from typing import TypeAlias
 
 from tapbench.diagnose.observation import Observation, Severity
 from tapbench.wire.model import Request
 
 
+class Trait(Enum):
+    HIDES_TOOLS = auto()  # The model may not have seen the tools.
+    EXPLAINS_FAILURE = auto()  # It says why the server failed the request.
+    CALL_NOT_PARSED = auto()  # The model tried a call that did not arrive as one.
+    INVALID_CALL = auto()  # A call in the reply cannot be run as it is.
+    CALLS_STILL_RUN = auto()  # The framework is still expected to run the reply's calls.
+    ABOUT_HISTORY = auto()  # It judges how the framework wrote the history, whichever model answers.
+    ABOUT_EARLIER_CALLS = auto()  # It judges the calls in the history, which another model may have made.
+    COMPARES_REQUESTS = auto()  # It needs the earlier requests, so no single one shows it.
+    NEEDS_CONTEXT_SIZE = auto()  # Many servers do not give that size, so its absence proves nothing.
+
+
 @dataclass(frozen=True, slots=True)
-class Fault:
+class Symptom:
     evidence: str
     fix: str
     cause: str = ""
     inferred: bool = False
 
 
-Check: TypeAlias = Callable[[Observation, Request], Iterator[Fault]]
+Detector: TypeAlias = Callable[[Observation, Request], Iterator[Symptom]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,19 +41,26 @@ class Rule:
     code: str
     layer: int
     severity: Severity
-    description: str
-    unless: tuple[str, ...]
-    check: Check
+    traits: tuple[Trait, ...]
+    unless: tuple[str | Trait, ...]
+    detect: Detector
+
+    def gives_way_to(self, other: "Rule") -> bool:
+        return other is not self and any(each in self.unless for each in (other.code, *other.traits))
 
 
 RULES: dict[str, Rule] = {}
 
 
-def rule(code: str, layer: int, severity: Severity, *, unless: tuple[str, ...] = ()) -> Callable[[Check], Check]:
-    """Register a check. Its docstring is the description that users read."""
+def rule(
+    code: str, layer: int, severity: Severity, *traits: Trait, unless: tuple[str | Trait, ...] = ()
+) -> Callable[[Detector], Rule]:
+    """Register a function as the rule for a code. Its docstring says when it is raised, in docs/finding-codes.md."""
+    if code in RULES:
+        raise ValueError(f"two rules have the code {code}: give each a code of its own.")
+    return lambda detect: RULES.setdefault(code, Rule(code, layer, severity, traits, unless, detect))
 
-    def register(check: Check) -> Check:
-        RULES[code] = Rule(code, layer, severity, " ".join((check.__doc__ or "").split()), unless, check)
-        return check
 
-    return register
+def codes_with(*traits: Trait) -> frozenset[str]:
+    """Return the codes of the rules that have any of these traits."""
+    return frozenset(code for code, each in RULES.items() if any(trait in each.traits for trait in traits))

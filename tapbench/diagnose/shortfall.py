@@ -19,13 +19,14 @@ from tapbench.diagnose.tokens import (
 )
 from tapbench.wire.model import Request
 
-_ORDINARY = 0.85
-"""A count above this share of the estimate is not looked into."""
-_MARGIN = 0.95
-_LEAST_CUT = 200
-"""No context is smaller, and no smaller loss can be told from a template's tidying."""
-_LEAST_WINDOW = 1000
-_EDGE = 8
+_ORDINARY = 0.85  # A count of this share of the estimate, or more, is not looked into.
+_MARGIN = 0.95  # A real count may be as low as this share of the floor.
+_MESSAGES_CUT = 0.8  # Under this share of the messages' own floor, missing tools cannot explain a count.
+_LEAST_CUT = 200  # No context is smaller, and a template's tidying can remove nearly as many tokens.
+_LEAST_WINDOW = 1000  # A smaller count is more likely the uncached part of a prompt than a full context.
+_EDGE = 8  # A cut prompt ends within this many tokens of the context's size, or of half of it.
+_USUAL_WINDOWS = tuple(2**power for power in range(10, 19))
+_TURN_FACTOR, _TURN_EXTRA = 1.3, 64  # The latest turn takes at most its estimate times the one, plus the other.
 
 
 @dataclass(frozen=True, slots=True)
@@ -40,26 +41,26 @@ def shortfall_of(seen: Observation, request: Request) -> Shortfall | None:
     count = seen.reply.usage.prompt_tokens
     if not seen.answered or not count or request.previous_response_id:
         return None
-    at_edge = _at_window_edge(count, context_of(seen))
-    if not at_edge and count >= _ORDINARY * estimate_request(request):
-        return None
-    kind = server_kind(seen)
-    if kind in ("openai", "anthropic"):
+    kind, at_edge = server_kind(seen), _at_window_edge(count, context_of(seen))
+    if kind in ("openai", "anthropic") or (not at_edge and count >= _ORDINARY * estimate_request(request)):
         return None
     messages = floor_of_messages(request.messages)
     tools = floor_of_tools(request.tools) if tools_are_due(seen, request) else 0
     if count >= _MARGIN * (messages + tools):
         return None
-    # Ollama refuses a model whose template has no tools.
-    if count < 0.8 * messages or at_edge or (kind == "ollama" and count > _LEAST_WINDOW) or tools_arrived(seen, count):
-        explained = count < _LEAST_CUT or (not at_edge and _may_be_cache(seen, request, count))
-        cut = not explained or (kind == "ollama" and messages > _LEAST_WINDOW and count < 0.8 * messages)
-        return Shortfall("messages", count, messages, tools) if cut and messages + tools - count >= _LEAST_CUT else None
-    return Shortfall("tools", count, messages, tools) if tools else None
+    too_few_for_messages = count < _MESSAGES_CUT * messages
+    ollama_had_tools = kind == "ollama" and count > _LEAST_WINDOW  # It refuses a model whose template has none.
+    if not (too_few_for_messages or at_edge or ollama_had_tools or tools_arrived(seen, count)):
+        return Shortfall("tools", count, messages, tools) if tools else None
+    cache_explains = count < _LEAST_CUT or (not at_edge and _may_be_cache(seen, request, count))
+    ollama_cut = kind == "ollama" and messages > _LEAST_WINDOW and too_few_for_messages
+    much_is_missing = messages + tools - count >= _LEAST_CUT
+    cut = much_is_missing and (ollama_cut or not cache_explains)
+    return Shortfall("messages", count, messages, tools) if cut else None
 
 
 def tools_are_due(seen: Observation, request: Request) -> bool:
-    """With `tool_choice: none`, a server may rightly leave the tools out."""
+    """Tell whether the tools should be in the prompt. With `tool_choice: none`, a server may leave them out."""
     return bool(request.tools) and request.tool_choice.mode != "none" and seen.answered
 
 
@@ -73,16 +74,17 @@ def tools_arrived(seen: Observation, count: int) -> bool:
 
 
 def _at_window_edge(count: int, context: int | None) -> bool:
-    """A cut prompt fills the window or half of it, and windows are nearly always powers of two."""
-    edges = (context, context // 2) if context else tuple(2**power for power in range(10, 19))
+    """Tell whether the count fills the context or half of it, as that of a cut prompt does."""
+    edges = (context, context // 2) if context else _USUAL_WINDOWS
     return any(abs(count - edge) <= _EDGE for edge in edges)
 
 
 def _may_be_cache(seen: Observation, request: Request, count: int) -> bool:
-    """The count is too small to be a window, or is about that of the latest turn alone."""
+    """Tell whether the count may leave out a cached part: it is small, or about that of the latest turn alone."""
     if seen.reply.usage.cached_tokens is not None:
         return False
     messages = request.messages
     answers = [index for index, message in enumerate(messages) if message.role == "assistant"]
     new = messages[answers[-1] :] if answers else messages[-1:]
-    return count < _LEAST_WINDOW or _MARGIN * floor_of_messages(new[-1:]) <= count <= 1.3 * estimate_messages(new) + 64
+    least, most = _MARGIN * floor_of_messages(new[-1:]), _TURN_FACTOR * estimate_messages(new) + _TURN_EXTRA
+    return count < _LEAST_WINDOW or least <= count <= most

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tapbench.diagnose.excerpts import quote
+from tapbench.diagnose.judge import RULES, Trait, codes_with
 from tapbench.diagnose.observation import Finding, Observation
 from tapbench.diagnose.servers import TOOL_TEMPLATE, fix_for, parser_fix
 from tapbench.doctor.report import Check, Name, check
@@ -16,7 +17,7 @@ from tapbench.runs.sender import Answer
 _REFUSALS = (400, 422)
 _SAME_COUNT = 3
 """The questions with and without the tool differ by a city's name."""
-_CALL_WAS_LOST = ("unparsed-tool-call", "parser-error", "malformed-call")
+_BROKEN_BY_SERVER = [code for code in codes_with(Trait.INVALID_CALL) if RULES[code].layer == 3]
 _MODEL_FIX = "Use a model that is trained for tool calling, with its own chat template."
 
 
@@ -36,7 +37,7 @@ class Turn:
     def lost_call(self) -> Finding | None:
         """The model wrote a call, and the server did not deliver it."""
         claimed = None if self.seen.reply.calls else self.finding("wrong-finish-reason")
-        return self.finding(*_CALL_WAS_LOST) or claimed
+        return self.finding(*_BROKEN_BY_SERVER) or claimed
 
 
 def _blame(name: Name, finding: Finding, lead: str = "") -> Check:

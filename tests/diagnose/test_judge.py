@@ -1,12 +1,17 @@
+import shutil
 import subprocess
 import sys
+from pathlib import Path
 
+import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+import tapbench
 from tapbench.diagnose.formats import FORMATS
-from tapbench.diagnose.judge import RULES, judge
+from tapbench.diagnose.judge import RULES, Trait, judge
 from tapbench.diagnose.observation import Observation
+from tapbench.diagnose.registry import rule
 from tapbench.wire.model import Reply, Request, Tool, ToolCall
 from tests.support.dialects import Answer, call, user
 from tests.support.judging import TOOLS, Conversation, Refusal
@@ -52,8 +57,34 @@ def test_no_input_breaks_a_rule_or_reaches_the_terminal_raw(text, schema, argume
 
 
 def test_a_rule_gives_way_only_to_codes_that_exist():
-    assert {code for rule in RULES.values() for code in rule.unless} <= RULES.keys()
-    assert len(RULES) == 27
+    assert {code for rule in RULES.values() for code in rule.unless} <= {*RULES, *Trait}
+
+
+def test_two_rules_cannot_share_a_code():
+    with pytest.raises(ValueError, match="two rules have the code tool-loop"):
+        rule("tool-loop", 2, "note")
+
+
+NEW_RULE = """
+from tapbench.diagnose.registry import Symptom, Trait, rule
+
+@rule("teapot", 3, "error", Trait.EXPLAINS_FAILURE)
+def teapot(seen, request):
+    if seen.status == 418:
+        yield Symptom("It is a teapot.", "Ask for tea.")
+"""
+
+
+def test_a_new_file_in_the_rules_folder_is_a_new_finding(tmp_path):
+    shutil.copytree(Path(tapbench.__file__).parent, tmp_path / "tapbench")
+    (tmp_path / "tapbench/diagnose/rules/a_teapot.py").write_text(NEW_RULE)
+    script = (
+        "import tapbench.diagnose.rules.layer4_framework\n"
+        "from tapbench.diagnose.judge import RULES, Observation, judge\n"
+        "print(*list(RULES)[:2], [[f.code for f in judge(Observation(None, status=s))] for s in (418, 500)])"
+    )
+    printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
+    assert printed == "teapot context-overflow [['teapot'], ['upstream-error']]\n"
 
 
 def test_importing_the_rules_does_not_import_jsonschema():

@@ -54,8 +54,11 @@ def test_a_local_reference_is_followed():
         ("soon", {"format": "date"}),
         (1, {"$ref": "#/nowhere"}),
         (1, {"$ref": "#/properties/x"}),
-        (TRAP, {"not": {"pattern": COSTLY}}),
-        (TRAP, {"oneOf": [{"pattern": COSTLY}, {"type": "string"}]}),
+        ("b", {"not": {"pattern": "(?=a)"}}),
+        ("b", {"oneOf": [{"pattern": "(?=a)"}, {"type": "string"}]}),
+        ({"b": 1}, {"patternProperties": {"(?=a)": False}, "additionalProperties": False}),
+        ({TRAP: 1}, {"allOf": [{"patternProperties": {COSTLY: True}}], "unevaluatedProperties": False}),
+        ([{"n": number} for number in range(50_000)], {"uniqueItems": True}),
     ],
 )
 def test_an_odd_schema_raises_no_false_alarm(value, schema):
@@ -63,22 +66,55 @@ def test_an_odd_schema_raises_no_false_alarm(value, schema):
 
 
 @pytest.mark.parametrize(
-    ("value", "schema"),
+    ("pattern", "good", "bad"),
     [
-        (TRAP, {"pattern": COSTLY}),
-        (TRAP, {"pattern": "^(a|a)*$"}),
-        (TRAP, {"pattern": "^" + "a?" * 60 + "a" * 60 + "$"}),
-        ("", {"pattern": "^((){9999}){99999}x"}),
-        (TRAP, {"$schema": "http://json-schema.org/draft-07/schema#", "pattern": COSTLY}),
-        ("a" * 100_000, {"pattern": "a*a*a*b"}),
-        ({TRAP: 1}, {"patternProperties": {COSTLY: False}, "additionalProperties": False}),
-        ({TRAP: 1}, {"allOf": [{"patternProperties": {COSTLY: True}}], "unevaluatedProperties": False}),
-        ([{"n": number} for number in range(50_000)], {"uniqueItems": True}),
+        ("^[a-z0-9]+(?:-[a-z0-9]+)*$", "my-first-post", "My Post"),
+        (r"^((25[0-5]|2[0-4]\d|1?\d?\d)\.){3}(25[0-5]|2[0-4]\d|1?\d?\d)$", "192.168.0.1", "192.168.0.256"),
+        (r"^[\u4e00-\u9fa5]+$", "北京", "Beijing"),
+        (r"^\uD83D\uDE00\u{1F601}\u002e$", "😀😁.", "😀😁!"),
+        (r"^\\u0041$", r"\u0041", "A"),
+        (r"^\p{L}+$", "é", "1"),
+        (r"^\S+$", "Zoë", "Zoë B"),
+        (COSTLY, "aaa", TRAP),
+        ("a*a*a*b", "b", "a" * 100_000),
     ],
     ids=range(9),
 )
-def test_a_costly_keyword_is_passed_over(value, schema):
-    assert broken(value, schema) == []
+def test_a_pattern_is_checked_on_values_and_on_keys(pattern, good, bad):
+    schema = {"$schema": "http://json-schema.org/draft-07/schema#", "pattern": pattern}
+    assert (broken(good, schema), broken(bad, schema)) == ([], ["pattern"])
+    keyed = {"patternProperties": {pattern: {"type": "integer"}}, "additionalProperties": False}
+    assert [broken(value, keyed) for value in ({good: 1}, {good: ""}, {bad: 1})] == [
+        [],
+        ["type"],
+        ["additionalProperties"],
+    ]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "value"),
+    [
+        ("^(?!a)", "a"),
+        (r"^(a)\1$", "ab"),
+        ("^((){9999}){99999}x", ""),
+        (r"^\pL{1000}$", "1"),
+        ("(", "a"),
+        (7, "a"),
+        ("^a$", "\ud800"),
+        (r"^[\uD800-\uDBFF][\uDC00-\uDFFF]$", "😀"),
+        ("^[^]a[b]$", "xab"),
+        ("^a{,3}$", "aa"),
+        (r"^\w+$", "é"),
+        (r"^\d$", "٣"),
+        (r"^a\sb$", "a\u00a0b"),
+        ("[ab]*a[ab]{999}c", "ab" * 500_000),
+    ],
+    ids=range(14),
+)
+def test_a_pattern_with_no_sure_answer_is_skipped_in_silence(pattern, value, capfd):
+    assert broken(value, {"pattern": pattern}) == []
+    assert broken(value, {"not": {"pattern": pattern}}) == []
+    assert capfd.readouterr().err == ""
 
 
 @pytest.mark.parametrize("keyword", ["anyOf", "allOf", "oneOf"])

@@ -11,7 +11,7 @@ from tapbench.diagnose.history import pair_up
 from tapbench.diagnose.markup import Leak, leaks
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.quoting import ends_in_prose, setting_of, split_thinking
-from tapbench.diagnose.registry import Fault, rule
+from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.diagnose.servers import OTHER_TEMPLATE, REASONING_PARSER, fix_for, parser_fix
 from tapbench.output.text import counted
@@ -20,7 +20,6 @@ from tapbench.wire.model import Reply, Request
 
 _TOKENS_WEIGHED = 16
 _END_CHARS = 100_000
-_EXPLAINED = ("context-overflow", "tools-rejected", "template-error", "parser-error", "poisoned-history")
 _GO_JSON_ERROR = re.compile(r"invalid character '|unexpected end of JSON input")
 _STATUS_FIXES = {
     401: "Give the framework the server's API key.",
@@ -35,8 +34,8 @@ _STATUS_FIXES = {
 _READ_THE_LOG = "Read the server's log at this time, for a crash, a lack of memory or a timeout in front of it."
 
 
-@rule("unparsed-tool-call", 3, "error")
-def unparsed_tool_call(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("unparsed-tool-call", 3, "error", Trait.CALL_NOT_PARSED, Trait.INVALID_CALL)
+def unparsed_tool_call(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The request has tools, and a call is left as text in the content or the reasoning, whole or cut off: in a known
     format, or in any markup around an offered tool's name. Not a quoted example, nor a draft in the reasoning."""
     reply = seen.reply
@@ -69,7 +68,7 @@ def _was_parsed(leak: Leak, text: str, reply: Reply) -> bool:
     )
 
 
-def _left_as_text(seen: Observation, request: Request, leak: Leak, text: str, field: str) -> Fault:
+def _left_as_text(seen: Observation, request: Request, leak: Leak, text: str, field: str) -> Symptom:
     call = f"a call to {leak.tool}" if leak.tool else "a call"
     form = f"{leak.family} form" if leak.family else "unknown markup"
     fix = parser_fix(seen, leak.vllm_parser)
@@ -77,7 +76,7 @@ def _left_as_text(seen: Observation, request: Request, leak: Leak, text: str, fi
         fix = "With tool_choice none the server parses no calls. Leave the tools out of this request, or allow calls."
     elif field == "reasoning":
         fix += " The model called before it closed its thinking; if that goes on, turn thinking off."
-    return Fault(
+    return Symptom(
         f"The {field} holds {call} in {form}, which the server did not parse: {quote(text[leak.start :], 200)}.",
         fix,
         leak.family or "unknown markup",
@@ -85,8 +84,16 @@ def _left_as_text(seen: Observation, request: Request, leak: Leak, text: str, fi
     )
 
 
-@rule("parser-error", 3, "error", unless=("poisoned-history",))
-def parser_error(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule(
+    "parser-error",
+    3,
+    "error",
+    Trait.EXPLAINS_FAILURE,
+    Trait.CALL_NOT_PARSED,
+    Trait.INVALID_CALL,
+    unless=("poisoned-history",),
+)
+def parser_error(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The server's own parser failed on the model's output."""
     failure = failure_of(seen)
     if not failure:
@@ -94,41 +101,43 @@ def parser_error(seen: Observation, request: Request) -> Iterator[Fault]:
     # llama-server words a failure on the model's arguments as it does one on the history's.
     own_arguments = failure.meaning == "arguments" and failure.server == "llama-server"
     if failure.meaning == "parser" or own_arguments:
-        yield Fault(f"{failure.said}.", parser_fix(seen))
+        yield Symptom(f"{failure.said}.", parser_fix(seen))
     elif request.tools and seen.status in (200, 500) and _GO_JSON_ERROR.match(failure.message):
         evidence = f"{failure.said}. Ollama passes on such an error from the JSON of the model's call."
-        yield Fault(evidence, parser_fix(seen), inferred=True)
+        yield Symptom(evidence, parser_fix(seen), inferred=True)
 
 
-@rule("malformed-call", 3, "error")
-def malformed_call(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("malformed-call", 3, "error", Trait.INVALID_CALL)
+def malformed_call(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A call breaks its API's own rules: a missing name, an id that is missing or doubled within one reply, or
     arguments of the wrong JSON type."""
     defects = seen.reply.call_defects
     if seen.answered and defects:
-        yield Fault(
+        yield Symptom(
             f"In a reply with {counted(len(seen.reply.calls), 'call')}, {'; '.join(map(clip, defects[:3]))}.",
             f"{parser_fix(seen)}{' Until then, try without streaming.' if seen.reply.streamed else ''}",
         )
 
 
-@rule("wrong-finish-reason", 3, "warning", unless=("unparsed-tool-call",))
-def wrong_finish_reason(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("wrong-finish-reason", 3, "warning", Trait.CALLS_STILL_RUN, unless=("unparsed-tool-call",))
+def wrong_finish_reason(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The finish reason contradicts the reply. `stop` is right for a forced call, and on Ollama's own API."""
     reply, choice = seen.reply, request.tool_choice
     if not seen.answered:
         return
     said = f"The finish reason is {quote(reply.finish_reason or '', 40)}"
     if reply.stop == "calls" and not reply.calls:
-        yield Fault(f"{said}, but the reply has no call.", f"A call was lost in parsing. {parser_fix(seen)}", "no call")
+        yield Symptom(
+            f"{said}, but the reply has no call.", f"A call was lost in parsing. {parser_fix(seen)}", "no call"
+        )
     elif reply.stop in ("calls", "end") and cut_call(seen, request):
-        yield Fault(
+        yield Symptom(
             f"{said}, but the limit of {request.max_output_tokens} tokens cut the last call short.",
             "Update the server. Until then, have the framework check that arguments parse before it runs a call.",
             "cut call",
         )
     elif reply.stop == "end" and reply.calls and choice.mode != "required" and not choice.name:
-        yield Fault(
+        yield Symptom(
             f"{said}, but the reply has {counted(len(reply.calls), 'call')}, so a framework may never run it.",
             "Update the server. Until then, have the framework look for calls and not at the finish reason.",
             "stop with calls",
@@ -136,14 +145,14 @@ def wrong_finish_reason(seen: Observation, request: Request) -> Iterator[Fault]:
 
 
 @rule("template-leak", 3, "warning", unless=("unparsed-tool-call",))
-def template_leak(seen: Observation, request: Request) -> Iterator[Fault]:
+def template_leak(seen: Observation, request: Request) -> Iterator[Symptom]:
     """Special tokens or stray think tags are in the content. Not when they are quoted, or the prompt speaks of them."""
     content = seen.reply.content
     if not ("<" in content or "[" in content or "]" in content or "◁" in content or "assistantfinal" in content):
         return
     for tag, position in _stray_think_tags(seen):
         if _is_leaked(tag, position, content, request):
-            yield Fault(_shows("a stray", tag, position, content), fix_for(seen, REASONING_PARSER), tag)
+            yield Symptom(_shows("a stray", tag, position, content), fix_for(seen, REASONING_PARSER), tag)
             return
     start = SPECIAL_TOKEN.finditer(content, 0, _END_CHARS)
     end = SPECIAL_TOKEN.finditer(content, max(_END_CHARS, len(content) - _END_CHARS))
@@ -155,7 +164,7 @@ def template_leak(seen: Observation, request: Request) -> Iterator[Fault]:
             continue
         if _is_leaked(token, match.start(), content, request) and not _closes_an_example(token, content, seen):
             fix = f"The template or the stop tokens do not match the model: {fix_for(seen, OTHER_TEMPLATE)}."
-            yield Fault(_shows("the special token", token, match.start(), content), fix, token)
+            yield Symptom(_shows("the special token", token, match.start(), content), fix, token)
             return
 
 
@@ -190,8 +199,8 @@ def _shows(what: str, token: str, position: int, content: str) -> str:
     return f"The content holds {what} {token}: {quote(content[max(0, position - 60) : position + len(token) + 40])}."
 
 
-@rule("stream-cut", 3, "error", unless=_EXPLAINED)
-def stream_cut(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("stream-cut", 3, "error", unless=(Trait.EXPLAINS_FAILURE,))
+def stream_cut(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The server's stream ends early, or with an error that no other code explains. Not when the client left."""
     reply = seen.reply
     if not reply.streamed or seen.status is None or seen.status >= 300:
@@ -200,22 +209,22 @@ def stream_cut(seen: Observation, request: Request) -> Iterator[Fault]:
     came = f"{len(reply.content) + len(reply.reasoning):,} characters of text"
     came += f" and {arguments:,} of arguments" if reply.calls else ""
     if failure := failure_of(seen):
-        yield Fault(f"{failure.said}, after {came}.", _READ_THE_LOG, "error event")
+        yield Symptom(f"{failure.said}, after {came}.", _READ_THE_LOG, "error event")
     elif not reply.finished and seen.outcome in ("complete", "upstream-cut"):
         how = "The connection dropped" if seen.outcome == "upstream-cut" else "The stream ended"
-        yield Fault(f"{how} after {came}, with no finish reason.", _READ_THE_LOG, "ended early")
+        yield Symptom(f"{how} after {came}, with no finish reason.", _READ_THE_LOG, "ended early")
 
 
-@rule("upstream-error", 3, "error", unless=(*_EXPLAINED, "stream-cut"))
-def upstream_error(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("upstream-error", 3, "error", unless=(Trait.EXPLAINS_FAILURE, "stream-cut"))
+def upstream_error(seen: Observation, request: Request) -> Iterator[Symptom]:
     """Any other failure of a generation request: an error status, no connection, or a reply that cannot be read."""
     reply, status = seen.reply, seen.status
     if seen.outcome == "unreachable":
         evidence = because("The request reached no server", seen.failure)
-        yield Fault(evidence, "Start the server, or correct its address.", "unreachable")
+        yield Symptom(evidence, "Start the server, or correct its address.", "unreachable")
     elif seen.outcome == "too-large" and seen.answered_by_proxy:
         evidence = because("tapbench refused the request", seen.failure)
-        yield Fault(evidence, "Restart tapbench serve with a larger --max-body, or send less.", "too large")
+        yield Symptom(evidence, "Restart tapbench serve with a larger --max-body, or send less.", "too large")
     elif failure := failure_of(seen):
         steps, orphans = pair_up(request)
         if failure.meaning == "pairing" and (orphans or any(step.result_index is None for step in steps)):
@@ -223,11 +232,11 @@ def upstream_error(seen: Observation, request: Request) -> Iterator[Fault]:
         general = "Correct what the server's message names." if status and 400 <= status < 500 else _READ_THE_LOG
         if failure.meaning == "arguments" and (api := DIALECTS[request.dialect]).refuses_text_arguments and steps:
             general = f"Have the framework send each call's arguments back as an object: {api.path} takes no JSON text."
-        yield Fault(f"{failure.said}.", _STATUS_FIXES.get(status or 0, general), f"status {status}")
+        yield Symptom(f"{failure.said}.", _STATUS_FIXES.get(status or 0, general), f"status {status}")
     elif seen.outcome == "upstream-cut" and (seen.answered_by_proxy or not reply.finished):
-        yield Fault(because("The connection dropped", seen.failure), _READ_THE_LOG, "dropped")
+        yield Symptom(because("The connection dropped", seen.failure), _READ_THE_LOG, "dropped")
     elif seen.outcome == "complete" and (seen.garbled or not reply.finished) and status is not None and status < 300:
-        yield Fault(
+        yield Symptom(
             f"The server answered {status}, but {clip(reply.unreadable or 'its reply is not whole')}.",
             "Check that the upstream URL is the model server's own, and that it has this route.",
             "unreadable",

@@ -7,7 +7,7 @@ from tapbench.diagnose.arguments import broken_arguments
 from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.history import first_new, pair_up
 from tapbench.diagnose.observation import Observation
-from tapbench.diagnose.registry import Fault, rule
+from tapbench.diagnose.registry import Symptom, Trait, codes_with, rule
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.wire.calls import arguments_of
 from tapbench.wire.model import REFERENCE, Request, ToolCall
@@ -16,11 +16,10 @@ _SEND_EVERY_RESULT = (
     "Have the framework send one result for every call, an error if the tool failed or was refused. "
     "If it runs only one call a turn, set parallel_tool_calls to false."
 )
-_HARMLESS = frozenset({"prompt-bloat", "cache-bust", "wrong-finish-reason", "result-missing"})
 
 
-@rule("result-missing", 4, "error")
-def result_missing(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("result-missing", 4, "error", Trait.CALLS_STILL_RUN, Trait.ABOUT_HISTORY)
+def result_missing(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The conversation goes on without a call's result."""
     steps = pair_up(request)[0]
     unanswered = [step for step in steps if step.result_index is None]
@@ -29,16 +28,18 @@ def result_missing(seen: Observation, request: Request) -> Iterator[Fault]:
         if step.index >= new:
             evidence = f"Message {step.index + 1} calls {_named(step.call)}, and no result for it follows."
             evidence += _refusal(seen)
-            yield Fault(evidence, _SEND_EVERY_RESULT, step.call.name or "")
+            yield Symptom(evidence, _SEND_EVERY_RESULT, step.call.name or "")
     for call in _forgotten_calls(seen, request):
         evidence = f"The previous reply called {_named(call)}, and this request goes on without the call or its result."
-        yield Fault(evidence, _SEND_EVERY_RESULT, call.name or "", inferred=not request.previous_response_id)
+        yield Symptom(evidence, _SEND_EVERY_RESULT, call.name or "", inferred=not request.previous_response_id)
 
 
 def _forgotten_calls(seen: Observation, request: Request) -> list[ToolCall]:
     """Calls of the previous reply that the request does not bring back in any form."""
     previous = seen.previous
-    if not previous or not previous.calls or previous.outcome != "complete" or not previous.codes <= _HARMLESS:
+    if not (previous and previous.calls and previous.outcome == "complete"):
+        return []
+    if not previous.codes <= codes_with(Trait.CALLS_STILL_RUN):
         return []
     if request.previous_response_id:
         answered = {message.call_id for message in request.messages}
@@ -56,15 +57,15 @@ def _forgotten_calls(seen: Observation, request: Request) -> list[ToolCall]:
     return [call for call in previous.calls[:32] if call.name and call.name not in text]
 
 
-@rule("orphan-result", 4, "error")
-def orphan_result(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("orphan-result", 4, "error", Trait.ABOUT_HISTORY)
+def orphan_result(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A tool result answers no call."""
     orphans = [index for index in pair_up(request)[1] if not _call_may_be_held(seen, request, index)]
     new = _first_to_report(seen, request, "orphan-result") if orphans and not request.previous_response_id else 0
     for index in (index for index in orphans if index >= new):
         result = request.messages[index]
         label = " ".join(clip(part, 80) for part in (result.name, result.call_id) if part)
-        yield Fault(
+        yield Symptom(
             f"Message {index + 1} is a tool result{f' ({label})' if label else ''}, "
             f"but no call before it is waiting for one: {quote(result.text, 80)}.{_refusal(seen)}",
             "Have the framework send back the assistant's message with its calls and their ids unchanged, "
@@ -80,8 +81,8 @@ def _call_may_be_held(seen: Observation, request: Request, index: int) -> bool:
     return any(REFERENCE in message.attachments for message in request.messages[max(0, index - 64) : index])
 
 
-@rule("poisoned-history", 4, "error")
-def poisoned_history(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("poisoned-history", 4, "error", Trait.EXPLAINS_FAILURE)
+def poisoned_history(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The framework sends a broken call back, and the server now refuses the conversation."""
     failure, reply = failure_of(seen), seen.reply
     if not failure or failure.meaning not in ("arguments", "template", "unknown") or reply.content or reply.calls:
@@ -101,7 +102,7 @@ def poisoned_history(seen: Observation, request: Request) -> Iterator[Fault]:
             defect = (
                 f"whose arguments are no JSON object: {quote(call.arguments)}" if call.name else "which has no name"
             )
-            yield Fault(
+            yield Symptom(
                 f"Message {step.index + 1} sends back the call {_named(call)}, {defect}. {failure.said}.",
                 "Start a new conversation, or remove that message: every retry will fail the same way. "
                 "Have the framework replace broken arguments with {} before it stores a call.",

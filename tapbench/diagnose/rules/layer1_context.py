@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tapbench.diagnose.excerpts import listed, quote
 from tapbench.diagnose.observation import Earlier, Observation, Prefix, system_text
-from tapbench.diagnose.registry import Fault, rule
+from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.diagnose.servers import MORE_CONTEXT, fix_for
 from tapbench.diagnose.shortfall import shortfall_of
@@ -17,33 +17,33 @@ _CACHE_SLACK = 8
 """A template's closing tokens differ from turn to turn, and are read again even when the cache holds."""
 
 
-@rule("context-overflow", 1, "error")
-def context_overflow(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("context-overflow", 1, "error", Trait.EXPLAINS_FAILURE)
+def context_overflow(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The context ran out: the request was refused, the stream failed, or the context filled while generating."""
     failure, context = failure_of(seen), context_of(seen)
     if failure and failure.meaning == "overflow":
         size = f"{failure.prompt_tokens:,}" if failure.prompt_tokens else f"about {estimate_request(request):,.0f}"
         room = f", and the context holds {context:,}" if context else ""
-        yield Fault(f"{failure.said}. The prompt takes {size} tokens{room}.", _more_context(seen))
+        yield Symptom(f"{failure.said}. The prompt takes {size} tokens{room}.", _more_context(seen))
     elif seen.answered:
         yield from _filled_while_generating(seen, request, context)
 
 
-def _filled_while_generating(seen: Observation, request: Request, context: int | None) -> Iterator[Fault]:
+def _filled_while_generating(seen: Observation, request: Request, context: int | None) -> Iterator[Symptom]:
     reply, limit = seen.reply, request.max_output_tokens
     prompt, written = reply.usage.prompt_tokens or 0, reply.usage.completion_tokens or 0
     total = prompt + written
     if reply.finish_reason == "model_context_window_exceeded":
-        yield Fault(f"The reply stopped with {reply.finish_reason} after {total:,} tokens.", _more_context(seen))
+        yield Symptom(f"The reply stopped with {reply.finish_reason} after {total:,} tokens.", _more_context(seen))
     if not (prompt and written) or (limit and 0 < limit <= written):
         return
     stopped = f"The reply stopped after {prompt:,} prompt and {written:,} output tokens"
     # llama-server's /v1/responses calls a cut reply "completed", so an exact fit needs no finish reason.
     if context and (total == context or (reply.stop == "length" and abs(total - context) <= 2)):
-        yield Fault(f"{stopped}, which fill the context of {context:,}.", _more_context(seen))
+        yield Symptom(f"{stopped}, which fill the context of {context:,}.", _more_context(seen))
     elif not context and reply.stop == "length" and total >= 256 and total.bit_count() == 1:
         evidence = f"{stopped}, short of any limit in the request. Their sum, {total:,}, looks like a full context."
-        yield Fault(evidence, _more_context(seen), inferred=True)
+        yield Symptom(evidence, _more_context(seen), inferred=True)
 
 
 def _more_context(seen: Observation) -> str:
@@ -56,13 +56,13 @@ def _more_context(seen: Observation) -> str:
     return fix_for(seen, MORE_CONTEXT)
 
 
-@rule("prompt-truncated", 1, "error")
-def prompt_truncated(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("prompt-truncated", 1, "error", Trait.HIDES_TOOLS)
+def prompt_truncated(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The server cut the prompt and said nothing. It is inferred from the token count."""
     short = shortfall_of(seen, request)
     if short and short.missing == "messages":
         characters = sum(len(message.text) for message in request.messages) + request.tools_chars
-        yield Fault(
+        yield Symptom(
             f"The server counted {short.counted:,} prompt tokens, but the request "
             f"({characters:,} characters) takes about {estimate_request(request):,.0f}, "
             f"and hardly fewer than {short.messages_floor + short.tools_floor:,}.",
@@ -71,23 +71,30 @@ def prompt_truncated(seen: Observation, request: Request) -> Iterator[Fault]:
         )
 
 
-@rule("prompt-bloat", 1, "warning", unless=("tools-dropped", "prompt-truncated", "overflow-spiral"))
-def prompt_bloat(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule(
+    "prompt-bloat",
+    1,
+    "warning",
+    Trait.CALLS_STILL_RUN,
+    Trait.NEEDS_CONTEXT_SIZE,
+    unless=(Trait.HIDES_TOOLS, "overflow-spiral"),
+)
+def prompt_bloat(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The system prompt and the tools take over half the context."""
     context, failure = context_of(seen), failure_of(seen)
     if not context or not (seen.answered or (failure and failure.meaning == "overflow")):
         return
     fixed, exact = fixed_tokens(seen, request)
     if fixed > context / 2:
-        yield Fault(
+        yield Symptom(
             f"{_fixed_part(request, fixed, exact)}: {fixed / context:.0%} of the context of {context:,}.",
             f"{_slim_down(request)} Or: {_more_context(seen)}",
             inferred=not exact,
         )
 
 
-@rule("overflow-spiral", 1, "error")
-def overflow_spiral(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("overflow-spiral", 1, "error", Trait.COMPARES_REQUESTS)
+def overflow_spiral(seen: Observation, request: Request) -> Iterator[Symptom]:
     """Overflows repeat while the framework works on the history, and the system prompt and tools alone do not fit."""
     failure, context = failure_of(seen), context_of(seen)
     if not (failure and failure.meaning == "overflow" and context):
@@ -97,7 +104,7 @@ def overflow_spiral(seen: Observation, request: Request) -> Iterator[Fault]:
         return
     fixed, exact = fixed_tokens(seen, request)
     if fixed >= context:
-        yield Fault(
+        yield Symptom(
             f"The context overflowed again after the framework reworked the history, now "
             f"{counted(len(request.messages), 'message')}. {_fixed_part(request, fixed, exact)}, "
             f"and the context holds {context:,}. No compaction can make that fit.",
@@ -129,8 +136,8 @@ def _slim_down(request: Request) -> str:
     return f"Send fewer tools (the largest: {listed(largest)}); `tapbench show ID --budget` sizes each."
 
 
-@rule("cache-bust", 1, "warning")
-def cache_bust(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("cache-bust", 1, "warning", Trait.CALLS_STILL_RUN, Trait.COMPARES_REQUESTS)
+def cache_bust(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The system prompt or the tools changed within a conversation, so the server's prefix cache is lost.
 
     Not on a handoff to another agent, which is known by a call to a `transfer_to_` tool.
@@ -145,14 +152,14 @@ def cache_bust(seen: Observation, request: Request) -> Iterator[Fault]:
     # A server that holds the history may hold the system text with it.
     held = request.previous_response_id and not (now.system and before.system)
     if now.system != before.system and not held:
-        yield Fault(
+        yield Symptom(
             f"The system prompt changed {_text_change(before.system, now.system)}. {_cost(seen)}",
             "Keep the system prompt the same from turn to turn: move what changes, such as a clock, "
             "into the latest message.",
             "system prompt",
         )
     if list(map(_as_rendered, now.tools)) != list(map(_as_rendered, before.tools)):
-        yield Fault(
+        yield Symptom(
             f"The tools changed: {_tools_change(before.tools, now.tools)}. {_cost(seen)}",
             "Send the same tools in the same order on every turn: sort them, and use tool_choice to limit them.",
             "tools",

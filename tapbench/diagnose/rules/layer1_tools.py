@@ -7,7 +7,7 @@ from tapbench.diagnose.excerpts import listed
 from tapbench.diagnose.observation import Observation, system_text
 from tapbench.diagnose.prose import offered_in_prompt
 from tapbench.diagnose.refused_tools import named_tool, suspects
-from tapbench.diagnose.registry import Fault, rule
+from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.diagnose.servers import OTHER_TEMPLATE, TOOL_TEMPLATE, Fixes, fix_for
 from tapbench.diagnose.shortfall import shortfall_of, tools_are_due, tools_arrived
@@ -33,13 +33,13 @@ _TEMPLATE_DEMANDS = (
 
 
 @rule("tools-not-sent", 1, "warning")
-def tools_not_sent(seen: Observation, request: Request) -> Iterator[Fault]:
+def tools_not_sent(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The system prompt offers tools, the request has none, and the client is not running a text protocol of its
     own."""
     if request.tools or request.tool_choice.mode == "none" or not seen.answered or seen.reply.calls:
         return
     if names := offered_in_prompt(request):
-        yield Fault(
+        yield Symptom(
             f"The system prompt ({len(system_text(request)):,} characters) offers {listed(names)}, "
             "but the request has no tools, and the prompt teaches no other way to call them.",
             "Turn on native tool calling for this model in the framework, so that it sends the tools field; "
@@ -48,8 +48,8 @@ def tools_not_sent(seen: Observation, request: Request) -> Iterator[Fault]:
         )
 
 
-@rule("tools-dropped", 1, "error")
-def tools_dropped(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("tools-dropped", 1, "error", Trait.HIDES_TOOLS)
+def tools_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A reply succeeded, but the tools never reached the prompt. llama-server's probes prove it; elsewhere it is
     inferred from the token count. Not with `tool_choice: none`, nor where truncation explains the count."""
     if not tools_are_due(seen, request):
@@ -60,14 +60,14 @@ def tools_dropped(seen: Observation, request: Request) -> Iterator[Fault]:
     same = facts.same_prompt_without_tools if facts else None
     if same:
         proof = "/apply-template gives the same prompt with and without them"
-        yield Fault(f"{sent}, but {proof}.{total}", fix_for(seen, TOOL_TEMPLATE))
+        yield Symptom(f"{sent}, but {proof}.{total}", fix_for(seen, TOOL_TEMPLATE))
     elif facts and facts.supports_tools is False and same is None and not seen.reply.calls:
         proof = "/props says that the chat template does not render tools (supports_tools is false)"
-        yield Fault(f"{sent}, but {proof}.{total}", TOOL_TEMPLATE["llama-server"])
+        yield Symptom(f"{sent}, but {proof}.{total}", TOOL_TEMPLATE["llama-server"])
     elif (
         count and not tools_arrived(seen, count) and (short := shortfall_of(seen, request)) and short.missing == "tools"
     ):
-        yield Fault(
+        yield Symptom(
             f"{sent}, but the server counted only {short.counted:,} prompt tokens. The messages alone take "
             f"{short.messages_floor:,} or more, and the tools would add {short.tools_floor:,} or more.",
             fix_for(seen, TOOL_TEMPLATE),
@@ -75,8 +75,8 @@ def tools_dropped(seen: Observation, request: Request) -> Iterator[Fault]:
         )
 
 
-@rule("tools-rejected", 1, "error")
-def tools_rejected(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("tools-rejected", 1, "error", Trait.EXPLAINS_FAILURE)
+def tools_rejected(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The server refuses tools, or one tool's schema. If it names no tool, the likely tool and field are named."""
     failure = failure_of(seen)
     if not failure or not request.tools:
@@ -84,31 +84,31 @@ def tools_rejected(seen: Observation, request: Request) -> Iterator[Fault]:
     if failure.meaning == "tools-off":
         about_choice = "tool_choice" in failure.message and "--" not in failure.message
         fix = "Have the framework send tool_choice auto." if about_choice else fix_for(seen, _TURN_TOOLS_ON)
-        yield Fault(f"{failure.said}. The request has {counted(len(request.tools), 'tool')}.", fix)
+        yield Symptom(f"{failure.said}. The request has {counted(len(request.tools), 'tool')}.", fix)
     elif failure.meaning == "schema":
         yield _schema_refused(request, failure.message, failure.said)
 
 
-def _schema_refused(request: Request, message: str, said: str) -> Fault:
+def _schema_refused(request: Request, message: str, said: str) -> Symptom:
     named = named_tool(request.tools, message)
     found = suspects([tool for tool in request.tools if named in (None, tool.name)], message)
     # Only a function has a schema. A built-in or free-form tool has none.
     if "of tool must be" in message and (built_in := [tool.name for tool in request.tools if tool.parameters is None]):
         evidence = f"{said}. These tools have no schema, so they are likely not functions: {listed(built_in)}."
-        return Fault(evidence, "Turn those tools off in the framework, or update the server.", built_in[0], True)
+        return Symptom(evidence, "Turn those tools off in the framework, or update the server.", built_in[0], True)
     if named and not found:
-        return Fault(
+        return Symptom(
             f"{said}. That is the tool {named}.", f"Correct the definition of {named} as the error says.", named
         )
     if not found:
-        return Fault(
+        return Symptom(
             f"{said}. The request has {counted(len(request.tools), 'tool')}, none with a field known to break servers.",
             "Send half of the tools at a time to find the one at fault, then simplify its schema.",
         )
     first = found[0]
     others = list(dict.fromkeys(f"{each.tool} at {each.field}" for each in found[1:]))
     also = f" Also suspect: {listed(others)}." if others else ""
-    return Fault(
+    return Symptom(
         f"{said}. The likely cause is the tool {first.tool}, whose {first.field} is {first.value}.{also}",
         f"In {first.tool}, at {first.field}: {first.fix}. Or turn that tool off.",
         first.tool,
@@ -116,15 +116,15 @@ def _schema_refused(request: Request, message: str, said: str) -> Fault:
     )
 
 
-@rule("template-error", 1, "error", unless=("poisoned-history",))
-def template_error(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("template-error", 1, "error", Trait.EXPLAINS_FAILURE, unless=("poisoned-history",))
+def template_error(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The chat template raises an error."""
     failure = failure_of(seen)
     if failure and failure.meaning == "template":
         last_line = failure.message.strip().rpartition("\n")[2].lower()
         cause, change = next((cause, fix) for words, cause, fix in _TEMPLATE_DEMANDS if re.search(words, last_line))
         roles = listed([message.role for message in request.messages], 12)
-        yield Fault(
+        yield Symptom(
             f"{failure.said}. The roles sent were: {roles or 'none'}.",
             f"{change}, or {fix_for(seen, OTHER_TEMPLATE)}.",
             cause,

@@ -11,7 +11,7 @@ from tapbench.diagnose.markup import leaks
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prose import promised_call
 from tapbench.diagnose.quoting import ends_in_prose, outside_thinking, split_thinking
-from tapbench.diagnose.registry import Fault, rule
+from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.schema import Violation, violations
 from tapbench.diagnose.servers import REASONING_PARSER, Fixes, fix_for, parser_fix
 from tapbench.output.text import counted
@@ -20,7 +20,6 @@ from tapbench.wire.model import Request
 
 _CALLS_CHECKED = 32
 _LOOP = 3
-_NO_TOOLS_IN_SIGHT = ("tools-dropped", "prompt-truncated")
 _MORE_TO_COME = ("pause_turn", "compaction", "queued", "in_progress", "cancelled")
 """Finish reasons of a reply that was never meant to hold the answer."""
 _OUTPUT_LIMIT: Fixes = {
@@ -37,15 +36,15 @@ _FORCED_CALLS: Fixes = {
 }
 
 
-@rule("narrated-call", 2, "warning", unless=(*_NO_TOOLS_IN_SIGHT, "unparsed-tool-call", "wrong-finish-reason"))
-def narrated_call(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("narrated-call", 2, "warning", unless=(Trait.HIDES_TOOLS, "unparsed-tool-call", "wrong-finish-reason"))
+def narrated_call(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The model says that it will call an offered tool, by name, and stops. Not when it asks the user something."""
     reply = seen.reply
     if not seen.answered or reply.calls or reply.stop == "length" or request.tool_choice.mode == "none":
         return
     if promise := promised_call(outside_thinking(reply.content), request):
         name, sentence = promise
-        yield Fault(
+        yield Symptom(
             f"The model wrote {quote(sentence)} and ended its turn without calling {name}.",
             "Tell the model in the system prompt to call a tool at once instead of announcing it; "
             'or send tool_choice "required" for this step, or use a model trained for tools.',
@@ -54,8 +53,8 @@ def narrated_call(seen: Observation, request: Request) -> Iterator[Fault]:
         )
 
 
-@rule("unknown-tool", 2, "error")
-def unknown_tool(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("unknown-tool", 2, "error", Trait.INVALID_CALL)
+def unknown_tool(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The model called a name that was not offered."""
     if not (seen.answered and seen.request and seen.reply.calls):
         return
@@ -68,22 +67,22 @@ def unknown_tool(seen: Observation, request: Request) -> Iterator[Fault]:
         evidence = f"The model called {shown}, {among}."
         stem = name.partition("<")[0].strip().removeprefix("functions.")
         if stem in offered:
-            yield Fault(evidence, f"The server left markup around the name {stem}. {parser_fix(seen)}", shown)
+            yield Symptom(evidence, f"The server left markup around the name {stem}. {parser_fix(seen)}", shown)
         else:
             close = difflib.get_close_matches(shown, [each[:80] for each in list(offered)[:200]], n=1)
             meant = f"It may have meant {close[0]}. " if close else ""
             advice = "Make the prompt name only tools that the request offers, and return an error that lists them."
-            yield Fault(evidence, meant + advice, shown)
+            yield Symptom(evidence, meant + advice, shown)
 
 
-@rule("bad-arguments", 2, "error")
-def bad_arguments(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("bad-arguments", 2, "error", Trait.INVALID_CALL)
+def bad_arguments(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A call's arguments are not JSON."""
     if not seen.answered:
         return
     for call in filter(broken_arguments, seen.reply.calls):
         cut = call is seen.reply.calls[-1] and hit_output_limit(seen, request)
-        yield Fault(
+        yield Symptom(
             f"The arguments of {clip(call.name or 'a call', 80)} are not JSON"
             f"{', because the reply was cut off' if cut else ''}: {quote(call.arguments)}.",
             _more_output(seen, request) if cut else f"Have the server hold the model to the schema. {parser_fix(seen)}",
@@ -91,9 +90,9 @@ def bad_arguments(seen: Observation, request: Request) -> Iterator[Fault]:
         )
 
 
-@rule("schema-violation", 2, "error")
-def schema_violation(seen: Observation, request: Request) -> Iterator[Fault]:
-    """A call's arguments break its tool's schema. Remote references, formats and costly patterns are not checked."""
+@rule("schema-violation", 2, "error", Trait.INVALID_CALL)
+def schema_violation(seen: Observation, request: Request) -> Iterator[Symptom]:
+    """A call's arguments break its tool's schema. Remote references, formats and some patterns are not checked."""
     if not (seen.answered and seen.reply.calls):
         return
     schemas = {tool.name: tool.parameters for tool in request.tools}
@@ -107,7 +106,7 @@ def schema_violation(seen: Observation, request: Request) -> Iterator[Fault]:
             continue
         if found := violations({} if arguments is None else arguments, schemas[call.name], among=len(calls)):
             faults = "; ".join(f"{each.path or 'the arguments'}: {clip(each.message)}" for each in found)
-            yield Fault(
+            yield Symptom(
                 f"The call to {call.name} breaks its schema. In {faults}.", _mend(call.name, found[0]), call.name
             )
 
@@ -125,8 +124,8 @@ def _mend(tool: str, violation: Violation) -> str:
     )
 
 
-@rule("tool-loop", 2, "warning")
-def tool_loop(seen: Observation, request: Request) -> Iterator[Fault]:
+@rule("tool-loop", 2, "warning", Trait.ABOUT_EARLIER_CALLS)
+def tool_loop(seen: Observation, request: Request) -> Iterator[Symptom]:
     """Three or more equal calls got equal results in one user turn, in a row or not.
 
     It is raised on the request that brings the third result, so not if a cap on turns stops the agent before that.
@@ -148,7 +147,7 @@ def tool_loop(seen: Observation, request: Request) -> Iterator[Fault]:
             equal[call_key(step.call, request.tools)].append(step)
         for loop in equal.values():
             if len(loop) >= _LOOP and (loop[_LOOP - 1].result_index or 0) >= new:
-                yield Fault(
+                yield Symptom(
                     f"In one user turn, {clip(name or 'a tool', 80)} was called {len(loop)} times with "
                     f"{quote(loop[0].call.arguments)}, and each time returned {quote(text)}.",
                     "Make the result say what to do next, and have the framework stop repeated calls. "
@@ -158,7 +157,7 @@ def tool_loop(seen: Observation, request: Request) -> Iterator[Fault]:
 
 
 @rule("budget-exhausted", 2, "error", unless=("context-overflow",))
-def budget_exhausted(seen: Observation, request: Request) -> Iterator[Fault]:
+def budget_exhausted(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The output limit came before an answer or a whole call. A cut call is `bad-arguments` too."""
     reply = seen.reply
     # A limit of one token is how clients warm a cache or test a key.
@@ -181,7 +180,7 @@ def budget_exhausted(seen: Observation, request: Request) -> Iterator[Fault]:
     figures = f" at {counted(written, 'token')}" if written else ""
     asked = f" The request allows {limit:,}." if limit and limit > 0 else ""
     thinking = " Or turn the model's thinking down." if reply.reasoning else ""
-    yield Fault(f"The output limit came{figures}, {where}.{asked}", _more_output(seen, request) + thinking)
+    yield Symptom(f"The output limit came{figures}, {where}.{asked}", _more_output(seen, request) + thinking)
 
 
 def _more_output(seen: Observation, request: Request) -> str:
@@ -199,7 +198,7 @@ def _more_output(seen: Observation, request: Request) -> str:
     "error",
     unless=("budget-exhausted", "context-overflow", "unparsed-tool-call", "wrong-finish-reason", "upstream-error"),
 )
-def empty_reply(seen: Observation, request: Request) -> Iterator[Fault]:
+def empty_reply(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The reply has no text and no call."""
     reply = seen.reply
     if not seen.answered or not request.messages or reply.calls or reply.stop in ("length", "filter"):
@@ -210,12 +209,12 @@ def empty_reply(seen: Observation, request: Request) -> Iterator[Fault]:
     ended = f"The reply ended ({reply.finish_reason or 'no finish reason'}) with no text and no call"
     if thought := reply.reasoning.strip() or reply.content.strip():
         fix = f"If that is the answer, it was filed as reasoning. {fix_for(seen, REASONING_PARSER)}"
-        yield Fault(f"{ended}, only reasoning: {quote(thought)}.", fix, "reasoning only")
+        yield Symptom(f"{ended}, only reasoning: {quote(thought)}.", fix, "reasoning only")
     elif written and written > 8:
         fix = f"The server's parser may have swallowed a call. {parser_fix(seen)}"
-        yield Fault(f"{ended}, although the model wrote {written:,} tokens.", fix, "output lost")
+        yield Symptom(f"{ended}, although the model wrote {written:,} tokens.", fix, "output lost")
     else:
-        yield Fault(
+        yield Symptom(
             f"{ended}, in answer to a {request.messages[-1].role} message.",
             "Check that the chat template is the model's own and that no stop sequence matches at once; "
             "have the framework retry an empty reply.",
@@ -226,9 +225,9 @@ def empty_reply(seen: Observation, request: Request) -> Iterator[Fault]:
     "tool-choice-ignored",
     2,
     "error",
-    unless=(*_NO_TOOLS_IN_SIGHT, "unparsed-tool-call", "budget-exhausted", "context-overflow", "malformed-call"),
+    unless=(Trait.HIDES_TOOLS, "unparsed-tool-call", "budget-exhausted", "context-overflow", "malformed-call"),
 )
-def tool_choice_ignored(seen: Observation, request: Request) -> Iterator[Fault]:
+def tool_choice_ignored(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A required or named call did not come."""
     choice, reply = request.tool_choice, seen.reply
     if not (seen.answered and request.tools and (choice.mode == "required" or choice.name)):
@@ -239,7 +238,7 @@ def tool_choice_ignored(seen: Observation, request: Request) -> Iterator[Fault]:
     if choice.name in names or (names and not choice.name):
         return
     got = f"called {listed(names)}" if names else f"made no call and wrote {quote(reply.content)}"
-    yield Fault(
+    yield Symptom(
         f"tool_choice demands {choice.name or 'a call'}, but the model {got}.",
         fix_for(seen, _FORCED_CALLS),
         choice.name or "",
