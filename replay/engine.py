@@ -1,18 +1,15 @@
 """What a replay's trial does. It needs only the stored run, so starting, resuming and adding a contender are alike."""
 
-from replay import baseline, captures, script
+from replay import baseline, captures, report, script
 from replay.captures import Unsendable
 from replay.edits import outgoing
 from replay.follow import follow
-from replay.plan import follows
+from replay.plan import KIND, FollowSpec, follows
 from replay.trial import judged
 from replay.verdicts import compare_calls
-from tapbench.runs.runner import Attempt, Kind, Runner
-from tapbench.store.runs import Result
-
-
-async def complete(runner: Runner) -> None:
-    await runner.complete(Kind(baseline.guarded(_perform)))
+from tapbench.runs.lifecycle import RunKind
+from tapbench.runs.runner import Attempt, TrialProcedure
+from tapbench.store.runs import Result, typed
 
 
 async def _perform(attempt: Attempt) -> Result:
@@ -32,5 +29,15 @@ async def _one_turn(attempt: Attempt) -> Result:
 
 
 async def _whole_conversation(attempt: Attempt) -> Result:
-    found = script.read(captures.load(attempt.runner.db, each) for each in attempt.task.spec["exchanges"])
+    spec = typed(attempt.task.spec, FollowSpec)
+    found = script.read(captures.load(attempt.runner.db, each) for each in spec["exchanges"])
     return await follow(attempt, found) if found else await _one_turn(attempt)
+
+
+REPLAY = RunKind(
+    KIND,
+    lambda runner: runner.complete(TrialProcedure(baseline.guarded(_perform))),
+    lambda db, run_id, viewer: report.build(db, run_id, viewer.mute),
+    report.blocks,
+    shows_verdicts=True,
+)

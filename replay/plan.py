@@ -1,9 +1,13 @@
-"""Chooses the captures and stores the run. A task is one capture, or with `follow` one whole conversation."""
+"""Chooses the captures and the contenders. A task is one capture, or with `follow` one whole conversation."""
 
 import dataclasses
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
+from typing import TypedDict
 
+from replay import baseline, edits
+from tapbench.config import Config, Target
 from tapbench.errors import NotFound
+from tapbench.runs.lifecycle import ExistingRun, NewRun, RunRequest
 from tapbench.store import replay as stored
 from tapbench.store import runs
 from tapbench.store.database import Db
@@ -14,6 +18,16 @@ from tapbench.wire.model import Json
 KIND = "replay"
 
 
+class ReplaySettings(TypedDict, total=False):
+    selection: dict[str, Json]
+    follow: bool
+
+
+class FollowSpec(TypedDict):
+    exchanges: list[int | None]
+    """The captures of the conversation. An import gives None for one that was deleted."""
+
+
 @dataclasses.dataclass(frozen=True, slots=True)
 class Work:
     """What each contender is given."""
@@ -22,14 +36,8 @@ class Work:
     """Oldest first. With `follow`, the capture that opens each conversation."""
     repeats: int
     follow: bool
-    filters: Mapping[str, Json]
-
-
-def create_run(
-    db: Db, selection: Selection, contenders: Sequence[Contender], *, repeats: int = 1, follow: bool = False
-) -> int:
-    """Store a run and return its id. Nothing is sent. `edits.contender` makes a contender."""
-    return store(db, choose(db, selection, repeats, follow), contenders)
+    source: Selection | int
+    """What chose the captures: a selection, or the id of the stored run that has them."""
 
 
 def choose(db: Db, selection: Selection, repeats: int, follow: bool) -> Work:
@@ -40,24 +48,38 @@ def choose(db: Db, selection: Selection, repeats: int, follow: bool) -> Work:
     if not chosen:
         hint = "" if selection.origins or selection.runs else " Without --origin or --run, only proxied ones count."
         raise NotFound(f"nothing to replay: no captured generation request matches.{hint}")
-    filters = {name: value for name, value in dataclasses.asdict(selection).items() if value}
-    return Work(chosen, repeats, follow, filters)
+    return Work(chosen, repeats, follow, selection)
 
 
 def of_run(db: Db, run_id: int) -> Work:
     run = runs.get(db, run_id, KIND)
-    return Work(stored.sources(db, run_id), run.repeats, follows(run), run.settings["selection"])
+    return Work(stored.sources(db, run_id), run.repeats, follows(run), run_id)
 
 
-def store(db: Db, work: Work, contenders: Sequence[Contender]) -> int:
-    settings = {"selection": work.filters, "follow": work.follow}
-    # Read before the write lock is taken, for which the recorder would have to wait.
+def contenders(
+    db: Db, config: Config, work: Work, targets: Sequence[Target], changes: edits.Edits, with_baseline: bool
+) -> list[Contender]:
+    """Make a contender of each target with these edits, and put the baseline first if it is wanted."""
+    edited = [edits.contender(target, changes) for target in targets]
+    return baseline.joined(db, config, work.exchange_ids, edited) if with_baseline else edited
+
+
+def warnings(db: Db, work: Work, changes: edits.Edits) -> list[str]:
+    unmatched = changes.unmatched(stored.tool_names(db, work.exchange_ids))
+    return [f"{glob!r} matches no tool in these captures." for glob in unmatched]
+
+
+def request(db: Db, work: Work, contenders: Sequence[Contender]) -> RunRequest:
+    """Return the request that gives this work to the contenders, in a new run or in the one that it came from."""
+    if isinstance(work.source, int):
+        return ExistingRun(work.source, contenders)
+    filters = {name: value for name, value in dataclasses.asdict(work.source).items() if value}
     tasks = list(_tasks(db, work.exchange_ids, work.follow))
-    return runs.create(db, KIND, tasks, contenders, work.repeats, settings)
+    return NewRun(tasks, contenders, work.repeats, ReplaySettings(selection=filters, follow=work.follow))
 
 
 def follows(run: Run) -> bool:
-    return bool(run.settings.get("follow"))
+    return runs.typed(run.settings, ReplaySettings).get("follow", False)
 
 
 def _tasks(db: Db, chosen: Sequence[int], follow: bool) -> Iterator[Task]:
@@ -65,7 +87,8 @@ def _tasks(db: Db, chosen: Sequence[int], follow: bool) -> Iterator[Task]:
         key = f"exchange-{exchange_id}"
         unit = key if conversation is None else f"conversation-{conversation}"
         # A conversation can grow later, and a contender that is added then must get the same task.
-        spec = {"exchanges": _members(db, conversation) if conversation else [exchange_id]} if follow else None
+        members = _members(db, conversation) if follow and conversation else [exchange_id]
+        spec = FollowSpec(exchanges=[*members]) if follow else None
         prompt = stored.last_user_text(db, exchange_id)
         yield Task(unit if follow else key, unit, prompt, source_exchange_id=exchange_id, spec=spec)
 

@@ -1,38 +1,21 @@
-"""The kinds of run, by the name in `runs.kind`. The commands, the UI and the bot complete and report a run from here.
+"""The list of the kinds of run, which finds the report for a stored run of any kind."""
 
-The modules are imported when they are needed, so that one kind does not wait for the others to load.
-"""
-
-import importlib
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any
 
+from replay.ablate.engine import ABLATE
+from replay.engine import REPLAY
+from tapbench.ask.run import ASK
+from tapbench.bench.engine import BENCH
 from tapbench.errors import TapbenchError
 from tapbench.output.document import Block
 from tapbench.ratings import default_rater, verdicts_shown
+from tapbench.runs.lifecycle import RunKind, Viewer
 from tapbench.store import runs
 from tapbench.store.database import Db
-from tapbench.store.runs import Run
 
-if TYPE_CHECKING:
-    from tapbench.runs.runner import Options, Runner
-
-
-class _Modules(NamedTuple):
-    engine: str
-    """It has `async complete(runner)`."""
-    report: str
-    """It has `build(db, run_id)` and `blocks(report)`."""
-
-
-_KINDS = {
-    "ask": _Modules("tapbench.ask.run", "tapbench.ask.report"),
-    "replay": _Modules("replay.engine", "replay.report"),
-    "ablate": _Modules("replay.ablate.engine", "replay.ablate.report"),
-    "bench": _Modules("tapbench.bench.engine", "tapbench.bench.report"),
-}
+KINDS: tuple[RunKind[Any], ...] = (ASK, REPLAY, ABLATE, BENCH)
 
 
 @dataclass(frozen=True, slots=True)
@@ -42,34 +25,15 @@ class Reported:
     blocks: Iterable[Block]
 
 
-def complete(database: Path, run_id: int, options: "Options") -> list[str]:
-    """Do what a stored run is missing. Returns a sentence for each thing that had to be given up on."""
-    from tapbench.runs.runner import execute  # a report does without the network's modules
-
-    async def work(runner: "Runner") -> None:
-        await importlib.import_module(_modules(runner.run).engine).complete(runner)
-
-    given_up = execute(database, run_id, options, work)
-    return [f"gave up on {name}: {why}{'' if why.endswith(('.', '?')) else '.'}" for name, why in given_up.items()]
-
-
 def report(
     db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False, mute: Collection[str] = ()
 ) -> Reported:
-    """What it tells of who gave an answer is noted as seen by the rater. `reveal` is for an `ask`."""
-    run = runs.get(db, run_id)
-    module = importlib.import_module(_modules(run).report)
-    if run.kind == "ask":
-        data = module.build(db, run_id, rater, reveal=reveal)
-    elif run.kind == "ablate":
-        data = module.build(db, run_id)
-    else:
-        verdicts_shown(db, run_id, rater or default_rater())
-        data = module.build(db, run_id, mute)
-    return Reported(data, module.blocks(data))
-
-
-def _modules(run: Run) -> _Modules:
-    if run.kind not in _KINDS:
-        raise TapbenchError(f"run {run.id} was made by `tapbench {run.kind}`, which this version lacks. Upgrade it.")
-    return _KINDS[run.kind]
+    """Build a run's report, and record which answers the rater can now trace to a contender."""
+    name, viewer = runs.get(db, run_id).kind, Viewer(rater or default_rater(), reveal, mute)
+    kind = next((kind for kind in KINDS if kind.name == name), None)
+    if kind is None:
+        raise TapbenchError(f"run {run_id} was made by `tapbench {name}`, which this version lacks. Upgrade it.")
+    if kind.shows_verdicts:
+        verdicts_shown(db, run_id, viewer.rater)
+    data = kind.report(db, run_id, viewer)
+    return Reported(data, kind.blocks(data))

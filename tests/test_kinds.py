@@ -53,6 +53,17 @@ def test_a_kind_from_a_newer_tapbench_is_named(db):
         kinds.report(db, runs.create(db, "duel", [], [], 1, {}))
 
 
+@pytest.mark.parametrize("kind", kinds.KINDS, ids=lambda kind: kind.name)
+def test_the_traffic_of_each_kind_can_be_selected_by_its_origin(db, database, kind):
+    capture(db, {"messages": []}, origin=kind.name)
+    assert len(tapbench("log", "--origin", kind.name, "--json", "--db", database).stdout.split(kind.name)) > 1
+
+
+def test_settings_of_the_wrong_shape_are_named(db):
+    with pytest.raises(TapbenchError, match=r"damaged.*Expected `bool`, got `str` - at `\$.follow`"):
+        kinds.report(db, runs.create(db, "replay", [], [], 1, {"follow": "yes"}))
+
+
 @pytest.mark.parametrize("command", ["replay", "bench smoke"])
 def test_a_muted_code_is_left_out_of_a_report(db, database, upstream, command):
     capture(db, {"messages": [{"role": "user", "content": "Hi"}]})

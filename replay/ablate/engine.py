@@ -9,15 +9,18 @@ import dataclasses
 from collections import Counter, defaultdict
 
 from replay import captures, edits
+from replay.ablate import report
 from replay.ablate.behaviour import Behaviour
 from replay.ablate.minimise import Candidate, Ending, Search, TargetFailed
 from replay.ablate.parts import Prompt
+from replay.ablate.settings import KIND, AblationSettings, BestSoFar, CandidateSpec, Kept, SampleDetail, was_seen
 from tapbench.config import Target
 from tapbench.diagnose.judge import judge
 from tapbench.diagnose.observation import system_text
 from tapbench.errors import UsageError
 from tapbench.record import probes
 from tapbench.record.judging import observation
+from tapbench.runs.lifecycle import NewRun, RunKind
 from tapbench.runs.runner import Attempt, Runner, failed
 from tapbench.runs.sender import Answer, key_headers
 from tapbench.runs.wording import answer_of
@@ -29,11 +32,9 @@ from tapbench.wire.exchange import header
 from tapbench.wire.model import Request
 from tapbench.wire.parse import parse_request
 
-KIND = "ablate"
 
-
-def create(db: Db, exchange_id: int, target: Target, behaviour: Behaviour, max_requests: int) -> int:
-    """Check all that can be checked without sending, store the run, and return its id."""
+def new_run(db: Db, exchange_id: int, target: Target, behaviour: Behaviour, max_requests: int) -> NewRun:
+    """Check all that can be checked without sending, and return the run to store."""
     behaviour.check()
     contender = edits.contender(target)
     bodies.load_sent(db, exchange_id)  # a wrong id is not found, as in other commands
@@ -45,31 +46,28 @@ def create(db: Db, exchange_id: int, target: Target, behaviour: Behaviour, max_r
     parts = Prompt(capture.request, capture.body).parts
     if not parts:
         raise UsageError(f"exchange {exchange_id} has no system prompt, tools or earlier turns to take out.")
-    settings = {
-        "exchange_id": exchange_id,
-        "behaviour": dataclasses.asdict(behaviour),
-        "max_requests": max_requests,
-        "parts": Counter(part.kind for part in parts),
-    }
-    return runs.create(db, KIND, (), [contender], 1, settings)
+    settings = AblationSettings(exchange_id, behaviour, max_requests, dict(Counter(part.kind for part in parts)))
+    return NewRun((), [contender], 1, {k: v for k, v in dataclasses.asdict(settings).items() if k != "outcome"})
 
 
-async def complete(runner: Runner) -> None:
-    """Carry out a run that `create` stored, unless it has come to its end. `report.build` gives its result."""
-    if runner.run.settings.get("outcome", {}).get("ending") in (None, "unfinished", "target-failed"):
-        await _Ablation(runner).run()
+async def _complete(runner: Runner) -> None:
+    settings = runs.typed(runner.run.settings, AblationSettings)
+    if settings.outcome.ending in ("unfinished", "target-failed"):
+        await _Ablation(runner, settings).run()
+
+
+ABLATE = RunKind(KIND, _complete, lambda db, run_id, _: report.build(db, run_id), report.blocks)
 
 
 class _Ablation:
-    def __init__(self, runner: Runner) -> None:
-        settings = runner.run.settings
+    def __init__(self, runner: Runner, settings: AblationSettings) -> None:
+        self._settings = settings
         self._runner = runner
         [self._contender] = runs.contenders(runner.db, runner.run.id)
-        self._behaviour = Behaviour(**settings["behaviour"])
-        self._capture = captures.load(runner.db, settings["exchange_id"])
+        self._capture = captures.load(runner.db, settings.exchange_id)
         self._prompt = Prompt(self._capture.request, self._capture.body)
-        self._search = Search(len(self._prompt.parts), settings["max_requests"], self._sample)
-        runner.sender.most_tries = settings["max_requests"]
+        self._search = Search(len(self._prompt.parts), settings.max_requests, self._sample)
+        runner.sender.most_tries = settings.max_requests
         self._names: dict[Candidate, str] = {}
         self._tasks: set[str] = set()
         self._repeats: Counter[str] = Counter()
@@ -91,25 +89,25 @@ class _Ablation:
         for unit in runs.units(db, run.id):
             [task] = runs.tasks_of(db, run.id, unit)
             self._tasks.add(task.key)
-            self._names[tuple(task.spec["parts"])] = task.key.removesuffix("-fresh")
+            self._names[runs.typed(task.spec, CandidateSpec)["parts"]] = task.key.removesuffix("-fresh")
         trials = list(runs.trials(db, run.id))
         for trial in (trial for trial in trials if trial.result.status not in runs.UNFINISHED):
             self._repeats[trial.task.key] = trial.repeat
-            self._stored[trial.task.key] += [trial.result.detail["seen"]] if trial.result.detail else []
-        self._runner.sender.tries = max(len(trials), run.settings.get("outcome", {}).get("requests", 0))
+            self._stored[trial.task.key] += [] if (seen := was_seen(trial.result)) is None else [seen]
+        self._runner.sender.tries = max(len(trials), self._settings.outcome.requests)
         # The search counts each stored sample as it takes it.
         self._search.requests = self._runner.sender.tries - sum(map(len, self._stored.values()))
 
     async def _sample(self, candidate: Candidate, fresh: bool) -> bool | None:
         runner = self._runner
-        if runner.dead:
+        if runner.abandoned:
             raise TargetFailed
         name = self._names.setdefault(candidate, f"candidate-{len(self._names)}" if self._names else "whole")
         key = f"{name}-fresh" if fresh else name
         if self._stored[key]:
             return self._stored[key].pop(0)
-        runner.options.on_progress(runner.sender.tries, runner.run.settings["max_requests"])
-        task = Task(key, key, source_exchange_id=self._capture.id, spec={"parts": candidate})
+        runner.options.on_progress(runner.sender.tries, self._settings.max_requests)
+        task = Task(key, key, source_exchange_id=self._capture.id, spec=CandidateSpec(parts=candidate))
         if key not in self._tasks:
             self._tasks.add(key)
             runs.add_tasks(runner.db, runner.run.id, [task])
@@ -120,14 +118,14 @@ class _Ablation:
             lambda attempt: self._perform(attempt, outgoing), task, self._contender, self._repeats[key], {}
         )
         self._search.requests = max(self._search.requests, runner.sender.tries)  # retries count too
-        return bool(result.detail["seen"]) if result.detail else None
+        return was_seen(result)
 
     async def _perform(self, attempt: Attempt, outgoing: edits.Outgoing) -> Result:
         answer = await attempt.send(outgoing.dialect, outgoing.body, outgoing.headers)
-        codes = await self._codes(outgoing, answer) if self._behaviour.finding and answer.reply else []
-        seen = self._behaviour.seen_in(answer, codes)
+        codes = await self._codes(outgoing, answer) if self._settings.behaviour.finding and answer.reply else []
+        seen = self._settings.behaviour.seen_in(answer, codes)
         result = failed(answer) if answer.failure else Result(answer=answer_of(answer.reply) if answer.reply else None)
-        return result if seen is None else dataclasses.replace(result, detail={"seen": seen})
+        return result if seen is None else dataclasses.replace(result, detail=SampleDetail(seen=seen))
 
     async def _codes(self, outgoing: edits.Outgoing, answer: Answer) -> list[str]:
         """The recorder judges the exchange too, but later and in its own process, so this does not wait for it."""
@@ -149,13 +147,7 @@ class _Ablation:
         return None
 
     def _save(self, ending: Ending) -> None:
-        search, parts = self._search, self._prompt.parts
-        undecided = set(search.undecided)
-        outcome = {
-            "ending": ending,
-            "task": self._names.get(search.kept),
-            "confirmed": search.confirmed,
-            "requests": self._runner.sender.tries,
-            "kept": [dataclasses.asdict(parts[at]) | {"undecided": at in undecided} for at in search.kept],
-        }
-        runs.set_settings(self._runner.db, self._runner.run.id, {**self._runner.run.settings, "outcome": outcome})
+        runner, search, parts = self._runner, self._search, self._prompt.parts
+        kept = tuple(Kept(**dataclasses.asdict(parts[at]), undecided=at in search.undecided) for at in search.kept)
+        best = BestSoFar(ending, self._names.get(search.kept), search.confirmed, runner.sender.tries, kept)
+        runs.set_settings(runner.db, runner.run.id, {**runner.run.settings, "outcome": dataclasses.asdict(best)})

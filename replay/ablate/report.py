@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from replay.ablate.behaviour import Behaviour
 from replay.ablate.minimise import Ending
 from replay.ablate.parts import Kind
+from replay.ablate.settings import KIND, AblationSettings, Kept, was_seen
 from tapbench.describe.curl import curl_for
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, one_line, percent
@@ -15,26 +16,14 @@ from tapbench.runs.stats import Rate, rate
 from tapbench.store import bodies, exchanges, runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Trial
-from tapbench.wire.model import Json
 
 _NOUNS: dict[Kind, str] = {"paragraph": "system paragraph", "tool": "tool", "turn": "earlier turn"}
 _LONGEST_SHOWN = 1000
-_NO_OUTCOME: Json = {"ending": "unfinished", "task": None, "confirmed": False, "requests": 0, "kept": []}
-
-
-@dataclass(frozen=True, slots=True)
-class Kept:
-    kind: Kind
-    number: int
-    name: str | None
-    text: str
-    undecided: bool
-    """The server failed without it, so it may not be needed."""
 
 
 @dataclass(frozen=True, slots=True)
 class Report(state.OfRun):
-    source_exchange_id: int
+    source_exchange_id: int | None
     contender: str
     behaviour: Behaviour
     ending: Ending
@@ -57,32 +46,32 @@ class Report(state.OfRun):
 
 
 def build(db: Db, run_id: int) -> Report:
-    run = state.current(db, run_id, "ablate")
-    settings, trials = run.settings, list(runs.trials(db, run_id))
-    outcome = settings.get("outcome", _NO_OUTCOME)
+    run = state.current(db, run_id, KIND)
+    settings, trials = runs.typed(run.settings, AblationSettings), list(runs.trials(db, run_id))
+    outcome = settings.outcome
 
     def samples(task: str | None) -> list[Trial]:
         return [trial for trial in trials if trial.task.key == task and trial.result.detail]
 
-    fresh = samples(f"{outcome['task']}-fresh")
-    hits = [trial for trial in samples(outcome["task"]) + fresh if trial.result.detail["seen"]]
+    fresh = samples(f"{outcome.task}-fresh")
+    hits = [trial for trial in samples(outcome.task) + fresh if was_seen(trial.result)]
     example = next((each.id for trial in reversed(hits) for each in exchanges.of_trial(db, trial.id)[-1:]), None)
     errors = [trial for trial in trials if trial.result.error and not trial.result.detail]
     return Report(
         **state.fields_of(run),
-        source_exchange_id=settings["exchange_id"],
+        source_exchange_id=settings.exchange_id,
         contender=runs.contenders(db, run_id)[0].name,
-        behaviour=Behaviour(**settings["behaviour"]),
-        ending=outcome["ending"],
-        requests=max(len(trials), outcome["requests"]),  # a run that was killed has not saved its latest count
-        max_requests=settings["max_requests"],
+        behaviour=settings.behaviour,
+        ending=outcome.ending,
+        requests=max(len(trials), outcome.requests),  # a run that was killed has not saved its latest count
+        max_requests=settings.max_requests,
         failures=len(errors),
         last_error=max(errors, key=lambda trial: trial.id).result.error if errors else None,
         whole=_rate(samples("whole")),
         fresh=_rate(fresh),
-        confirmed=outcome["confirmed"],
-        parts={kind: settings["parts"].get(kind, 0) for kind in _NOUNS},
-        kept=[Kept(**part) for part in outcome["kept"]] if hits else [],
+        confirmed=outcome.confirmed,
+        parts={kind: settings.parts.get(kind, 0) for kind in _NOUNS},
+        kept=list(outcome.kept) if hits else [],
         example_exchange_id=example,
         curl=curl_for(bodies.load_sent(db, example)) if example else None,
     )
@@ -142,7 +131,7 @@ def _standing(report: Report) -> str:
 
 
 def _rate(samples: Sequence[Trial]) -> Rate | None:
-    return rate((int(trial.result.detail["seen"]), 1) for trial in samples)
+    return rate((bool(was_seen(trial.result)), 1) for trial in samples)
 
 
 def _count(seen: Rate | None) -> str:

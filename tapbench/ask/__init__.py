@@ -1,5 +1,1 @@
 """Daily bake-offs: the user's own prompts, given to each contender in a random order and a fresh session."""
-
-from tapbench.ask.run import create_run
-
-__all__ = ["create_run"]

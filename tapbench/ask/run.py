@@ -3,20 +3,18 @@
 import dataclasses
 from collections.abc import Sequence
 
+from tapbench.ask import report
 from tapbench.ask.health import cold_start_ms
 from tapbench.errors import UsageError
 from tapbench.ratings.report import plain_tag
 from tapbench.runs.agents import Session, summed, talk
-from tapbench.runs.runner import Attempt, Kind, Runner
-from tapbench.store import runs
-from tapbench.store.database import Db
+from tapbench.runs.lifecycle import NewRun, RunKind
+from tapbench.runs.runner import Attempt, TrialProcedure
 from tapbench.store.runs import Contender, Result, Task
 from tapbench.wire import jsontext
 
 
-def create_run(
-    db: Db, prompts: Sequence[str], tags: Sequence[str], contenders: Sequence[Contender], repeats: int = 1
-) -> int:
+def new_run(prompts: Sequence[str], tags: Sequence[str], contenders: Sequence[Contender], repeats: int = 1) -> NewRun:
     if not prompts or not all(prompt.strip() for prompt in prompts):
         raise UsageError("there is nothing to ask: the prompt is empty.")
     if not contenders:
@@ -25,11 +23,7 @@ def create_run(
     if "" in plain:
         raise UsageError("a tag cannot be empty.")
     tasks = [Task(str(at), str(at), jsontext.clean(prompt), plain) for at, prompt in enumerate(prompts, 1)]
-    return runs.create(db, "ask", tasks, contenders, repeats, {})
-
-
-async def complete(runner: Runner) -> None:
-    await runner.complete(Kind(_perform, interleaved=True))
+    return NewRun(tasks, contenders, repeats, {})
 
 
 async def _perform(attempt: Attempt) -> Result:
@@ -44,3 +38,12 @@ async def _perform(attempt: Attempt) -> Result:
         why = f", and its finish reason is {reply.finish_reason}" if reply and reply.finish_reason else ""
         return dataclasses.replace(result, status="error", answer=None, error=f"the answer is empty{why}.")
     return dataclasses.replace(result, reason=turn.unseen if target.client else None)
+
+
+ASK = RunKind(
+    "ask",
+    lambda runner: runner.complete(TrialProcedure(_perform, interleaved=True)),
+    lambda db, run_id, viewer: report.build(db, run_id, viewer.rater, reveal=viewer.reveal),
+    report.blocks,
+    needs_every_key=True,
+)

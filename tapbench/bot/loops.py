@@ -10,15 +10,16 @@ from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tapbench import ask, kinds
 from tapbench.ask import report
+from tapbench.ask.run import ASK, new_run
 from tapbench.bot import texts
 from tapbench.bot.telegram_client import POLL_S, Api, Refused
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted, one_line
 from tapbench.output.warning import warn
 from tapbench.ratings import pairs, vote
-from tapbench.runs.runner import Options
+from tapbench.runs import lifecycle
+from tapbench.runs.runner import RunOptions
 from tapbench.store import ratings, runs, telegram
 from tapbench.store.database import Db, writing
 from tapbench.store.runs import Contender
@@ -94,7 +95,7 @@ class Bot:
             if not telegram.take(self._db, chat, update_id):
                 return
             if prompt:
-                run_id = ask.create_run(self._db, [prompt], tags, self._setup.contenders)
+                run_id = lifecycle.enqueue(self._db, ASK, new_run([prompt], tags, self._setup.contenders))
                 telegram.owe(self._db, chat, update_id, run_id)
         if prompt:
             after = f", after {counted(ahead, 'earlier prompt')}" if ahead else ""
@@ -126,9 +127,9 @@ class Bot:
 
     async def _run(self, run_id: int) -> None:
         """The runner has an event loop of its own, so it gets a thread, which is told when to give up."""
-        options = Options(timeout_s=self._setup.timeout_s)
+        options = RunOptions(timeout_s=self._setup.timeout_s)
         try:
-            await asyncio.to_thread(kinds.complete, self._setup.database, run_id, options)
+            await asyncio.to_thread(lifecycle.resume, self._setup.database, ASK, run_id, options)
         finally:
             options.stop.set()
 

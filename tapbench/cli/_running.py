@@ -1,8 +1,6 @@
-"""What the commands that start a run share: their options, the progress bar, and how an early end is told."""
+"""What the commands that start a run share: their options, the progress bar, and the error for an early end."""
 
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
 import click
@@ -10,18 +8,18 @@ import click
 from tapbench.cli import _values as values
 from tapbench.cli._options import Decorator, stacked
 from tapbench.errors import TapbenchError, UsageError
+from tapbench.runs import DEFAULT_TIMEOUT_S
 
 if TYPE_CHECKING:
     from tapbench.config import Config, Target
-    from tapbench.store.database import Db
-    from tapbench.store.runs import Contender
+    from tapbench.runs.lifecycle import ClaimedRun
 
 NO_TARGET = (
     "say where to send it: --to URL, --to NAME=URL, or --to NAME for a target in tapbench.toml. Repeat --to to compare."
 )
 _TO = "A target's name in tapbench.toml, a URL, or NAME=URL."
 to = click.option("--to", multiple=True, type=values.TARGET, help=f"{_TO} Can be repeated.")
-# click keeps the last of a repeated option in silence, so the command counts them.
+# click silently keeps only the last of a repeated option, so this takes them all and the command refuses a second.
 to_one = click.option("--to", multiple=True, type=values.TARGET, help=_TO)
 model = click.option("--model", metavar="NAME", help="The model to ask for, in place of the target's own.")
 concurrency = click.option(
@@ -37,13 +35,13 @@ run_options = stacked(
 )
 
 
-def timeout(default: int | None) -> Decorator:
+def timeout(default: int | None = DEFAULT_TIMEOUT_S) -> Decorator:
     text = "The limit for one request, or for one answer of an agent." + ("" if default else " Default: none.")
     return click.option("--timeout", type=values.SECONDS, default=default, show_default=True, help=text)
 
 
 def targets(config: "Config", names: Sequence[str], model: str | None) -> "list[Target]":
-    """The --to targets. A missing key is found here, before a run is stored."""
+    """Look up the --to targets. Refuse one whose API key is not set, before a database is made."""
     import dataclasses
 
     if model and not names:
@@ -54,61 +52,39 @@ def targets(config: "Config", names: Sequence[str], model: str | None) -> "list[
     return found
 
 
-@dataclass(frozen=True, slots=True)
-class Which:
-    """--resume, --add-to and the contenders. Wrong usage is found here, before a database is made."""
-
-    resume: int | None
-    add_to: int | None
-    contenders: "Sequence[Contender]"
-
-    def __post_init__(self) -> None:
-        if self.resume and (self.add_to or self.contenders):
-            raise UsageError("--resume takes its targets from the run. To add one, use --add-to RUN --to TARGET.")
-        if not (self.resume or self.contenders):
-            raise UsageError(NO_TARGET)
-
-    def run(self, db: "Db", kind: str, create: Callable[[], int]) -> int:
-        """The id of the run to work on: an earlier one, or the one that `create` stores."""
-        from tapbench.store import runs
-
-        if not (earlier := self.resume or self.add_to):
-            return create()
-        runs.refuse_imported(db, earlier)
-        run_id = runs.get(db, earlier, kind).id
-        if self.add_to:
-            runs.add_contenders(db, run_id, self.contenders)
-        return run_id
+def check_targets(resume: int | None, add_to: int | None, contenders: Sequence[object]) -> None:
+    """Refuse --resume with targets, and anything else without them."""
+    if resume and (add_to or contenders):
+        raise UsageError("--resume takes its targets from the run. To add one, use --add-to RUN --to TARGET.")
+    if not (resume or contenders):
+        raise UsageError(NO_TARGET)
 
 
 class Interrupted(TapbenchError):
     pass
 
 
-def complete(
-    database: Path, run_id: int, name: str, *, concurrency: int = 1, timeout: float | None = None, at_most: bool = False
-) -> list[str]:
-    """Run what is missing, under a progress bar. Returns why the run ended early, for `end` once it is reported."""
+def execute(run: "ClaimedRun", timeout: float | None, *, concurrency: int = 1, at_most: bool = False) -> list[str]:
+    """Run the missing trials under a progress bar. Return the problems, for `fail_if_any` after the report."""
     import signal
 
-    from tapbench import kinds
     from tapbench.output.progress import progress
-    from tapbench.runs.runner import Options
+    from tapbench.runs.runner import RunOptions
 
     # An agent's command runs in a session of its own, so it would outlive a run that died without cleaning up.
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background job starts with it ignored
     for number in (getattr(signal, ending) for ending in ("SIGTERM", "SIGHUP") if hasattr(signal, ending)):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
-    again = f"Go on with: tapbench {name} --resume {run_id}"
+    again = f"Go on with: tapbench {run.kind.name} --resume {run.id}"
     try:
-        with progress(f"run {run_id}", at_most=at_most) as show:
-            problems = kinds.complete(database, run_id, Options(concurrency, timeout, show))
+        with progress(f"run {run.id}", at_most=at_most) as show:
+            problems = run.execute(RunOptions(concurrency, timeout, show))
     except KeyboardInterrupt:
-        raise Interrupted(f"run {run_id} was interrupted. {again}") from None
+        raise Interrupted(f"run {run.id} was interrupted. {again}") from None
     return [f"{problem} {again}" for problem in problems]
 
 
-def end(problems: Iterable[str]) -> None:
+def fail_if_any(problems: Iterable[str]) -> None:
     if text := "\n".join(problems):
         raise TapbenchError(text)

@@ -13,7 +13,7 @@ from tapbench.errors import UsageError
 if TYPE_CHECKING:
     from tapbench.config import Config
 
-_OF_THIS_CALL = {"--resume", "--timeout", "--format", "--json", "--db", "--config"}
+_ALLOWED_WITH_RESUME = {"--resume", "--timeout", "--format", "--json", "--db", "--config"}
 
 
 @click.command("ablate")
@@ -64,22 +64,22 @@ def command(
     """
     from replay.ablate import engine, report
     from replay.ablate.behaviour import Behaviour
-    from tapbench.store import runs
+    from tapbench.runs.lifecycle import ExistingRun, claim
     from tapbench.store.database import opened
 
-    if resume and (exchange_id or options.given() - _OF_THIS_CALL):
+    if resume and (exchange_id or options.given() - _ALLOWED_WITH_RESUME):
         raise UsageError("--resume takes its exchange, target, behaviour and limit from the run.")
     if not resume and (exchange_id is None or len(to) != 1):
         raise UsageError("give an exchange's ID and one --to, as in `tapbench ablate 12 --to URL --calls NAME`.")
     targets, behaviour = running.targets(config, to, model), Behaviour(calls, arguments, says, finding)
     with opened(database) as db:
         if resume:
-            run_id = runs.get(db, resume, engine.KIND).id
+            run = claim(db, engine.ABLATE, ExistingRun(resume))
         else:
             assert exchange_id
-            run_id = engine.create(db, exchange_id, targets[0], behaviour, max_requests)
+            run = claim(db, engine.ABLATE, engine.new_run(db, exchange_id, targets[0], behaviour, max_requests))
         with contextlib.suppress(running.Interrupted):  # the report has the best so far, and says why it ended
-            running.complete(database, run_id, engine.KIND, timeout=timeout, at_most=True)
-        found = report.build(db, run_id)
+            running.execute(run, timeout, at_most=True)
+        found = report.build(db, run.id)
     emit(form, found, report.blocks(found))
-    running.end(filter(None, [report.problem(found)]))
+    running.fail_if_any(filter(None, [report.problem(found)]))

@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 @click.option("--tag", "tags", multiple=True, metavar="TAG", help="The kind of work. Can be repeated.")
 @click.option("--file", type=values.FILE, help="A file with a prompt on each line; - is standard input.")
 @running.run_options
-@running.timeout(300)
+@running.timeout()
 @options.reveal
 @options.output_format()
 @options.database
@@ -47,26 +47,26 @@ def command(
     Example:
       tapbench ask --tag coding "Write a context manager that times a block"
     """
-    from tapbench import ask
     from tapbench.ask import report
     from tapbench.ask.prompt_sources import read_prompts
-    from tapbench.store import runs
+    from tapbench.ask.run import ASK, new_run
+    from tapbench.runs.lifecycle import ExistingRun, claim
     from tapbench.store.database import opened
+    from tapbench.store.runs import Contender
 
     earlier = resume or add_to
     if earlier and (prompt is not None or options.given() & {"--file", "--tag", "--repeat"}):
         raise UsageError("--resume and --add-to take the prompts, tags and repeats from the run.")
     prompts = [] if earlier else read_prompts(prompt, str(file) if file else None)
-    contenders = [runs.Contender(t) for t in running.targets(config, to if earlier else to or config.contenders, model)]
-    which = running.Which(resume, add_to, contenders)
+    contenders = [Contender(t) for t in running.targets(config, to if earlier else to or config.contenders, model)]
+    running.check_targets(resume, add_to, contenders)
+    request = ExistingRun(earlier, contenders) if earlier else new_run(prompts, tags, contenders, repeat)
     with opened(database, create=not earlier) as db:
-        run_id = which.run(db, "ask", lambda: ask.create_run(db, prompts, tags, contenders, repeat))
-        for contender in runs.contenders(db, run_id):
-            contender.target.api_key()
-        gave_up = running.complete(database, run_id, "ask", timeout=timeout)
-        found = report.build(db, run_id, reveal=reveal)
+        run = claim(db, ASK, request)
+        gave_up = running.execute(run, timeout)
+        found = report.build(db, run.id, reveal=reveal)
     emit(form, found, report.footer(found) if earlier and not reveal else report.blocks(found))
     if gave_up:
-        click.echo(f"Some answers are missing. Try for them again with: tapbench ask --resume {run_id}", err=True)
+        click.echo(f"Some answers are missing. Ask for them again with: tapbench ask --resume {run.id}", err=True)
     if not any(side.answer for asked in found.prompts for side in asked.answers):
         raise TapbenchError("no contender answered.")

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 @click.option("--allow-destructive", is_flag=True, help="Give agents the tasks that ask to change or delete things.")
 @click.option("--from-conversation", type=values.ID, help="Print a scenario made from this conversation.")
 @running.concurrency
-@running.timeout(300)
+@running.timeout()
 @options.output_format()
 @options.database
 @options.config
@@ -55,8 +55,10 @@ def command(
     from tapbench import kinds
     from tapbench.bench import plan, sources
     from tapbench.bench.bfcl import load_bfcl
+    from tapbench.bench.engine import BENCH
     from tapbench.bench.loading import load_battery
     from tapbench.describe.codes import muted
+    from tapbench.runs.lifecycle import ExistingRun, claim
     from tapbench.store.database import opened
 
     named, earlier = batteries or bfcl, resume or add_to
@@ -79,13 +81,12 @@ def command(
     mute = muted(config)
     loaded = [*map(load_battery, batteries), *map(load_bfcl, bfcl)]
     contenders = [plan.contender(t, allow_destructive=allow_destructive) for t in running.targets(config, to, model)]
-    which = running.Which(resume, add_to, contenders)
+    running.check_targets(resume, add_to, contenders)
+    cap = max_turns or plan.MAX_TURNS
+    request = ExistingRun(earlier, contenders) if earlier else plan.new_run(loaded, contenders, repeat, cap)
     with opened(database, create=not earlier) as db:
-        cap = max_turns or plan.MAX_TURNS
-        run_id = which.run(
-            db, plan.KIND, lambda: plan.create_run(db, loaded, contenders, repeats=repeat, max_turns=cap)
-        )
-        problems = running.complete(database, run_id, "bench", concurrency=concurrency, timeout=timeout)
-        found = kinds.report(db, run_id, mute=mute)
+        run = claim(db, BENCH, request)
+        problems = running.execute(run, timeout, concurrency=concurrency)
+        found = kinds.report(db, run.id, mute=mute)
     emit(form, found.data, found.blocks)
-    running.end(problems)
+    running.fail_if_any(problems)

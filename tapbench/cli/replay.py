@@ -14,11 +14,11 @@ if TYPE_CHECKING:
     from tapbench.config import Config
     from tapbench.store.selection import Selection
 
-_OF_THIS_CALL = {
+_ALLOWED_WITH_RESUME = {
     *("--resume", "--add-to", "--to", "--concurrency", "--timeout", "--min-agreement"),
     *("--format", "--json", "--db", "--config"),
 }
-_OF_A_CONTENDER = {"--model", "--set", "--system", "--keep-tools", "--drop-tools"}
+_CONTENDER_FLAGS = {"--model", "--set", "--system", "--keep-tools", "--drop-tools"}
 _edits = options.stacked(
     click.option("--set", multiple=True, metavar="KEY=JSON", help="Set a field, as in a.b=true. Can be repeated."),
     click.option("--system", type=values.FILE, help="Use this as the system prompt."),
@@ -28,16 +28,16 @@ _edits = options.stacked(
 
 
 def _check_flags() -> None:
-    """A stored run has its tasks and contenders already."""
+    """Refuse flags that contradict each other, or that choose what a stored run already has."""
     given = options.given()
     if "--resume" in given:
         message = "{} cannot go with --resume, which takes its tasks, targets and edits from the run."
-        options.refuse(given - _OF_THIS_CALL, message)
+        options.refuse(given - _ALLOWED_WITH_RESUME, message)
     if "--add-to" in given:
-        of_the_tasks = given - _OF_THIS_CALL - _OF_A_CONTENDER - {"--baseline", "--dry-run"}
-        options.refuse(of_the_tasks, "{} cannot go with --add-to, which takes its tasks from the run.")
+        task_flags = given - _ALLOWED_WITH_RESUME - _CONTENDER_FLAGS - {"--baseline", "--dry-run"}
+        options.refuse(task_flags, "{} cannot go with --add-to, which takes its tasks from the run.")
     if "--to" not in given:
-        options.refuse(_OF_A_CONTENDER, "{} applies to the --to targets, and there is none.")
+        options.refuse(_CONTENDER_FLAGS, "{} applies to the --to targets, and there is none.")
     if "--dry-run" in given:
         options.refuse({"--min-agreement"}, "{} has nothing to judge in a --dry-run.")
     if not given & {"--to", "--baseline", "--resume"}:
@@ -67,37 +67,33 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
     Example:
       tapbench replay --to http://127.0.0.1:8081 --client hermes --since 7d --baseline
     """
-    from replay import baseline, edits, plan, preview, report
+    from replay import edits, engine, plan, preview, report
     from tapbench import kinds
     from tapbench.describe.codes import muted
     from tapbench.files import read_text
+    from tapbench.runs.lifecycle import claim
     from tapbench.store.database import opened
-    from tapbench.store.replay import tool_names
 
     _check_flags()
     mute = muted(config)
     system = read_text(flags["system"]) if flags["system"] else None
     changes = edits.Edits(flags["set"], system, flags["keep_tools"], flags["drop_tools"])
-    contenders = [edits.contender(target, changes) for target in running.targets(config, flags["to"], flags["model"])]
-    named = [contender.name for contender in contenders]
+    targets = running.targets(config, flags["to"], flags["model"])
     with opened(database) as db:
         earlier = flags["resume"] or flags["add_to"]
         work = plan.of_run(db, earlier) if earlier else plan.choose(db, selection, flags["repeat"], flags["follow"])
-        for glob in changes.unmatched(tool_names(db, work.exchange_ids)):
-            click.echo(f"Warning: {glob!r} matches no tool in these captures.", err=True)
-        if flags["baseline"]:
-            contenders = baseline.joined(db, config, work.exchange_ids, contenders)
+        for warning in plan.warnings(db, work, changes):
+            click.echo(f"Warning: {warning}", err=True)
+        contenders = plan.contenders(db, config, work, targets, changes, flags["baseline"])
         if flags["dry_run"]:
             planned = preview.build(db, work, contenders)
             emit(form, planned, preview.blocks(planned))
             return
-        which = running.Which(flags["resume"], flags["add_to"], contenders)
-        run_id = which.run(db, plan.KIND, lambda: plan.store(db, work, contenders))
-        problems = running.complete(
-            database, run_id, "replay", concurrency=flags["concurrency"], timeout=flags["timeout"]
-        )
-        found = kinds.report(db, run_id, mute=mute)
+        running.check_targets(flags["resume"], flags["add_to"], contenders)
+        run = claim(db, engine.REPLAY, plan.request(db, work, contenders))
+        problems = running.execute(run, flags["timeout"], concurrency=flags["concurrency"])
+        found = kinds.report(db, run.id, mute=mute)
     emit(form, found.data, found.blocks)
     if flags["min_agreement"] is not None:
-        problems += report.shortfalls(found.data, flags["min_agreement"], named)
-    running.end(problems)
+        problems += report.shortfalls(found.data, flags["min_agreement"], [target.name for target in targets])
+    running.fail_if_any(problems)

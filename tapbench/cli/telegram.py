@@ -12,7 +12,7 @@ if TYPE_CHECKING:
 
 @click.command("telegram")
 @running.to
-@running.timeout(300)
+@running.timeout()
 @options.database
 @options.config
 def command(to: tuple[str, ...], timeout: float, database: Path, config: "Config") -> None:

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import httpx
 
-from replay import edits, plan, report
-from tapbench import kinds
+from replay import edits, engine, plan, report
 from tapbench.config import Target
 from tapbench.describe.findings import finding_lines
 from tapbench.describe.line import exchange_line
@@ -17,7 +16,8 @@ from tapbench.endpoint import Endpoint
 from tapbench.output.document import as_text
 from tapbench.output.text import one_line, safe
 from tapbench.record.process import recording
-from tapbench.runs.runner import Options
+from tapbench.runs.lifecycle import claim
+from tapbench.runs.runner import RunOptions
 from tapbench.serve.listen import in_background
 from tapbench.serve.proxy import ProxySettings, relay
 from tapbench.store import exchanges, findings
@@ -61,9 +61,10 @@ def play(database: Path, servers: Servers, say: Callable[[str], None]) -> None:
         scene("2. The same request and more, after the fix: a template with tools", "after", servers.fixed, questions)
         say("\n== 3. Would the smaller SmolLM2-135M do? The same traffic, replayed on it")
         contender = edits.contender(Target("smollm2-135m", servers.smaller))
-        run_id = plan.create_run(db, Selection(clients=("after",)), [contender])
-        kinds.complete(database, run_id, Options())
-        say("\n" + as_text(report.blocks(report.build(db, run_id))))
+        work = plan.choose(db, Selection(clients=("after",)), repeats=1, follow=False)
+        run = claim(db, engine.REPLAY, plan.request(db, work, [contender]))
+        run.execute(RunOptions())
+        say("\n" + as_text(report.blocks(report.build(db, run.id))))
 
 
 @contextlib.contextmanager

@@ -1,1 +1,3 @@
-"""The one runner, with the statistics and reports that every kind of run shares."""
+"""What every kind of run shares: the lifecycle, the runner, and the statistics."""
+
+DEFAULT_TIMEOUT_S = 300  # for one answer in `ask` and `bench`, whichever way the run was started

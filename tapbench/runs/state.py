@@ -1,4 +1,4 @@
-"""How a stored run stands now, and the fields with which the JSON of every run begins."""
+"""A stored run's present status, and the fields with which the JSON of every run begins."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -24,7 +24,7 @@ def fields_of(run: Run) -> dict[str, Any]:
 
 
 def current(db: Db, run_id: int, kind: str | None = None) -> Run:
-    """A process that was killed leaves its run marked as running, but holds its lock no more."""
+    """Load a run. One that is marked as running while no process holds its lock is given as interrupted."""
     held = locks.is_held(path_of(db), locks.of_run(run_id))
     run = runs.get(db, run_id, kind)  # after the lock, or a run that ended in between would seem killed
     return dataclasses.replace(run, status="interrupted") if run.status == "running" and not held else run

@@ -18,8 +18,8 @@ def total(values: Iterable[_N | None]) -> _N | None:
     return sum(known) if listed and len(known) == len(listed) else None
 
 
-def measured(result: Result, answers: Sequence[Answer], target: Target) -> Result:
-    """The result, with each figure that it leaves open taken from the trial's requests."""
+def with_usage(result: Result, answers: Sequence[Answer], target: Target) -> Result:
+    """Fill in the figures that the result lacks from the trial's requests."""
     usages = [answer.reply.usage if answer.reply else Usage() for answer in answers]
     figures = {
         "latency_ms": total(answer.received.latency_ms for answer in answers),
@@ -30,11 +30,15 @@ def measured(result: Result, answers: Sequence[Answer], target: Target) -> Resul
     }
     unset = {name: value for name, value in figures.items() if getattr(result, name) is None}
     result = dataclasses.replace(result, **unset)  # type: ignore[arg-type]
-    return result if result.cost_usd is not None else dataclasses.replace(result, cost_usd=_priced(result, target))
+    return (
+        result
+        if result.cost_usd is not None
+        else dataclasses.replace(result, cost_usd=_cost_from_prices(result, target))
+    )
 
 
-def _priced(result: Result, target: Target) -> float | None:
-    """By the target's token prices, else by its hourly rate."""
+def _cost_from_prices(result: Result, target: Target) -> float | None:
+    """Work out the cost from the target's token prices, or else from its hourly rate."""
     sides = (
         (result.prompt_tokens, target.usd_per_million_input),
         (result.completion_tokens, target.usd_per_million_output),

@@ -6,20 +6,23 @@ import secrets
 import sqlite3
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, fields
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, TypeVar
+
+import msgspec
 
 from tapbench.config import Target
-from tapbench.errors import NotFound, UsageError
+from tapbench.errors import NotFound, TapbenchError, UsageError
 from tapbench.store.database import Db, insert, timestamp, update, writing
 from tapbench.wire import jsontext
 from tapbench.wire.model import Json
 
 RunStatus: TypeAlias = Literal["running", "done", "stopped", "interrupted"]
 TrialStatus: TypeAlias = Literal["running", "done", "error", "timeout", "skipped", "unreachable", "interrupted"]
-# Written into a string, each of these is also an SQL list.
+# The repr of each of these tuples is also a valid SQL list.
 UNFINISHED = ("running", "interrupted", "unreachable")
 NO_ANSWER = ("error", "timeout", "unreachable")
-_NOT_SHAPING = ("api_key_env", "usd_per_hour", "usd_per_million_input", "usd_per_million_output")
+_NOT_IN_FINGERPRINT = ("api_key_env", "usd_per_hour", "usd_per_million_input", "usd_per_million_output")
+_Shape = TypeVar("_Shape")
 
 
 @dataclass(frozen=True, slots=True)
@@ -44,8 +47,8 @@ class Contender:
 
     @property
     def fingerprint(self) -> str:
-        shaping = {key: value for key, value in self.target.settings().items() if key not in _NOT_SHAPING}
-        return hashlib.sha256(json.dumps([shaping, self.edits], sort_keys=True).encode()).hexdigest()[:12]
+        settings = {key: value for key, value in self.target.settings().items() if key not in _NOT_IN_FINGERPRINT}
+        return hashlib.sha256(json.dumps([settings, self.edits], sort_keys=True).encode()).hexdigest()[:12]
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,7 +60,7 @@ class Task:
     tags: tuple[str, ...] = ()
     source_exchange_id: int | None = None
     spec: Json = None
-    """Whatever else the kind of run needs to perform the task again, later."""
+    """What else is needed to perform the task. Each kind of run declares its shape, and reads it with `typed`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -101,13 +104,16 @@ _TRIALS = """select t.*, k.unit, k.prompt, k.tags, null as spec
              from trials t join tasks k on k.run_id = t.run_id and k.task = t.task"""
 
 
+def typed(stored: Json, shape: type[_Shape]) -> _Shape:
+    """Check a run's settings, a task's spec or a result's detail against the type that its kind of run declares."""
+    try:
+        return msgspec.convert(stored, shape)
+    except msgspec.ValidationError as error:
+        raise TapbenchError(f"this run is damaged, or from a newer tapbench: {error} in {shape.__name__}.") from None
+
+
 def create(
-    db: Db,
-    kind: str,
-    tasks: Iterable[Task],
-    contenders: Sequence[Contender],
-    repeats: int,
-    settings: Mapping[str, Json],
+    db: Db, kind: str, tasks: Iterable[Task], contenders: Sequence[Contender], repeats: int, settings: Json
 ) -> int:
     row = {"uid": secrets.token_hex(16), "kind": kind, "started_at": timestamp(), "status": "running"}
     with writing(db):
@@ -128,7 +134,7 @@ def add_tasks(db: Db, run_id: int, tasks: Iterable[Task]) -> None:
 
 
 def add_contenders(db: Db, run_id: int, added: Sequence[Contender]) -> None:
-    """One that the run has already is left as it is, provided that its settings are the same."""
+    """Add the contenders that the run lacks. Refuse one whose name is in use with other settings."""
     with writing(db):
         present = {contender.name: contender.fingerprint for contender in contenders(db, run_id)}
         for contender in added:
@@ -154,7 +160,7 @@ def get(db: Db, run_id: int, kind: str | None = None) -> Run:
 
 
 def refuse_imported(db: Db, run_id: int) -> None:
-    """Call it before anything of a stored run is executed: its commands, URLs and key names came from a file."""
+    """Raise if the run was imported. Its commands, URLs and key names came from a file, so it must not be run."""
     if db.execute("select 1 from runs where id = ? and imported", (run_id,)).fetchone():
         raise UsageError(
             f"run {run_id} was imported, so its commands and targets are not this machine's to run. Start a new run."
@@ -199,8 +205,14 @@ def is_finished(db: Db, run_id: int, task: str, contender: str, repeat: int) -> 
     return db.execute(sql, (run_id, task, contender, repeat)).fetchone() is not None
 
 
+def has_missing_trials(db: Db, run_id: int, contender: str) -> bool:
+    sql = f"""select (select count(*) from trials where run_id = ?1 and contender = ?2 and status not in {UNFINISHED})
+                     < (select count(*) from tasks where run_id = ?1) * repeats from runs where id = ?1"""
+    return bool(db.execute(sql, (run_id, contender)).fetchone()[0])
+
+
 def progress(db: Db, run_id: int) -> tuple[int, int]:
-    """How many trials are finished, and how many the run will have."""
+    """Count the trials that are finished, and all that the run will have."""
     [(finished, total)] = db.execute(
         f"""select (select count(*) from trials where run_id = ?1 and status not in {UNFINISHED}),
                    (select count(*) from tasks where run_id = ?1) * (select count(*) from contenders where run_id = ?1)
@@ -211,7 +223,7 @@ def progress(db: Db, run_id: int) -> tuple[int, int]:
 
 
 def begin_trial(db: Db, run_id: int, task: Task, contender: Contender, repeat: int) -> int:
-    """A trial that was begun before keeps its id."""
+    """Mark a trial as running, and return its id. A trial that was begun before keeps its id."""
     [(trial_id,)] = db.execute(
         """insert into trials (run_id, task, contender, repeat, source_exchange_id, client, status, started_at)
            values (?, ?, ?, ?, ?, ?, 'running', ?)
@@ -230,7 +242,7 @@ def end_trial(db: Db, trial_id: int, result: Result) -> None:
 
 
 def trial_under_label(db: Db, client: str, at: str) -> tuple[int, int, bool] | None:
-    """The agent's trial that was under way at that time: its id, its run, and whether its end was noted."""
+    """Find the agent's trial that was running at that time. Return its id, its run, and whether it has ended since."""
     row = db.execute(
         """select t.id, run_id, t.ended_at from trials t cross join runs r on r.id = run_id
            where client = ? and t.started_at <= ? and not r.imported order by t.started_at desc limit 1""",
@@ -247,7 +259,7 @@ def trial(db: Db, trial_id: int) -> Trial:
 
 
 def trials(db: Db, run_id: int) -> Iterator[Trial]:
-    """In the order of the tasks, whose `spec` is left out."""
+    """Return a run's trials in the order of their tasks, without the tasks' `spec`."""
     return map(_trial, db.execute(f"{_TRIALS} where t.run_id = ? order by k.id, t.id", (run_id,)))
 
 

@@ -3,7 +3,7 @@
 A request names targets from the settings and batteries that ship with tapbench. No URL, command, path or SQL is taken.
 """
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Collection, Sequence
 from typing import Annotated, Any
 
 from datasette import Response
@@ -11,13 +11,18 @@ from msgspec import Meta
 
 from replay import edits
 from replay import plan as replay_plan
-from tapbench import ask, kinds, ratings
+from replay.engine import REPLAY
+from tapbench import kinds, ratings
+from tapbench.ask import run as ask
 from tapbench.bench import plan as bench_plan
+from tapbench.bench.engine import BENCH
 from tapbench.bench.loading import bundled_names, load_battery
 from tapbench.config import Target
 from tapbench.describe.codes import check_codes
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.ratings import report as standings
+from tapbench.runs import DEFAULT_TIMEOUT_S
+from tapbench.runs.lifecycle import RunKind, RunRequest
 from tapbench.store.database import writing
 from tapbench.store.runs import Contender
 from tapbench.store.selection import Selection, moment
@@ -25,7 +30,6 @@ from tapbench.validation import FieldTypes, Text, check_fields, suggestion
 from tapbench.web.visit import Visit, as_json
 from tapbench.wire import jsontext
 
-_TIMEOUT_S = 300  # as `ask` and `bench` have by default
 _Number = Annotated[int, Meta(gt=0, le=2**63 - 1, description="a whole number above 0")]
 _Repeat = Annotated[int, Meta(ge=1, le=100, description="a whole number from 1 to 100")]
 _Flag = Annotated[bool, Meta(description="true or false")]
@@ -33,7 +37,7 @@ _Flag = Annotated[bool, Meta(description="true or false")]
 _Texts = Annotated[list[str], Meta(min_length=1, description="a list of one or more strings")]
 _Ids = Annotated[list[_Number], Meta(min_length=1, description="a list of one or more ids")]
 _Scores = Annotated[dict[str, dict[str, Any]], Meta(description='an object such as {"a": {"overall": 4}}')]
-_RUN = {"to": _Texts, "repeat": _Repeat}
+_RUN_FIELDS = {"to": _Texts, "repeat": _Repeat}
 _FILTERS = {
     "exchanges": _Ids,
     "conversations": _Ids,
@@ -42,19 +46,19 @@ _FILTERS = {
     "since": Text,
     "limit": _Number,
 }
-_OF_PAIR = {"pair": Text, "choice": Text, "scores": _Scores, "note": Text, "rater": Text}
-_OF_EXCHANGE = {"exchange": _Number, "score": _Number, "note": Text, "rater": Text}
+_VOTE_FIELDS = {"pair": Text, "choice": Text, "scores": _Scores, "note": Text, "rater": Text}
+_SCORE_FIELDS = {"exchange": _Number, "score": _Number, "note": Text, "rater": Text}
 
 
 def start_ask(visit: Visit) -> Response:
-    given = _read_body(visit, {"prompt": Text, "tags": _Texts, **_RUN}, "prompt")
+    given = _read_body(visit, {"prompt": Text, "tags": _Texts, **_RUN_FIELDS}, "prompt")
     contenders = list(map(Contender, _targets(visit, given.get("to", visit.site.config.contenders))))
     tags, repeats = given.get("tags", ()), given.get("repeat", 1)
-    return _start(visit, lambda: ask.create_run(visit.db, [given["prompt"]], tags, contenders, repeats), _TIMEOUT_S)
+    return _start(visit, ask.ASK, ask.new_run([given["prompt"]], tags, contenders, repeats))
 
 
 def start_replay(visit: Visit) -> Response:
-    given = _read_body(visit, {**_FILTERS, "follow": _Flag, **_RUN}, "to")
+    given = _read_body(visit, {**_FILTERS, "follow": _Flag, **_RUN_FIELDS}, "to")
     contenders = list(map(edits.contender, _targets(visit, given["to"])))
     check_codes(given.get("findings", ()), "findings")
     selection = Selection(
@@ -65,17 +69,15 @@ def start_replay(visit: Visit) -> Response:
         since=moment(given["since"]) if "since" in given else None,
         limit=given.get("limit"),
     )
-    repeats, follow = given.get("repeat", 1), given.get("follow", False)
-    return _start(
-        visit, lambda: replay_plan.create_run(visit.db, selection, contenders, repeats=repeats, follow=follow), None
-    )
+    work = replay_plan.choose(visit.db, selection, given.get("repeat", 1), given.get("follow", False))
+    return _start(visit, REPLAY, replay_plan.request(visit.db, work, contenders), timeout_s=None)
 
 
 def start_bench(visit: Visit) -> Response:
-    given = _read_body(visit, {"batteries": _Texts, **_RUN}, "batteries", "to")
-    batteries = list(map(load_battery, _among(given["batteries"], bundled_names(), "battery that ships with tapbench")))
+    given = _read_body(visit, {"batteries": _Texts, **_RUN_FIELDS}, "batteries", "to")
+    batteries = list(map(load_battery, _known(given["batteries"], bundled_names(), "battery that ships with tapbench")))
     contenders, repeats = list(map(bench_plan.contender, _targets(visit, given["to"]))), given.get("repeat", 1)
-    return _start(visit, lambda: bench_plan.create_run(visit.db, batteries, contenders, repeats=repeats), _TIMEOUT_S)
+    return _start(visit, BENCH, bench_plan.new_run(batteries, contenders, repeats))
 
 
 def progress(visit: Visit) -> Response:
@@ -105,11 +107,11 @@ def next_pair(visit: Visit) -> Response:
 
 
 def rate(visit: Visit) -> Response:
-    if "exchange" in _read_body(visit, _OF_PAIR | _OF_EXCHANGE):
-        given = _read_body(visit, _OF_EXCHANGE, "score")
+    if "exchange" in _read_body(visit, _VOTE_FIELDS | _SCORE_FIELDS):
+        given = _read_body(visit, _SCORE_FIELDS, "score")
         ratings.score_exchange(visit.db, given["exchange"], given["score"], _rater(visit, given), given.get("note"))
         return as_json({"exchange_id": given["exchange"], "score": given["score"]})
-    given = _read_body(visit, _OF_PAIR, "pair")
+    given = _read_body(visit, _VOTE_FIELDS, "pair")
     if "choice" not in given and "scores" not in given:
         raise UsageError(f"give scores, or a choice: {', '.join(ratings.CHOICES)}.")
     db, key, rater = visit.db, given["pair"], _rater(visit, given)
@@ -148,7 +150,7 @@ def _rater(visit: Visit, given: dict[str, Any]) -> str:
     return given.get("rater") or visit.rater
 
 
-def _among(names: Sequence[str], known: Collection[str], what: str) -> Sequence[str]:
+def _known(names: Sequence[str], known: Collection[str], what: str) -> Sequence[str]:
     for name in names:
         if name not in known:
             raise UsageError(f"{name!r} is not a {what}.{suggestion(name, known)}")
@@ -156,14 +158,10 @@ def _among(names: Sequence[str], known: Collection[str], what: str) -> Sequence[
 
 
 def _targets(visit: Visit, names: Sequence[str]) -> list[Target]:
-    """A missing key is found here, before a run is stored."""
     configured = visit.site.config.targets
-    targets = [configured[name] for name in _among(names, configured, "target in tapbench.toml")]
-    for target in targets:
-        target.api_key()
-    return targets
+    return [configured[name] for name in _known(names, configured, "target in tapbench.toml")]
 
 
-def _start(visit: Visit, create: Callable[[], int], timeout_s: float | None) -> Response:
-    run_id = visit.site.jobs.start(visit.site.database, create, timeout_s)
+def _start(visit: Visit, kind: RunKind[Any], new: RunRequest, timeout_s: float | None = DEFAULT_TIMEOUT_S) -> Response:
+    run_id = visit.site.jobs.start(visit.db, kind, new, timeout_s)
     return as_json(visit.site.jobs.progress(visit.db, run_id), 202)

@@ -1,18 +1,17 @@
-"""Runs that the UI started. Each goes on in a thread of its own, and why it ended early is kept for whoever asks."""
+"""Runs that the UI started. Each has a thread of its own, and its error is kept for the progress route."""
 
 import threading
-from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from pathlib import Path
+from typing import Any
 
-from tapbench import kinds
 from tapbench.errors import TapbenchError
 from tapbench.runs import state
-from tapbench.runs.runner import Options
+from tapbench.runs.lifecycle import ClaimedRun, RunKind, RunRequest, claim
+from tapbench.runs.runner import RunOptions
 from tapbench.store import grid, runs
 from tapbench.store.database import Db
 
-_MOST_AT_ONCE = 4
+_MAX_RUNNING = 4
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,21 +36,21 @@ class Jobs:
         self._jobs: dict[int, _Job] = {}
         self._lock = threading.Lock()
 
-    def start(self, database: Path, create: Callable[[], int], timeout_s: float | None) -> int:
-        """`create` stores the run and returns its id."""
+    def start(self, db: Db, kind: RunKind[Any], request: RunRequest, timeout_s: float | None) -> int:
+        """Claim the run, execute it in a new thread, and return its id."""
         with self._lock:
-            if sum(map(self.is_going, self._jobs)) >= _MOST_AT_ONCE:
-                raise TapbenchError(f"{_MOST_AT_ONCE} runs are going already. Wait for one to end, or stop it.")
-            run_id = create()
-            self._jobs[run_id] = job = _Job()
-        threading.Thread(target=_perform, args=(database, run_id, timeout_s, job), daemon=True).start()
-        return run_id
+            if sum(map(self.is_going, self._jobs)) >= _MAX_RUNNING:
+                raise TapbenchError(f"{_MAX_RUNNING} runs are going already. Wait for one to end, or stop it.")
+            run = claim(db, kind, request)
+            self._jobs[run.id] = job = _Job()
+        threading.Thread(target=_execute, args=(run, timeout_s, job), daemon=True).start()
+        return run.id
 
     def is_going(self, run_id: int) -> bool:
         return run_id in self._jobs and not self._jobs[run_id].ended.is_set()
 
     def stop(self, run_id: int) -> None:
-        """On return its traffic is stored, and --resume can go on with it."""
+        """Stop the run and wait until its traffic is stored, so that --resume can go on with it."""
         if job := self._jobs.get(run_id):
             job.stopping.set()
             job.ended.wait()
@@ -71,13 +70,12 @@ class Jobs:
         return Progress(**state.fields_of(run), finished=finished, trials=trials, failures=failures, error=error)
 
 
-def _perform(database: Path, run_id: int, timeout_s: float | None, job: _Job) -> None:
+def _execute(run: ClaimedRun, timeout_s: float | None, job: _Job) -> None:
     try:
-        problems = kinds.complete(database, run_id, Options(timeout_s=timeout_s, stop=job.stopping))
-        job.error = "\n".join(problems) or None
+        job.error = "\n".join(run.execute(RunOptions(timeout_s=timeout_s, stop=job.stopping))) or None
     except TapbenchError as error:
         job.error = str(error)
-    except Exception as error:  # noqa: BLE001  no terminal watches this thread, so the progress tells of it
+    except Exception as error:  # noqa: BLE001  no terminal watches this thread, so the progress route reports it
         job.error = f"tapbench failed on this run: {type(error).__name__}: {error}"
     finally:
         job.ended.set()

@@ -7,7 +7,8 @@ import pytest
 from replay import edits, engine, plan, report
 from tapbench.config import Target
 from tapbench.record.journal import Journal
-from tapbench.runs.runner import Options, Runner
+from tapbench.runs.lifecycle import enqueue
+from tapbench.runs.runner import Runner, RunOptions
 from tapbench.store import runs
 from tapbench.store.selection import Selection
 from tapbench.transport import Transport
@@ -21,11 +22,12 @@ def replayed(db, database, upstream):
     async def complete(run):
         with contextlib.closing(Journal(database, print)) as journal:
             async with Transport() as transport:
-                await engine.complete(Runner(db, run, transport, journal, Options()))
+                await engine.REPLAY.complete(Runner(db, run, transport, journal, RunOptions()))
 
-    def replay(changes=None, *, dialect=None, model=None, **options):
+    def replay(changes=None, *, dialect=None, model=None, repeats=1, follow=False):
         contender = edits.contender(Target("new", upstream.url, model, dialect=dialect), changes)
-        run_id = plan.create_run(db, Selection(), [contender], **options)
+        new = plan.request(db, plan.choose(db, Selection(), repeats, follow), [contender])
+        run_id = enqueue(db, engine.REPLAY, new)
         asyncio.run(complete(runs.get(db, run_id)))
         return report.build(db, run_id)
 

@@ -6,10 +6,11 @@ import pytest
 from tapbench.config import Target
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.record import locks
-from tapbench.runs.runner import Kind, Options, execute, failed
+from tapbench.runs.runner import TrialProcedure, failed
 from tapbench.store import runs
 from tapbench.store.runs import Contender, Result, Task
 from tests.support.product import be_slow, rows
+from tests.support.running import execute
 from tests.support.upstream import Scripted, chat_reply, json_reply
 
 
@@ -25,7 +26,7 @@ def start(db, *targets, prompts="ab"):
 
 
 def complete(database, run_id, **options):
-    return execute(database, run_id, Options(**options), lambda runner: runner.complete(Kind(ask)))
+    return execute(database, run_id, lambda runner: runner.complete(TrialProcedure(ask)), **options)
 
 
 def order(upstream):
@@ -33,7 +34,7 @@ def order(upstream):
 
 
 def test_one_contender_finishes_before_the_next_and_every_request_is_recorded(db, database, upstream):
-    assert complete(database, start(db, Target("x", upstream.url), Target("y", upstream.url))) == {}
+    assert complete(database, start(db, Target("x", upstream.url), Target("y", upstream.url))) == []
     assert order(upstream) == ["xa", "xb", "ya", "yb"]
     sql = "select contender, task, answer, warm_up, origin from trials t join exchanges e on e.trial_id = t.id"
     assert sorted(rows(database, sql)) == [
@@ -76,7 +77,7 @@ def test_a_dead_target_is_given_up_on_and_the_next_still_runs(db, database, upst
         deaf.bind(("127.0.0.1", 0))
         url = f"http://127.0.0.1:{deaf.getsockname()[1]}"
         dead = complete(database, start(db, Target("x", url), Target("y", upstream.url)))
-    assert dead == {"x": f"cannot reach {url}: connection refused. Is the server running?"}
+    assert dead == [f"gave up on x: cannot reach {url}: connection refused. Is the server running?"]
     assert rows(database, "select contender, status from trials order by id") == [
         ("x", "unreachable"),
         ("y", "done"),
@@ -148,11 +149,11 @@ def test_a_fault_of_tapbench_stops_no_other_conversation_and_can_be_resumed(
         return {}["x"] if attempt.task.key == "a" else await ask(attempt)
 
     tasks = [Task(key, unit, key) for key, unit in ("a1", "b1", "c2")]
-    run_id = runs.create(db, "bench", tasks, [Contender(Target("x", upstream.url))], 1, {})
-    given_up = execute(database, run_id, Options(), lambda runner: runner.complete(Kind(faulty, stateful=stateful)))
-    assert given_up == {"trial 1": "tapbench itself failed with KeyError: 'x'"}
+    run_id = runs.create(db, "ask", tasks, [Contender(Target("x", upstream.url))], 1, {})
+    given_up = execute(database, run_id, lambda runner: runner.complete(TrialProcedure(faulty, stateful=stateful)))
+    assert given_up == ["gave up on trial 1: tapbench itself failed with KeyError: 'x'."]
     assert rows(database, "select r.status, t.status from runs r, trials t where t.id = 1") == [
         ("stopped", "interrupted")
     ]
-    assert complete(database, run_id) == {}
+    assert complete(database, run_id) == []
     assert order(upstream) == [f"x{key}" for key in sent + resent]

@@ -9,7 +9,6 @@ from replay.ablate import report as ablation
 from tapbench.config import Target
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.record import locks
-from tapbench.runs.runner import Options, execute
 from tapbench.store import bodies, runs
 from tapbench.store.database import opened, update
 from tapbench.store.runs import Contender, Result, Task
@@ -17,6 +16,7 @@ from tapbench.transfer import importing
 from tapbench.transfer.importing import import_file
 from tests.support.product import rows, tapbench
 from tests.support.recordings import ask, converse, fill, vote
+from tests.support.running import execute
 
 
 @pytest.fixture
@@ -224,7 +224,7 @@ def test_a_file_cannot_slip_a_contender_into_a_run_of_this_machine(db, database,
     added = lines[3] | {"name": "b", "target": {"url": "http://127.0.0.1:9", "api_key_env": "HOME"}}
     load([lines[0], added, {"type": "end", "rows": 1}], database)
     with pytest.raises(UsageError, match="was imported"):
-        execute(database, 1, Options(), None)
+        execute(database, 1, None)
 
 
 def test_export_leaves_the_database_and_an_earlier_file_alone_when_it_fails(db, database, tmp_path):

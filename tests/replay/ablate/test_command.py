@@ -8,10 +8,10 @@ import pytest
 
 from replay.ablate import engine, report
 from replay.ablate.behaviour import Behaviour
-from tapbench import kinds
 from tapbench.config import Target
 from tapbench.errors import NotFound, UsageError
-from tapbench.runs.runner import Options
+from tapbench.runs.lifecycle import claim, resume
+from tapbench.runs.runner import RunOptions
 from tests.support import dialects
 from tests.support.captures import capture
 from tests.support.dialects import assistant, result, system, user
@@ -32,10 +32,10 @@ def searches_if(holds):
     return lambda seen: chat_reply(calls=[call("search", {"q": "x"})]) if holds(seen.body) else chat_reply("Hello.")
 
 
-def ablated(db, database, upstream, behaviour, **target):
-    run_id = engine.create(db, 1, Target("t", upstream.url, **target), behaviour, 200)
-    kinds.complete(database, run_id, Options())
-    return report.build(db, run_id)
+def ablated(db, database, upstream, behaviour, limit=200, **target):
+    run = claim(db, engine.ABLATE, engine.new_run(db, 1, Target("t", upstream.url, **target), behaviour, limit))
+    run.execute(RunOptions())
+    return report.build(db, run.id)
 
 
 def test_one_paragraph_among_64_is_found_and_its_curl_command_gives_the_behaviour(db, database, upstream):
@@ -134,7 +134,7 @@ def test_a_search_that_gave_up_goes_on_once_the_server_is_mended(db, database, u
     upstream.answer = lambda seen: json_reply({"error": "bad key"}, 401)
     assert ablated(db, database, upstream, Behaviour("search")).ending == "target-failed"
     upstream.answer = searches_if(lambda body: b"PLANTED" in body)
-    kinds.complete(database, 1, Options())
+    resume(database, engine.ABLATE, 1, RunOptions())
     found = report.build(db, 1)
     assert ([part.text for part in found.kept], found.failures, found.requests) == ([RULE], 6, len(upstream.seen))
 
@@ -194,7 +194,7 @@ def test_what_cannot_be_ablated_is_refused_before_a_run_is_stored(db, database):
         (3, NotFound, "no exchange 3"),
     ):
         with pytest.raises(error, match=words):
-            engine.create(db, exchange_id, target, Behaviour("search"), 60)
+            engine.new_run(db, exchange_id, target, Behaviour("search"), 60)
     assert rows(database, "select id from runs") == []
 
 
@@ -202,6 +202,5 @@ def test_retries_count_towards_the_limit_on_requests(db, database, upstream):
     planted(db)
     steady, busy = searches_if(lambda body: b"PLANTED" in body), json_reply({}, 429, Retry_After="0")
     upstream.answer = lambda seen: busy if len(upstream.seen) % 3 else steady(seen)
-    kinds.complete(database, engine.create(db, 1, Target("t", upstream.url), Behaviour("search"), 20), Options())
-    found = report.build(db, 1)
+    found = ablated(db, database, upstream, Behaviour("search"), limit=20)
     assert (len(upstream.seen), found.requests, found.ending) == (20, 20, "limit")

@@ -8,10 +8,11 @@ import pytest
 from tapbench.config import Target
 from tapbench.errors import TapbenchError
 from tapbench.runs.agents import Session, summed, talk
-from tapbench.runs.runner import Kind, Options, execute
+from tapbench.runs.runner import TrialProcedure
 from tapbench.store import runs
 from tapbench.store.runs import Contender, Task
 from tests.support.product import Proxy, be_slow, rows, wait_until
+from tests.support.running import execute
 from tests.support.upstream import Upstream, chat_reply, json_reply
 
 
@@ -30,7 +31,7 @@ def converse(db, database, target, prompts=("hi",)):
         turns.extend(own)
         return summed(own)
 
-    execute(database, start(db, target, prompts), Options(), lambda runner: runner.complete(Kind(perform)))
+    execute(database, start(db, target, prompts), lambda runner: runner.complete(TrialProcedure(perform)))
     return turns
 
 
@@ -100,8 +101,8 @@ def test_two_runs_cannot_use_one_label_at_once(db, database):
     first, second = (start(db, Target(name, command=("true",), client="a:b")) for name in "xy")
 
     async def meanwhile(runner):
-        execute(database, second, Options(), lambda runner: runner.complete(None))
+        execute(database, second, lambda runner: runner.complete(None))
 
     with pytest.raises(TapbenchError, match="another run is using the client label a:b"):
-        execute(database, first, Options(), meanwhile)
+        execute(database, first, meanwhile)
     assert rows(database, "select count(*) from trials") == [(0,)]
