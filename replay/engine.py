@@ -1,4 +1,4 @@
-"""What a replay's trial does. It needs only the stored run, so starting, resuming and adding a contender are alike."""
+"""Performs a replay's trials. It needs only the stored run, so starting, resuming and adding a contender are alike."""
 
 from replay import baseline, captures, report, script
 from replay.captures import Unsendable

@@ -43,7 +43,7 @@ def agreement(trials: Iterable[Trial]) -> Rate | None:
 
 
 def against(trials: Sequence[Trial], baseline: Sequence[Trial]) -> Comparison:
-    """Only tasks that count for both sides are compared, so that one side's skips cannot tilt the result."""
+    """Compare a contender with the baseline, on the tasks that count for both, so that skips cannot tilt it."""
     counted = [{trial.task.key for trial in side if trial.result.passed is not None} for side in (trials, baseline)]
     shared = counted[0] & counted[1]
     ours, theirs = (
@@ -54,7 +54,7 @@ def against(trials: Sequence[Trial], baseline: Sequence[Trial]) -> Comparison:
 
 
 def valid_calls(exchanges: Iterable[tuple[str, Measure]]) -> Rate | None:
-    """Of the replies that made or tried a call, those with no fault in any call."""
+    """Return the share of replies with no invalid call, among those that made or tried a call."""
     unparsed, invalid = codes_with(Trait.CALL_NOT_PARSED), codes_with(Trait.INVALID_CALL)
     tried = ((unit, seen) for unit, seen in exchanges if seen.calls or seen.codes & unparsed)
     return rate(clusters((unit, not seen.codes & invalid) for unit, seen in tried).values())
@@ -89,7 +89,7 @@ def _codes(exchanges: Sequence[Measure]) -> set[str]:
 
 
 def _tokens_per_second(seen: Measure) -> float | None:
-    """By the server's clock, else from the first token of a stream to its end. One token takes no time to follow."""
+    """Measure by the server's clock, or else from a stream's first token to its end. It takes two tokens."""
     tokens = seen.completion_tokens or 0
     if tokens < 2:
         return None

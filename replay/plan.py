@@ -41,7 +41,7 @@ class Work:
 
 
 def choose(db: Db, selection: Selection, repeats: int, follow: bool) -> Work:
-    """With `follow`, a conversation is chosen if any of its exchanges is selected."""
+    """Select the captures. With `follow`, a conversation is chosen if any of its exchanges is selected."""
     origins = selection.origins or (() if selection.runs else ("proxy",))
     wanted = dataclasses.replace(selection, origins=origins, generation=True)
     chosen = _openings(db, wanted) if follow else selected_ids(db, wanted)
@@ -94,7 +94,7 @@ def _tasks(db: Db, chosen: Sequence[int], follow: bool) -> Iterator[Task]:
 
 
 def _openings(db: Db, wanted: Selection) -> list[int]:
-    """A sample or a limit counts conversations here."""
+    """Return the first capture of each selected conversation. A sample or a limit counts conversations here."""
     first = tuple(stored.openings(db, wanted, None if wanted.sample else wanted.limit))
     drawn = Selection(ids=first, sample=wanted.sample, seed=wanted.seed, limit=wanted.limit)
     return selected_ids(db, drawn) if first else []

@@ -12,8 +12,8 @@ from tapbench.wire.calls import MISSING, arguments_of, call_key
 from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Json, Reply, ToolCall
 
-# These come from the way to the model or from its load, whatever the prompt.
-_NOT_THE_PROMPTS = (None, 401, 403, 404, 408, 429, 502, 503, 504)
+# These statuses come from the network, the API key or the server's load, whatever the prompt.
+_UNRELATED_STATUSES = (None, 401, 403, 404, 408, 429, 502, 503, 504)
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,8 +48,8 @@ class Behaviour:
         return " and ".join(filter(None, clauses))
 
     def seen_in(self, answer: Answer, codes: Collection[str]) -> bool | None:
-        """None where the answer is no evidence: any failure, unless it has the very finding that is looked for."""
-        if answer.reply is None or answer.timed_out or answer.received.status in _NOT_THE_PROMPTS:
+        """Say whether the answer shows the behaviour. A failure gives None, unless it has the finding looked for."""
+        if answer.reply is None or answer.timed_out or answer.received.status in _UNRELATED_STATUSES:
             return None
         seen = self._holds_for(answer.reply) and (not self.finding or self.finding in codes)
         if answer.failure and not (seen and self.finding):
@@ -61,14 +61,14 @@ class Behaviour:
         return called and re.search(self.says or "", reply.content) is not None
 
     def _is_the_call(self, call: ToolCall) -> bool:
-        return (not self.calls or call.name == self.calls) and all(_has(call, each) for each in self.arguments)
+        return (not self.calls or call.name == self.calls) and all(_has_argument(call, each) for each in self.arguments)
 
 
-def _has(call: ToolCall, argument: str) -> bool:
-    """VALUE is a string without its quotes, or JSON that is compared as arguments are."""
+def _has_argument(call: ToolCall, argument: str) -> bool:
+    """Say whether a call has KEY=VALUE. VALUE is a string without its quotes, or JSON."""
     key, _, wanted = argument.partition("=")
     try:
-        value = _at(arguments_of(call), key)
+        value = _value_at(arguments_of(call), key)
     except ValueError:
         return False
     if value is MISSING:
@@ -77,8 +77,8 @@ def _has(call: ToolCall, argument: str) -> bool:
     return value == wanted or (as_json and bool(wanted.strip()))
 
 
-def _at(value: Json, path: str) -> Json:
-    """The value at a path such as `filter.tags[0]`, as replay writes them."""
+def _value_at(value: Json, path: str) -> Json:
+    """Return the value at a path such as `filter.tags[0]`, the form that replay's report uses."""
     if isinstance(value, dict) and path in value:
         return value[path]
     for step in re.findall(r"[^.\[\]]+", path):

@@ -12,7 +12,7 @@ from replay import captures, edits
 from replay.ablate import report
 from replay.ablate.behaviour import Behaviour
 from replay.ablate.minimise import Candidate, Ending, Search, TargetFailed
-from replay.ablate.parts import Prompt
+from replay.ablate.parts import SplitPrompt
 from replay.ablate.settings import KIND, AblationSettings, BestSoFar, CandidateSpec, Kept, SampleDetail, was_seen
 from tapbench.config import Target
 from tapbench.diagnose.judge import judge
@@ -43,7 +43,7 @@ def new_run(db: Db, exchange_id: int, target: Target, behaviour: Behaviour, max_
         edits.outgoing(capture, contender)
     except captures.Unsendable as error:
         raise UsageError(f"exchange {exchange_id} cannot be sent to {target.name}: {str(error).rstrip('.')}.") from None
-    parts = Prompt(capture.request, capture.body).parts
+    parts = SplitPrompt(capture.request, capture.body).parts
     if not parts:
         raise UsageError(f"exchange {exchange_id} has no system prompt, tools or earlier turns to take out.")
     settings = AblationSettings(exchange_id, behaviour, max_requests, dict(Counter(part.kind for part in parts)))
@@ -65,7 +65,7 @@ class _Ablation:
         self._runner = runner
         [self._contender] = runs.contenders(runner.db, runner.run.id)
         self._capture = captures.load(runner.db, settings.exchange_id)
-        self._prompt = Prompt(self._capture.request, self._capture.body)
+        self._prompt = SplitPrompt(self._capture.request, self._capture.body)
         self._search = Search(len(self._prompt.parts), settings.max_requests, self._sample)
         runner.sender.most_tries = settings.max_requests
         self._names: dict[Candidate, str] = {}
@@ -77,14 +77,14 @@ class _Ablation:
         """True until the server has said what it is."""
 
     async def run(self) -> None:
-        self._recall()
+        self._load_stored_samples()
         ending: Ending = "unfinished"
         try:
             ending = await self._search.run()
         finally:
             self._save(ending)
 
-    def _recall(self) -> None:
+    def _load_stored_samples(self) -> None:
         db, run = self._runner.db, self._runner.run
         for unit in runs.units(db, run.id):
             [task] = runs.tasks_of(db, run.id, unit)
@@ -128,7 +128,7 @@ class _Ablation:
         return result if seen is None else dataclasses.replace(result, detail=SampleDetail(seen=seen))
 
     async def _codes(self, outgoing: edits.Outgoing, answer: Answer) -> list[str]:
-        """The recorder judges the exchange too, but later and in its own process, so this does not wait for it."""
+        """Run the rules on an answer and return their codes. The recorder does so too, but later."""
         request = parse_request(outgoing.dialect, outgoing.body, header(outgoing.headers, "content-encoding"))
         root, probed = self._contender.target.endpoint.root, await self._probed(request)
         return [finding.code for finding in judge(observation(root, request, answer.received, answer.reply, probed))]
@@ -138,7 +138,7 @@ class _Ablation:
         with contextlib.suppress(probes.Silent):
             if self._llama is True:
                 address = probes.Address(self._runner.transport, target.endpoint, key_headers(target))
-                self._llama = False  # one that keeps silent is not asked again
+                self._llama = False  # a server that does not answer is not asked again
                 self._llama = await probes.find(address, request.model)
             if isinstance(self._llama, probes.Llama):
                 tools = await self._llama.tools(request.tools) if request.tools else (None, None, None)

@@ -1,4 +1,4 @@
-"""What an ablation found, from the stored run alone."""
+"""Reports what an ablation found, from the stored run alone."""
 
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
@@ -6,7 +6,7 @@ from dataclasses import dataclass
 
 from replay.ablate.behaviour import Behaviour
 from replay.ablate.minimise import Ending
-from replay.ablate.parts import Kind
+from replay.ablate.parts import PartKind
 from replay.ablate.settings import KIND, AblationSettings, Kept, was_seen
 from tapbench.describe.curl import curl_for
 from tapbench.output.document import Block, Heading
@@ -17,12 +17,12 @@ from tapbench.store import bodies, exchanges, runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Trial
 
-_NOUNS: dict[Kind, str] = {"paragraph": "system paragraph", "tool": "tool", "turn": "earlier turn"}
+_NOUNS: dict[PartKind, str] = {"paragraph": "system paragraph", "tool": "tool", "turn": "earlier turn"}
 _LONGEST_SHOWN = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class Report(state.OfRun):
+class AblationReport(state.OfRun):
     source_exchange_id: int | None
     contender: str
     behaviour: Behaviour
@@ -37,7 +37,7 @@ class Report(state.OfRun):
     fresh: Rate | None
     """How often the kept parts did, in samples that had no say in choosing them."""
     confirmed: bool
-    parts: Mapping[Kind, int]
+    parts: Mapping[PartKind, int]
     kept: Sequence[Kept]
     """Empty also if the behaviour was never seen; `curl` is None then."""
     example_exchange_id: int | None
@@ -45,7 +45,7 @@ class Report(state.OfRun):
     curl: str | None
 
 
-def build(db: Db, run_id: int) -> Report:
+def build(db: Db, run_id: int) -> AblationReport:
     run = state.current(db, run_id, KIND)
     settings, trials = runs.typed(run.settings, AblationSettings), list(runs.trials(db, run_id))
     outcome = settings.outcome
@@ -57,7 +57,7 @@ def build(db: Db, run_id: int) -> Report:
     hits = [trial for trial in samples(outcome.task) + fresh if was_seen(trial.result)]
     example = next((each.id for trial in reversed(hits) for each in exchanges.of_trial(db, trial.id)[-1:]), None)
     errors = [trial for trial in trials if trial.result.error and not trial.result.detail]
-    return Report(
+    return AblationReport(
         **state.fields_of(run),
         source_exchange_id=settings.exchange_id,
         contender=runs.contenders(db, run_id)[0].name,
@@ -77,18 +77,18 @@ def build(db: Db, run_id: int) -> Report:
     )
 
 
-def problem(report: Report) -> str | None:
-    """Why the run did not do its work, in one line. Stopping at the limit is no problem."""
+def problem(report: AblationReport) -> str | None:
+    """Say in one line why the run failed, or return None. Stopping at the limit is not a failure."""
     if report.ending == "not-reproduced":
         seen = "too seldom to explain" if report.whole and report.whole.successes else _count(report.whole)
-        return f"the behaviour does not reproduce on {report.contender}: it came {seen}."
+        return f"the behaviour does not reproduce on {report.contender}: it appeared {seen}."
     if report.ending == "target-failed":
         return f"gave up on {report.contender}: {one_line(report.last_error or 'it does not answer', 300)}"
     again = f"Go on with: tapbench ablate --resume {report.run_id}"
     return f"run {report.run_id} did not finish. {again}" if report.ending == "unfinished" else None
 
 
-def blocks(report: Report) -> list[Block]:
+def blocks(report: AblationReport) -> list[Block]:
     title = f"Run {report.run_id}: why {report.contender} {report.behaviour} in exchange {report.source_exchange_id}"
     shown: list[Block] = [Heading(title), "\n".join(_summary(report))]
     for part in report.kept:
@@ -101,24 +101,24 @@ def blocks(report: Report) -> list[Block]:
     return shown
 
 
-def _summary(report: Report) -> Iterator[str]:
+def _summary(report: AblationReport) -> Iterator[str]:
     if report.whole:
-        yield f"With the whole prompt it came {_count(report.whole)}."
+        yield f"With the whole prompt the behaviour appeared {_count(report.whole)}."
     if report.whole and report.whole.successes:
         kept = Counter(part.kind for part in report.kept)
         shares = (f"{kept[kind]} of {counted(count, _NOUNS[kind])}" for kind, count in report.parts.items() if count)
         yield f"Kept: {', '.join(shares)}."
         if report.fresh:
             interval = f"95% interval {percent(report.fresh.low)} to {percent(report.fresh.high)}"
-            yield f"With only those it came {_count(report.fresh)}, on fresh samples ({interval})."
+            yield f"With only those it appeared {_count(report.fresh)}, on fresh samples ({interval})."
         if not report.confirmed:
             yield "Fresh samples have not confirmed this result."
-        yield _standing(report)
+        yield _conclusion(report)
     failures = f" {report.failures} failed, which is no evidence either way." if report.failures else ""
     yield f"Sent {counted(report.requests, 'request')}.{failures}"
 
 
-def _standing(report: Report) -> str:
+def _conclusion(report: AblationReport) -> str:
     if report.ending == "limit":
         return f"Stopped at --max-requests {report.max_requests}: this is the best so far, and fewer parts may do."
     if report.ending != "minimal":
@@ -127,7 +127,7 @@ def _standing(report: Report) -> str:
         return "No part is needed: the last turn alone gives it."
     if any(part.undecided for part in report.kept):
         return "Fewer parts may do: the server failed without those marked undecided."
-    return "Without any one of them it came less often, or never."
+    return "Without any one of them it appeared less often, or never."
 
 
 def _rate(samples: Sequence[Trial]) -> Rate | None:

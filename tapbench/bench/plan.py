@@ -30,7 +30,7 @@ class AgentDetail(TypedDict):
 
 
 def contender(target: Target, *, allow_destructive: bool = False) -> Contender:
-    """The leave belongs to the agent and not to the run, so that one added later does not inherit it."""
+    """Make a contender. `allow_destructive` is stored with the agent, so one added later does not inherit it."""
     return Contender(target, {"allow_destructive": True} if allow_destructive and target.is_agent else {})
 
 
@@ -47,7 +47,7 @@ def new_run(
 
 
 def battery_of(task: Task) -> str:
-    """A battery is named after a file, so its name has no slash."""
+    """Return the name of a task's battery. That is a file's name, so it has no slash."""
     return task.key.partition("/")[0]
 
 

@@ -5,13 +5,12 @@ Every interval is a 95% interval. A figure that is not known is None, never NaN.
 
 from tapbench.runs.stats.bradley_terry import Strength
 from tapbench.runs.stats.matches import Vote
-from tapbench.runs.stats.rates import Cluster, Comparison, Rate, clusters, compare, pass_hat_k, rate
+from tapbench.runs.stats.rates import Comparison, Rate, clusters, compare, pass_hat_k, rate
 from tapbench.runs.stats.recommendation import Recommendation, recommend
 from tapbench.runs.stats.spreads import Spread, spread
 from tapbench.runs.stats.standing import Standing, standings
 
 __all__ = [
-    "Cluster",
     "Comparison",
     "Rate",
     "Recommendation",

@@ -118,7 +118,7 @@ def test_the_limit_gives_the_best_so_far_and_exit_status_0(db, database, upstrea
 def test_a_behaviour_that_does_not_reproduce_is_a_failure(db, database, upstream):
     planted(db)
     done = tapbench("ablate", 1, "--to", f"t={upstream.url}", "--says", "never", "--db", database, status=1)
-    assert "the behaviour does not reproduce on t: it came in 0 of 10 replies." in done.stderr
+    assert "the behaviour does not reproduce on t: it appeared in 0 of 10 replies." in done.stderr
     assert "run 1: 0 of at most 200\n" in done.stderr
     assert "curl" not in done.stdout
 
