@@ -13,13 +13,13 @@ from typing import Literal, TypeAlias
 from tapbench.wire.edit import Body
 from tapbench.wire.model import Message, Request
 
-Kind: TypeAlias = Literal["paragraph", "tool", "turn"]
+PartKind: TypeAlias = Literal["paragraph", "tool", "turn"]
 _BLANK_LINES = re.compile(r"(\r?\n(?:[ \t]*\r?\n)+)")
 
 
 @dataclass(frozen=True, slots=True)
 class PromptPart:
-    kind: Kind
+    kind: PartKind
     number: int
     """Its place among those of its kind, from 1."""
     name: str | None
@@ -27,7 +27,7 @@ class PromptPart:
     text: str
 
 
-class Prompt:
+class SplitPrompt:
     def __init__(self, request: Request, body: bytes) -> None:
         self._body = Body.parse(request.dialect, body)
         self._messages_count = len(request.messages)

@@ -5,14 +5,14 @@ from typing import TypedDict
 
 from replay.ablate.behaviour import Behaviour
 from replay.ablate.minimise import Ending
-from replay.ablate.parts import Kind, Part
+from replay.ablate.parts import PartKind, PromptPart
 from tapbench.store.runs import Result, typed
 
 KIND = "ablate"
 
 
 @dataclass(frozen=True, slots=True)
-class Kept(Part):
+class Kept(PromptPart):
     undecided: bool
     """The server failed without it, so it may not be needed."""
 
@@ -31,7 +31,7 @@ class AblationSettings:
     exchange_id: int | None
     behaviour: Behaviour
     max_requests: int
-    parts: dict[Kind, int]
+    parts: dict[PartKind, int]
     outcome: BestSoFar = BestSoFar()
 
 

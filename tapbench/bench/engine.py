@@ -6,8 +6,8 @@ run: their failures would be the server's, and would look like wrong answers.
 
 from tapbench.bench import plan, report
 from tapbench.bench.agent import AgentConversation
-from tapbench.bench.loop import ModelConversation
 from tapbench.bench.scenario import Scenario
+from tapbench.bench.tool_loop import ModelConversation
 from tapbench.runs.lifecycle import RunKind
 from tapbench.runs.runner import Attempt, TrialProcedure
 from tapbench.store.runs import Result, typed

@@ -55,8 +55,8 @@ def _tasks(battery: Battery) -> Iterator[Task]:
     for scenario in battery.scenarios:
         unit = f"{battery.name}/{scenario.tasks[0].name}"
         for position, task in enumerate(scenario.tasks):
-            spec = (
-                BenchTaskSpec(position=position) if position else BenchTaskSpec(position=0, scenario=scenario.to_json())
-            )
+            spec = BenchTaskSpec(position=position)
+            if position == 0:
+                spec["scenario"] = scenario.to_json()
             tags = tuple(dict.fromkeys((battery.name, *task.tags)))
             yield Task(f"{battery.name}/{task.name}", unit, task.user, tags, spec=spec)

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from replay.ablate.parts import Prompt
+from replay.ablate.parts import SplitPrompt
 from tapbench.wire.parse import parse_request
 from tests.support.dialects import DIALECTS, assistant, call, request_body, result, system, user
 
@@ -23,7 +23,7 @@ HISTORY = [
 
 def prompt_of(dialect, body):
     data = body if isinstance(body, bytes) else json.dumps(body).encode()
-    return Prompt(parse_request(dialect, data), data)
+    return SplitPrompt(parse_request(dialect, data), data)
 
 
 @pytest.mark.parametrize("dialect", DIALECTS)
