@@ -3,6 +3,7 @@
 import orjson
 from starlette.types import Receive, Send
 
+from tapbench.output.text import size
 from tapbench.record.journal import Entry
 from tapbench.transport import Headers
 from tapbench.wire.model import PROXY_ERROR, Outcome
@@ -11,18 +12,19 @@ DEFAULT_MAX_BODY = 128 * 2**20
 
 
 class TooLarge(Exception):
-    pass
+    def __init__(self, limit: int) -> None:
+        super().__init__(f"the request's body is over the limit of {size(limit)}. Raise it with --max-body.")
 
 
 async def read_body(headers: Headers, receive: Receive, limit: int) -> tuple[bytes, bool]:
     """The body, and whether it is whole. A declared length over the limit is refused before any of it is read."""
     if any(name == b"content-length" and int(value) > limit for name, value in headers):
-        raise TooLarge
-    parts, size = [], 0
+        raise TooLarge(limit)
+    parts, length = [], 0
     while (message := await receive())["type"] == "http.request":
         parts.append(message["body"])
-        if (size := size + len(parts[-1])) > limit:
-            raise TooLarge
+        if (length := length + len(parts[-1])) > limit:
+            raise TooLarge(limit)
         if not message.get("more_body"):
             return b"".join(parts), True
     return b"".join(parts), False

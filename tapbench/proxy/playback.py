@@ -14,16 +14,16 @@ from starlette.responses import JSONResponse
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tapbench.errors import TapbenchError
-from tapbench.output.text import counted, one_line, safe, size
+from tapbench.output.text import counted, one_line, safe
 from tapbench.proxy.asgi import DEFAULT_MAX_BODY, TooLarge, read_body
 from tapbench.proxy.known_hosts import is_known_host
 from tapbench.proxy.playback_match import Asked
 from tapbench.proxy.playback_recording import Hit, Miss, Recording
-from tapbench.proxy.route import Route, end_to_end, route
+from tapbench.proxy.route import end_to_end, route
 from tapbench.record.redact import MASK
 from tapbench.store.playback import bare_path
 from tapbench.store.selection import Selection
-from tapbench.wire.exchange import HeaderPairs, Received, header
+from tapbench.wire.exchange import Received, header
 
 _DIFFERENCES_SHOWN = 8
 _EVERYTHING = Selection()
@@ -70,12 +70,10 @@ class Playback:
             body, whole = await read_body(scope["headers"], receive, self._max_body)
             if not whole:
                 return None
-            found = await asyncio.to_thread(self._find, scope, routed, headers, body)
-        except TooLarge:
-            limit = size(self._max_body)
-            return _error(
-                413, "too_large", f"the request's body is over the limit of {limit}. Raise it with --max-body."
-            )
+            request = (method, routed.path, scope["query_string"].decode("latin-1"), headers, body)
+            found = await asyncio.to_thread(lambda: self._recording.answer(routed, Asked.of(*request)))
+        except TooLarge as error:
+            return _error(413, "too_large", str(error))
         except (TapbenchError, sqlite3.Error) as error:
             self._tell(f"failed  {label}: {safe(str(error))}")
             return _error(500, "recording_unreadable", "the recording cannot be read. Playback's terminal says why.")
@@ -84,10 +82,6 @@ class Playback:
             return found.received
         self._tell(f"miss  {label}: {_explained(found)}")
         return _error(404, "not_recorded", "no recorded request matches. Playback's terminal shows the nearest one.")
-
-    def _find(self, scope: Scope, routed: Route, headers: HeaderPairs, body: bytes) -> Hit | Miss:
-        asked = Asked.of(scope["method"], routed.path, scope["query_string"].decode("latin-1"), headers, body)
-        return self._recording.answer(routed, asked)
 
 
 async def _play(received: Received, started: float | None, send: Send) -> None:

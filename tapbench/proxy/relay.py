@@ -4,13 +4,13 @@ It is a plain ASGI callable, because Starlette's router redirects slashes and it
 """
 
 import asyncio
-from collections.abc import Mapping
+import contextlib
+from collections.abc import Awaitable, Iterator, Mapping
 
 import httpx
 from starlette.types import Receive, Scope, Send
 
 from tapbench.endpoint import Endpoint
-from tapbench.output.text import size
 from tapbench.proxy.asgi import TooLarge, read_body, refuse
 from tapbench.proxy.route import end_to_end, route
 from tapbench.record.journal import Entry, Journal, Source
@@ -47,9 +47,8 @@ class Relay:
 
         try:
             body, whole = await read_body(headers, receive, self._max_body)
-        except TooLarge:
-            message = f"the request's body is over the limit of {size(self._max_body)}. Raise it with --max-body."
-            await refuse(send, begin(b""), 413, "too-large", message)
+        except TooLarge as error:
+            await refuse(send, begin(b""), 413, "too-large", str(error))
             return
         entry = begin(body)
         if not whole:
@@ -59,61 +58,55 @@ class Relay:
             await refuse(send, entry, 404, "unreachable", message)
         else:
             target = endpoint.prefix + path + (f"?{query}" if query else "")
-            await self._forward_until_left(endpoint, target, scope, body, entry, receive, send)
+            chunked = [_CHUNKED] if any(name == b"transfer-encoding" for name, _ in headers) else []
+            request = self._transport.send(endpoint, method, target, end_to_end(headers) + chunked, body)
+            with _cancelled_if_client_leaves(entry, receive) as watcher:
+                await _forward(endpoint, request, entry, watcher, send)
 
-    async def _forward_until_left(
-        self, endpoint: Endpoint, target: str, scope: Scope, body: bytes, entry: Entry, receive: Receive, send: Send
-    ) -> None:
-        """ASGI servers do not cancel a handler whose client has gone, and a model would think on for nobody."""
-        handler = asyncio.current_task()
-        assert handler
 
-        async def cancel_when_left() -> None:
-            await receive()
-            entry.end("client-left")
-            handler.cancel()
+@contextlib.contextmanager
+def _cancelled_if_client_leaves(entry: Entry, receive: Receive) -> Iterator[asyncio.Task[None]]:
+    """Cancel the block when the client leaves. ASGI servers do not, and the model would keep generating."""
+    handler = asyncio.current_task()
+    assert handler
 
-        watcher = asyncio.create_task(cancel_when_left())
-        try:
-            await self._forward(endpoint, target, scope, body, entry, watcher, send)
-        except asyncio.CancelledError:
-            if not watcher.done():
-                raise
-        finally:
-            watcher.cancel()
-            entry.end("interrupted", "tapbench stopped before the reply ended")
+    async def cancel_when_left() -> None:
+        await receive()
+        entry.end("client-left")
+        handler.cancel()
 
-    async def _forward(
-        self,
-        endpoint: Endpoint,
-        target: str,
-        scope: Scope,
-        body: bytes,
-        entry: Entry,
-        watcher: asyncio.Task[None],
-        send: Send,
-    ) -> None:
-        headers = end_to_end(scope["headers"])
-        if any(name == b"transfer-encoding" for name, _ in scope["headers"]):
-            headers.append(_CHUNKED)
-        try:
-            response = await self._transport.send(endpoint, scope["method"], target, headers, body)
-        except httpx.TransportError as error:
-            connected = not isinstance(error, httpx.ConnectError)
-            await refuse(send, entry, 502, "upstream-cut" if connected else "unreachable", explain(endpoint, error))
-            return
-        try:
-            status, reply_headers = response.status_code, response.headers.raw
-            entry.reply(status, reply_headers)
-            await send({"type": "http.response.start", "status": status, "headers": end_to_end(reply_headers)})
-            async for chunk in response.stream:  # type: ignore[union-attr]
-                entry.chunk(chunk)
-                await send({"type": "http.response.body", "body": chunk, "more_body": True})
-            entry.end("complete")
-            watcher.cancel()
-            await send({"type": "http.response.body", "body": b""})
-        except httpx.TransportError as error:
-            # Returning with the response unfinished makes the server drop the connection, so the client sees the cut.
-            entry.end("upstream-cut", explain(endpoint, error))
-        finally:
-            await response.aclose()
+    watcher = asyncio.create_task(cancel_when_left())
+    try:
+        yield watcher
+    except asyncio.CancelledError:
+        if not watcher.done():
+            raise
+    finally:
+        watcher.cancel()
+        entry.end("interrupted", "tapbench stopped before the reply ended")
+
+
+async def _forward(
+    endpoint: Endpoint, request: Awaitable[httpx.Response], entry: Entry, watcher: asyncio.Task[None], send: Send
+) -> None:
+    try:
+        response = await request
+    except httpx.TransportError as error:
+        connected = not isinstance(error, httpx.ConnectError)
+        await refuse(send, entry, 502, "upstream-cut" if connected else "unreachable", explain(endpoint, error))
+        return
+    try:
+        status, reply_headers = response.status_code, response.headers.raw
+        entry.reply(status, reply_headers)
+        await send({"type": "http.response.start", "status": status, "headers": end_to_end(reply_headers)})
+        async for chunk in response.stream:  # type: ignore[union-attr]
+            entry.chunk(chunk)
+            await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        entry.end("complete")
+        watcher.cancel()
+        await send({"type": "http.response.body", "body": b""})
+    except httpx.TransportError as error:
+        # Returning with the response unfinished makes the server drop the connection, so the client sees the cut.
+        entry.end("upstream-cut", explain(endpoint, error))
+    finally:
+        await response.aclose()

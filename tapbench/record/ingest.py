@@ -3,10 +3,11 @@
 import dataclasses
 from dataclasses import dataclass
 
+from tapbench.diagnose.judge import judge
 from tapbench.output.text import one_line
 from tapbench.record import judging, locks
 from tapbench.record.conversations import Place, thread, usable
-from tapbench.store import bodies, conversations, exchanges, runs, snapshots
+from tapbench.store import bodies, conversations, exchanges, findings, runs, snapshots
 from tapbench.store.database import Db, is_unwell, path_of, writing
 from tapbench.store.snapshots import Probed
 from tapbench.wire import jsontext
@@ -83,7 +84,13 @@ def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> bool:
     if not (sent.dialect and received and (parsed.reply or received.status is None)):
         return False
     seen = judging.observation(sent.upstream_url, parsed.request, received, parsed.reply, parsed.probed)
-    judging.judge_and_save(db, exchange_id, seen, len(sent.body))
+    earlier, prefix = findings.before(db, exchange_id, seen.request)
+    seen = dataclasses.replace(seen, request_bytes=len(sent.body), earlier=earlier, previous_prefix=prefix)
+    # A rule that raises is noted in `parse_error`, and the other rules still run.
+    found = judge(
+        seen, lambda code, error: exchanges.set_parse_error(db, exchange_id, _crash(error, f"the rule {code}"))
+    )
+    findings.save(db, exchange_id, found)
     return True
 
 
@@ -106,5 +113,5 @@ def _agents_trial(db: Db, sent: Sent) -> int | None:
     return trial_id if ended or locks.is_held(path_of(db), locks.of_run(run_id)) else None
 
 
-def _crash(error: Exception) -> str:
-    return jsontext.clean(f"tapbench failed on this exchange: {type(error).__name__}: {one_line(str(error), 200)}")
+def _crash(error: Exception, what: str = "this exchange") -> str:
+    return jsontext.clean(f"tapbench failed on {what}: {type(error).__name__}: {one_line(str(error), 200)}")

@@ -30,7 +30,7 @@ _LONGEST_REPLY = 256 * 2**20
 _FEW_SEGMENTS = 32
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Source:
     """Who sent a request, and to whom."""
 
@@ -87,13 +87,10 @@ class Entry:
         self._journal = journal
         self._segment: _Segment | None = None
         self._uid = time.time_ns().to_bytes(8) + secrets.token_bytes(8)  # rising, so that its index grows at one end
+        self.uid = self._uid.hex()
         self._started = time.perf_counter()
         self._reply_bytes = 0
         self._on_accepted: Callable[[], None] | None = None
-
-    @property
-    def uid(self) -> str:
-        return self._uid.hex()
 
     def elapsed_ms(self) -> float:
         return round((time.perf_counter() - self._started) * 100_000) / 100  # rounding to digits goes through text
@@ -177,11 +174,7 @@ class Journal:
             described = {
                 "at": at,
                 "writer": self.writer,
-                "client": source.client,
-                "upstream": source.upstream,
-                "upstream_url": source.upstream_url,
-                "origin": source.origin,
-                "trial_id": source.trial_id,
+                **vars(source),
                 "method": method,
                 "path": path,
                 "query": query and redact.query(query),

@@ -5,6 +5,7 @@ wake to count tokens, so it is not asked to. /slots is never touched: polling it
 """
 
 import asyncio
+import contextlib
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -47,7 +48,8 @@ class Address:
         try:
             async with asyncio.timeout(self.timeout_s):
                 response = await self.transport.send(self.endpoint, method, target, headers, body or b"")
-                return response.status_code, await _object_in(response)
+                async with contextlib.aclosing(response):
+                    return response.status_code, await _object_in(response) if response.status_code == 200 else {}
         except TimeoutError:
             raise Silent from None
         except httpx.TransportError:
@@ -126,15 +128,8 @@ async def snapshot(transport: Transport, endpoint: Endpoint, headers: Headers, m
 
 async def _object_in(response: httpx.Response) -> Object:
     body = bytearray()
-    try:
-        if response.status_code != 200:
+    async for chunk in response.aiter_raw():
+        body += chunk
+        if len(body) > _LONGEST_ANSWER:
             return {}
-        async for chunk in response.aiter_raw():
-            body += chunk
-            if len(body) > _LONGEST_ANSWER:
-                return {}
-        return as_object(jsontext.loads(bytes(body)))
-    except ValueError:
-        return {}
-    finally:
-        await response.aclose()
+    return as_object(jsontext.loads_or_none(bytes(body)))

@@ -82,9 +82,7 @@ class Recorder:
             return batch
         found = self._prober.probe([item for item in batch if isinstance(item, Parsed) and item.sent.uid in allowed])
         return [
-            dataclasses.replace(item, probed=found[item.sent.uid])
-            if isinstance(item, Parsed) and item.sent.uid in found
-            else item
+            dataclasses.replace(item, probed=found.get(item.sent.uid)) if isinstance(item, Parsed) else item
             for item in batch
         ]
 

@@ -11,7 +11,7 @@ from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Sequence
 from typing import Self, TypeAlias
 
-import anyio
+import anyio.abc
 import httpcore2
 import httpx
 
@@ -29,7 +29,7 @@ _FAILURES = (httpcore2.NetworkError, httpcore2.ProtocolError)
 _Connection: TypeAlias = tuple[httpcore2.AsyncHTTP11Connection, Socket]
 
 
-class Transport(httpx.AsyncBaseTransport):
+class Transport(anyio.abc.AsyncResource):
     def __init__(self) -> None:
         self._idle: dict[Endpoint, deque[_Connection]] = defaultdict(deque)
         """The longest idle first. httpcore's own pool scans every connection twice for each request."""
@@ -53,11 +53,6 @@ class Transport(httpx.AsyncBaseTransport):
             return await _on_old_connection(request, idle) or await _answer(request, await self._connect(origin), idle)
         except _FAILURES as error:
             raise _translated(error) from error
-
-    async def handle_async_request(self, request: httpx.Request) -> httpx.Response:
-        endpoint = Endpoint.parse(f"{request.url.scheme}://{request.url.netloc.decode()}")
-        headers = [(name, value) for name, value in request.headers.raw if name.lower() != b"host"]
-        return await self.send(endpoint, request.method, request.url.raw_path.decode(), headers, await request.aread())
 
     async def aclose(self) -> None:
         for idle in list(self._idle.values()):

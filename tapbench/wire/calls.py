@@ -7,7 +7,7 @@ is not 5. Arguments that are not JSON are compared as text.
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
-from enum import Enum
+from enum import StrEnum
 from typing import Final
 
 from tapbench.wire.jsontext import Verbatim, dumps, loads, loads_strict
@@ -19,11 +19,8 @@ _MAX_DEPTH = 64
 _LONGEST_SHOWN = 120
 
 
-class Missing(Enum):
+class Missing(StrEnum):
     MISSING = "(missing)"
-
-    def __str__(self) -> str:
-        return self.value
 
 
 MISSING: Final = Missing.MISSING
@@ -187,8 +184,6 @@ def _differences(path: str, a: Json, b: Json, schemas: list[Json], root: Json, d
 
 def _shown(value: Json, other: Json) -> str:
     """A string goes without quotes unless that would hide the difference. A long value shows where it differs."""
-    if value is MISSING:
-        return str(MISSING)
     text, against = _spelled(value), "" if other is MISSING else _spelled(other)
     if len(text) <= _LONGEST_SHOWN:
         return text

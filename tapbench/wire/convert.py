@@ -22,7 +22,7 @@ from tapbench.wire.request_fields import (
     tool_name,
 )
 from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text
-from tapbench.wire.write import chat_tool, present, with_ids
+from tapbench.wire.write import chat_tool, function_tool, present, with_ids
 
 # Ollama sends an image as bare base64. These are the formats' first bytes in that form.
 _IMAGE_TYPES = {"/9j/": "image/jpeg", "R0lGOD": "image/gif", "UklGR": "image/webp"}
@@ -40,7 +40,7 @@ def chat_body(model: str | None, messages: Sequence[Message], tools: Sequence[To
 
 def dialect_to_send(captured: Dialect, wanted: Dialect | None) -> Dialect:
     """Choose the dialect that a target wants if a capture can be converted to it, and else the capture's own."""
-    return chat.SPEC.name if wanted == chat.SPEC.name else captured
+    return "chat" if wanted == "chat" else captured
 
 
 def to_chat(dialect: Dialect, body: bytes) -> bytes:
@@ -94,28 +94,21 @@ def _tool(entry: Object, function_type: str) -> Object:
     if kind_of(entry) not in ("", function_type):
         raise Unconvertible(f"the tool {tool_name(entry)!r} is of type {kind_of(entry)!r}, not a function")
     source = definition_of(entry)
-    function = present(
-        name=source.get("name"),
-        description=source.get("description"),
-        parameters=source.get("parameters", source.get("input_schema")),
-        strict=source.get("strict"),
+    schema, strict = source.get("parameters", source.get("input_schema")), source.get("strict")
+    return function_tool(
+        name=source.get("name"), description=source.get("description"), parameters=schema, strict=strict
     )
-    return {"type": "function", "function": function}
 
 
 def _choice(fields: Object) -> Object:
     if not fields.get("tool_choice"):
         return {}
     sent, choice = as_object(fields["tool_choice"]), tool_choice_of(fields)
-    written: Json = _named(choice.name) if choice.name else choice.mode
+    written: Json = function_tool(name=choice.name) if choice.name else choice.mode
     if kind_of(sent) == "allowed_tools":
-        allowed = [_named(tool_name(entry)) for entry in as_objects(sent.get("tools"))]
+        allowed = [function_tool(name=tool_name(entry)) for entry in as_objects(sent.get("tools"))]
         written = {"type": "allowed_tools", "allowed_tools": {"mode": choice.mode, "tools": allowed}}
     return present(tool_choice=written, parallel_tool_calls=False if sent.get("disable_parallel_tool_use") else None)
-
-
-def _named(name: str) -> Object:
-    return {"type": "function", "function": {"name": name}}
 
 
 def _item(spec: DialectSpec, fields: Object, turn: LocatedMessage) -> Object:
@@ -143,13 +136,13 @@ def _sent_parts(spec: DialectSpec, fields: Object, turn: LocatedMessage) -> list
         blocks = [content] if as_text(content) else as_list(content)
         for block in blocks if turn.blocks is None else [blocks[number] for number in turn.blocks]:
             parts.append(block if isinstance(block, dict) else {"type": "text", "text": as_text(block)})
-        parts += ({"type": "image", "source": _bare_image(as_text(data))} for data in as_list(item.get("images")))
+        parts += (_image_part(as_text(data)) for data in as_list(item.get("images")))
     return [part for part in parts if kind_of(part) not in ("tool_use", *THOUGHT_KINDS)]
 
 
-def _bare_image(data: str) -> Object:
+def _image_part(data: str) -> Object:
     media_type = next((name for start, name in _IMAGE_TYPES.items() if data.startswith(start)), "image/png")
-    return {"type": "base64", "media_type": media_type, "data": data}
+    return {"type": "image", "source": {"media_type": media_type, "data": data}}
 
 
 def _part(part: Object) -> Object:
@@ -158,7 +151,8 @@ def _part(part: Object) -> Object:
         return {"type": "text", "text": as_text(part.get("text")) or as_text(part.get("refusal"))}
     if kind == "input_image" and (url := as_text(part.get("image_url"))):
         return {"type": "image_url", "image_url": present(url=url, detail=part.get("detail"))}
-    if kind == "image" and (url := as_text(source.get("url")) or _data_url(source)):
+    if kind == "image" and (as_text(source.get("url")) or as_text(source.get("data"))):
+        url = as_text(source.get("url")) or f"data:{as_text(source.get('media_type'))};base64,{source['data']}"
         return {"type": "image_url", "image_url": {"url": url}}
     if kind == "input_audio":
         return part
@@ -167,8 +161,3 @@ def _part(part: Object) -> Object:
     if part.get("file_id") or source.get("file_id"):
         raise Unconvertible("a file_id refers to something that only the original server holds")
     raise Unconvertible(f"chat completions has no {kind!r} part")
-
-
-def _data_url(source: Object) -> str:
-    data = as_text(source.get("data"))
-    return data and f"data:{as_text(source.get('media_type'))};base64,{data}"

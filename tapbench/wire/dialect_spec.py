@@ -4,7 +4,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tapbench.wire.draft import ReplyReader
-from tapbench.wire.model import Dialect, Json, Message, Request
+from tapbench.wire.model import Json, Message, Request
 from tapbench.wire.request_fields import LocatedMessage
 from tapbench.wire.shapes import Object
 
@@ -25,11 +25,10 @@ class ChatConversion:
 
 @dataclass(frozen=True, slots=True, kw_only=True)
 class DialectSpec:
-    name: Dialect
     path: str
     provider: str  # its `gen_ai.provider.name` in OpenTelemetry
     items_key: str  # the top-level field that lists the history
-    system_key: str | None  # the top-level field for system text
+    system_key: str | None = None  # the top-level field for system text
     read_messages: Callable[[Object], list[LocatedMessage]]
     reply_reader: Callable[[], ReplyReader]
     write_items: Callable[[Sequence[Message], int], list[Object]]

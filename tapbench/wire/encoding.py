@@ -8,9 +8,10 @@ import sys
 import zlib
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any
 
 MAX_DECODED_BYTES = 128 * 1024 * 1024
+_SUPPORTED = {"gzip", "x-gzip", "deflate", "br", "zstd"}
 _MAX_LAYERS = 4
 _STEP = 1024 * 1024
 # Each member's end copies the input that is left, so input is fed in slices to keep many members linear.
@@ -37,7 +38,7 @@ def decode(body: bytes, content_encoding: str | None) -> bytes:
 def decode_chunks(chunks: Sequence[bytes], content_encoding: str | None) -> Decoded:
     names = [name.strip() for name in (content_encoding or "").lower().split(",")]
     layers = [name for name in names if name not in ("", "identity")]
-    if len(layers) > _MAX_LAYERS or not set(layers) <= _CODECS.keys():
+    if len(layers) > _MAX_LAYERS or not set(layers) <= _SUPPORTED:
         return Decoded((), f"the content encoding {content_encoding!r} is not supported", whole=False)
     decoded = Decoded(chunks)
     for name in reversed(layers):
@@ -46,21 +47,13 @@ def decode_chunks(chunks: Sequence[bytes], content_encoding: str | None) -> Deco
     return decoded
 
 
-class _Codec(Protocol):
-    error: type[Exception]
-    ended: bool
-
-    def feed(self, data: bytes) -> Iterator[bytes]:
-        """The output for this input, in pieces of bounded size."""
-
-
 def _undo(name: str, chunks: Sequence[bytes]) -> Decoded:
     head = b""
     for chunk in chunks:
         head += chunk[: 2 - len(head)]
     if not head:
         return Decoded(chunks)
-    codec = _CODECS[name](head)
+    codec = _decompressor(name, head)
     done: list[bytes] = []
     pieces: list[bytes] = []
     room = MAX_DECODED_BYTES
@@ -90,6 +83,7 @@ class _Members:
         self._member = start()
 
     def feed(self, data: bytes) -> Iterator[bytes]:
+        """Yield the output for this input, in pieces of bounded size."""
         while True:
             if self.ended:
                 data = data.lstrip(b"\0")
@@ -123,28 +117,17 @@ class _Brotli:
                 return
 
 
-def _gzip(head: bytes) -> _Codec:
-    return _Members(lambda: zlib.decompressobj(16 + zlib.MAX_WBITS), zlib.error)
-
-
-def _deflate(head: bytes) -> _Codec:
-    """The standard asks for a zlib wrapper, and some servers leave it out."""
-    wrapped = head[0] & 0x0F == zlib.DEFLATED and int.from_bytes(head) % 31 == 0
-    return _Members(lambda: zlib.decompressobj(zlib.MAX_WBITS if wrapped else -zlib.MAX_WBITS), zlib.error)
-
-
-def _zstd(head: bytes) -> _Codec:
-    if sys.version_info >= (3, 14):
-        from compression import zstd
-    else:
-        from backports import zstd
-    return _Members(zstd.ZstdDecompressor, zstd.ZstdError)
-
-
-_CODECS: dict[str, Callable[[bytes], _Codec]] = {
-    "gzip": _gzip,
-    "x-gzip": _gzip,
-    "deflate": _deflate,
-    "br": lambda head: _Brotli(),
-    "zstd": _zstd,
-}
+def _decompressor(name: str, head: bytes) -> _Members | _Brotli:
+    if name == "br":
+        return _Brotli()
+    if name == "zstd":
+        if sys.version_info >= (3, 14):
+            from compression import zstd
+        else:
+            from backports import zstd
+        return _Members(zstd.ZstdDecompressor, zstd.ZstdError)
+    window_bits = 16 + zlib.MAX_WBITS  # gzip
+    if name == "deflate":  # the standard asks for a zlib wrapper, and some servers leave it out
+        is_wrapped = head[0] & 0x0F == zlib.DEFLATED and int.from_bytes(head) % 31 == 0
+        window_bits = zlib.MAX_WBITS if is_wrapped else -zlib.MAX_WBITS
+    return _Members(lambda: zlib.decompressobj(window_bits), zlib.error)

@@ -9,7 +9,7 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from tapbench.wire.jsontext import loads
+from tapbench.wire.jsontext import loads_or_none
 from tapbench.wire.model import Json
 
 BOM = b"\xef\xbb\xbf"
@@ -38,7 +38,7 @@ def looks_like_sse(body: bytes) -> bool:
 def json_lines(body: bytes) -> Iterator[Event]:
     for line, last_byte in _lines(body):
         if line.strip():
-            yield Event(b"", line, _value(line), last_byte)
+            yield Event(b"", line, loads_or_none(line), last_byte)
 
 
 def server_sent_events(body: bytes) -> Iterator[Event]:
@@ -58,19 +58,19 @@ def server_sent_events(body: bytes) -> Iterator[Event]:
         elif field == b"event":
             name = value.strip()
         elif field == b"error":  # llama-server's older builds
-            yield Event(field, value.strip(), _value(value), last_byte)
+            yield Event(field, value.strip(), loads_or_none(value), last_byte)
         elif line.startswith(b"{"):  # a server that fails in mid-stream may write its usual JSON error
-            yield Event(b"", line, _value(line), last_byte)
+            yield Event(b"", line, loads_or_none(line), last_byte)
     if data:
         yield from _dispatch(name, data, len(body) - 1)
 
 
 def _dispatch(name: bytes, lines: list[tuple[bytes, int]], last_byte: int) -> Iterator[Event]:
     data = lines[0][0] if len(lines) == 1 else b"\n".join(line for line, _ in lines)
-    value = _value(data)
-    if value is None and len(lines) > 1 and _value(lines[0][0]) is not None:
+    value = loads_or_none(data)
+    if value is None and len(lines) > 1 and loads_or_none(lines[0][0]) is not None:
         # The server left out the blank lines between its events.
-        yield from (Event(name, line, _value(line), end) for line, end in lines)
+        yield from (Event(name, line, loads_or_none(line), end) for line, end in lines)
     elif data.strip():
         yield Event(name, data, value, last_byte)
 
@@ -85,10 +85,3 @@ def _lines(body: bytes) -> Iterator[tuple[bytes, int]]:
         end = offset + len(line)
         yield line, end if end < last else last
         offset += len(raw)
-
-
-def _value(data: bytes) -> Json:
-    try:
-        return loads(data)
-    except ValueError:
-        return None

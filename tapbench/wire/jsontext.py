@@ -32,6 +32,13 @@ def loads(data: bytes | str) -> Json:
     return _load(data)[0]
 
 
+def loads_or_none(data: bytes) -> Json:
+    try:
+        return _load(data)[0]
+    except ValueError:
+        return None
+
+
 def loads_clean(data: bytes | str) -> Json:
     """Like `loads`, with every string passed through `clean`."""
     value, is_clean = _load(data)

@@ -42,7 +42,7 @@ class LocatedMessage(NamedTuple):
 
 
 class Content(NamedTuple):
-    text: str = ""
+    text: str
     reasoning: str = ""
     attachments: tuple[str, ...] = ()
 

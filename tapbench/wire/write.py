@@ -34,9 +34,12 @@ def present(**fields: Json) -> Object:
     return {key: value for key, value in fields.items() if value is not None}
 
 
+def function_tool(**fields: Json) -> Object:
+    return {"type": "function", "function": present(**fields)}
+
+
 def chat_tool(tool: Tool) -> Object:
-    function = present(name=tool.name, description=tool.description or None, parameters=tool.parameters)
-    return {"type": "function", "function": function}
+    return function_tool(name=tool.name, description=tool.description or None, parameters=tool.parameters)
 
 
 def arguments_as_text(call: ToolCall) -> str:

@@ -3,7 +3,7 @@
 from tapbench.wire.dialects import chat, messages, ollama, responses
 from tapbench.wire.model import Dialect
 
-DIALECTS = {spec.name: spec for spec in (chat.SPEC, responses.SPEC, messages.SPEC, ollama.SPEC)}
+DIALECTS = {"chat": chat.SPEC, "responses": responses.SPEC, "messages": messages.SPEC, "ollama": ollama.SPEC}
 FEATURE_HEADERS = tuple(sorted({name for spec in DIALECTS.values() for name in spec.feature_headers}))
 
 

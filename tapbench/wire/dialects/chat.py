@@ -133,11 +133,9 @@ def _chat_call(call: ToolCall) -> Object:
 
 
 SPEC = DialectSpec(
-    name="chat",
     path="/v1/chat/completions",
     provider="openai",
     items_key="messages",
-    system_key=None,
     read_messages=read_messages,
     reply_reader=ChatReader,
     write_items=lambda messages, after: [chat_item(message) for message in with_ids(messages, after)],

@@ -152,7 +152,6 @@ def _output_config_as_chat(config: Json) -> Object:
 
 
 SPEC = DialectSpec(
-    name="messages",
     path="/v1/messages",
     provider="anthropic",
     items_key="messages",

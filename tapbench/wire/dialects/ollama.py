@@ -50,13 +50,8 @@ class OllamaReader(ReplyReader):
         )
 
     def timings(self) -> Timings:
-        fields = self.timing_fields
-        return Timings(_ms(fields.get("prompt_eval_duration")), _ms(fields.get("eval_duration")), clean_all(fields))
-
-
-def _ms(nanoseconds: Json) -> float | None:
-    amount = as_amount(nanoseconds)
-    return None if amount is None else amount / 1e6
+        prompt_ns, eval_ns = (as_amount(self.timing_fields.get(f"{step}_duration")) for step in ("prompt_eval", "eval"))
+        return Timings(prompt_ns and prompt_ns / 1e6, eval_ns and eval_ns / 1e6, clean_all(self.timing_fields))
 
 
 def _read_options(request: Request) -> Request:
@@ -95,11 +90,9 @@ def _format_as_chat(wanted: Json) -> Object:
 
 
 SPEC = DialectSpec(
-    name="ollama",
     path="/api/chat",
     provider="ollama",
     items_key="messages",
-    system_key=None,
     read_messages=read_messages,
     reply_reader=OllamaReader,
     write_items=lambda messages, after: [_write_item(message) for message in messages],

@@ -286,7 +286,6 @@ def _unsupported_in_chat(item: Object) -> str | None:
 
 
 SPEC = DialectSpec(
-    name="responses",
     path="/v1/responses",
     provider="openai",
     items_key="input",
