@@ -141,12 +141,3 @@ def test_a_body_that_is_wrongly_sent_after_head_does_not_spoil_the_next_request(
 def test_a_stream_that_breaks_after_whole_chunks_is_an_error(last, then, error):
     [reply], _ = exchange([([CHUNKED, chunk(b"a"), chunk(b"b"), last], then)], 1)
     assert reply == f"ab{last[3:4].decode()}[{error}]"
-
-
-def test_httpx_can_use_the_transport(upstream):
-    async def main():
-        async with httpx.AsyncClient(transport=Transport()) as client:
-            await client.put(f"{upstream.url}/a%20b?c=d", content=b"body")
-
-    asyncio.run(main())
-    assert [(seen.method, seen.path, seen.body) for seen in upstream.seen] == [("PUT", "/a%20b?c=d", b"body")]

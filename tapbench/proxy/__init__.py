@@ -1,1 +1,1 @@
-"""What answers on the proxy port."""
+"""The apps that answer on the proxy port: the relay, and playback of a recording."""

@@ -1,4 +1,4 @@
-"""The two ends of an ASGI request that the proxy port handles by itself: reading a body, and refusing."""
+"""Reads a request's body, and answers with an error of the proxy's own."""
 
 import orjson
 from starlette.types import Receive, Send
@@ -17,7 +17,7 @@ class TooLarge(Exception):
 
 
 async def read_body(headers: Headers, receive: Receive, limit: int) -> tuple[bytes, bool]:
-    """The body, and whether it is whole. A declared length over the limit is refused before any of it is read."""
+    """Return the body and whether it is complete. Raise TooLarge as soon as it is known to exceed the limit."""
     if any(name == b"content-length" and int(value) > limit for name, value in headers):
         raise TooLarge(limit)
     parts, length = [], 0

@@ -1,7 +1,7 @@
 """Answers from the recording, as an ASGI app: the recorded status, headers and chunks, and no network.
 
 Whoever can reach the port learns only the reply to a request that they already hold. So an error says nothing of
-what is recorded; the nearest capture goes to `tell`, which is the terminal.
+what is recorded; the nearest capture is printed only in the terminal.
 """
 
 import asyncio
@@ -17,8 +17,8 @@ from tapbench.errors import TapbenchError
 from tapbench.output.text import counted, one_line, safe
 from tapbench.proxy.asgi import DEFAULT_MAX_BODY, TooLarge, read_body
 from tapbench.proxy.known_hosts import is_known_host
-from tapbench.proxy.playback_match import Asked
-from tapbench.proxy.playback_recording import Hit, Miss, Recording
+from tapbench.proxy.playback_match import ComparableRequest
+from tapbench.proxy.playback_recording import Matched, NoMatch, Recording
 from tapbench.proxy.route import end_to_end, route
 from tapbench.record.redact import MASK
 from tapbench.store.playback import bare_path
@@ -40,12 +40,12 @@ class Playback:
         max_body: int = DEFAULT_MAX_BODY,
         tell: Callable[[str], None] = lambda text: None,
     ) -> None:
-        """With `paced`, each chunk comes as late as it did. `hosts` are names to answer to besides this machine's."""
+        """Open the recording. `paced` keeps each chunk's timing, and `hosts` are more Host names to accept."""
         self._recording = Recording(database, selection)
         self._paced = paced
         self._hosts = hosts
         self._max_body = max_body
-        self._tell = tell
+        self._log = tell
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = time.monotonic()
@@ -60,7 +60,7 @@ class Playback:
         method, routed, host = scope["method"], route(scope["raw_path"], scope["headers"]), header(headers, "host")
         label = safe(one_line(f"{routed.client} {method} {routed.path}", 200))
         if not is_known_host(host, (*self._hosts, scope["server"][0])):
-            self._tell(f"refused  {label}: unknown Host {safe(one_line(host or ''))}")
+            self._log(f"refused  {label}: unknown Host {safe(one_line(host or ''))}")
             return _error(
                 403, "unknown_host", "playback answers only to localhost, its own address and the name given as --host."
             )
@@ -71,16 +71,16 @@ class Playback:
             if not whole:
                 return None
             request = (method, routed.path, scope["query_string"].decode("latin-1"), headers, body)
-            found = await asyncio.to_thread(lambda: self._recording.answer(routed, Asked.of(*request)))
+            found = await asyncio.to_thread(lambda: self._recording.answer(routed, ComparableRequest.of(*request)))
         except TooLarge as error:
             return _error(413, "too_large", str(error))
         except (TapbenchError, sqlite3.Error) as error:
-            self._tell(f"failed  {label}: {safe(str(error))}")
+            self._log(f"failed  {label}: {safe(str(error))}")
             return _error(500, "recording_unreadable", "the recording cannot be read. Playback's terminal says why.")
-        if isinstance(found, Hit):
-            self._tell(f"#{found.exchange_id}  {label}  HTTP {found.received.status}")
+        if isinstance(found, Matched):
+            self._log(f"#{found.exchange_id}  {label}  HTTP {found.received.status}")
             return found.received
-        self._tell(f"miss  {label}: {_explained(found)}")
+        self._log(f"miss  {label}: {_explain_miss(found)}")
         return _error(404, "not_recorded", "no recorded request matches. Playback's terminal shows the nearest one.")
 
 
@@ -100,12 +100,12 @@ async def _play(received: Received, started: float | None, send: Send) -> None:
 
 
 def _error(status: int, code: str, message: str) -> JSONResponse:
-    """The OpenAI and Anthropic SDKs obey x-should-retry, and asking again would change nothing."""
+    """Build an error reply. It tells the OpenAI and Anthropic SDKs not to retry, which would change nothing."""
     error = {"message": f"tapbench: {message}", "type": "playback_error", "param": None, "code": code}
     return JSONResponse({"error": error}, status, {"x-should-retry": "false"})
 
 
-def _explained(miss: Miss) -> str:
+def _explain_miss(miss: NoMatch) -> str:
     if miss.nearest_id is None:
         return "nothing like it is recorded"
     if not miss.differences:

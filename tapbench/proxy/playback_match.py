@@ -1,4 +1,4 @@
-"""When playback takes a request for a recorded one, and how two requests differ.
+"""Decides whether a request matches a recorded one, and lists how two requests differ.
 
 A request is reduced to the facts that decide its reply, and these are compared as a call's arguments are: key order,
 spacing and 5 against 5.0 make no difference. Call ids are replaced by the calls' places, since clients make up their
@@ -24,17 +24,17 @@ from tapbench.wire.shapes import Object
 
 
 @dataclass(frozen=True, slots=True)
-class Asked:
+class ComparableRequest:
     path: str
     messages: Sequence[Message]
     key: int
-    """For the database's index."""
+    """A coarse hash, by which the database finds candidates."""
     identity: str
-    """Two requests share it exactly when they match."""
+    """Equal for two requests exactly when they match."""
     _facts: ToolCall
 
     @classmethod
-    def of(cls, method: str, path: str, query: str, headers: HeaderPairs, body: bytes) -> "Asked":
+    def of(cls, method: str, path: str, query: str, headers: HeaderPairs, body: bytes) -> "ComparableRequest":
         dialect, encoding = dialect_of(method, path), header(headers, "content-encoding")
         try:
             request = parse_request(dialect, body, encoding) if dialect else None
@@ -42,9 +42,9 @@ class Asked:
             request = None
         facts: Object = {"method": method, "path": bare_path(path)}
         if request is None:
-            facts |= {"query": "&".join(sorted(redact.query(query).split("&"))), "body": _value(body)}
+            facts |= {"query": "&".join(sorted(redact.query(query).split("&"))), "body": _json_or_digest(body)}
         else:
-            facts |= _generation(request)
+            facts |= _compared_fields(request)
             if any(message.attachments for message in request.messages):
                 items = loads_clean(decode(body, encoding) if encoding else body)[DIALECTS[request.dialect].items_key]
                 facts["attachments"] = sorted(_digest(data.encode()) for data in attached_data(items))
@@ -52,11 +52,11 @@ class Asked:
         messages = request.messages if request else ()
         return cls(path, messages, request_key(method, path, body, request), call_key(written), written)
 
-    def differences_from(self, recorded: "Asked") -> list[Difference]:
+    def differences_from(self, recorded: "ComparableRequest") -> list[Difference]:
         return argument_differences(recorded._facts, self._facts)
 
 
-def _generation(request: Request) -> Object:
+def _compared_fields(request: Request) -> Object:
     return {
         "model": request.model,
         "stream": request.stream,
@@ -66,12 +66,12 @@ def _generation(request: Request) -> Object:
         "tools": {
             tool.name: {"description": tool.description, "parameters": tool.parameters} for tool in request.tools
         },
-        "messages": {str(number): turn for number, turn in enumerate(_turns(request.messages), 1)},
+        "messages": {str(number): turn for number, turn in enumerate(_compared_messages(request.messages), 1)},
     }
 
 
-def _turns(messages: Sequence[Message]) -> Iterator[Object]:
-    """Results of parallel calls come back in the order in which the tools ended, so they are put in the calls'."""
+def _compared_messages(messages: Sequence[Message]) -> Iterator[Object]:
+    """Yield the messages to compare. Results of parallel calls arrive in any order, so they are sorted by call."""
     places: dict[str | None, int] = {}
     for are_results, run in groupby(messages, lambda message: message.role == "tool"):
         if are_results:
@@ -85,7 +85,7 @@ def _turns(messages: Sequence[Message]) -> Iterator[Object]:
             yield {"role": message.role, "text": message.text} | {key: part for key, part in extras.items() if part}
 
 
-def _value(body: bytes) -> Json:
+def _json_or_digest(body: bytes) -> Json:
     try:
         return loads_clean(body)
     except ValueError:

@@ -1,14 +1,12 @@
-"""Which recorded exchange answers a request, and which comes nearest when none does. It only reads."""
+"""Finds the recorded exchange that answers a request, or the nearest one if none does. It never writes."""
 
-import contextlib
 import dataclasses
-import functools
 import threading
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
-from tapbench.proxy.playback_match import Asked
+from tapbench.proxy.playback_match import ComparableRequest
 from tapbench.proxy.route import Route
 from tapbench.store import bodies, playback
 from tapbench.store.database import Db, forbid_writing, opened
@@ -17,19 +15,19 @@ from tapbench.wire.calls import Difference
 from tapbench.wire.exchange import Received
 from tapbench.wire.model import Outcome
 
-_SERVERS_DOING: tuple[Outcome, ...] = ("complete", "upstream-cut", "unreachable")
+_ENDED_BY_SERVER: tuple[Outcome, ...] = ("complete", "upstream-cut", "unreachable")
 # A reply that the client broke off shows nothing about the server, so it is played only where there is no other.
-_BROKEN_OFF: tuple[Outcome, ...] = ("client-left", "interrupted")
+_ENDED_EARLY: tuple[Outcome, ...] = ("client-left", "interrupted")
 
 
 @dataclass(frozen=True, slots=True)
-class Hit:
+class Matched:
     exchange_id: int
     received: Received
 
 
 @dataclass(frozen=True, slots=True)
-class Miss:
+class NoMatch:
     nearest_id: int | None
     differences: tuple[Difference, ...] = ()
 
@@ -39,28 +37,34 @@ class Recording:
         self._database = database
         self._lock = threading.Lock()
         self._played: dict[tuple[str, int], int] = {}
-        """The exchange that a client got last, by the first exchange that matches the same request."""
-        with self._reading() as db:
+        """Maps a client and a request's first capture to the capture that was played last."""
+        with opened(database) as db:
+            forbid_writing(db)
             self._selection = drawn(db, selection)
-            playback.with_key(db, 0, self._selection, _SERVERS_DOING)  # a bad selection fails now, not at a request
+            playback.with_key(db, 0, self._selection, _ENDED_BY_SERVER)  # a bad selection fails now, not at a request
 
-    def answer(self, routed: Route, asked: Asked) -> Hit | Miss:
-        """Each call moves on to the request's next capture, and stays at the last."""
-        with self._lock, self._reading() as db:
-            match = functools.partial(_next_match, db, asked, routed.upstream)
-            for outcomes in (_SERVERS_DOING, _BROKEN_OFF):
+    def answer(self, routed: Route, request: ComparableRequest) -> Matched | NoMatch:
+        """Find the reply to a request. Repeats get its captures in order, and then the last one again."""
+        with self._lock, opened(self._database) as db:
+            forbid_writing(db)
+
+            def match(selection: Selection, outcomes: tuple[Outcome, ...], after: int) -> int | None:
+                alike = playback.with_key(db, request.key, selection, outcomes, routed.upstream, after)
+                return next((other for other in alike if _recorded(db, other).identity == request.identity), None)
+
+            for outcomes in (_ENDED_BY_SERVER, _ENDED_EARLY):
                 for selection in self._preferred(routed.client):
                     if first := match(selection, outcomes, 0):
                         last = self._played.get((routed.client, first))
                         chosen = (match(selection, outcomes, last) or last) if last else first
                         self._played[routed.client, first] = chosen
-                        return Hit(chosen, bodies.load_received(db, chosen))
-            near = playback.neighbours(db, asked.key, asked.path, routed.client, asked.messages, self._selection)
-            misses = (Miss(other, tuple(asked.differences_from(_recorded(db, other)))) for other in sorted(near))
-            return min(misses, key=_distance, default=Miss(None))
+                        return Matched(chosen, bodies.load_received(db, chosen))
+            near = playback.neighbours(db, request.key, request.path, routed.client, request.messages, self._selection)
+            misses = (NoMatch(other, tuple(request.differences_from(_recorded(db, other)))) for other in sorted(near))
+            return min(misses, key=_distance, default=NoMatch(None))
 
     def _preferred(self, client: str) -> Iterator[Selection]:
-        """The client's own captures, then other agents', and last those that tapbench's own runs made."""
+        """Yield selections, best first: the client's own captures, other agents', then those of tapbench's runs."""
         base = self._selection
         if not base.clients or client in base.clients:
             yield dataclasses.replace(base, clients=(client,))
@@ -68,26 +72,13 @@ class Recording:
             yield dataclasses.replace(base, origins=("proxy",))
         yield base
 
-    @contextlib.contextmanager
-    def _reading(self) -> Iterator[Db]:
-        with opened(self._database) as db:
-            forbid_writing(db)
-            yield db
 
-
-def _next_match(
-    db: Db, asked: Asked, upstream: str | None, selection: Selection, outcomes: tuple[Outcome, ...], after: int
-) -> int | None:
-    alike = playback.with_key(db, asked.key, selection, outcomes, upstream, after)
-    return next((other for other in alike if _recorded(db, other).identity == asked.identity), None)
-
-
-def _recorded(db: Db, exchange_id: int) -> Asked:
+def _recorded(db: Db, exchange_id: int) -> ComparableRequest:
     sent = bodies.load_sent(db, exchange_id)
-    return Asked.of(sent.method, sent.path, sent.query, sent.headers, sent.body)
+    return ComparableRequest.of(sent.method, sent.path, sent.query, sent.headers, sent.body)
 
 
-def _distance(miss: Miss) -> tuple[int, int]:
-    """The number of places that differ, and then the number of words."""
+def _distance(miss: NoMatch) -> tuple[int, int]:
+    """Count the places that differ, and then the words."""
     words = (set(str(each.before).split()) ^ set(str(each.after).split()) for each in miss.differences)
     return len(miss.differences), sum(map(len, words))

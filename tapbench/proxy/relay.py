@@ -16,7 +16,7 @@ from tapbench.proxy.route import end_to_end, route
 from tapbench.record.journal import Entry, Journal, Source
 from tapbench.transport import Transport, explain
 
-_POLLED = frozenset({"/health", "/v1/health", "/metrics", "/slots"})
+_POLLED_PATHS = frozenset({"/health", "/v1/health", "/metrics", "/slots"})
 _CHUNKED = (b"transfer-encoding", b"chunked")
 
 
@@ -40,7 +40,7 @@ class Relay:
 
         def begin(body: bytes) -> Entry:
             source = Source(routed.client, name, endpoint.root if endpoint else "")
-            quiet = method == "GET" and routed.path in _POLLED and not self._record_all
+            quiet = method == "GET" and routed.path in _POLLED_PATHS and not self._record_all
             # Written while the server works on it, and at the latest before any of its reply is passed on.
             asyncio.get_running_loop().call_soon(self._journal.flush)
             return self._journal.begin(source, method, path, query, headers, body, quiet=quiet, hold=True)

@@ -1,4 +1,4 @@
-"""What a request's path and headers say about who sent it and where it goes."""
+"""Reads from a request's path and headers which client sent it and which upstream it is for."""
 
 import re
 from dataclasses import dataclass
@@ -26,17 +26,17 @@ def route(raw_path: bytes, headers: Headers) -> Route:
     text = raw_path.decode("latin-1")
     match = _PREFIX.fullmatch(text)
     client, upstream, path = match.groups() if match else (None, None, text)
-    return Route(unquote(client) if client else _product(headers), upstream and unquote(upstream), path or "/")
+    return Route(unquote(client) if client else _guess_client(headers), upstream and unquote(upstream), path or "/")
 
 
-def _product(headers: Headers) -> str:
+def _guess_client(headers: Headers) -> str:
     agent = next((value for name, value in headers if name == b"user-agent"), b"").decode("latin-1")
     words = re.match(r"[A-Za-z][\w.-]{0,40}(/[A-Za-z]{2,12}\b)?", agent, re.ASCII)
     return words[0].lower().removeprefix("async").replace("/", "-") or "unknown" if words else "unknown"
 
 
 def end_to_end(headers: Headers) -> list[tuple[bytes, bytes]]:
-    """The headers less those that belong to one connection (RFC 9110, section 7.6.1)."""
+    """Remove the hop-by-hop headers, which belong to one connection (RFC 9110, section 7.6.1)."""
     dropped = _HOP_BY_HOP
     for name, value in headers:
         if name.lower() == b"connection":

@@ -1,1 +1,1 @@
-"""From traffic to rows: the journal, and the recorder that parses, threads and stores it."""
+"""The journal, and the recorder that parses its exchanges, groups them into conversations and stores them."""

@@ -1,4 +1,4 @@
-"""Which conversation a request continues.
+"""Finds the conversation that a request continues.
 
 Frameworks respell assistant turns and rewrite the system text, so only user messages and tool results identify a
 history. They are hashed into a chain, seeded with the *scope* (the client and the trial). A conversation keeps these
@@ -29,7 +29,7 @@ from tapbench.wire.exchange import Received, Sent
 from tapbench.wire.model import Message, Reply, Request, ToolCall
 
 _SHORTEST_CALL_ID = 8  # some servers number calls from call_0 in every reply
-_JUST_BEFORE_S = 900  # a local model can take minutes over the summary that a compaction needs
+_RETRY_WITHIN_S = 900  # a local model can take minutes over the summary that a compaction needs
 
 
 def _hash(*parts: object) -> int:
@@ -37,8 +37,8 @@ def _hash(*parts: object) -> int:
     return int.from_bytes(digest[:8], signed=True)
 
 
-def _identity(message: Message) -> int:
-    """Old tool results get trimmed or cleared, so one with an id is known by that."""
+def _message_hash(message: Message) -> int:
+    """Hash a message. Frameworks trim or clear old tool results, so a result with an id is hashed by that alone."""
     if message.role == "tool" and message.call_id:
         return _hash("result", message.call_id)
     if len(message.text) < 4096:
@@ -64,13 +64,13 @@ class _History:
     answers: dict[int, Message] = field(default_factory=dict)
     """The assistant turn that follows a link of the chain."""
     calls: list[tuple[ToolCall, int]] = field(default_factory=list)
-    """Each call with a telling id, and the chain before it."""
-    last_may_move: bool = False
+    """Each call whose id is long enough to be unique, and the chain before it."""
+    maybe_synthetic: bool = False
 
     def marks(self) -> Marks:
         head = self.chain[-1] if self.chain else None
-        stem = self.chain[-2] if self.last_may_move else None
-        tail = self.identities[-2 if self.last_may_move else -1] if self.chain else None
+        stem = self.chain[-2] if self.maybe_synthetic else None
+        tail = self.identities[-2 if self.maybe_synthetic else -1] if self.chain else None
         last_call = (_call_mark(self.scope, self.calls[-1][0]), self.calls[-1][1]) if self.calls else (None, None)
         return Marks(self.scope, head, stem, tail, self.system, *last_call)
 
@@ -82,17 +82,17 @@ def _history(sent: Sent, messages: Sequence[Message]) -> _History:
         if message.role == "assistant":
             history.answers.setdefault(link, message)
             history.calls += [(call, link) for call in message.calls if len(call.id or "") >= _SHORTEST_CALL_ID]
-            history.last_may_move = False
+            history.maybe_synthetic = False
         elif message.role != "system":
-            history.last_may_move = message.role == "user" and bool(history.chain) and link not in history.answers
-            history.identities.append(_identity(message))
+            history.maybe_synthetic = message.role == "user" and bool(history.chain) and link not in history.answers
+            history.identities.append(_message_hash(message))
             history.chain.append(link := _hash(link, history.identities[-1]))
     return history
 
 
 @dataclass(frozen=True, slots=True)
 class Place:
-    """Where an imported exchange belongs, as its own recorder found. Without a conversation it begins one."""
+    """An imported exchange's position, as its own recorder found it. With no `conversation_id` it starts a new one."""
 
     conversation_id: int | None
     previous_id: int | None
@@ -106,7 +106,7 @@ def thread(db: Db, exchange_id: int, sent: Sent, request: Request | None, place:
     """Put a new exchange into its conversation. A request that could not be parsed gets one of its own."""
     history = _history(sent, request.messages if request else ())
     placed = (place.conversation_id, place.previous_id) if place and place.conversation_id else None
-    found = _continued(db, sent, request, history) if request and not place else placed
+    found = _find_conversation(db, sent, request, history) if request and not place else placed
     conversation_id, previous_id = found or (
         conversations.begin(db, exchange_id, sent.client, sent.started_at, title(request)),
         None,
@@ -115,7 +115,7 @@ def thread(db: Db, exchange_id: int, sent: Sent, request: Request | None, place:
 
 
 def usable(received: Received, reply: Reply | None) -> bool:
-    """Whether a framework could go on from this reply. If not, the same request again is a retry."""
+    """Check whether a framework could continue from this reply. If not, the same request again is a retry."""
     if reply is None or reply.error or received.outcome != "complete" or not reply.finished:
         return False
     if reply.calls:
@@ -123,38 +123,38 @@ def usable(received: Received, reply: Reply | None) -> bool:
     return bool(reply.content.strip())
 
 
-def _continued(db: Db, sent: Sent, request: Request, history: _History) -> tuple[int, int] | None:
+def _find_conversation(db: Db, sent: Sent, request: Request, history: _History) -> tuple[int, int] | None:
     if request.previous_response_id:
         return conversations.answered_by(db, request.previous_response_id, sent.client)
-    # A side call asks for something. What ends in a result is the same turn, perhaps handed to an agent without tools.
-    may_be_aside = not request.tools and not any(message.role == "tool" for message in request.messages[-1:])
+    # A side call (for a title, say) has no tools, and does not end in a tool result.
+    may_be_side_call = not request.tools and not any(message.role == "tool" for message in request.messages[-1:])
     for group in _candidates(db, sent, history):
         for latest in group:
-            side_call = may_be_aside and latest.tools_count and latest.system != history.system
+            side_call = may_be_side_call and latest.tools_count and latest.system != history.system
             if not side_call:
                 return latest.conversation_id, latest.exchange_id
     return None
 
 
 def _candidates(db: Db, sent: Sent, history: _History) -> Iterator[list[Latest]]:
-    """Groups of conversations that the request may continue, the likeliest first."""
+    """Yield groups of conversations that the request may continue, the likeliest first."""
     known = conversations.known_marks(db, history.chain)
     for link in reversed(history.chain):
         if link in known:
             answer = history.answers.get(link)
-            goes_on = answer is not None or link != history.chain[-1]
-            found = [c for c in conversations.latest_with(db, "head", link) if goes_on or c.usable == 0]
-            found += [c for c in conversations.latest_with(db, "stem", link) if answer or (goes_on and c.usable == 0)]
-            yield sorted(found, key=lambda c: (_gave(c, answer), c.system == history.system), reverse=True)
+            extends = answer is not None or link != history.chain[-1]
+            found = [c for c in conversations.latest_with(db, "head", link) if extends or c.usable == 0]
+            found += [c for c in conversations.latest_with(db, "stem", link) if answer or (extends and c.usable == 0)]
+            yield sorted(found, key=lambda c: (_last_reply_is(c, answer), c.system == history.system), reverse=True)
     for call, before in reversed(history.calls[-8:]):
         same_call = conversations.latest_with(db, "last_call", _call_mark(history.scope, call))
         yield [latest for latest in same_call if latest.before_last_call != before]
     recent, call_ids = conversations.latest_with(db, "scope", history.scope), {call.id for call, _ in history.calls}
-    yield [latest for latest in recent if latest.call_id in call_ids or _shrinks(latest, sent, history)]
+    yield [latest for latest in recent if latest.call_id in call_ids or _is_shortened_retry(latest, sent, history)]
 
 
-def _gave(latest: Latest, answer: Message | None) -> bool:
-    """Whether the conversation's last reply is the assistant turn that the new request carries."""
+def _last_reply_is(latest: Latest, answer: Message | None) -> bool:
+    """Check whether the conversation's last reply is the assistant message that the new request carries."""
     if answer is None:
         return latest.usable == 0
     if answer.calls and latest.call_id:
@@ -163,13 +163,13 @@ def _gave(latest: Latest, answer: Message | None) -> bool:
     return bool(said and carried) and (said.startswith(carried) or carried.startswith(said))
 
 
-def _shrinks(latest: Latest, sent: Sent, history: _History) -> bool:
-    """Whether the request is a shorter form of one that has just failed."""
+def _is_shortened_retry(latest: Latest, sent: Sent, history: _History) -> bool:
+    """Check whether the request is a shorter form of one that has just failed."""
     if not latest.failed or len(sent.body) >= latest.request_bytes:
         return False
     waited = datetime.fromisoformat(sent.started_at) - datetime.fromisoformat(latest.started_at)
     summarised = bool(history.answers) and latest.system == history.system
-    return waited.total_seconds() < _JUST_BEFORE_S and (latest.tail in history.identities or summarised)
+    return waited.total_seconds() < _RETRY_WITHIN_S and (latest.tail in history.identities or summarised)
 
 
 def title(request: Request | None) -> str | None:

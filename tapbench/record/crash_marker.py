@@ -1,4 +1,4 @@
-"""Remembers which exchange the recorder died on, so that one which kills it is not parsed again for ever."""
+"""Remembers which exchange the recorder crashed on, so that it is not parsed again at every restart."""
 
 import contextlib
 import os
@@ -7,30 +7,30 @@ from pathlib import Path
 
 from tapbench.files import open_private
 
-_NOBODY = b"-" * 32
-_STRIKES = 2  # one death may be a kill from outside; two are that exchange's doing
-_REMEMBERED = 100
+_NO_UID = b"-" * 32
+_MAX_CRASHES = 2  # one crash may be a kill from outside; two point to the exchange
+_MAX_LINES = 100
 
 
-class Suspects:
-    """The file's first line is the uid in hand. Each later line is one that was in hand at a death."""
+class CrashMarker:
+    """A file whose first line is the uid being processed. Each later line was being processed during a crash."""
 
     def __init__(self, folder: Path) -> None:
         self._descriptor = open_private(folder / "suspects", os.O_RDWR)
-        lines = os.read(self._descriptor, 33 * _REMEMBERED).split()
-        self._deaths = [uid for uid in lines if uid != _NOBODY]
-        self._write(b"\n".join((_NOBODY, *self._deaths)))
+        lines = os.read(self._descriptor, 33 * _MAX_LINES).split()
+        self._crashes = [uid for uid in lines if uid != _NO_UID]
+        self._write(b"\n".join((_NO_UID, *self._crashes)))
 
-    def is_guilty(self, uid: str) -> bool:
-        return self._deaths.count(uid.encode()) >= _STRIKES
+    def crashed_twice(self, uid: str) -> bool:
+        return self._crashes.count(uid.encode()) >= _MAX_CRASHES
 
     @contextlib.contextmanager
-    def watching(self, uid: str) -> Iterator[None]:
+    def processing(self, uid: str) -> Iterator[None]:
         self._write(uid.encode())
         try:
             yield
         finally:
-            self._write(_NOBODY)
+            self._write(_NO_UID)
 
     def close(self) -> None:
         os.close(self._descriptor)

@@ -1,4 +1,4 @@
-"""One exchange's way into the database: parse, thread, judge, store. Its bytes are kept whatever else fails."""
+"""Parses one exchange, finds its conversation, runs the rules and stores it. Its bytes are kept whatever fails."""
 
 import dataclasses
 from dataclasses import dataclass
@@ -17,7 +17,7 @@ from tapbench.wire.model import Reply, Request
 
 @dataclass(frozen=True, slots=True)
 class Parsed:
-    """An exchange and what could be made of it. `received` is None while it runs."""
+    """An exchange, parsed as far as possible. `received` is None while it is running."""
 
     sent: Sent
     request: Request | None = None
@@ -33,14 +33,14 @@ def parse_sent(sent: Sent) -> Parsed:
     except ValueError as error:
         return Parsed(sent, problem=jsontext.clean(f"request: {error}"))
     except Exception as error:  # noqa: BLE001  one bad exchange must not stop the next
-        return Parsed(sent, problem=_crash(error))
+        return Parsed(sent, problem=_crash_message(error))
 
 
 def parse_received(began: Parsed, received: Received) -> Parsed:
     try:
         reply = received.parse(began.sent.dialect)
     except Exception as error:  # noqa: BLE001
-        return dataclasses.replace(began, received=received, problem=_crash(error))
+        return dataclasses.replace(began, received=received, problem=_crash_message(error))
     if reply and reply.finished and received.outcome == "client-left":
         # Many clients hang up on the stream's last event, without waiting for the end of the HTTP body.
         received = dataclasses.replace(received, outcome="complete", latency_ms=received.chunk_ms[-1], error=None)
@@ -49,7 +49,7 @@ def parse_received(began: Parsed, received: Received) -> Parsed:
 
 
 def load(db: Db, exchange_id: int) -> Parsed:
-    """A stored exchange, parsed afresh from its bytes, with what probes gave at the time."""
+    """Load a stored exchange and parse it again, with the probe results from when it was recorded."""
     sent, received = bodies.load_sent(db, exchange_id), bodies.load_received(db, exchange_id)
     began = dataclasses.replace(parse_sent(sent), probed=snapshots.of_exchange(db, exchange_id))
     return began if received.outcome == "running" else parse_received(began, received)
@@ -64,7 +64,7 @@ def store(db: Db, parsed: Parsed, place: Place | None = None) -> int:
         if is_unwell(error):
             raise
         with writing(db):
-            return _store(db, Parsed(parsed.sent, received=parsed.received, problem=_crash(error)), place)
+            return _store(db, Parsed(parsed.sent, received=parsed.received, problem=_crash_message(error)), place)
 
 
 def _store(db: Db, parsed: Parsed, place: Place | None) -> int:
@@ -79,7 +79,7 @@ def _store(db: Db, parsed: Parsed, place: Place | None) -> int:
 
 
 def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> bool:
-    """Whether it was judged. Only a generation is, and not one whose reply tapbench itself failed to parse."""
+    """Run the rules on an exchange. Return False if it is not a call to a model, or its reply crashed the parser."""
     sent, received = parsed.sent, parsed.received
     if not (sent.dialect and received and (parsed.reply or received.status is None)):
         return False
@@ -88,7 +88,7 @@ def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> bool:
     seen = dataclasses.replace(seen, request_bytes=len(sent.body), earlier=earlier, previous_prefix=prefix)
     # A rule that raises is noted in `parse_error`, and the other rules still run.
     found = judge(
-        seen, lambda code, error: exchanges.set_parse_error(db, exchange_id, _crash(error, f"the rule {code}"))
+        seen, lambda code, error: exchanges.set_parse_error(db, exchange_id, _crash_message(error, f"the rule {code}"))
     )
     findings.save(db, exchange_id, found)
     return True
@@ -96,7 +96,7 @@ def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> bool:
 
 def _add(db: Db, parsed: Parsed, place: Place | None) -> int:
     sent = parsed.sent
-    if place is None and sent.trial_id is None and sent.origin == "proxy" and (trial_id := _agents_trial(db, sent)):
+    if place is None and sent.trial_id is None and sent.origin == "proxy" and (trial_id := _find_agent_trial(db, sent)):
         sent = dataclasses.replace(sent, trial_id=trial_id)
     exchange_id = exchanges.add(db, sent, parsed.request, parsed.problem)
     if sent.dialect:
@@ -104,8 +104,8 @@ def _add(db: Db, parsed: Parsed, place: Place | None) -> int:
     return exchange_id
 
 
-def _agents_trial(db: Db, sent: Sent) -> int | None:
-    """An agent's model calls carry nothing but its label. A trial whose runner was killed claims none of them."""
+def _find_agent_trial(db: Db, sent: Sent) -> int | None:
+    """Find the trial of an agent's model call by the client's label. Ignore a trial whose runner was killed."""
     found = runs.trial_under_label(db, sent.client, sent.started_at)
     if found is None:
         return None
@@ -113,5 +113,5 @@ def _agents_trial(db: Db, sent: Sent) -> int | None:
     return trial_id if ended or locks.is_held(path_of(db), locks.of_run(run_id)) else None
 
 
-def _crash(error: Exception, what: str = "this exchange") -> str:
+def _crash_message(error: Exception, what: str = "this exchange") -> str:
     return jsontext.clean(f"tapbench failed on {what}: {type(error).__name__}: {one_line(str(error), 200)}")

@@ -18,7 +18,7 @@ from tapbench.errors import TapbenchError
 from tapbench.files import open_private, reason
 from tapbench.output.text import counted, size
 from tapbench.record import locks, redact, segments
-from tapbench.record.segments import Kind
+from tapbench.record.segments import FrameKind
 from tapbench.store.database import timestamp
 from tapbench.wire.model import Outcome
 
@@ -27,7 +27,7 @@ RawHeaders = Iterable[tuple[bytes, bytes]]
 DEFAULT_LIMIT = 2**30
 _SEGMENT_BYTES = 8 * 2**20
 _LONGEST_REPLY = 256 * 2**20
-_FEW_SEGMENTS = 32
+_MAX_WAITING = 32
 
 
 @dataclass(frozen=True)
@@ -56,7 +56,7 @@ class _Segment:
             raise
 
     def write(self, data: bytes) -> None:
-        """After a failed write the tail may be torn, so nothing more goes into this segment."""
+        """Append the data. A failed write may leave half a frame, so it closes the segment."""
         if self.descriptor is None:
             raise OSError("an earlier write failed")
         try:
@@ -81,12 +81,12 @@ class _Segment:
 
 
 class Entry:
-    """One exchange on its way into the journal. Each call returns only when the bytes are with the OS."""
+    """Writes one exchange to the journal. Each call returns only once the OS has the bytes."""
 
     def __init__(self, journal: "Journal") -> None:
         self._journal = journal
         self._segment: _Segment | None = None
-        self._uid = time.time_ns().to_bytes(8) + secrets.token_bytes(8)  # rising, so that its index grows at one end
+        self._uid = time.time_ns().to_bytes(8) + secrets.token_bytes(8)  # ascending, for fast index inserts
         self.uid = self._uid.hex()
         self._started = time.perf_counter()
         self._reply_bytes = 0
@@ -98,23 +98,23 @@ class Entry:
     def reply(self, status: int, headers: RawHeaders) -> None:
         if self._on_accepted and status not in (401, 403):
             self._on_accepted()
-        self._write(Kind.REPLY, orjson.dumps((status, redact.headers(headers))))
+        self._write(FrameKind.REPLY, orjson.dumps((status, redact.headers(headers))))
 
     def chunk(self, data: bytes) -> None:
         self._reply_bytes += len(data)
         if self._reply_bytes <= _LONGEST_REPLY:
-            self._write(Kind.CHUNK, data)
+            self._write(FrameKind.CHUNK, data)
 
     def end(self, outcome: Outcome, error: str | None = None) -> None:
-        """Only the first call counts."""
+        """Write how the exchange ended. Later calls do nothing."""
         if error is None and self._reply_bytes > _LONGEST_REPLY:
             error = f"the reply was {size(self._reply_bytes)}; only the first {size(_LONGEST_REPLY)} is recorded"
-        self._write(Kind.END, orjson.dumps((outcome, error)))
+        self._write(FrameKind.END, orjson.dumps((outcome, error)))
         if self._segment is not None:
             self._segment.release()
             self._segment = None
 
-    def _write(self, kind: Kind, payload: bytes) -> None:
+    def _write(self, kind: FrameKind, payload: bytes) -> None:
         self._journal.flush()
         if self._segment is None:
             return
@@ -122,7 +122,7 @@ class Entry:
             self._segment.write(segments.frame(kind, self._uid, self.elapsed_ms(), payload))
         except OSError as error:
             self._segment = None
-            self._journal._lose(f"the journal cannot be written: {reason(error)}")
+            self._journal._count_unrecorded(f"the journal cannot be written: {reason(error)}")
         else:
             self._journal._used += len(payload)
 
@@ -165,13 +165,13 @@ class Journal:
         quiet: bool = False,
         hold: bool = False,
     ) -> Entry:
-        """A quiet exchange is stored only if it fails. With `hold`, the request waits for `flush` or the next write."""
+        """Start an exchange. A `quiet` one is stored only if it fails; `hold` defers it until the next write."""
         entry, at = Entry(self), time.time()
         if self._pass_key and method == "POST":
             entry._on_accepted = functools.partial(self._pass_key, source.upstream_url, headers)
 
         def write() -> None:
-            described = {
+            metadata = {
                 "at": at,
                 "writer": self.writer,
                 **vars(source),
@@ -183,7 +183,7 @@ class Journal:
                 "probe": self._pass_key is not None,
             }
             entry._segment = self._segment_for_entry()
-            entry._write(Kind.REQUEST, orjson.dumps(described, option=orjson.OPT_APPEND_NEWLINE) + body)
+            entry._write(FrameKind.REQUEST, orjson.dumps(metadata, option=orjson.OPT_APPEND_NEWLINE) + body)
 
         self.flush()
         self._held = write
@@ -198,35 +198,35 @@ class Journal:
             write()
 
     def tend(self) -> None:
-        """Measure the journal, and let go of the segment so that the recorder can delete it once it is stored."""
+        """Measure the journal, and release the segment so that the recorder can delete it once it is stored."""
         with contextlib.suppress(OSError):
             waiting = segments.sizes(self.folder)
             self._used = sum(waiting.values())
             if self._used < self._limit:
                 self._note_gap()
-            if len(waiting) < _FEW_SEGMENTS or self._used >= self._limit:  # a stalled recorder must not breed files
-                self._retire()
+            if len(waiting) < _MAX_WAITING or self._used >= self._limit:  # few files if the recorder has stalled
+                self._release_segment()
 
     def close(self) -> None:
         self.flush()
         self._note_gap()
-        self._retire()
+        self._release_segment()
 
     def _segment_for_entry(self) -> _Segment | None:
         if self._used >= self._limit:
-            self._lose(f"the journal is at its limit of {size(self._limit)}")
+            self._count_unrecorded(f"the journal is at its limit of {size(self._limit)}")
             return None
         try:
             segment = self._open_segment()
         except OSError as error:
-            self._lose(f"the journal cannot be written: {reason(error)}")
+            self._count_unrecorded(f"the journal cannot be written: {reason(error)}")
             return None
         segment.users += 1
         return segment
 
     def _open_segment(self) -> _Segment:
         if self._current is None or self._current.descriptor is None or self._current.size > _SEGMENT_BYTES:
-            self._retire()
+            self._release_segment()
             self._serial = max(self._serial + 1, time.time_ns())
             path = self.folder / f"{self._serial:020}-{self.writer}{segments.SUFFIX}"
             try:
@@ -236,12 +236,12 @@ class Journal:
                 self._current = _Segment(path)
         return self._current
 
-    def _retire(self) -> None:
+    def _release_segment(self) -> None:
         if self._current is not None:
             self._current.release()
             self._current = None
 
-    def _lose(self, why: str) -> None:
+    def _count_unrecorded(self, why: str) -> None:
         if not self._gap:
             self._gap_reason = why
             self._warn(f"{why}. Traffic still flows, but is not being recorded.")
@@ -252,6 +252,6 @@ class Journal:
         if self._gap:
             with contextlib.suppress(OSError):
                 note = orjson.dumps((timestamp(), self._gap, self._gap_reason))
-                self._open_segment().write(segments.frame(Kind.GAP, secrets.token_bytes(16), 0, note))
+                self._open_segment().write(segments.frame(FrameKind.GAP, secrets.token_bytes(16), 0, note))
                 self._warn(f"the journal has room again; {counted(self._gap, 'exchange')} went unrecorded.")
                 self._gap = 0

@@ -1,4 +1,4 @@
-"""Puts an exchange before the rules. It reads the database and never the network."""
+"""Builds the Observation that the rules read from an exchange."""
 
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.servers import fingerprint_in
@@ -10,7 +10,7 @@ from tapbench.wire.model import Reply, Request
 def observation(
     upstream_url: str, request: Request | None, received: Received, reply: Reply | None, probed: Probed | None
 ) -> Observation:
-    """An exchange by itself, without its conversation."""
+    """Describe an exchange by itself, without its conversation."""
     return Observation(
         request,
         reply or Reply(),

@@ -1,4 +1,4 @@
-"""An upstream's key on its way to the probes: down the recorder's pipe and into its memory, and nowhere else.
+"""Passes an upstream's API key to the probes, through the recorder's pipe. It is kept only in memory.
 
 A key is passed on once an upstream has accepted it, and is filed under that upstream's URL, the only place it goes to.
 """

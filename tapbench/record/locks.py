@@ -14,7 +14,7 @@ if sys.platform == "win32":
     import msvcrt
 
     def _lock(descriptor: int, shared: bool) -> None:
-        """These locks cannot be shared. They keep readers out, so lock a byte far past any data."""
+        """Lock a byte far past any data, since Windows locks keep readers out. They cannot be shared."""
         os.lseek(descriptor, 2**31 - 2, os.SEEK_SET)
         msvcrt.locking(descriptor, msvcrt.LK_NBLCK, 1)
 
@@ -36,31 +36,31 @@ def try_lock(descriptor: int, *, shared: bool = False) -> bool:
 
 @contextlib.contextmanager
 def holding(database: Path, name: str) -> Iterator[bool]:
-    """Try to take the named lock, without waiting for its holder, and say whether that worked."""
+    """Try to take the named lock without waiting, and yield whether that worked."""
     path = _path(database, name)
     for folder in (path.parent.parent, path.parent):
         folder.mkdir(mode=0o700, exist_ok=True)
     descriptor = open_private(path, os.O_RDWR)
     try:
         while not (taken := try_lock(descriptor)) and not is_held(database, name):
-            time.sleep(0.001)  # another process was only asking
+            time.sleep(0.001)  # another process was only in `is_held`
         yield taken
     finally:
         os.close(descriptor)
 
 
 def is_held(database: Path, name: str) -> bool:
-    """Asking takes the lock for a moment. It is taken shared, which tells one who asks from one who holds."""
+    """Check whether a process holds the lock. The check takes it shared, so that it is not taken for a holder."""
     with contextlib.suppress(FileNotFoundError, NotADirectoryError), _path(database, name).open("rb") as file:
         return not try_lock(file.fileno(), shared=True)
     return False
 
 
 def of_run(run_id: int) -> str:
-    """The name of the lock that a run's process holds. A run that is `running` without it was killed."""
+    """Name the lock that a run's process holds. A run that is `running` without it was killed."""
     return f"run-{run_id}"
 
 
 def _path(database: Path, name: str) -> Path:
-    """Each run leaves a file, so they are kept out of the journal's own folder, which is listed ten times a second."""
+    """Return the lock's file. Each run leaves one, so they stay out of the journal's often-listed folder."""
     return segments.folder_of(database) / "locks" / name

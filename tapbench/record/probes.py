@@ -1,4 +1,4 @@
-"""Questions to a llama-server that cost it no generation: /props, /apply-template, /tokenize and /v1/models.
+"""Asks a llama-server questions that need no generation: /props, /apply-template, /tokenize and /v1/models.
 
 None of them loads a model. A router would load one to answer, unless told `autoload=false`, and a sleeping server would
 wake to count tokens, so it is not asked to. /slots is never touched: polling it keeps an abandoned request running.
@@ -39,7 +39,7 @@ class Address:
     timeout_s: float = TIMEOUT_S
 
     async def ask(self, path: str, body: bytes | None = None) -> tuple[int | None, Object]:
-        """The status, or None with no connection, and the JSON object of a 200. Raises Silent."""
+        """Return the status (None if unreachable) and the JSON object of a 200. Raise Silent on a timeout."""
         # llama-server gives a kept connection one of its few threads, which traffic may need.
         headers = [*self.headers, (b"user-agent", b"tapbench"), (b"connection", b"close")]
         if body is not None:
@@ -68,7 +68,7 @@ class Llama:
     asleep: bool
 
     async def tools(self, tools: Sequence[Tool]) -> tuple[bool | None, int | None, int | None]:
-        """Whether the prompt is the same without the tools, and its tokens with and without them."""
+        """Return whether the prompt is the same without the tools, and its tokens with and without them."""
         full = await self.render(chat_body(self.routed_model, _ANY_MESSAGES, tools))
         bare = None if full is None else await self.render(chat_body(self.routed_model, _ANY_MESSAGES))
         if full is None or bare is None:
@@ -96,7 +96,7 @@ class Llama:
 
 
 async def find(address: Address, model: str | None) -> Llama | bool:
-    """The server, or else whether it is worth asking again soon, as one that is starting is. Raises Silent."""
+    """Identify a llama-server. If there is none, return whether to ask again soon. Raise Silent on a timeout."""
     status, props = await address.ask("/props")
     routed = props.get("role") == "router"
     if routed and model:
@@ -118,7 +118,7 @@ async def find(address: Address, model: str | None) -> Llama | bool:
 
 
 async def snapshot(transport: Transport, endpoint: Endpoint, headers: Headers, model: str | None) -> Snapshot | None:
-    """None if it is no llama-server, does not answer, or is a router that has not loaded this model."""
+    """Describe a llama-server. Return None for another server, no answer, or a router without this model loaded."""
     try:
         found = await find(Address(transport, endpoint, headers), model)
     except Silent:

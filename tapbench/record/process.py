@@ -57,7 +57,7 @@ def recording(
 
 @contextlib.contextmanager
 def tended(journal: Journal) -> Iterator[None]:
-    """Look after the journal from the running event loop, which is the one that writes to it."""
+    """Call `journal.tend` every second on the running event loop, which must be the one that writes to it."""
 
     async def tend() -> None:
         while True:

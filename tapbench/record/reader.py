@@ -14,14 +14,14 @@ from typing import BinaryIO, TypeAlias
 import orjson
 
 from tapbench.record import locks, segments
-from tapbench.record.segments import CHECKSUM, HEAD, HEADER_SIZE, MAGIC, Kind
+from tapbench.record.segments import CHECKSUM, HEAD, HEADER_SIZE, MAGIC, FrameKind
 from tapbench.store.database import timestamp
 from tapbench.wire.exchange import HeaderPairs, Received, Sent
 from tapbench.wire.model import Outcome
 
 _BATCH_BYTES = 2 * 2**20
 _ABANDONED_S = 60
-_DESCRIBED = [each.name for each in fields(Sent) if each.name not in ("uid", "started_at", "body")]
+_SENT_FIELDS = [each.name for each in fields(Sent) if each.name not in ("uid", "started_at", "body")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -48,7 +48,7 @@ Event: TypeAlias = Began | Ended | Gap
 
 
 @dataclass(slots=True)
-class _Open:
+class _OpenExchange:
     sent: Sent
     quiet: bool
     may_probe: bool
@@ -68,8 +68,8 @@ class _Open:
 @dataclass(slots=True)
 class _Cursor:
     offset: int = 0
-    open: dict[bytes, _Open] = field(default_factory=dict)
-    spent: bool = False
+    open: dict[bytes, _OpenExchange] = field(default_factory=dict)
+    fully_read: bool = False
     """The segment is final and has been read to its end."""
     damaged: bool = False
 
@@ -78,31 +78,31 @@ class Reader:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._cursors: dict[str, _Cursor] = {}
-        self._budget = 0
+        self._bytes_left = 0
         self.caught_up = False
         self.newer: set[str] = set()
         """The segments that a later release wrote, which are left for it."""
 
     def read(self) -> list[Event]:
-        """The next batch, in the order written. `caught_up` then says whether that was all there was."""
+        """Return the next batch, in the order written, and set `caught_up` if nothing is left."""
         events: list[Event] = []
-        self._budget = _BATCH_BYTES
+        self._bytes_left = _BATCH_BYTES
         for name, size in segments.sizes(self._folder).items():
             cursor = self._cursors.setdefault(name, _Cursor())
-            if self._budget > 0 and not cursor.spent and name not in self.newer:
+            if self._bytes_left > 0 and not cursor.fully_read and name not in self.newer:
                 try:
                     with contextlib.suppress(FileNotFoundError), (self._folder / name).open("rb") as file:
                         events += self._read_segment(file, size, cursor)
                 except OSError:
                     self._cursors.clear()  # they are past events that the caller will not get
                     raise
-        self.caught_up = self._budget > 0
+        self.caught_up = self._bytes_left > 0
         return events
 
     def release(self) -> None:
-        """Everything read so far is committed. A damaged segment is set aside, since it may hold more."""
+        """Delete the segments that were read to the end, once they are stored. Rename a damaged one instead."""
         for name, cursor in list(self._cursors.items()):
-            if cursor.spent:
+            if cursor.fully_read:
                 path = self._folder / name
                 with contextlib.suppress(PermissionError):  # on Windows, while another process has it open
                     if cursor.damaged and path.exists():
@@ -115,7 +115,7 @@ class Reader:
 
     def _read_segment(self, file: BinaryIO, size: int, cursor: _Cursor) -> Iterator[Event]:
         if not size:  # its writer has yet to lock it, or died just then
-            cursor.spent = time.time() - os.fstat(file.fileno()).st_mtime > _ABANDONED_S
+            cursor.fully_read = time.time() - os.fstat(file.fileno()).st_mtime > _ABANDONED_S
             return
         final = locks.try_lock(file.fileno(), shared=True) and os.fstat(file.fileno()).st_size == size
         file.seek(cursor.offset)
@@ -129,11 +129,11 @@ class Reader:
             yield from self._read_frames(file, size, cursor, final)
         except (LookupError, TypeError, ValueError):  # a frame that passes its checksum, and makes no sense
             cursor.damaged = True
-        if final and (cursor.damaged or self._budget > 0):
-            yield from _leftovers(cursor, Path(file.name))
+        if final and (cursor.damaged or self._bytes_left > 0):
+            yield from _finish_segment(cursor, Path(file.name))
 
     def _read_frames(self, file: BinaryIO, size: int, cursor: _Cursor, final: bool) -> Iterator[Event]:
-        while self._budget > 0 and not cursor.damaged and cursor.offset + HEADER_SIZE <= size:
+        while self._bytes_left > 0 and not cursor.damaged and cursor.offset + HEADER_SIZE <= size:
             header = file.read(HEADER_SIZE)
             length, kind, uid, ms = HEAD.unpack_from(header, CHECKSUM.size)
             if cursor.offset + HEADER_SIZE + length > size:
@@ -144,19 +144,19 @@ class Reader:
             if zlib.crc32(payload, zlib.crc32(header[CHECKSUM.size :])) != CHECKSUM.unpack_from(header)[0]:
                 cursor.damaged = True
                 break
-            self._budget -= HEADER_SIZE + length
-            if kind == Kind.CHUNK:
+            self._bytes_left -= HEADER_SIZE + length
+            if kind == FrameKind.CHUNK:
                 cursor.open[uid].chunks.append(payload)
                 cursor.open[uid].chunk_ms.append(ms)
             else:
-                if kind == Kind.END:  # a few bytes that bring the whole request into the batch again
-                    self._budget -= len(cursor.open[uid].sent.body)
+                if kind == FrameKind.END:  # a few bytes that bring the whole request into the batch again
+                    self._bytes_left -= len(cursor.open[uid].sent.body)
                 yield from _events(cursor, kind, uid, ms, payload)
             cursor.offset += HEADER_SIZE + length
 
 
 def _holds_a_frame(data: bytes, near_uid: bytes) -> bool:
-    """A uid starts with the time, so its first byte is that of its neighbours."""
+    """Search the data for a valid frame. A uid starts with the time, so nearby frames share its first byte."""
     for found in re.finditer(rb"(?s)(?=.{8}[\x01-\x04]" + re.escape(near_uid[:1]) + rb".{23})", data):
         start = found.start()
         end = start + HEADER_SIZE + HEAD.unpack_from(data, start + CHECKSUM.size)[0]
@@ -166,30 +166,29 @@ def _holds_a_frame(data: bytes, near_uid: bytes) -> bool:
 
 
 def _events(cursor: _Cursor, kind: int, uid: bytes, ms: float, payload: bytes) -> Iterator[Event]:
-    if kind == Kind.REQUEST:
+    if kind == FrameKind.REQUEST:
         line, _, body = payload.partition(b"\n")
-        described = orjson.loads(line)
-        sent = Sent(uid.hex(), timestamp(described["at"]), body=body, **{name: described[name] for name in _DESCRIBED})
-        cursor.open[uid] = _Open(sent, described["quiet"], described["probe"])
-        if not described["quiet"]:
+        metadata = orjson.loads(line)
+        sent = Sent(uid.hex(), timestamp(metadata["at"]), body=body, **{name: metadata[name] for name in _SENT_FIELDS})
+        cursor.open[uid] = _OpenExchange(sent, metadata["quiet"], metadata["probe"])
+        if not metadata["quiet"]:
             yield Began(sent)
-    elif kind == Kind.REPLY:
+    elif kind == FrameKind.REPLY:
         cursor.open[uid].status, cursor.open[uid].headers, *_ = orjson.loads(payload)
-    elif kind == Kind.END:
+    elif kind == FrameKind.END:
         outcome, error, *_ = orjson.loads(payload)
         yield from cursor.open.pop(uid).ended(outcome, ms, error)
-    elif kind == Kind.GAP:
+    elif kind == FrameKind.GAP:
         noted_at, count, reason, *_ = orjson.loads(payload)
         yield Gap(uid.hex(), noted_at, count, reason)
 
 
-def _leftovers(cursor: _Cursor, path: Path) -> Iterator[Event]:
+def _finish_segment(cursor: _Cursor, path: Path) -> Iterator[Event]:
     for exchange in cursor.open.values():
-        yield from exchange.ended(
-            "interrupted", None, "the recording ends here: tapbench was stopped or could not write"
-        )
+        why = "the recording ends here: tapbench was stopped or could not write"
+        yield from exchange.ended("interrupted", None, why)
     cursor.open.clear()
-    cursor.spent = True
+    cursor.fully_read = True
     if cursor.damaged:
         kept = path.with_suffix(segments.DAMAGED)
         why = f"a journal segment is damaged from byte {cursor.offset:,}; it is kept as {kept}"

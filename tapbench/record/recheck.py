@@ -1,4 +1,4 @@
-"""Parses and judges stored exchanges again, by what probes gave at the time. Ids, conversations and ratings stay.
+"""Parses and diagnoses stored exchanges again, with their old probe results. Ids, conversations and ratings stay.
 
 Each batch is parsed before its transaction begins, so that a recorder beside this gets its turns at the database.
 """
@@ -23,11 +23,11 @@ _BATCH_BYTES = 4 * 2**20
 class Rechecked:
     exchanges: int
     skipped: tuple[str, ...]
-    """Why each exchange that was left as it is could not be read."""
+    """The error for each exchange that could not be read."""
 
 
 def recheck(db: Db, selection: Selection, on_progress: Callable[[int, int], None]) -> Rechecked:
-    """Oldest first, since the rules read the findings of earlier turns."""
+    """Recheck the selected exchanges, oldest first, since the rules read the findings of earlier turns."""
     waiting = deque(selected_ids(db, selection))
     total, done = len(waiting), 0
     skipped: list[str] = []
@@ -36,7 +36,7 @@ def recheck(db: Db, selection: Selection, on_progress: Callable[[int, int], None
         batch = _next_batch(db, waiting, skipped)
         with writing(db):
             for exchange_id, parsed in batch.items():
-                done += _renew(db, exchange_id, parsed)
+                done += _update(db, exchange_id, parsed)
         on_progress(total - len(waiting), total)
     return Rechecked(done, tuple(skipped))
 
@@ -59,8 +59,8 @@ def _next_batch(db: Db, waiting: deque[int], skipped: list[str]) -> dict[int, Pa
     return batch
 
 
-def _renew(db: Db, exchange_id: int, parsed: Parsed) -> bool:
-    """False if the exchange has been deleted since it was read."""
+def _update(db: Db, exchange_id: int, parsed: Parsed) -> bool:
+    """Store the new parse and findings. Return False if the exchange has been deleted since it was read."""
     sent, received = parsed.sent, parsed.received
     assert received
     if exchanges.find(db, sent.uid) is None:

@@ -1,4 +1,4 @@
-"""Moves the journal into the database. One recorder a database holds the lock; any other waits to take over."""
+"""Moves the journal into the database. One recorder holds a database's lock, and any other waits to take over."""
 
 import contextlib
 import dataclasses
@@ -6,13 +6,13 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from pathlib import Path
 
 from tapbench.errors import TapbenchError
 from tapbench.files import open_private
 from tapbench.record import ingest, locks, segments
-from tapbench.record.crash_marker import Suspects
+from tapbench.record.crash_marker import CrashMarker
 from tapbench.record.ingest import Parsed
 from tapbench.record.prober import Prober
 from tapbench.record.reader import Began, Ended, Event, Gap, Reader
@@ -22,42 +22,41 @@ from tapbench.wire.exchange import Received
 
 _IDLE_S = 0.1
 _RETRY_S = 1
-_HELD_UP_S = 1
 _KEPT_PARSED = 64  # a parsed request is twice the size of its bytes, so further open ones are parsed again at their end
 _TRIES_AT_STOP = 2
 _WAIT_FOR_OTHER_S = 45
 
 
 class Recorder:
-    """Make one only while holding the recorder lock."""
+    """Stores the journal's events in batches. Create one only while holding the recorder lock."""
 
     def __init__(
         self, database: Path, stack: contextlib.ExitStack, warn: Callable[[str], None], prober: Prober | None = None
     ) -> None:
         folder = self._folder = segments.folder_of(database)
         self._file = stack.enter_context(contextlib.closing(Followed(database)))
-        self._suspects = stack.enter_context(contextlib.closing(Suspects(folder)))
+        self._crash_marker = stack.enter_context(contextlib.closing(CrashMarker(folder)))
         self._reader = Reader(folder)
         self._warn = warn
         self._prober = prober
         self._open: dict[str, Parsed] = {}
         self._batch: list[Parsed | Gap] = []
-        self._swept = False
-        self._met_newer = False
+        self._orphans_ended = False
+        self._found_newer_segment = False
 
     def step(self) -> bool:
-        """Store one batch, and say whether that was all. After an error, the next step tries the same batch again."""
+        """Store one batch, and return whether none is left. After an error, the next step retries the batch."""
         retrying = bool(self._batch)
         if not retrying:
-            self._batch = self._probed(self._reader.read())
-        if self._reader.newer and not self._met_newer:
-            self._met_newer = True
+            self._batch = self._parse_and_probe(self._reader.read())
+        if self._reader.newer and not self._found_newer_segment:
+            self._found_newer_segment = True
             self._warn(f"a newer tapbench wrote part of {self._folder}. That part waits there: upgrade to store it.")
         if retrying:
-            self._was_replaced()  # a file that takes nothing may have been moved away since
+            self._was_replaced()  # a file that refuses writes may have been moved away since
         if self._batch:
             with contextlib.ExitStack() as transaction:
-                with _watched(self._prober):
+                with self._prober.noticing_delay() if self._prober else contextlib.nullcontext():
                     transaction.enter_context(writing(self._file.db))
                 for item in self._batch:
                     self._store(item)
@@ -65,7 +64,7 @@ class Recorder:
             return False
         self._batch = []
         self._reader.release()
-        if self._reader.caught_up and not (self._swept or self._met_newer):
+        if self._reader.caught_up and not (self._orphans_ended or self._found_newer_segment):
             self._end_orphans()
         return self._reader.caught_up and not retrying
 
@@ -74,8 +73,8 @@ class Recorder:
             self._warn("the database was deleted or replaced. Recording goes on in the new file; restart to see it.")
         return replaced
 
-    def _probed(self, events: list[Event]) -> list[Parsed | Gap]:
-        """Probes come before the transaction, so that a slow server keeps no other writer waiting."""
+    def _parse_and_probe(self, events: list[Event]) -> list[Parsed | Gap]:
+        """Parse the events and probe their servers, before the transaction, so that no other writer has to wait."""
         batch = [self._parse(event) for event in events]
         allowed = {event.sent.uid for event in events if isinstance(event, Ended) and event.may_probe}
         if not (self._prober and allowed):
@@ -90,10 +89,10 @@ class Recorder:
         if isinstance(event, Gap):
             return event
         sent = event.sent
-        if self._suspects.is_guilty(sent.uid):
+        if self._crash_marker.crashed_twice(sent.uid):
             received = event.received if isinstance(event, Ended) else None
             return Parsed(sent, received=received, problem="the recorder died twice on this exchange")
-        with self._suspects.watching(sent.uid):
+        with self._crash_marker.processing(sent.uid):
             if isinstance(event, Began):
                 began = ingest.parse_sent(sent)
                 if len(self._open) < _KEPT_PARSED:
@@ -104,7 +103,7 @@ class Recorder:
 
     def _store(self, item: Parsed | Gap) -> None:
         if isinstance(item, Parsed):
-            with self._suspects.watching(item.sent.uid):
+            with self._crash_marker.processing(item.sent.uid):
                 try:
                     ingest.store(self._file.db, item)
                 except Exception as error:
@@ -117,7 +116,7 @@ class Recorder:
                 self._warn(item.reason)
 
     def _set_aside(self, item: Parsed, error: Exception) -> None:
-        """The database refuses even its bytes, and would do so for ever."""
+        """Save to a file the bodies of an exchange that the database will never accept."""
         sent, path = item.sent, self._folder / (item.sent.uid + segments.DAMAGED)
         with os.fdopen(open_private(path, os.O_WRONLY | os.O_TRUNC), "wb") as file:
             file.writelines((sent.body, b"\n", item.received.body if item.received else b""))
@@ -127,28 +126,17 @@ class Recorder:
             self._warn(why)
 
     def _end_orphans(self) -> None:
-        """A row whose segment is gone, as after a power cut, would otherwise be running for ever."""
+        """Mark as interrupted each running exchange whose segment is gone, as after a power cut."""
         still_open = self._reader.open_uids()
         for uid, exchange_id in exchanges.running(self._file.db).items():
             if uid not in still_open:
                 ending = Received("interrupted", error="the rest of this exchange is missing from the journal")
                 self._store(Parsed(bodies.load_sent(self._file.db, exchange_id), received=ending))
-        self._swept = True
+        self._orphans_ended = True
 
 
-@contextlib.contextmanager
-def _watched(prober: Prober | None) -> Iterator[None]:
-    """Around a wait that is short unless the database is locked, the process is stopped or the machine sleeps."""
-    started = time.time()
-    try:
-        yield
-    finally:
-        if prober and time.time() - started > _HELD_UP_S:
-            prober.was_away()
-
-
-def _take_over(
-    database: Path, stack: contextlib.ExitStack, warn: Callable[[str], None], prober: Prober | None
+def _try_to_become_recorder(
+    database: Path, stack: contextlib.ExitStack, warn: Callable[[str], None], prober: Prober
 ) -> Recorder | None:
     with contextlib.ExitStack() as attempt:
         if not attempt.enter_context(locks.holding(database, "recorder")):
@@ -158,23 +146,21 @@ def _take_over(
         return recorder
 
 
-def record(
-    database: Path, writer: str, stop: threading.Event, warn: Callable[[str], None], prober: Prober | None = None
-) -> bool:
-    """Record until `stop` is set and this writer's traffic is stored. False if some had to be left in the journal."""
+def record(database: Path, writer: str, stop: threading.Event, warn: Callable[[str], None], prober: Prober) -> bool:
+    """Record until `stop` is set and this writer's traffic is stored. Return False if some is left in the journal."""
     folder = segments.folder_of(database)
     recorder, failing, tries_left, waits_left = None, False, _TRIES_AT_STOP, _WAIT_FOR_OTHER_S / _IDLE_S
     with contextlib.ExitStack() as stack:
         while tries_left and waits_left > 0:
             stopping = stop.is_set()
             try:
-                recorder = recorder or _take_over(database, stack, warn, prober)
+                recorder = recorder or _try_to_become_recorder(database, stack, warn, prober)
                 done = recorder.step() if recorder else not any(writer in name for name in segments.sizes(folder))
             except (sqlite3.DatabaseError, OSError, TapbenchError) as error:
                 if not failing:
                     warn(f"cannot store traffic: {str(error).rstrip('.')}. It waits in the journal; trying again.")
                 failing, tries_left = True, tries_left - stop.is_set()
-                with _watched(prober):
+                with prober.noticing_delay():
                     time.sleep(_RETRY_S)
                 continue
             if failing:
@@ -186,6 +172,6 @@ def record(
                 waits_left -= stopping
                 time.sleep(_IDLE_S)
             elif done:
-                with _watched(prober):
+                with prober.noticing_delay():
                     stop.wait(_IDLE_S)
     return False

@@ -28,7 +28,7 @@ HEAD = struct.Struct("<IB16sd")
 HEADER_SIZE = CHECKSUM.size + HEAD.size
 
 
-class Kind(enum.IntEnum):
+class FrameKind(enum.IntEnum):
     REQUEST = 1  # a line of JSON, then the body
     REPLY = 2  # JSON: the status and the headers
     CHUNK = 3
@@ -36,7 +36,7 @@ class Kind(enum.IntEnum):
     GAP = 5  # JSON: when, how many exchanges went unrecorded, and why
 
 
-def frame(kind: Kind, uid: bytes, ms: float, payload: bytes) -> bytes:
+def frame(kind: FrameKind, uid: bytes, ms: float, payload: bytes) -> bytes:
     head = HEAD.pack(len(payload), kind, uid, ms)
     return b"".join((CHECKSUM.pack(zlib.crc32(payload, zlib.crc32(head))), head, payload))
 
@@ -47,13 +47,13 @@ def is_newer(first_line: bytes) -> bool:
 
 
 def folder_of(database: Path) -> Path:
-    """Resolved, so that two paths to one database share one journal and one recorder."""
+    """Return the journal's folder. Links are resolved, so that two paths to one database share one journal."""
     database = database.resolve()
     return database.with_name(database.name + ".journal")
 
 
 def sizes(folder: Path) -> dict[str, int]:
-    """Each segment's size by its name, oldest first.
+    """Return each segment's size by its name, oldest first.
 
     The newest is measured first. So whatever was written before a frame that these sizes cover is covered too.
     """

@@ -1,4 +1,4 @@
-"""The one seam to the network: an httpx transport that sends exactly what it is given.
+"""The HTTP client for all of tapbench's traffic. It sends exactly what it is given.
 
 It adds no header, keeps no cookie, obeys no proxy variable, decodes nothing and has no read timeout. A caller that
 wants a deadline wraps the call in `asyncio.timeout`; cancelling closes the connection, which stops the generation.

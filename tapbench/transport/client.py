@@ -1,4 +1,4 @@
-"""Connections that are kept open, and the rule for when a request may be sent again."""
+"""Sends requests over kept-alive connections, and decides when a request may be sent again."""
 
 import errno
 import functools
@@ -22,8 +22,8 @@ from tapbench.transport.sockets import Socket, connect
 Headers: TypeAlias = Sequence[tuple[bytes, bytes]]
 
 _IDLE_S = 4  # llama-server closes an idle connection after 5 s
-_MOST_IDLE = 64
-_STALE_WITHIN_S = 2  # a stale connection fails at once; a later failure is a server that died at work
+_MAX_IDLE = 64
+_STALE_WITHIN_S = 2  # a stale connection fails at once; a later failure is a server that crashed on the request
 _FAILURES = (httpcore2.NetworkError, httpcore2.ProtocolError)
 
 _Connection: TypeAlias = tuple[httpcore2.AsyncHTTP11Connection, Socket]
@@ -32,7 +32,7 @@ _Connection: TypeAlias = tuple[httpcore2.AsyncHTTP11Connection, Socket]
 class Transport(anyio.abc.AsyncResource):
     def __init__(self) -> None:
         self._idle: dict[Endpoint, deque[_Connection]] = defaultdict(deque)
-        """The longest idle first. httpcore's own pool scans every connection twice for each request."""
+        """Oldest first. httpcore's own pool scans every connection twice for each request."""
 
     async def __aenter__(self) -> Self:
         # httpcore's locks are anyio's, whose backend is imported at its first use. That must not count as latency.
@@ -50,9 +50,9 @@ class Transport(anyio.abc.AsyncResource):
         )
         idle = self._idle[endpoint]
         try:
-            return await _on_old_connection(request, idle) or await _answer(request, await self._connect(origin), idle)
+            return await _send_on_idle(request, idle) or await _send_on(request, await self._connect(origin), idle)
         except _FAILURES as error:
-            raise _translated(error) from error
+            raise _as_httpx_error(error) from error
 
     async def aclose(self) -> None:
         for idle in list(self._idle.values()):
@@ -70,16 +70,16 @@ class Transport(anyio.abc.AsyncResource):
         return context
 
 
-async def _on_old_connection(request: httpcore2.Request, idle: deque[_Connection]) -> httpx.Response | None:
-    """None if there is none, or if it died before a single byte came back. Only then may the request be sent again."""
-    while idle and (len(idle) > _MOST_IDLE or idle[0][0].has_expired()):
+async def _send_on_idle(request: httpcore2.Request, idle: deque[_Connection]) -> httpx.Response | None:
+    """Send on an idle connection. Return None if there is none or it was stale: only then is resending safe."""
+    while idle and (len(idle) > _MAX_IDLE or idle[0][0].has_expired()):
         await idle.popleft()[0].aclose()
     if not idle:
         return None
     _, socket = connection = idle.pop()
     socket.answered, started = False, time.monotonic()
     try:
-        return await _answer(request, connection, idle)
+        return await _send_on(request, connection, idle)
     except httpcore2.ConnectionNotAvailable:  # it was found closed, and nothing was sent
         return None
     except (httpcore2.NetworkError, httpcore2.RemoteProtocolError):
@@ -88,7 +88,7 @@ async def _on_old_connection(request: httpcore2.Request, idle: deque[_Connection
         return None
 
 
-async def _answer(request: httpcore2.Request, connection: _Connection, idle: deque[_Connection]) -> httpx.Response:
+async def _send_on(request: httpcore2.Request, connection: _Connection, idle: deque[_Connection]) -> httpx.Response:
     response = await connection[0].handle_async_request(request)
     # Some servers answer HEAD with a body, which would be read as the start of the next reply.
     body = _Body(response, connection, None if request.method == b"HEAD" else idle)
@@ -106,7 +106,7 @@ class _Body(httpx.AsyncByteStream):
             async for data in self._response.stream:  # type: ignore[union-attr]
                 yield data
         except _FAILURES as error:
-            raise _translated(error) from error
+            raise _as_httpx_error(error) from error
 
     async def aclose(self) -> None:
         await self._response.aclose()
@@ -122,8 +122,8 @@ def _origin(endpoint: Endpoint) -> httpcore2.Origin:
     return httpcore2.URL(scheme=url.raw_scheme, host=url.raw_host, port=url.port, target=b"/").origin
 
 
-def _translated(error: Exception) -> httpx.TransportError:
-    """The httpx error, with a cause in plain words. h11's messages quote the wire, which may hold a key."""
+def _as_httpx_error(error: Exception) -> httpx.TransportError:
+    """Convert an error to httpx's, with a plain cause. h11's own message quotes the traffic, and so perhaps a key."""
     if isinstance(error, httpcore2.ConnectError):
         return httpx.ConnectError(_cause(error))
     if isinstance(error, httpcore2.LocalProtocolError):
@@ -135,19 +135,19 @@ def _translated(error: Exception) -> httpx.TransportError:
 
 
 def _cause(error: BaseException) -> str:
-    below = error.args[0] if error.args else None
-    if isinstance(below, ssl.SSLCertVerificationError):
-        return f"its certificate is not trusted ({below.verify_message})"
-    if isinstance(below, ssl.SSLError):
-        return f"TLS failed ({below.reason})"
-    if isinstance(below, socket.gaierror):
+    inner = error.args[0] if error.args else None
+    if isinstance(inner, ssl.SSLCertVerificationError):
+        return f"its certificate is not trusted ({inner.verify_message})"
+    if isinstance(inner, ssl.SSLError):
+        return f"TLS failed ({inner.reason})"
+    if isinstance(inner, socket.gaierror):
         return "the host name is not known"
-    if isinstance(below, TimeoutError):
+    if isinstance(inner, TimeoutError):
         return "the connection timed out"
-    if isinstance(below, OSError):
+    if isinstance(inner, OSError):
         # For a name with several addresses, asyncio joins the errors into one text and drops the number.
-        code = below.errno or (errno.ECONNREFUSED if f"Errno {errno.ECONNREFUSED}]" in str(below) else None)
-        return os.strerror(code).lower() if code else reason(below)
+        code = inner.errno or (errno.ECONNREFUSED if f"Errno {errno.ECONNREFUSED}]" in str(inner) else None)
+        return os.strerror(code).lower() if code else reason(inner)
     return "the connection broke"
 
 

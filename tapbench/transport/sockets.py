@@ -1,4 +1,4 @@
-"""Sockets for httpcore, straight on asyncio.
+"""Sockets for httpcore, built directly on asyncio.
 
 httpcore's own backend goes through anyio, which costs several event-loop turns for each streamed token, and it cannot
 say whether a failed request had begun to be answered. HTTP itself stays with httpcore and h11.
@@ -16,7 +16,7 @@ _READ_AHEAD = 256 * 1024
 
 
 class Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
-    """Unlike asyncio's StreamReader, it hands over all that came before a reset, and only then the error."""
+    """A connection that, unlike asyncio's StreamReader, returns all data from before a reset, and then raises."""
 
     _transport: asyncio.Transport
 
@@ -52,14 +52,14 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
             self._waiter.set_result(None)
 
     @property
-    def _silent(self) -> bool:
+    def _nothing_to_read(self) -> bool:
         return not (self._chunks or self._ended)
 
     async def read(self, max_bytes: int, timeout: float | None = None) -> bytes:
         if self._unsent and not self._transport.is_closing():
             self._transport.writelines(self._unsent)
         self._unsent = []
-        if self._silent:
+        if self._nothing_to_read:
             self._waiter = self._loop.create_future()
             await self._waiter
         if not self._chunks:
@@ -77,10 +77,7 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
         return data
 
     async def write(self, buffer: bytes, timeout: float | None = None) -> None:
-        """httpcore writes a whole request and then reads, so `read` sends head and body in one system call.
-
-        The body is in memory already, so nothing is gained by waiting for it to drain.
-        """
+        """Buffer the data until `read`, so that a request's head and body go out in one system call."""
         if buffer:
             self._unsent.append(buffer)
 
@@ -88,7 +85,7 @@ class Socket(asyncio.Protocol, httpcore2.AsyncNetworkStream):
         self._transport.abort()
 
     def get_extra_info(self, info: str) -> Any:
-        return not self._silent if info == "is_readable" else self._transport.get_extra_info(info)
+        return not self._nothing_to_read if info == "is_readable" else self._transport.get_extra_info(info)
 
 
 async def connect(origin: httpcore2.Origin, tls: ssl.SSLContext | None) -> Socket:

@@ -1,1 +1,1 @@
-"""Bytes to Request and Reply, and back. Pure: no I/O, and nothing past here asks which API was spoken."""
+"""Reads bytes into a Request or a Reply, and writes them back. No I/O, and no other folder branches on the API."""

@@ -1,4 +1,4 @@
-"""When two tool calls are equal.
+"""Compares tool calls.
 
 Ids, key order, spacing, 5 against 5.0 and a default left out make no difference. Types do: true is not 1, and "5"
 is not 5. Arguments that are not JSON are compared as text.
@@ -31,16 +31,16 @@ class Difference:
     path: str
     """Such as `filter.tags[0]`; empty for the arguments as a whole."""
     before: Json
-    """MISSING where the call has no such argument, and so for `after`."""
+    """This and `after` are MISSING where the call has no such argument."""
     after: Json
 
     def __str__(self) -> str:
-        before, after = _shown(self.before, self.after), _shown(self.after, self.before)
+        before, after = _display(self.before, self.after), _display(self.after, self.before)
         return f"{self.path or 'arguments'}: {before} → {after}"
 
 
 def arguments_of(call: ToolCall) -> Json:
-    """Raises ValueError if the arguments are not JSON. A custom tool's input is its text."""
+    """Parse a call's arguments, or raise ValueError. A custom tool's input is returned as text."""
     if call.freeform:
         return call.arguments
     return loads_strict(call.arguments) if call.arguments.strip() else {}
@@ -54,7 +54,7 @@ def arguments_or_text(call: ToolCall) -> Json:
 
 
 def call_key(call: ToolCall, tools: Sequence[Tool] = ()) -> str:
-    """A string that two calls share exactly when they are equal."""
+    """Return a string that is the same for two calls exactly when they are equal."""
     try:
         arguments = arguments_of(call)
     except ValueError:
@@ -64,7 +64,7 @@ def call_key(call: ToolCall, tools: Sequence[Tool] = ()) -> str:
 
 
 def argument_differences(a: ToolCall, b: ToolCall, tools: Sequence[Tool] = ()) -> list[Difference]:
-    """Where the arguments of `b` differ from those of `a`. The names of the calls are not compared."""
+    """List where the arguments of `b` differ from those of `a`. The names of the calls are not compared."""
     try:
         before, after = arguments_of(a), arguments_of(b)
     except ValueError:
@@ -85,12 +85,12 @@ def _canonical(value: Json, schemas: list[Json], root: Json, depth: int) -> Json
         return value
     if depth > _MAX_DEPTH:
         return Verbatim(dumps(value))
-    forms = _forms(schemas, root)
+    expanded = _expand_schemas(schemas, root)
     if isinstance(value, list):
-        return [_canonical(item, _item_schemas(forms, at), root, depth + 1) for at, item in enumerate(value)]
+        return [_canonical(item, _item_schemas(expanded, at), root, depth + 1) for at, item in enumerate(value)]
     members = {}
     for key in sorted(value):
-        inner = _member_schemas(forms, key)
+        inner = _member_schemas(expanded, key)
         member = _canonical(value[key], inner, root, depth + 1)
         if not _is_default(member, inner, root, depth + 1):
             members[key] = member
@@ -98,8 +98,8 @@ def _canonical(value: Json, schemas: list[Json], root: Json, depth: int) -> Json
 
 
 def _is_default(canonical: Json, schemas: list[Json], root: Json, depth: int) -> bool:
-    """Where the branches of a union give different defaults, none of them is sure."""
-    defaults = [form["default"] for form in _forms(schemas, root) if "default" in form]
+    """Check whether a value equals the schema's default. If a union gives different defaults, none counts."""
+    defaults = [option["default"] for option in _expand_schemas(schemas, root) if "default" in option]
     if not defaults:
         return False
     written = dumps(canonical)
@@ -107,36 +107,35 @@ def _is_default(canonical: Json, schemas: list[Json], root: Json, depth: int) ->
 
 
 def _without_defaults(default: Json, schemas: list[Json], root: Json, depth: int) -> Json:
-    """A default in canonical form. Its own members are held against their defaults as written, so a schema that
-    refers to itself cannot send this round in circles."""
+    """Put a default in canonical form. This does not recurse, so a self-referring schema cannot make it loop."""
     plain = _canonical(default, [], None, depth)
     if not isinstance(plain, dict):
         return plain
-    forms = _forms(schemas, root)
+    expanded = _expand_schemas(schemas, root)
 
     def is_implied(key: str) -> bool:
-        inner = _forms(_member_schemas(forms, key), root)
-        implied = {dumps(_canonical(form["default"], [], None, depth + 1)) for form in inner if "default" in form}
+        inner = _expand_schemas(_member_schemas(expanded, key), root)
+        implied = {dumps(_canonical(option["default"], [], None, depth + 1)) for option in inner if "default" in option}
         return implied == {dumps(plain[key])}
 
     return {key: member for key, member in plain.items() if not is_implied(key)}
 
 
-def _forms(schemas: list[Json], root: Json) -> list[Object]:
-    """The schemas with all that they refer to or combine."""
+def _expand_schemas(schemas: list[Json], root: Json) -> list[Object]:
+    """List the schemas, with all those that they refer to or combine."""
     found: dict[int, Object] = {}
     pending = list(schemas)
     while pending:
         schema = pending.pop()
         if isinstance(schema, dict) and id(schema) not in found:
             found[id(schema)] = schema
-            pending.append(_referent(as_text(schema.get("$ref")), root))
+            pending.append(_resolve_ref(as_text(schema.get("$ref")), root))
             for key in ("allOf", "anyOf", "oneOf"):
                 pending += as_objects(schema.get(key))
     return list(found.values())
 
 
-def _referent(reference: str, root: Json) -> Json:
+def _resolve_ref(reference: str, root: Json) -> Json:
     start, *steps = reference.split("/")
     if start != "#":
         return None
@@ -145,20 +144,20 @@ def _referent(reference: str, root: Json) -> Json:
     return root
 
 
-def _member_schemas(forms: list[Object], key: str) -> list[Json]:
+def _member_schemas(expanded: list[Object], key: str) -> list[Json]:
     schemas = []
-    for form in forms:
+    for option in expanded:
         # An entry of a map has no default: leaving it out is not the same as giving it.
-        entry = {k: v for k, v in as_object(form.get("additionalProperties")).items() if k != "default"}
-        schemas.append(as_object(form.get("properties")).get(key, entry))
+        entry = {k: v for k, v in as_object(option.get("additionalProperties")).items() if k != "default"}
+        schemas.append(as_object(option.get("properties")).get(key, entry))
     return schemas
 
 
-def _item_schemas(forms: list[Object], position: int) -> list[Json]:
+def _item_schemas(expanded: list[Object], position: int) -> list[Json]:
     schemas = []
-    for form in forms:
-        items = form.get("items")
-        leading = items if isinstance(items, list) else as_list(form.get("prefixItems"))
+    for option in expanded:
+        items = option.get("items")
+        leading = items if isinstance(items, list) else as_list(option.get("prefixItems"))
         schemas.append(leading[position] if position < len(leading) else items)
     return schemas
 
@@ -170,21 +169,21 @@ def _differences(path: str, a: Json, b: Json, schemas: list[Json], root: Json, d
         return
     if dumps(_canonical(a, schemas, root, depth)) == dumps(_canonical(b, schemas, root, depth)):
         return
-    forms = _forms(schemas, root)
+    expanded = _expand_schemas(schemas, root)
     if depth <= _MAX_DEPTH and isinstance(a, dict) and isinstance(b, dict):
         for key in a | b:
-            place, inner = f"{path}.{key}" if path else key, _member_schemas(forms, key)
+            place, inner = f"{path}.{key}" if path else key, _member_schemas(expanded, key)
             yield from _differences(place, a.get(key, MISSING), b.get(key, MISSING), inner, root, depth + 1)
     elif depth <= _MAX_DEPTH and isinstance(a, list) and isinstance(b, list) and len(a) == len(b):
         for at, (left, right) in enumerate(zip(a, b, strict=True)):
-            yield from _differences(f"{path}[{at}]", left, right, _item_schemas(forms, at), root, depth + 1)
+            yield from _differences(f"{path}[{at}]", left, right, _item_schemas(expanded, at), root, depth + 1)
     else:
         yield Difference(path, a, b)
 
 
-def _shown(value: Json, other: Json) -> str:
-    """A string goes without quotes unless that would hide the difference. A long value shows where it differs."""
-    text, against = _spelled(value), "" if other is MISSING else _spelled(other)
+def _display(value: Json, other: Json) -> str:
+    """Format a value for display. Shorten a long one to the part where it differs from `other`."""
+    text, against = _as_plain_text(value), "" if other is MISSING else _as_plain_text(other)
     if len(text) <= _LONGEST_SHOWN:
         return text
     shared = next((at for at, (x, y) in enumerate(zip(text, against, strict=False)) if x != y), len(against))
@@ -193,7 +192,8 @@ def _shown(value: Json, other: Json) -> str:
     return ("…" if start else "") + text[start:end] + ("…" if end < len(text) else "")
 
 
-def _spelled(value: Json) -> str:
+def _as_plain_text(value: Json) -> str:
+    """Write a value as JSON, but a string without quotes unless it could be taken for another value."""
     if isinstance(value, str) and value and value == value.strip() and value.isprintable():
         try:
             loads(value)

@@ -1,4 +1,4 @@
-"""Requests as chat completions, for servers that speak nothing else.
+"""Converts requests to chat completions, for servers that have no other API.
 
 A request is converted only if the model would see the same conversation and the same tools. What chat has no place
 for, and no other model could use, is dropped: signatures, encrypted reasoning, cache marks, a result's error flag.
@@ -29,11 +29,11 @@ _IMAGE_TYPES = {"/9j/": "image/jpeg", "R0lGOD": "image/gif", "UklGR": "image/web
 
 
 class Unconvertible(ValueError):
-    """Chat completions cannot say what this request says. The message gives the reason."""
+    """The request cannot be expressed as chat completions. The message gives the reason."""
 
 
 def chat_body(model: str | None, messages: Sequence[Message], tools: Sequence[Tool] = (), **settings: Json) -> bytes:
-    """A request of tapbench's own."""
+    """Write the body of a chat completions request that tapbench itself sends."""
     offered = [chat_tool(tool) for tool in tools] or None
     return dumps(present(model=model, messages=chat.SPEC.write_items(messages, 0), tools=offered) | settings).encode()
 
@@ -44,7 +44,7 @@ def dialect_to_send(captured: Dialect, wanted: Dialect | None) -> Dialect:
 
 
 def to_chat(dialect: Dialect, body: bytes) -> bytes:
-    """The same request as chat completions. Raises Unconvertible where meaning would be lost."""
+    """Convert a request to chat completions. Raise Unconvertible if meaning would be lost."""
     spec = DIALECTS[dialect]
     if (conversion := spec.to_chat) is None:
         return body
@@ -56,14 +56,14 @@ def to_chat(dialect: Dialect, body: bytes) -> bytes:
         raise Unconvertible(f"{key} refers to something that only the original server holds")
     if kind := next(filter(None, map(conversion.unsupported_item, as_objects(fields.get(spec.items_key)))), None):
         raise Unconvertible(f"chat completions has no {kind!r} item")
-    turns = spec.read_messages(fields)
-    messages = with_ids([turn.message for turn in turns])
-    items = [_item(spec, fields, turn._replace(message=m)) for turn, m in zip(turns, messages, strict=True)]
-    tools = [_tool(entry, conversion.function_type) for entry in as_objects(fields.get("tools"))]
-    taken = ("model", "messages", "tools", "tool_choice", spec.items_key, spec.system_key)
-    settings = chat_settings(dialect, {key: value for key, value in fields.items() if key not in taken})
+    read = spec.read_messages(fields)
+    paired = zip(read, with_ids([each.message for each in read]), strict=True)
+    items = [_convert_message(spec, fields, each._replace(message=message)) for each, message in paired]
+    tools = [_convert_tool(entry, conversion.function_type) for entry in as_objects(fields.get("tools"))]
+    not_settings = ("model", "messages", "tools", "tool_choice", spec.items_key, spec.system_key)
+    settings = chat_settings(dialect, {key: value for key, value in fields.items() if key not in not_settings})
     if tools:
-        settings = {"tools": tools} | _choice(fields) | settings
+        settings = {"tools": tools} | _convert_tool_choice(fields) | settings
     else:
         settings.pop("parallel_tool_calls", None)
     return dumps(present(model=fields.get("model"), messages=items) | settings).encode()
@@ -90,7 +90,7 @@ def chat_settings(dialect: Dialect, settings: Mapping[str, Json]) -> Object:
     return converted
 
 
-def _tool(entry: Object, function_type: str) -> Object:
+def _convert_tool(entry: Object, function_type: str) -> Object:
     if kind_of(entry) not in ("", function_type):
         raise Unconvertible(f"the tool {tool_name(entry)!r} is of type {kind_of(entry)!r}, not a function")
     source = definition_of(entry)
@@ -100,7 +100,7 @@ def _tool(entry: Object, function_type: str) -> Object:
     )
 
 
-def _choice(fields: Object) -> Object:
+def _convert_tool_choice(fields: Object) -> Object:
     if not fields.get("tool_choice"):
         return {}
     sent, choice = as_object(fields["tool_choice"]), tool_choice_of(fields)
@@ -111,9 +111,9 @@ def _choice(fields: Object) -> Object:
     return present(tool_choice=written, parallel_tool_calls=False if sent.get("disable_parallel_tool_use") else None)
 
 
-def _item(spec: DialectSpec, fields: Object, turn: LocatedMessage) -> Object:
-    message = turn.message
-    parts = [_part(part) for part in _sent_parts(spec, fields, turn)]
+def _convert_message(spec: DialectSpec, fields: Object, located: LocatedMessage) -> Object:
+    message = located.message
+    parts = [_convert_part(part) for part in _sent_parts(spec, fields, located)]
     if message.role != "user" and (message.attachments or any(kind_of(part) != "text" for part in parts)):
         kind = message.attachments[0] if message.attachments else "attachment"
         raise Unconvertible(f"chat completions takes only text from the {message.role}, and this request has {kind!r}")
@@ -124,17 +124,17 @@ def _item(spec: DialectSpec, fields: Object, turn: LocatedMessage) -> Object:
     return item
 
 
-def _sent_parts(spec: DialectSpec, fields: Object, turn: LocatedMessage) -> list[Object]:
-    """The parts behind a message, other than its calls and its reasoning."""
-    if turn.message.role == "tool":
+def _sent_parts(spec: DialectSpec, fields: Object, located: LocatedMessage) -> list[Object]:
+    """Return the content parts that a message was read from, without its calls and its reasoning."""
+    if located.message.role == "tool":
         return []
-    if not turn.items:
+    if not located.items:
         return as_objects(fields.get(spec.system_key or ""))
     sent, parts = as_list(fields.get(spec.items_key)), []
-    for item in (sent[at] for at in turn.items if at < len(sent)):
+    for item in (sent[at] for at in located.items if at < len(sent)):
         content = item.get("content")
         blocks = [content] if as_text(content) else as_list(content)
-        for block in blocks if turn.blocks is None else [blocks[number] for number in turn.blocks]:
+        for block in blocks if located.blocks is None else [blocks[number] for number in located.blocks]:
             parts.append(block if isinstance(block, dict) else {"type": "text", "text": as_text(block)})
         parts += (_image_part(as_text(data)) for data in as_list(item.get("images")))
     return [part for part in parts if kind_of(part) not in ("tool_use", *THOUGHT_KINDS)]
@@ -145,7 +145,7 @@ def _image_part(data: str) -> Object:
     return {"type": "image", "source": {"media_type": media_type, "data": data}}
 
 
-def _part(part: Object) -> Object:
+def _convert_part(part: Object) -> Object:
     kind, source = kind_of(part), as_object(part.get("source"))
     if kind in TEXT_KINDS:
         return {"type": "text", "text": as_text(part.get("text")) or as_text(part.get("refusal"))}

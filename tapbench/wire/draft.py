@@ -1,4 +1,4 @@
-"""A reply while it is being read. Each dialect fills one in; `ReplyReader.reply` freezes it.
+"""A reply while it is being read. Each dialect subclasses `ReplyReader`, whose `reply` returns the result.
 
 Text is kept in pieces and cleaned only once it is joined, so a surrogate pair may be split over two events.
 """
@@ -12,14 +12,14 @@ from tapbench.wire.jsontext import clean, clean_all, dumps
 from tapbench.wire.model import Json, Reply, ServerError, Stop, Timings, ToolCall, Usage
 from tapbench.wire.shapes import Object, as_amount, as_count, as_object, as_text, first_count, type_name
 
-_WORDS: dict[Stop, str] = {
+_FINISH_REASONS: dict[Stop, str] = {
     "end": "stop end_turn stop_sequence completed eos eos_token end",
     "calls": "tool_calls function_call tool_use tool_call",
     "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded incomplete",
     "filter": "content_filter refusal safety",
     "error": "error failed abort",
 }
-_STOPS = {word: stop for stop, words in _WORDS.items() for word in words.split()}
+_STOPS = {word: stop for stop, words in _FINISH_REASONS.items() for word in words.split()}
 
 
 @dataclass(slots=True)
@@ -32,7 +32,7 @@ class CallDraft:
     wrong_type: str | None = None
 
     def add(self, arguments: Json, expected: type) -> None:
-        """Take the arguments or a fragment of them. The dialect says whether a string or an object is right."""
+        """Add the arguments, or a fragment of them, and note a defect if they are not of the expected type."""
         if not isinstance(arguments, expected):
             self.wrong_type = f"{type_name(arguments)}, not {type_name(expected())}"
         if text := arguments_text(arguments):
@@ -70,7 +70,7 @@ class ReplyReader(ABC):
 
     @abstractmethod
     def read(self, event: Object) -> bool:
-        """Take one event, and say whether it has this dialect's shape."""
+        """Read one event, and return whether it has this dialect's shape."""
 
     def has_output(self) -> bool:
         return bool(self.content or self.reasoning or self.calls)
@@ -82,7 +82,7 @@ class ReplyReader(ABC):
             self.reasoning.append(reasoning)
 
     def note_envelope(self, envelope: Object) -> None:
-        """Take the fields that stand around the output."""
+        """Read the id, the model, the usage and the timings."""
         self.id = self.id or as_text(envelope.get("id"))
         self.model = self.model or as_text(envelope.get("model"))
         if "usage" in envelope:
@@ -91,13 +91,13 @@ class ReplyReader(ABC):
             self.timing_fields.update(as_object(envelope["timings"]))
 
     def note_usage(self, usage: Json) -> None:
-        """A later figure replaces an earlier one, unless it is the zero or null of a placeholder."""
+        """Merge in token counts. A later count replaces an earlier one, unless it is zero or null."""
         for key, value in as_object(usage).items():
             if value or self.usage_fields.get(key) is None:
                 self.usage_fields[key] = value
 
     def usage(self) -> Usage:
-        """OpenAI's counts under either API's names, or else those in llama-server's timings."""
+        """Return the token counts under either of OpenAI's spellings, or else from llama-server's timings."""
         fields, timings = self.usage_fields, self.timing_fields
         details = as_object(fields.get("prompt_tokens_details") or fields.get("input_tokens_details"))
         # No prompt is empty, so a zero here means that the server does not count.
@@ -140,7 +140,7 @@ class ReplyReader(ABC):
     def _defects(self) -> Iterator[str]:
         for number, call in enumerate(self.calls, 1):
             label = f"call {number} ({call.name})" if call.name else f"call {number}"
-            # A cut may have come before the last call's name or id did.
+            # The stream may have been cut before the last call's name or id arrived.
             is_whole = self.finished or number < len(self.calls)
             if is_whole and not call.name.strip():
                 yield f"call {number} has no name"

@@ -1,4 +1,4 @@
-"""Edits of a captured request, in its own dialect.
+"""Edits a captured request in its own dialect.
 
 What an edit does not touch survives: key order, unknown fields, and numbers as they were written. A body that no
 edit changed is the same bytes; any other is compact JSON.
@@ -14,8 +14,7 @@ from tapbench.wire.jsontext import dumps, loads_verbatim
 from tapbench.wire.model import Dialect, Json, Message
 from tapbench.wire.parse import request_object
 from tapbench.wire.request_fields import (
-    LocatedMessage,
-    brings_tools,
+    defines_tools,
     kind_of,
     members_of,
     tool_choice_of,
@@ -37,7 +36,7 @@ class Body:
 
     @classmethod
     def parse(cls, dialect: Dialect, body: bytes) -> Self:
-        """Raises ValueError if the body is no JSON object."""
+        """Parse a body for editing. Raise ValueError if it is not a JSON object."""
         fields = request_object(body, loads_verbatim)
         return cls(dialect, fields, fields, body)
 
@@ -53,31 +52,33 @@ class Body:
 
     def with_system(self, text: str) -> Self:
         """Put this in place of all system and developer text, where the first of it was. Empty text removes it."""
-        turns = self._turns()
-        system = [at for at, turn in enumerate(turns) if turn.message.role == "system"]
+        messages = self._spec.read_messages(self._fields)
+        system = [at for at, each in enumerate(messages) if each.message.role == "system"]
         first = system[0] if system and text else None
-        body = self.keeping_messages(set(range(len(turns))) - set(system) | ({first} if first is not None else set()))
-        if not text or (first is not None and turns[first].message.text == text):
+        body = self.keeping_messages(
+            set(range(len(messages))) - set(system) | ({first} if first is not None else set())
+        )
+        if not text or (first is not None and messages[first].message.text == text):
             return body
         items, key = body._items(), self._spec.system_key
-        if first is not None and turns[first].items:
-            at = turns[first].items[0]
+        if first is not None and messages[first].items:
+            at = messages[first].items[0]
             return body._with_items([*items[:at], {**items[at], "content": text}, *items[at + 1 :]])
         if key:
             return body._with({**body._fields, key: text})
         return body._with_items([{"role": "system", "content": text}, *items])
 
     def system_texts(self) -> list[str]:
-        """Each string of system or developer text, in order. A message of several blocks gives one for each."""
+        """List each string of system or developer text, in order. A message of several blocks gives one for each."""
         return [_text_of(block) for _, content in self._system_contents() for block in _blocks(content)]
 
     def with_system_texts(self, texts: Sequence[str]) -> Self:
-        """Put these in place of `system_texts`, one for one. A block or a message that is emptied goes."""
+        """Replace each of `system_texts` with the text at its index. Remove a block or message left empty."""
         if list(texts) == self.system_texts():
             return self
         body, items, remaining = self, dict(enumerate(self._items())), iter(texts)
         for at, content in self._system_contents():
-            blocks = [new for block in _blocks(content) for new in _retexted(block, next(remaining))]
+            blocks = [new for block in _blocks(content) for new in _block_with_text(block, next(remaining))]
             if blocks == _blocks(content):
                 continue
             written = blocks[0] if blocks and not isinstance(content, list) else blocks
@@ -91,40 +92,40 @@ class Body:
         return body if list(items.values()) == self._items() else body._with_items(list(items.values()))
 
     def with_tools(self, keep: Callable[[str], bool]) -> Self:
-        """Keep the tools whose names pass, and drop the settings that servers refuse without the others."""
+        """Keep the tools for which `keep(name)` is true, and drop the settings that depend on a removed tool."""
         if all(keep(tool.name) for tool in tools_of(self._fields)):
             return self
         fields = dict(self._fields)
         for key in fields.keys() & _TOOL_LISTS:
             fields[key] = _kept_tools(fields[key], keep)
-        if any(map(brings_tools, items := as_list(fields.get("input")))):
+        if any(map(defines_tools, items := as_list(fields.get("input")))):
             fields["input"] = [
-                {**item, "tools": _kept_tools(item["tools"], keep)} if brings_tools(item) else item for item in items
+                {**item, "tools": _kept_tools(item["tools"], keep)} if defines_tools(item) else item for item in items
             ]
         dropped = {key for key in _TOOL_LISTS if not fields.get(key)}
         if not tools_of(fields):
             dropped |= {*_CHOICES, "parallel_tool_calls"}
         elif kind_of(as_object(fields.get("tool_choice"))) == "allowed_tools":
-            fields["tool_choice"] = _narrowed(fields["tool_choice"], keep)
+            fields["tool_choice"] = _filter_allowed_tools(fields["tool_choice"], keep)
             dropped |= set() if fields["tool_choice"] else {"tool_choice"}
-        elif not _choice_holds(self._fields, keep):
+        elif not _choice_is_still_valid(self._fields, keep):
             dropped |= set(_CHOICES)
         return self._with({key: value for key, value in fields.items() if key not in dropped})
 
     def keeping_messages(self, indexes: Iterable[int]) -> Self:
-        """Keep the items, as they were sent, behind these of `Request.messages`. Items that are no message stay."""
+        """Keep only the messages at these indexes of `Request.messages`. Items that are not messages stay."""
         kept = set(indexes)
-        dropped = [turn for at, turn in enumerate(self._turns()) if at not in kept]
-        body = self._without_system_field() if any(not turn.items for turn in dropped) else self
-        if not any(turn.items for turn in dropped):
+        dropped = [each for at, each in enumerate(self._spec.read_messages(self._fields)) if at not in kept]
+        body = self._without_system_field() if any(not each.items for each in dropped) else self
+        if not any(each.items for each in dropped):
             return body
         items = dict(enumerate(self._items()))
         lost_blocks: dict[int, set[int]] = {}
-        for turn in dropped:
-            if turn.blocks is not None:
-                lost_blocks.setdefault(turn.items[0], set()).update(turn.blocks)
+        for each in dropped:
+            if each.blocks is not None:
+                lost_blocks.setdefault(each.items[0], set()).update(each.blocks)
                 continue
-            for at in turn.items:
+            for at in each.items:
                 del items[at]
         for at, lost in lost_blocks.items():
             blocks = [block for number, block in enumerate(as_list(items[at]["content"])) if number not in lost]
@@ -134,11 +135,11 @@ class Body:
         return body._with_items(list(items.values()))
 
     def appending(self, messages: Sequence[Message]) -> Self:
-        """Add turns after the items that were sent."""
+        """Add messages after the items that were sent."""
         body, items = self, self._items()
         if (key := self._spec.system_key) and not self._spec.takes_system_items:
             for text in (message.text for message in messages if message.role == "system"):
-                body = body._with({**body._fields, key: _extended(body._fields.get(key), text)})
+                body = body._with({**body._fields, key: _append_text(body._fields.get(key), text)})
             messages = [message for message in messages if message.role != "system"]
         return body._with_items(items + self._spec.write_items(messages, len(items))) if messages else body
 
@@ -146,14 +147,11 @@ class Body:
     def _spec(self) -> DialectSpec:
         return DIALECTS[self.dialect]
 
-    def _turns(self) -> list[LocatedMessage]:
-        return self._spec.read_messages(self._fields)
-
     def _system_contents(self) -> list[tuple[int | None, Json]]:
-        """The content of each system message, with its place among the items; None for the top-level field."""
-        places = [turn.items[0] if turn.items else None for turn in self._turns() if turn.message.role == "system"]
+        """List each system message's item index (None for the top-level field) and content."""
+        system = [each.items for each in self._spec.read_messages(self._fields) if each.message.role == "system"]
         top, items = self._fields.get(self._spec.system_key or ""), self._items()
-        return [(at, top if at is None else items[at].get("content")) for at in places]
+        return [(at[0], items[at[0]].get("content")) if at else (None, top) for at in system]
 
     def _items(self) -> list[Json]:
         sent = self._fields.get(self._spec.items_key)
@@ -179,7 +177,7 @@ def _text_of(block: Json) -> str:
     return as_text(block) or as_text(as_object(block).get("text"))
 
 
-def _retexted(block: Json, text: str) -> list[Json]:
+def _block_with_text(block: Json, text: str) -> list[Json]:
     if text == _text_of(block):
         return [block]
     return [{**block, "text": text} if isinstance(block, dict) else text] if text else []
@@ -195,7 +193,7 @@ def _set(fields: Object, key: str, value: Json) -> Object:
     return {**fields, head: _set(inner or {}, rest, value)}
 
 
-def _extended(system: Json, text: str) -> Json:
+def _append_text(system: Json, text: str) -> Json:
     blocks = [{"type": "text", "text": system}] if as_text(system) else as_list(system)
     return [*blocks, {"type": "text", "text": text}] if blocks else text
 
@@ -208,8 +206,8 @@ def _kept_tools(entries: Json, keep: Callable[[str], bool]) -> list[Object]:
     return kept
 
 
-def _narrowed(choice: Object, keep: Callable[[str], bool]) -> Object | None:
-    """An `allowed_tools` choice without the dropped tools. Chat nests its list, and Responses does not."""
+def _filter_allowed_tools(choice: Object, keep: Callable[[str], bool]) -> Object | None:
+    """Remove the dropped tools from an `allowed_tools` choice. Chat nests its list, and Responses does not."""
     nested = as_object(choice.get("allowed_tools"))
     tools = _kept_tools((nested or choice).get("tools"), keep)
     if not tools:
@@ -217,7 +215,7 @@ def _narrowed(choice: Object, keep: Callable[[str], bool]) -> Object | None:
     return {**choice, "allowed_tools": {**nested, "tools": tools}} if nested else {**choice, "tools": tools}
 
 
-def _choice_holds(fields: Object, keep: Callable[[str], bool]) -> bool:
-    """A choice names a tool of the client's by its name, and a built-in one by its type."""
+def _choice_is_still_valid(fields: Object, keep: Callable[[str], bool]) -> bool:
+    """Check that the tool choice forces no dropped tool. It names a built-in tool by type, and others by name."""
     forced = tool_choice_of(fields).name or kind_of(as_object(fields.get("tool_choice")))
     return keep(forced) or all(tool.name != forced for tool in tools_of(fields))

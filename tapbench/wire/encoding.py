@@ -1,6 +1,6 @@
-"""Undoing Content-Encoding.
+"""Decompresses bodies according to their Content-Encoding.
 
-Chunks are decoded one at a time, so each decoded byte is known by the network chunk that brought it. A cut stream
+Chunks are decoded one at a time, so each decoded byte can be traced to its network chunk. A cut stream
 yields what came. No layer may expand past MAX_DECODED_BYTES. A codec is imported when it is first needed.
 """
 
@@ -13,9 +13,9 @@ from typing import Any
 MAX_DECODED_BYTES = 128 * 1024 * 1024
 _SUPPORTED = {"gzip", "x-gzip", "deflate", "br", "zstd"}
 _MAX_LAYERS = 4
-_STEP = 1024 * 1024
+_OUTPUT_STEP = 1024 * 1024
 # Each member's end copies the input that is left, so input is fed in slices to keep many members linear.
-_SLICE = 16 * 1024
+_INPUT_STEP = 16 * 1024
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,7 +28,7 @@ class Decoded:
 
 
 def decode(body: bytes, content_encoding: str | None) -> bytes:
-    """A whole body's plain bytes. Raises ValueError if they cannot all be had."""
+    """Decompress a whole body. Raise ValueError if it is damaged, incomplete or too large."""
     decoded = decode_chunks([body], content_encoding)
     if decoded.problem or not decoded.whole:
         raise ValueError(decoded.problem or f"the {content_encoding} data ends early")
@@ -42,15 +42,13 @@ def decode_chunks(chunks: Sequence[bytes], content_encoding: str | None) -> Deco
         return Decoded((), f"the content encoding {content_encoding!r} is not supported", whole=False)
     decoded = Decoded(chunks)
     for name in reversed(layers):
-        inner = _undo(name, decoded.chunks)
+        inner = _decompress(name, decoded.chunks)
         decoded = Decoded(inner.chunks, decoded.problem or inner.problem, decoded.whole and inner.whole)
     return decoded
 
 
-def _undo(name: str, chunks: Sequence[bytes]) -> Decoded:
-    head = b""
-    for chunk in chunks:
-        head += chunk[: 2 - len(head)]
+def _decompress(name: str, chunks: Sequence[bytes]) -> Decoded:
+    head = b"".join(chunk[:2] for chunk in chunks)[:2]
     if not head:
         return Decoded(chunks)
     codec = _decompressor(name, head)
@@ -59,8 +57,8 @@ def _undo(name: str, chunks: Sequence[bytes]) -> Decoded:
     room = MAX_DECODED_BYTES
     try:
         for chunk in chunks:
-            for start in range(0, len(chunk), _SLICE):
-                for piece in codec.feed(chunk[start : start + _SLICE]):
+            for start in range(0, len(chunk), _INPUT_STEP):
+                for piece in codec.feed(chunk[start : start + _INPUT_STEP]):
                     pieces.append(piece[:room])
                     room -= len(piece)
                     if room < 0:
@@ -73,8 +71,8 @@ def _undo(name: str, chunks: Sequence[bytes]) -> Decoded:
     return Decoded(done, whole=codec.ended)
 
 
-class _Members:
-    """gzip and zstd allow one compressed member after another, and gzip allows zeros as padding."""
+class _MultiMember:
+    """Decompresses gzip, deflate or zstd, where one member may follow another, with zeros as padding."""
 
     def __init__(self, start: Callable[[], Any], error: type[Exception]) -> None:
         self.error = error
@@ -90,12 +88,12 @@ class _Members:
                 if not data:
                     return
                 self._member = self._start()
-            piece = self._member.decompress(data, _STEP)
+            piece = self._member.decompress(data, _OUTPUT_STEP)
             self.ended = self._member.eof
             yield piece
             # zlib hands back the input that it has not read; zstd keeps it.
             data = self._member.unused_data if self.ended else getattr(self._member, "unconsumed_tail", b"")
-            if not data and len(piece) < _STEP:
+            if not data and len(piece) < _OUTPUT_STEP:
                 return
 
 
@@ -109,7 +107,7 @@ class _Brotli:
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         while True:
-            piece = self._stream.process(data, output_buffer_limit=_STEP)
+            piece = self._stream.process(data, output_buffer_limit=_OUTPUT_STEP)
             self.ended = self._stream.is_finished()
             yield piece
             data = b""
@@ -117,7 +115,7 @@ class _Brotli:
                 return
 
 
-def _decompressor(name: str, head: bytes) -> _Members | _Brotli:
+def _decompressor(name: str, head: bytes) -> _MultiMember | _Brotli:
     if name == "br":
         return _Brotli()
     if name == "zstd":
@@ -125,9 +123,9 @@ def _decompressor(name: str, head: bytes) -> _Members | _Brotli:
             from compression import zstd
         else:
             from backports import zstd
-        return _Members(zstd.ZstdDecompressor, zstd.ZstdError)
+        return _MultiMember(zstd.ZstdDecompressor, zstd.ZstdError)
     window_bits = 16 + zlib.MAX_WBITS  # gzip
     if name == "deflate":  # the standard asks for a zlib wrapper, and some servers leave it out
         is_wrapped = head[0] & 0x0F == zlib.DEFLATED and int.from_bytes(head) % 31 == 0
         window_bits = zlib.MAX_WBITS if is_wrapped else -zlib.MAX_WBITS
-    return _Members(lambda: zlib.decompressobj(window_bits), zlib.error)
+    return _MultiMember(lambda: zlib.decompressobj(window_bits), zlib.error)

@@ -1,4 +1,4 @@
-"""The many shapes in which servers report an error, as one ServerError."""
+"""Reads the many forms in which servers report an error into one ServerError."""
 
 import html
 import re
@@ -9,19 +9,19 @@ from tapbench.wire.shapes import Object, as_id, as_object, as_objects, as_text
 
 _MESSAGE_KEYS = ("message", "detail", "msg", "error", "error_message", "title")
 _KIND_KEYS = ("type", "error_type", "error_code", "code", "status")
-_MISPLACED = "error parsing tool call"
-"""Ollama 0.11 streams this error with its words as the key."""
+_OLLAMA_ERROR_KEY = "error parsing tool call"
+"""Ollama 0.11 streams this error with the message as the JSON key."""
 _LONGEST_TEXT = 4000
 _MARKUP = re.compile(r"<(head|script|style)\b.*?(?:</\1>|\Z)|<[^<>]*>", re.DOTALL | re.IGNORECASE)
 _TITLE = re.compile(r"<title>([^<]*)", re.IGNORECASE)
 
 
 def reported_error(value: Object) -> ServerError | None:
-    """The error that a body or an event declares, whatever the status was."""
+    """Return the error that a body or an event declares, whatever the HTTP status was."""
     if value.get("error") or value.get("type") == "error" or value.get("object") == "error":
         return error_from_json(value)
-    if _MISPLACED in value:
-        return ServerError(clean(f"{_MISPLACED}: {as_text(value[_MISPLACED])}"))
+    if _OLLAMA_ERROR_KEY in value:
+        return ServerError(clean(f"{_OLLAMA_ERROR_KEY}: {as_text(value[_OLLAMA_ERROR_KEY])}"))
     return None
 
 
@@ -40,25 +40,25 @@ def error_from_json(value: Json) -> ServerError:
     return ServerError(clean(message), next((kind for kind in kinds if kind and kind != "error"), None), fields)
 
 
-def error_from_text(body: bytes, otherwise: str) -> ServerError:
+def error_from_text(body: bytes, default_message: str) -> ServerError:
     """Read plain text, or the HTML page of a gateway."""
     text = body[: 16 * _LONGEST_TEXT].decode("utf-8-sig", "replace").strip()
     if text.startswith("<"):
         title = _TITLE.search(text)
         text = " ".join(html.unescape(_MARKUP.sub(" ", text)).split()) or (title[1].strip() if title else "")
-    return ServerError(text[:_LONGEST_TEXT] or otherwise)
+    return ServerError(text[:_LONGEST_TEXT] or default_message)
 
 
 def _message(fields: Object) -> str:
     for key in _MESSAGE_KEYS:
         value = fields.get(key)
-        if text := as_text(value) or "; ".join(map(_complaint, value if isinstance(value, list) else ())):
+        if text := as_text(value) or "; ".join(map(_validation_error, value if isinstance(value, list) else ())):
             return text
     return ""
 
 
-def _complaint(item: Json) -> str:
-    """One entry of a list of validation errors, as FastAPI or Zod writes them."""
+def _validation_error(item: Json) -> str:
+    """Format one entry of a list of validation errors, as FastAPI or Zod writes them."""
     fields = as_object(item)
     text = as_text(item) or as_text(fields.get("msg")) or as_text(fields.get("message")) or dumps(item)
     place = fields.get("loc") or fields.get("path")

@@ -1,4 +1,4 @@
-"""An exchange as it crossed the wire, less its credentials. Every parsed column can be derived again from this."""
+"""A request and its reply as they were sent, without credentials. Every parsed column is derived from these."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -37,7 +37,7 @@ class Sent:
         return dialect_of(self.method, self.path)
 
     def parse(self) -> Request | None:
-        """None without a dialect; ValueError if the body is not a JSON object."""
+        """Parse the request. Return None if it has no dialect; raise ValueError if the body is not a JSON object."""
         dialect = self.dialect
         return parse_request(dialect, self.body, header(self.headers, "content-encoding")) if dialect else None
 
@@ -59,7 +59,7 @@ class Received:
         return b"".join(self.chunks)
 
     def parse(self, dialect: Dialect | None) -> Reply | None:
-        """None without a dialect, or if no reply began."""
+        """Parse the reply. Return None if the request has no dialect or no reply began."""
         if dialect is None or self.status is None:
             return None
         content_type, encoding = header(self.headers, "content-type"), header(self.headers, "content-encoding")

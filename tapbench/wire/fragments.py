@@ -1,4 +1,4 @@
-"""Putting streamed chat calls together from their fragments.
+"""Assembles streamed chat tool calls from their fragments.
 
 By OpenAI's rules the index says which call a fragment belongs to, and only the first has an id and a name. Ollama
 gives every call index 0, Gemini gives none, LM Studio gives each fragment a new id, and others repeat the name. So
@@ -24,8 +24,8 @@ class _OpenCall:
     depth: int = 0
     in_string: bool = False
     escaping: bool = False
-    heading: tuple[str | None, str] = (None, "")
-    """An id or a name that came without arguments after the call was whole: an echo, or the next call's start."""
+    held: tuple[str | None, str] = (None, "")
+    """An id or name that came alone after the call was complete: a repeat, or the start of the next call."""
 
     def is_closed(self) -> bool:
         for piece in self.call.pieces[self.scanned :]:
@@ -40,7 +40,7 @@ class _OpenCall:
         return self.scanned > 0 and self.depth <= 0 and not self.in_string
 
 
-class Assembler:
+class CallAssembler:
     def __init__(self, calls: list[CallDraft]) -> None:
         self._calls = calls
         self._last: _OpenCall | None = None
@@ -53,13 +53,15 @@ class Assembler:
         if not (call_id or name or text):
             return None
         current = self._find(index, call_id, name)
-        if current and name and _repeats(current, call_id, name, text):
+        if current and name and _repeats_call(current, call_id, name, text):
             return current.call
         if current and not text and current.is_closed():
-            current.heading = call_id or current.heading[0], name or current.heading[1]
-        elif current and (any(current.heading) or call_id not in (None, current.call.id)) and _opens(current, text):
-            call_id, name, current = call_id or current.heading[0], name or current.heading[1], None
-        if current is None or (name and _starts_another(current, call_id, name, text)):
+            current.held = call_id or current.held[0], name or current.held[1]
+        elif (
+            current and (any(current.held) or call_id not in (None, current.call.id)) and _starts_object(current, text)
+        ):
+            call_id, name, current = call_id or current.held[0], name or current.held[1], None
+        if current is None or (name and _starts_another_call(current, call_id, name, text)):
             current = _OpenCall(CallDraft(), index)
             self._calls.append(current.call)
         call = current.call
@@ -85,14 +87,14 @@ class Assembler:
         return last if last and not name and call_id in (None, last.call.id) and not last.is_closed() else None
 
 
-def _repeats(current: _OpenCall, call_id: str | None, name: str, text: str) -> bool:
-    """Some servers send the whole call once more at its end."""
+def _repeats_call(current: _OpenCall, call_id: str | None, name: str, text: str) -> bool:
+    """Check whether the fragment is the whole call again, as some servers send at its end."""
     call = current.call
     is_same = bool(call_id) and (call_id, name) == (call.id, call.name) and text.startswith("{")
     return is_same and current.is_closed() and text == "".join(call.pieces)
 
 
-def _starts_another(current: _OpenCall, call_id: str | None, name: str, text: str) -> bool:
+def _starts_another_call(current: _OpenCall, call_id: str | None, name: str, text: str) -> bool:
     call = current.call
     has_new_id = bool(call_id and call.id and call_id != call.id)
     if not call.name:
@@ -102,9 +104,9 @@ def _starts_another(current: _OpenCall, call_id: str | None, name: str, text: st
         return has_new_id or bool(call.pieces) or current.index is None
     if not text:
         return has_new_id and (not call.pieces or current.is_closed())
-    return _opens(current, text)
+    return _starts_object(current, text)
 
 
-def _opens(current: _OpenCall, text: str) -> bool:
-    """New arguments begin where the call's own are whole."""
+def _starts_object(current: _OpenCall, text: str) -> bool:
+    """Check whether the text starts a new JSON object after the call's arguments are complete."""
     return text.lstrip().startswith("{") and current.is_closed()

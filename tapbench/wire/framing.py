@@ -1,4 +1,4 @@
-"""Cutting a reply's bytes into events: server-sent events, or one JSON value a line.
+"""Splits a reply's bytes into events: server-sent events, or one JSON value a line.
 
 The whole body is framed at once, so the way in which the network split it can make no difference. Each event says
 where it ends, which tells the chunk that completed it.
@@ -42,7 +42,7 @@ def json_lines(body: bytes) -> Iterator[Event]:
 
 
 def server_sent_events(body: bytes) -> Iterator[Event]:
-    """Events by the WHATWG rules, except that one which lacks its closing blank line is kept."""
+    """Yield events by the WHATWG rules, but keep one that lacks its closing blank line."""
     name = b""
     data: list[tuple[bytes, int]] = []
     for line, last_byte in _lines(body):
@@ -76,7 +76,7 @@ def _dispatch(name: bytes, lines: list[tuple[bytes, int]], last_byte: int) -> It
 
 
 def _lines(body: bytes) -> Iterator[tuple[bytes, int]]:
-    """Each line without its ending, and the offset at which that ending begins."""
+    """Yield each line without its ending, and the offset at which that ending begins."""
     source = io.BytesIO(_BARE_CR.sub(b"\n", body) if b"\r" in body else body)
     offset = source.seek(len(BOM) if body.startswith(BOM) else 0)
     last = len(body) - 1

@@ -1,7 +1,7 @@
-"""JSON in and out, as fast as orjson and as tolerant as the servers are.
+"""Reads and writes JSON, as fast as orjson and as tolerantly as the servers do.
 
-orjson refuses a BOM, NaN, lone surrogates and bad UTF-8, and rounds integers past 64 bits without a word. Such
-input takes the standard library's slower road. Reading raises only ValueError; writing takes whatever was read.
+orjson refuses a BOM, NaN, lone surrogates and bad UTF-8, and rounds integers past 64 bits silently. Such
+input goes to the slower standard library. Reading raises only ValueError; writing takes whatever was read.
 """
 
 import json
@@ -28,7 +28,7 @@ class Verbatim:
 
 
 def loads(data: bytes | str) -> Json:
-    """The value of a JSON text. Lone surrogates are kept, since the other half may be in the next event."""
+    """Parse JSON. Lone surrogates are kept, since the other half may be in the next event."""
     return _load(data)[0]
 
 
@@ -40,29 +40,29 @@ def loads_or_none(data: bytes) -> Json:
 
 
 def loads_clean(data: bytes | str) -> Json:
-    """Like `loads`, with every string passed through `clean`."""
+    """Parse JSON, and pass every string through `clean`."""
     value, is_clean = _load(data)
     return value if is_clean else clean_all(value)
 
 
 def loads_strict(text: str) -> Json:
-    """Like `loads_clean`, but NaN and Infinity are refused, as they are everywhere but in Python."""
+    """Parse JSON as `loads_clean` does, but refuse NaN and Infinity, which only Python accepts."""
     if "NaN" in text or "Infinity" in text:
-        _load_slowly(text, _STRICT_DECODER)
+        _load_with_stdlib(text, _STRICT_DECODER)
     return loads_clean(text)
 
 
 def loads_verbatim(data: bytes | str) -> Json:
-    """Like `loads`, but a number that would not be written back the same is a `Verbatim`."""
-    return _load_slowly(data, _VERBATIM_DECODER)
+    """Parse JSON, keeping as a `Verbatim` each number that would not be written back the same."""
+    return _load_with_stdlib(data, _VERBATIM_DECODER)
 
 
 def dumps(value: Json) -> str:
-    """Compact JSON. A lone surrogate is written as an escape, and a float that is not finite as null."""
+    """Write compact JSON. A lone surrogate is written as an escape, and a float that is not finite as null."""
     try:
         return orjson.dumps(value, default=_fragment, option=orjson.OPT_PASSTHROUGH_DATACLASS).decode()
     except TypeError:
-        return _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", "".join(_pieces(value)))
+        return _SURROGATE.sub(lambda half: f"\\u{ord(half[0]):04x}", "".join(_dump_without_recursion(value)))
 
 
 def clean(text: str) -> str:
@@ -76,7 +76,7 @@ def clean(text: str) -> str:
 
 
 def clean_all(value: Json) -> Json:
-    """A copy with `clean` applied to every key and string."""
+    """Return a copy with `clean` applied to every key and string."""
     root = [value]
     pending: list[Json] = [root]
     while pending:
@@ -91,20 +91,20 @@ def clean_all(value: Json) -> Json:
 
 
 def _load(data: bytes | str) -> tuple[Json, bool]:
-    """The value, and whether it is known to be free of lone surrogates."""
+    """Return the value, and whether it is known to be free of lone surrogates."""
     raw = data.encode("utf-8", "surrogatepass") if isinstance(data, str) else data
     try:
         value = orjson.loads(raw)
     except orjson.JSONDecodeError as error:
         if "depth" in error.msg or "recursion" in error.msg:
             raise ValueError(_TOO_DEEP) from None
-        return _load_slowly(data, _DECODER), False
+        return _load_with_stdlib(data, _DECODER), False
     if _LONG_NUMBER in raw.translate(_DIGITS_TO_ZERO):
-        value = _load_slowly(data, _DECODER)
+        value = _load_with_stdlib(data, _DECODER)
     return value, True
 
 
-def _load_slowly(data: bytes | str, decoder: json.JSONDecoder) -> Json:
+def _load_with_stdlib(data: bytes | str, decoder: json.JSONDecoder) -> Json:
     text = data if isinstance(data, str) else data.decode("utf-8", "replace")
     try:
         return decoder.decode(text.removeprefix("\ufeff"))
@@ -136,7 +136,7 @@ def _fragment(value: object) -> orjson.Fragment:
     raise TypeError
 
 
-def _pieces(value: Json) -> Iterator[str]:
+def _dump_without_recursion(value: Json) -> Iterator[str]:
     """Write without recursion, since orjson reads 1,024 levels and writes only 255."""
     pending = [value]
     while pending:

@@ -1,7 +1,7 @@
-"""What a request and a reply are, whichever API carried them.
+"""Requests and replies, in one form for every API.
 
-Every string here can be encoded as UTF-8: a lone surrogate on the wire becomes U+FFFD. A figure that the wire
-does not give is None, never 0. Integers fit in 64 bits, except inside JSON values.
+Every string here can be encoded as UTF-8: a lone surrogate on the wire becomes U+FFFD. A number that the server
+did not send is None, never 0. Integers fit in 64 bits, except inside JSON values.
 """
 
 from collections.abc import Mapping
@@ -16,7 +16,7 @@ Outcome: TypeAlias = Literal[
     "running", "complete", "client-left", "upstream-cut", "unreachable", "too-large", "interrupted"
 ]
 PROXY_ERROR = "proxy_error"
-"""The kind of the error with which the relay answers by itself."""
+"""The `kind` of an error that the relay itself returns."""
 REFERENCE = "item_reference"
 """The kind of attachment that stands for an item which the server keeps."""
 
@@ -33,7 +33,7 @@ class ToolCall:
 
 @dataclass(frozen=True, slots=True)
 class Message:
-    """One turn. Developer text counts as system text, and each tool result is a message of its own."""
+    """One message of a conversation. Developer text counts as system text, and each tool result is its own message."""
 
     role: Role
     text: str = ""
@@ -100,7 +100,7 @@ class Usage:
 
 @dataclass(frozen=True, slots=True)
 class Timings:
-    """The server's own clock."""
+    """Durations as the server measured them."""
 
     prompt_ms: float | None = None
     generation_ms: float | None = None
@@ -114,14 +114,14 @@ class ServerError:
 
     message: str
     kind: str | None = None
-    """The server's type or code for it."""
+    """The server's error type or code."""
     fields: Mapping[str, Json] = field(default_factory=dict)
     """The whole error object, where there is one."""
 
 
 @dataclass(frozen=True, slots=True)
 class Reply:
-    """Choice 0 of a reply, or as much of it as came."""
+    """The first choice of a reply, or as much of it as arrived."""
 
     id: str | None = None
     model: str | None = None
@@ -129,9 +129,9 @@ class Reply:
     reasoning: str = ""
     calls: tuple[ToolCall, ...] = ()
     finish_reason: str | None = None
-    """In the server's own word."""
+    """Exactly as the server spelled it."""
     stop: Stop | None = None
-    """The finish reason in one vocabulary; None if the server gave none."""
+    """The finish reason, normalised across APIs; None if the server gave none."""
     usage: Usage = Usage()
     timings: Timings = field(default_factory=Timings)
     error: ServerError | None = None

@@ -1,4 +1,4 @@
-"""From the bytes on the wire to a Request and a Reply. Past this module nobody needs to know the dialect."""
+"""Parses the bytes of a request or a reply, in any dialect."""
 
 import functools
 import re
@@ -19,21 +19,21 @@ from tapbench.wire.request_fields import tool_choice_of, tools_of
 from tapbench.wire.shapes import Object, as_count, as_object, as_text, type_name
 
 # Other APIs keep a collection of messages under one of these; MCP's older transport posts to /mcp/messages.
-_COLLECTION = re.compile(r"/(?:(?:threads|conversations|sessions?|channels|chats)/(?!v\d+/)[^/]+|mcp|sse)/[^/]+$")
+_OTHER_API = re.compile(r"/(?:(?:threads|conversations|sessions?|channels|chats)/(?!v\d+/)[^/]+|mcp|sse)/[^/]+$")
 _LIMIT_KEYS = ("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict")
 
 
 @functools.lru_cache(maxsize=16)
 def dialect_of(method: str, path: str) -> Dialect | None:
-    """The API that a request asks to generate in, if any."""
+    """Return the dialect of a request, or None if it is not a call to a model."""
     path = "/" + path.partition("?")[0].strip("/")
-    if method.upper() != "POST" or _COLLECTION.search(path):
+    if method.upper() != "POST" or _OTHER_API.search(path):
         return None
     return next((name for name, spec in DIALECTS.items() if path.endswith(spec.path.removeprefix("/v1"))), None)
 
 
 def request_object(body: bytes, load: Callable[[bytes], Json]) -> Object:
-    """A request's body as a JSON object. Raises ValueError with the cause if it is none."""
+    """Parse a request's body as a JSON object, or raise ValueError with the cause."""
     try:
         value = load(body)
     except ValueError as error:
@@ -44,10 +44,10 @@ def request_object(body: bytes, load: Callable[[bytes], Json]) -> Object:
 
 
 def parse_request(dialect: Dialect, body: bytes, content_encoding: str | None = None) -> Request:
-    """Raises ValueError if the body is no JSON object. Within one, a value of the wrong type counts as absent."""
+    """Parse a request, ignoring fields of the wrong type. Raise ValueError if the body is not a JSON object."""
     fields = request_object(decode(body, content_encoding) if content_encoding else body, loads_clean)
     spec = DIALECTS[dialect]
-    taken = ("model", "tools", "functions", spec.items_key, spec.system_key)
+    not_settings = ("model", "tools", "functions", spec.items_key, spec.system_key)
     limits = [fields.get(key) for key in _LIMIT_KEYS]
     request = Request(
         dialect=dialect,
@@ -57,7 +57,7 @@ def parse_request(dialect: Dialect, body: bytes, content_encoding: str | None = 
         tools=tools_of(fields),
         tool_choice=tool_choice_of(fields),
         max_output_tokens=next(filter(None, map(as_count, limits)), None),
-        settings={key: value for key, value in fields.items() if key not in taken},
+        settings={key: value for key, value in fields.items() if key not in not_settings},
     )
     return spec.read_own_settings(request)
 
@@ -70,7 +70,7 @@ def parse_reply(
     content_type: str | None = None,
     content_encoding: str | None = None,
 ) -> Reply:
-    """As much of a reply as can be read. Never raises. Content types lie, so the body's own form decides."""
+    """Parse as much of a reply as possible, and never raise. The body decides the format, not Content-Type."""
     decoded = decode_chunks(chunks, content_encoding)
     body = b"".join(decoded.chunks)
     reader = DIALECTS[dialect].reply_reader()
@@ -113,7 +113,7 @@ def _read_json(reader: ReplyReader, body: bytes, chunks: Sequence[bytes], status
 def _read_stream(reader: ReplyReader, events: Iterable[Event], chunks: Sequence[bytes]) -> Reply:
     first_output: int | None = None
     unreadable: str | None = None
-    stranger: bytes | None = None
+    foreign_event: bytes | None = None
     is_reply = False
     for name, data, value, last_byte in events:
         if name == b"error" and reader.error is None:
@@ -124,7 +124,7 @@ def _read_stream(reader: ReplyReader, events: Iterable[Event], chunks: Sequence[
             if reader.read(value):
                 is_reply = True
             else:
-                stranger = stranger or data
+                foreign_event = foreign_event or data
             reader.error = reader.error or reported_error(value)
             if first_output is None and reader.has_output():
                 first_output = bisect_right(list(accumulate(map(len, chunks))), last_byte)
@@ -132,8 +132,8 @@ def _read_stream(reader: ReplyReader, events: Iterable[Event], chunks: Sequence[
             reader.finished = True
         elif unreadable is None and name not in (b"ping", b"error"):
             unreadable = f"an event is not a JSON object: {_excerpt(data)}"
-    if stranger and not is_reply and reader.error is None:
-        unreadable = f"the events are not those of this API: {_excerpt(stranger)}"
+    if foreign_event and not is_reply and reader.error is None:
+        unreadable = f"the events are not those of this API: {_excerpt(foreign_event)}"
     return replace(reader.reply(), streamed=True, first_output_chunk=first_output, unreadable=unreadable)
 
 

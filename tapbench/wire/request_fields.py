@@ -80,22 +80,22 @@ def content_of(content: Json, role: Role = "assistant") -> Content:
 
 
 def plain_text(value: Json) -> str:
-    """A string, or the `text` of each part, whatever its type."""
+    """Return a string as it is, or else join the `text` of each part, whatever its type."""
     return as_text(value) or "".join(as_text(part) or as_text(as_object(part).get("text")) for part in as_list(value))
 
 
-def system_turns(content: Json) -> list[LocatedMessage]:
+def system_messages(content: Json) -> list[LocatedMessage]:
     text = content_of(content, "system").text
     return [LocatedMessage(Message("system", text), ())] if text else []
 
 
 def definition_of(entry: Object) -> Object:
-    """The object that holds a tool's name: chat nests it, and the other APIs do not."""
+    """Return the object that holds a tool's name. Chat nests it, and the other APIs do not."""
     return as_object(entry.get("function")) or as_object(entry.get("custom")) or entry
 
 
 def tool_name(entry: Object) -> str:
-    """A built-in tool such as `web_search` has only a type."""
+    """Return a tool's name, or the type of a built-in tool such as `web_search`, which has no name."""
     kind = kind_of(entry)
     return as_text(definition_of(entry).get("name")) or ("" if kind in ("function", "custom") else kind)
 
@@ -103,18 +103,18 @@ def tool_name(entry: Object) -> str:
 def tools_of(body: Object) -> tuple[Tool, ...]:
     entries = as_objects(body.get("tools")) + as_objects(body.get("functions"))
     entries += (
-        entry for item in as_list(body.get("input")) if brings_tools(item) for entry in as_objects(item["tools"])
+        entry for item in as_list(body.get("input")) if defines_tools(item) for entry in as_objects(item["tools"])
     )
     return tuple(_tool(member) for entry in entries for member in members_of(entry))
 
 
-def brings_tools(item: Json) -> bool:
-    """The Responses API can also offer tools in the history."""
+def defines_tools(item: Json) -> bool:
+    """Check whether a history item defines tools, as the Responses API allows."""
     return isinstance(item, dict) and "tools" in item and kind_of(item) in ("additional_tools", "tool_search_output")
 
 
 def members_of(entry: Object) -> list[Object]:
-    """The Responses API can group tools in a namespace."""
+    """List the tools in an entry: those of a Responses namespace, or else the entry itself."""
     return as_objects(entry.get("tools")) if kind_of(entry) == "namespace" else [entry]
 
 
@@ -161,7 +161,7 @@ def _tool(entry: Object) -> Tool:
 
 
 def _is_bare_data(content: Json) -> bool:
-    """Some frameworks send a tool's result as JSON, not as text or parts."""
+    """Check whether a tool's result is a JSON value, as some frameworks send it, and not text or parts."""
     if content is None or content == []:
         return False
     parts = as_list(content)

@@ -1,4 +1,4 @@
-"""Reading JSON that may have any type anywhere. A value of the wrong type counts as absent."""
+"""Reads JSON values whose types cannot be trusted. A value of the wrong type counts as absent."""
 
 from typing import TypeAlias
 
@@ -15,7 +15,7 @@ def as_object(value: Json) -> Object:
 
 
 def as_list(value: Json) -> list[Json]:
-    """An array's items. Some servers send one object where an array of them belongs."""
+    """Return an array's items. Some servers send one object in place of an array."""
     if isinstance(value, list):
         return value
     return [value] if isinstance(value, dict) and value else []
@@ -30,7 +30,7 @@ def as_text(value: Json) -> str:
 
 
 def as_id(value: Json) -> str | None:
-    """An identifier, which a few servers send as a number."""
+    """Return an identifier as text. A few servers send it as a number."""
     return str(value) if type(value) is int else as_text(value) or None
 
 
@@ -48,6 +48,6 @@ def first_count(*values: Json) -> int | None:
 
 
 def type_name(value: Json) -> str:
-    """The JSON type, as it reads in a sentence."""
+    """Name a value's JSON type for use in a sentence, such as "an array"."""
     names = {dict: "an object", list: "an array", str: "a string", bool: "a boolean", type(None): "null"}
     return names.get(type(value), "a number")

@@ -1,4 +1,4 @@
-"""Where the parts that agents resend lie in a request's bytes: each message, the tool list and the system text."""
+"""Finds the parts that agents resend in a request's bytes: each message, the tool list and the system text."""
 
 import json
 import re
@@ -13,7 +13,7 @@ _skip_value = json.JSONDecoder(strict=False, parse_int=str).raw_decode
 
 
 def repeated_spans(body: bytes) -> list[tuple[int, int]]:
-    """Rising, disjoint byte ranges. Any body is allowed: one that is no JSON object may have none."""
+    """Return disjoint byte ranges in ascending order. A body that is not a JSON object may have none."""
     try:
         # In Latin-1 a character is a byte, so the decoder's offsets are the body's.
         return list(_spans(body.decode("latin-1")))

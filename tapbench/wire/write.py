@@ -1,4 +1,4 @@
-"""Writing messages and tools in a dialect. A Message knows only the kinds of its attachments, so they are left out."""
+"""What the dialects share for writing requests. Attachments are left out, since a Message keeps only their kinds."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -10,21 +10,21 @@ from tapbench.wire.shapes import Object, as_object
 
 
 def with_ids(messages: Sequence[Message], after: int = 0) -> Iterator[Message]:
-    """Give each call an id, and each result that of the first open call of its name. Ollama's API needs none."""
+    """Give each call an id, and each result the id of its call. Ollama's API has no ids, and the others need them."""
     unanswered: list[ToolCall] = []
     for position, message in enumerate(messages, after):
         if message.calls:
             # Mistral's templates accept only ids of nine letters and digits.
             unanswered = [replace(c, id=c.id or f"c{position:05}{n:03}") for n, c in enumerate(message.calls)]
             yield replace(message, calls=tuple(unanswered))
-        elif message.role == "tool" and (call := _answered(message, unanswered)):
+        elif message.role == "tool" and (call := _call_answered_by(message, unanswered)):
             unanswered.remove(call)
             yield replace(message, call_id=call.id)
         else:
             yield message
 
 
-def _answered(result: Message, calls: list[ToolCall]) -> ToolCall | None:
+def _call_answered_by(result: Message, calls: list[ToolCall]) -> ToolCall | None:
     if result.call_id:
         return next((call for call in calls if call.id == result.call_id), None)
     return next((call for call in calls if call.name == result.name), calls[0] if calls else None)
@@ -43,12 +43,12 @@ def chat_tool(tool: Tool) -> Object:
 
 
 def arguments_as_text(call: ToolCall) -> str:
-    """Servers parse the arguments in a history, and fail on empty text."""
+    """Return the arguments, or "{}" for none: servers parse those in a history, and fail on empty text."""
     return call.arguments if call.arguments.strip() else "{}"
 
 
 def arguments_as_object(call: ToolCall) -> Json:
-    """Arguments that are not JSON stay the text that they are: nothing is made up in their place."""
+    """Parse the arguments. Return text that is not JSON unchanged, so that nothing is made up."""
     try:
         return loads_verbatim(arguments_as_text(call))
     except ValueError:
@@ -64,5 +64,5 @@ def response_format(wanted: Json) -> Object:
 
 
 def thinking_switch(enabled: bool) -> Object:
-    """The switch that llama-server and vLLM hand to the chat template."""
+    """Write the setting by which llama-server and vLLM turn thinking on or off in the chat template."""
     return {"chat_template_kwargs": {"enable_thinking": enabled}}

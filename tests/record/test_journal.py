@@ -6,7 +6,7 @@ import pytest
 from tapbench.record import segments
 from tapbench.record.journal import Journal, Source
 from tapbench.record.reader import Began, Ended, Gap, Reader
-from tapbench.record.segments import Kind
+from tapbench.record.segments import FrameKind
 from tests.support.upstream import chat_reply
 
 SOURCE = Source("test", "local", "http://127.0.0.1:9")
@@ -142,11 +142,11 @@ def test_a_segment_of_a_newer_release_is_left_for_that_release(journal, version)
 def test_fields_and_frames_that_a_later_release_adds_are_passed_over(journal):
     described = json.loads(bytes.fromhex(FIRST_RELEASE)[len(segments.MAGIC) + segments.HEADER_SIZE :].split(b"\n")[0])
     frames = [
-        (Kind.REQUEST, json.dumps(described | {"later": 1}).encode() + b"\nask"),
+        (FrameKind.REQUEST, json.dumps(described | {"later": 1}).encode() + b"\nask"),
         (99, b"later"),
-        (Kind.REPLY, b'[200, [], "later"]'),
-        (Kind.END, b'["complete", null, "later"]'),
-        (Kind.GAP, b'["2026-06-10T09:30:00.000Z", 2, "full", "later"]'),
+        (FrameKind.REPLY, b'[200, [], "later"]'),
+        (FrameKind.END, b'["complete", null, "later"]'),
+        (FrameKind.GAP, b'["2026-06-10T09:30:00.000Z", 2, "full", "later"]'),
     ]
     written = (segments.frame(kind, bytes(16), 0, payload) for kind, payload in frames)
     (journal.folder / "1-a.seg").write_bytes(segments.MAGIC + b"".join(written))
@@ -155,7 +155,7 @@ def test_fields_and_frames_that_a_later_release_adds_are_passed_over(journal):
     assert gap.exchanges == 2
 
 
-@pytest.mark.parametrize("kind", Kind)
+@pytest.mark.parametrize("kind", FrameKind)
 def test_a_whole_frame_that_makes_no_sense_is_damage_and_stops_no_later_segment(journal, kind):
     (journal.folder / "0-a.seg").write_bytes(segments.MAGIC + segments.frame(kind, bytes(16), 0, b"{}"))
     answer(begin(journal))

@@ -3,7 +3,7 @@
 from tapbench.wire.dialect_spec import DialectSpec
 from tapbench.wire.draft import CallDraft, ReplyReader, arguments_text
 from tapbench.wire.error_bodies import reported_error
-from tapbench.wire.fragments import Assembler
+from tapbench.wire.fragments import CallAssembler
 from tapbench.wire.model import Json, Message, ToolCall
 from tapbench.wire.request_fields import LocatedMessage, content_of, definition_of, plain_text, role_of
 from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_objects, as_text
@@ -60,7 +60,7 @@ def _is_custom(entry: Object) -> bool:
 class ChatReader(ReplyReader):
     def __init__(self) -> None:
         super().__init__()
-        self._assembler = Assembler(self.calls)
+        self._assembler = CallAssembler(self.calls)
 
     def read(self, event: Object) -> bool:
         self.note_envelope(event)
@@ -114,7 +114,7 @@ class ChatReader(ReplyReader):
 
 
 def chat_item(message: Message) -> Object:
-    """The content is never null, on which many chat templates fail."""
+    """Write a message as a chat item. The content is never null, on which many chat templates fail."""
     return present(
         role=message.role,
         tool_call_id=message.call_id,

@@ -1,4 +1,4 @@
-"""Anthropic's Messages API. Tools that the server runs itself are not calls: the client owes them no result."""
+"""Anthropic's Messages API. A tool that the server runs itself is not a call, since the client sends no result."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
@@ -6,7 +6,7 @@ from dataclasses import replace
 from tapbench.wire.dialect_spec import ChatConversion, DialectSpec
 from tapbench.wire.draft import CallDraft, ReplyReader, arguments_text
 from tapbench.wire.model import Json, Message, ToolCall, Usage
-from tapbench.wire.request_fields import LocatedMessage, content_of, kind_of, role_of, system_turns
+from tapbench.wire.request_fields import LocatedMessage, content_of, kind_of, role_of, system_messages
 from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_text
 from tapbench.wire.write import (
     arguments_as_object,
@@ -20,15 +20,15 @@ _PROMPT_KEYS = ("input_tokens", "cache_read_input_tokens", "cache_creation_input
 
 
 def read_messages(body: Object) -> list[LocatedMessage]:
-    found = system_turns(body.get("system"))
+    found = system_messages(body.get("system"))
     for position, item in enumerate(as_list(body.get("messages"))):
         if isinstance(item, dict):
-            found += _item_turns(item, position)
+            found += _read_item(item, position)
     return found
 
 
-def _item_turns(item: Object, position: int) -> Iterator[LocatedMessage]:
-    """Each result is a message of its own, and whatever else the item holds follows them."""
+def _read_item(item: Object, position: int) -> Iterator[LocatedMessage]:
+    """Yield each tool result as its own message, and then one message for the rest of the item."""
     role, content = role_of(item), item.get("content")
     blocks = as_list(content)
     calls, rest, others = [], [], []
@@ -81,7 +81,7 @@ class MessagesReader(ReplyReader):
         return True
 
     def usage(self) -> Usage:
-        """`input_tokens` leaves out the tokens that were read from the cache or written to it."""
+        """Return the token counts, adding the cached tokens that `input_tokens` leaves out."""
         usage = super().usage()
         fresh, cached, written = (as_count(self.usage_fields.get(key)) for key in _PROMPT_KEYS)
         total = (fresh or 0) + (cached or 0) + (written or 0)
@@ -122,7 +122,7 @@ class MessagesReader(ReplyReader):
 
 
 def _write_items(messages: Sequence[Message]) -> list[Object]:
-    """All the results of one turn must be in one user item."""
+    """Write the items, with all the tool results of one turn in one user item, as the API requires."""
     items: list[Object] = []
     for position, message in enumerate(messages):
         if message.role == "tool":

@@ -1,7 +1,7 @@
 """OpenAI's Responses API.
 
-A stream says everything up to three times: in deltas, in each finished item, and in the closing response. The later
-word counts, unless it is empty. Tools that the server runs itself are not calls: the client owes them no result.
+A stream sends each text up to three times: in deltas, in the finished item, and in the closing response. The last
+that is not empty counts. A tool that the server runs itself is not a call, since the client sends no result.
 """
 
 from collections.abc import Iterator, Sequence
@@ -12,7 +12,7 @@ from tapbench.wire.dialect_spec import ChatConversion, DialectSpec
 from tapbench.wire.draft import CallDraft, ReplyReader
 from tapbench.wire.error_bodies import reported_error
 from tapbench.wire.model import REFERENCE, Json, Message, Reply, Request
-from tapbench.wire.request_fields import LocatedMessage, content_of, kind_of, plain_text, role_of, system_turns
+from tapbench.wire.request_fields import LocatedMessage, content_of, kind_of, plain_text, role_of, system_messages
 from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_objects, as_text
 from tapbench.wire.write import (
     arguments_as_text,
@@ -32,7 +32,7 @@ _CLIENT_TOOLS = {
 _CALL_KINDS = ("function_call", "custom_tool_call", *_CLIENT_TOOLS)
 _RESULT_KINDS = ("tool_search_output", *(f"{kind}_output" for kind in _CALL_KINDS))
 # The event's name without ".delta" or ".done": the kind of item, the part of it, and the field of the ".done" event.
-_STREAMS = {
+_TEXT_EVENTS = {
     "response.output_text": ("message", "text", "text"),
     "response.refusal": ("message", "text", "refusal"),
     "response.reasoning_text": ("reasoning", "thought", "text"),
@@ -41,11 +41,11 @@ _STREAMS = {
     "response.function_call_arguments": ("call", "", "arguments"),
     "response.custom_tool_call_input": ("call", "", "input"),
 }
-_ENDINGS = ("response.completed", "response.incomplete", "response.failed", "response.done", "response.cancelled")
+_FINAL_EVENTS = ("response.completed", "response.incomplete", "response.failed", "response.done", "response.cancelled")
 
 
 @dataclass(slots=True)
-class _Item:
+class _OutputItem:
     kind: str
     text: list[str] = field(default_factory=list)
     thought: list[str] = field(default_factory=list)
@@ -57,7 +57,7 @@ class _Item:
     def reasoning(self) -> list[str]:
         return self.thought or self.summary
 
-    def update(self, later: "_Item") -> None:
+    def update(self, later: "_OutputItem") -> None:
         self.text, self.thought = later.text or self.text, later.thought or self.thought
         self.summary = later.summary or self.summary
         if self.call and later.call:
@@ -66,29 +66,25 @@ class _Item:
         self.call = later.call or self.call
 
 
-def _item(fields: Object) -> _Item:
+def _parse_item(fields: Object) -> _OutputItem:
     kind = kind_of(fields) or "message"
-    if kind in _CALL_KINDS and _is_clients(fields):
-        return _Item("call", call=_call(fields))
+    if kind in _CALL_KINDS and _runs_on_client(fields):
+        return _OutputItem("call", call=_parse_call(fields))
     if kind == "reasoning":
         thought, summary = plain_text(fields.get("content")), plain_text(fields.get("summary"))
-        return _Item(kind, thought=_listed(thought), summary=_listed(summary))
+        return _OutputItem(kind, thought=[thought] if thought else [], summary=[summary] if summary else [])
     if kind == "message":
         text, thought, _ = content_of(fields.get("content"))
-        return _Item(kind, _listed(text), _listed(thought))
-    return _Item(kind)
+        return _OutputItem(kind, [text] if text else [], [thought] if thought else [])
+    return _OutputItem(kind)
 
 
-def _is_clients(item: Object) -> bool:
-    """A search for tools is the server's unless it says otherwise."""
+def _runs_on_client(item: Object) -> bool:
+    """Check whether the client runs this tool. A tool search runs on the server unless it says otherwise."""
     return not kind_of(item).startswith("tool_search") or item.get("execution") == "client"
 
 
-def _listed(text: str) -> list[str]:
-    return [text] if text else []
-
-
-def _call(fields: Object) -> CallDraft:
+def _parse_call(fields: Object) -> CallDraft:
     kind = kind_of(fields)
     call = CallDraft(as_id(fields.get("call_id")), as_text(fields.get("name")), freeform=kind == "custom_tool_call")
     if kind == "computer_call" and fields.get("actions"):  # the preview of this tool has one action a call
@@ -103,14 +99,14 @@ def _call(fields: Object) -> CallDraft:
 
 
 def read_messages(body: Object) -> list[LocatedMessage]:
-    found = system_turns(body.get("instructions"))
+    found = system_messages(body.get("instructions"))
     sent = body.get("input")
     if isinstance(sent, str):
         return [*found, LocatedMessage(Message("user", sent), (0,))]
     items = [(position, item) for position, item in enumerate(as_list(sent)) if isinstance(item, dict)]
-    for is_assistant, run in groupby(items, lambda pair: _is_assistants(pair[1])):
+    for is_assistant, run in groupby(items, lambda pair: _is_from_assistant(pair[1])):
         if is_assistant:
-            found.append(_assistant_turn(dict(run)))
+            found.append(_assistant_message(dict(run)))
         else:
             found += (
                 LocatedMessage(message, (position,)) for position, item in run if (message := _other_message(item))
@@ -118,15 +114,15 @@ def read_messages(body: Object) -> list[LocatedMessage]:
     return found
 
 
-def _is_assistants(item: Object) -> bool:
+def _is_from_assistant(item: Object) -> bool:
     kind = kind_of(item)
     if kind in ("message", ""):
         return role_of(item) == "assistant"
     return kind in ("reasoning", REFERENCE) or kind.endswith("_call")
 
 
-def _assistant_turn(run: dict[int, Object]) -> LocatedMessage:
-    items = [_item(fields) for fields in run.values()]
+def _assistant_message(run: dict[int, Object]) -> LocatedMessage:
+    items = [_parse_item(fields) for fields in run.values()]
     text = "".join(piece for item in items for piece in item.text)
     reasoning = "".join(piece for item in items for piece in item.reasoning)
     calls = tuple(item.call.freeze() for item in items if item.call)
@@ -136,7 +132,7 @@ def _assistant_turn(run: dict[int, Object]) -> LocatedMessage:
 
 def _other_message(item: Object) -> Message | None:
     kind = kind_of(item)
-    if kind in _RESULT_KINDS and _is_clients(item):
+    if kind in _RESULT_KINDS and _runs_on_client(item):
         text, _, attachments = content_of(item.get("output"), "tool")
         return Message("tool", text, call_id=as_id(item.get("call_id") or item.get("id")), attachments=attachments)
     if kind == "message" or (not kind and "role" in item):
@@ -151,22 +147,22 @@ class ResponsesReader(ReplyReader):
 
     def __init__(self) -> None:
         super().__init__()
-        self._streamed: list[_Item] = []
-        self._closing: list[_Item] = []
-        self._known: dict[tuple[str, Json], _Item] = {}
-        self._latest: dict[str, _Item] = {}
+        self._streamed: list[_OutputItem] = []
+        self._closing: list[_OutputItem] = []
+        self._known: dict[tuple[str, Json], _OutputItem] = {}
+        self._latest: dict[str, _OutputItem] = {}
         self._has_output = False
 
     def read(self, event: Object) -> bool:
         kind = kind_of(event)
         stream, _, phase = kind.rpartition(".")
-        if stream in _STREAMS:
+        if stream in _TEXT_EVENTS:
             self._read_text(event, stream, is_delta=phase == "delta")
         elif stream == "response.output_item":
             self._read_item(event, is_done=phase == "done")
         elif "response" in event and kind.startswith("response."):
             self.note_envelope({key: event[key] for key in ("timings", "usage") if key in event})
-            self._read_response(as_object(event["response"]), phase if kind in _ENDINGS else None)
+            self._read_response(as_object(event["response"]), phase if kind in _FINAL_EVENTS else None)
         elif "output" in event or event.get("object") == "response":
             self._read_response(event, "")
         else:
@@ -190,11 +186,11 @@ class ResponsesReader(ReplyReader):
             self.finished = True
             reason = as_text(as_object(response.get("incomplete_details")).get("reason"))
             self.finish_reason = reason or as_text(response.get("status")) or ending
-            self._closing = [self._seen(_item(fields)) for fields in as_objects(response.get("output"))]
+            self._closing = [self._note_output(_parse_item(fields)) for fields in as_objects(response.get("output"))]
 
     def _read_item(self, event: Object, *, is_done: bool) -> None:
         fields = as_object(event.get("item"))
-        item = self._seen(_item(fields))
+        item = self._note_output(_parse_item(fields))
         keys = [as_id(fields.get("id")), as_id(fields.get("call_id")), as_count(event.get("output_index"))]
         earlier = self._find(item.kind, keys) if is_done else None
         if earlier and not earlier.is_done:
@@ -208,12 +204,14 @@ class ResponsesReader(ReplyReader):
         self._begin(item, keys)
 
     def _read_text(self, event: Object, stream: str, *, is_delta: bool) -> None:
-        kind, part, done_key = _STREAMS[stream]
+        kind, part, done_key = _TEXT_EVENTS[stream]
         text = as_text(event.get("delta" if is_delta else done_key))
         if not text:
             return
         keys = [as_id(event.get("item_id")), as_count(event.get("output_index"))]
-        item = self._find(kind, keys) or self._begin(_Item(kind, call=CallDraft() if kind == "call" else None), keys)
+        item = self._find(kind, keys) or self._begin(
+            _OutputItem(kind, call=CallDraft() if kind == "call" else None), keys
+        )
         pieces = item.call.pieces if item.call else getattr(item, part)
         if item.call and not is_delta:
             pieces.clear()
@@ -221,21 +219,21 @@ class ResponsesReader(ReplyReader):
             pieces.append(text)
         self._has_output = True
 
-    def _find(self, kind: str, keys: list[Json]) -> _Item | None:
-        """llama-server sends no output_index, and some gateways change an item's id as it goes."""
+    def _find(self, kind: str, keys: list[Json]) -> _OutputItem | None:
+        """Find the item that an event continues. llama-server sends no index, and some gateways change the id."""
         for key in keys:
             if item := self._known.get((kind, key)):
                 return item
         latest = self._latest.get(kind)
         return latest if latest and not latest.is_done else None
 
-    def _begin(self, item: _Item, keys: list[Json]) -> _Item:
+    def _begin(self, item: _OutputItem, keys: list[Json]) -> _OutputItem:
         self._streamed.append(item)
         self._latest[item.kind] = item
         self._known.update(((item.kind, key), item) for key in keys if key is not None)
         return item
 
-    def _seen(self, item: _Item) -> _Item:
+    def _note_output(self, item: _OutputItem) -> _OutputItem:
         self._has_output = self._has_output or bool(item.text or item.reasoning or item.call)
         return item
 
