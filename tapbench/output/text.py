@@ -3,6 +3,7 @@
 import io
 import re
 import sys
+from collections.abc import Mapping
 
 UNKNOWN = "-"
 # C0 and C1 controls but for tab and newline, and the bidirectional controls, which reorder what is shown.
@@ -31,6 +32,11 @@ def number(value: float | None) -> str:
 
 def counted(count: int, noun: str, plural: str | None = None) -> str:
     return f"{count:,} {noun if count == 1 else plural or noun + 's'}"
+
+
+def tally(counts: Mapping[str, int]) -> str:
+    """List counts by their nouns, as in "2 runs, 1 trial"."""
+    return ", ".join(counted(count, noun) for noun, count in counts.items() if count) or "nothing"
 
 
 def percent(share: float | None) -> str:

@@ -12,7 +12,7 @@ from typing import TypeAlias
 
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.output.document import Block, Table
-from tapbench.output.text import counted, size
+from tapbench.output.text import counted, size, tally
 from tapbench.record import locks, segments
 from tapbench.retention import journal_copies
 from tapbench.retention.rederive import mend
@@ -20,7 +20,6 @@ from tapbench.retention.text_search import Needle
 from tapbench.store import choosing, exchanges, removal
 from tapbench.store.database import Db, opened, reading, timestamp, writing
 from tapbench.store.selection import Selection, selected_ids
-from tapbench.transfer.exporting import tally
 
 _IDS_SHOWN = 10
 

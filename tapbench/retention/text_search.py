@@ -7,10 +7,10 @@ from urllib.parse import quote
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.store import bodies
 from tapbench.store.database import Db
-from tapbench.transfer import deltas
 from tapbench.wire import jsontext
 from tapbench.wire.encoding import decode_chunks
 from tapbench.wire.exchange import HeaderPairs, header
+from tapbench.wire.json_strings import streamed_texts
 
 _ESCAPE = re.compile(r"\\\\?u([0-9a-fA-F]{4})")
 _ASKS_FOR_CHOICES = re.compile(r'"n"\s*:')
@@ -43,7 +43,7 @@ class Needle:
         texts += [_unescaped(text) for text in (request, reply) if self._own_escape.search(text)]
         # Joining is slow, and the columns already hold a generation's first choice in one piece.
         if sent.dialect is None or _ASKS_FOR_CHOICES.search(request):
-            texts += deltas.joined(reply)
+            texts += streamed_texts(reply)
         return self.in_columns(*texts)
 
 

@@ -11,7 +11,7 @@ from typing import BinaryIO, Literal, TypeAlias
 
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.files import reason
-from tapbench.output.text import counted
+from tapbench.output.text import tally
 from tapbench.record import segments
 from tapbench.store.database import opened, reading
 from tapbench.store.selection import Selection
@@ -54,10 +54,6 @@ def export(database: Path, selection: Selection, out: BinaryIO, form: Form, *, s
 def summary(exported: Exported) -> str:
     reasons = ", ".join(f"{count:,} ({why})" for why, count in exported.left_out.items())
     return f"Exported {tally(exported.written)}." + (f" Left out: {reasons}." if reasons else "")
-
-
-def tally(counts: Mapping[str, int]) -> str:
-    return ", ".join(counted(count, noun) for noun, count in counts.items() if count) or "nothing"
 
 
 @contextlib.contextmanager

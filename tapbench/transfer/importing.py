@@ -20,6 +20,7 @@ from typing import cast
 
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.files import reason
+from tapbench.output.text import tally
 from tapbench.record import ingest, locks
 from tapbench.record.conversations import Place
 from tapbench.store import exchanges, merging
@@ -27,7 +28,6 @@ from tapbench.store.database import Db, opened, writing
 from tapbench.store.merging import Row
 from tapbench.store.snapshots import Probed, Snapshot
 from tapbench.transfer import format, lines
-from tapbench.transfer.exporting import tally
 from tapbench.transfer.format import checked
 from tapbench.wire import jsontext
 from tapbench.wire.exchange import Received, Sent

@@ -8,11 +8,11 @@ from collections.abc import Iterator, Sequence
 
 from tapbench.record.redact import MASK
 from tapbench.transfer import sensitive
-from tapbench.transfer.deltas import channels
 from tapbench.transfer.sensitive import Edit
 from tapbench.wire import framing, jsontext
 from tapbench.wire.encoding import decode_chunks
 from tapbench.wire.exchange import HeaderPairs, Received, Sent, header
+from tapbench.wire.json_strings import delta_groups, unescaped
 from tapbench.wire.model import Json
 
 NOTICE = (
@@ -54,7 +54,7 @@ def _edits(text: str, body: bytes) -> list[Edit]:
     if not (framing.looks_like_json(body) or framing.looks_like_sse(body)):
         return [(*span, MASK) for span in sensitive.spans(text)]
     streamed = framing.looks_like_sse(body) or "\n{" in text
-    split = sorted(edit for channel in channels(text) for edit in _split_edits(channel)) if streamed else []
+    split = sorted(edit for group in delta_groups(text) for edit in _split_edits(group)) if streamed else []
     starts = [start for start, _, _ in split]
     edits: list[Edit] = []
     for start, end in sensitive.merged([*sensitive.json_spans(text), *(edit[:2] for edit in split)]):
@@ -65,7 +65,7 @@ def _edits(text: str, body: bytes) -> list[Edit]:
 
 def _split_edits(deltas: Sequence[re.Match[str]]) -> Iterator[Edit]:
     """The mask goes into the delta in which a secret begins, and the rest of the secret is cut from the others."""
-    values = [sensitive.unescaped(delta["text"]) or "" for delta in deltas]
+    values = [unescaped(delta["text"]) or "" for delta in deltas]
     starts = list(itertools.accumulate(map(len, values), initial=0))
     for start, end in sensitive.spans("".join(values)):
         at, mask = bisect_right(starts, start) - 1, MASK

@@ -5,12 +5,12 @@ escape in two and the mask needs none, so JSON that was valid stays valid at eve
 """
 
 import functools
-import json
 import re
 from collections.abc import Iterable, Iterator
 from typing import TypeAlias
 
 from tapbench.record.redact import MASK
+from tapbench.wire.json_strings import STRING, unescaped
 
 Span: TypeAlias = tuple[int, int]
 Edit: TypeAlias = tuple[int, int, str]
@@ -51,8 +51,6 @@ _PATTERNS = [
 _SECRET_FIELD = re.compile(rf"(?is:.*(?:{_KEY_NAME}\0{_KEY_VALUE}|{_PASSWORD_NAME}\0.+))")
 _LOOKS_LIKE_JSON = re.compile(r'\ufeff?\s*+(?:\{\s*+"|\[[\s\[]*+["{])')
 _ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\.", re.DOTALL)
-STRING = re.compile(r'(?:"(?P<name>[\w-]{1,80})"\s*+:\s*+)?"(?P<text>(?:[^"\\\n]++|\\.)*+)"?')
-"""A JSON string, perhaps cut short, with its field's name."""
 
 
 def spans(text: str, depth: int = 0) -> list[Span]:
@@ -72,14 +70,6 @@ def json_spans(text: str, depth: int = 0) -> Iterator[Span]:
         yield from _shifted(search(string["name"], string["text"], depth), string.start("text"))
         after = string.end()
     yield from _shifted(_plain_spans(text[after:]), after)
-
-
-def unescaped(raw: str) -> str | None:
-    """The value of a JSON string's inside; None if it is not one."""
-    try:
-        return str(json.loads(f'"{raw}"', strict=False)) if "\\" in raw else raw
-    except ValueError:
-        return None
 
 
 def in_raw(raw: str, found: Iterable[Span]) -> list[Span]:
