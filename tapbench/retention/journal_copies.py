@@ -1,4 +1,4 @@
-"""What the journal means for a removal: it is a second copy, from which the recorder would bring an exchange back."""
+"""Finds the journal's copies of what is being removed. The recorder would bring an exchange back from them."""
 
 import contextlib
 import time
@@ -8,14 +8,14 @@ from pathlib import Path
 from tapbench.record import locks, segments
 from tapbench.record.reader import Gap, Reader
 
-_PATIENCE_S = 5  # a writer lets go of its segment each second, unless a request that began in it is still open
+_DRAIN_TIMEOUT_S = 5  # a writer closes its segment each second, unless a request that began in it is still open
 _POLL_S = 0.1
 
 
-def settle(database: Path, warn: Callable[[str], None]) -> None:
-    """Have what is in the journal now stored and deleted: by the running recorder, or else by this process."""
+def drain(database: Path, warn: Callable[[str], None]) -> None:
+    """Wait until the journal's current files are stored and deleted. If no recorder is running, do that here."""
     folder = segments.folder_of(database)
-    waiting, deadline = segments.sizes(folder).keys(), time.monotonic() + _PATIENCE_S
+    waiting, deadline = segments.sizes(folder).keys(), time.monotonic() + _DRAIN_TIMEOUT_S
     while waiting & segments.sizes(folder).keys() and time.monotonic() < deadline:
         with contextlib.ExitStack() as stack:
             if stack.enter_context(locks.holding(database, "recorder")):
@@ -27,8 +27,8 @@ def settle(database: Path, warn: Callable[[str], None]) -> None:
         time.sleep(_POLL_S)
 
 
-def started(database: Path) -> dict[str, str]:
-    """When each exchange in the journal started, by its uid."""
+def start_times(database: Path) -> dict[str, str]:
+    """Map the uid of each exchange in the journal to its start time."""
     reader = Reader(segments.folder_of(database))
     found: dict[str, str] = {}
     while not reader.caught_up:
@@ -36,12 +36,12 @@ def started(database: Path) -> dict[str, str]:
     return found
 
 
-def holders(database: Path, suffix: str, needles: Callable[[], Iterable[bytes]]) -> Iterator[Path]:
-    """The journal's files with this suffix that hold any of the bytes."""
+def files_containing(database: Path, suffix: str, patterns: Callable[[], Iterable[bytes]]) -> Iterator[Path]:
+    """Yield the journal's files that have this suffix and contain any of the byte strings."""
     for path in sorted(segments.folder_of(database).glob(f"*{suffix}")):
         with contextlib.suppress(FileNotFoundError):
             data = path.read_bytes()
-            if any(needle in data for needle in needles()):
+            if any(pattern in data for pattern in patterns()):
                 yield path
 
 

@@ -1,4 +1,4 @@
-"""After a removal, derives again whatever was made from an exchange that went: titles, marks and findings."""
+"""Rebuilds what was derived from a removed exchange: conversation titles, marks and findings."""
 
 from tapbench.errors import TapbenchError
 from tapbench.record import ingest
@@ -7,8 +7,8 @@ from tapbench.store import conversations, findings, removal
 from tapbench.store.database import Db
 
 
-def mend(db: Db) -> None:
-    for conversation_id, first, latest in removal.cut_conversations(db):
+def rederive(db: Db) -> None:
+    for conversation_id, first, latest in removal.shortened_conversations(db):
         opening = _loaded(db, first)
         conversations.set_title(db, conversation_id, title(opening.request if opening else None))
         if latest and (parsed := opening if latest == first else _loaded(db, latest)):
@@ -22,7 +22,7 @@ def mend(db: Db) -> None:
 
 
 def _loaded(db: Db, exchange_id: int) -> ingest.Parsed | None:
-    """None if it is damaged, which must not stop the removal of others."""
+    """Load and parse an exchange. Return None if it is damaged, which must not stop the removal of others."""
     try:
         return ingest.load(db, exchange_id)
     except TapbenchError:

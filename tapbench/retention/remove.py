@@ -1,8 +1,9 @@
-"""`prune` and `forget`: choose, show, remove in one transaction, and write the database anew without what went."""
+"""`prune` and `forget`: choose rows, confirm, delete them in one transaction, and rewrite the database file."""
 
 import dataclasses
 import functools
 import itertools
+import re
 import shlex
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -15,17 +16,17 @@ from tapbench.output.document import Block, Table
 from tapbench.output.text import counted, size, tally
 from tapbench.record import locks, segments
 from tapbench.retention import journal_copies
-from tapbench.retention.rederive import mend
-from tapbench.retention.text_search import Needle
+from tapbench.retention.rederive import rederive
+from tapbench.retention.text_search import TextSearch
 from tapbench.store import choosing, exchanges, removal
 from tapbench.store.database import Db, opened, reading, timestamp, writing
-from tapbench.store.selection import Selection, selected_ids
+from tapbench.store.selection import Selection
 
 _IDS_SHOWN = 10
 
 
 @dataclass(frozen=True, slots=True)
-class Traffic:
+class ClientTotals:
     client: str
     exchanges: int
     first_at: str
@@ -35,7 +36,7 @@ class Traffic:
 @dataclass(frozen=True, slots=True)
 class Plan:
     rows: Mapping[str, int]
-    traffic: Sequence[Traffic]
+    traffic: Sequence[ClientTotals]
     kept: int = 0
     """Old exchanges that are rated or used by a run."""
 
@@ -52,22 +53,22 @@ class Removed:
 
 
 Confirm: TypeAlias = Callable[[Plan], None]
-"""Raises to call the removal off."""
+"""Shows the plan, and raises to cancel the removal."""
 
 
 def prune(database: Path, before: str, confirm: Confirm, warn: Callable[[str], None]) -> Removed:
     with opened(database) as db:
-        journal_copies.settle(database, warn)
+        journal_copies.drain(database, warn)
         removal.start(db)
         last = removal.last_id(db)
-        kept = removal.set_aside(db, before, journal_copies.started(database))
-        traffic = [Traffic(*row) for row in removal.old_by_client(db, before, last)]
+        kept = removal.protect_from_prune(db, before, journal_copies.start_times(database))
+        traffic = [ClientTotals(*row) for row in removal.old_by_client(db, before, last)]
         if not traffic:
             return Removed({})
         confirm(Plan({"exchange": sum(each.exchanges for each in traffic)}, traffic, kept))
         size_before = _size(database)
         with writing(db):
-            removal.set_aside(db, before, ())  # something may have been rated while the question waited
+            removal.protect_from_prune(db, before, ())  # something may have been rated while the user was deciding
             removal.choose_old(db, before, last)
             rows = _remove(db)
         problems = [f"the space is not given back yet: {problem}" for problem in _compact(db)]
@@ -77,54 +78,50 @@ def prune(database: Path, before: str, confirm: Confirm, warn: Callable[[str], N
 def forget(
     database: Path, selection: Selection, containing: str | None, confirm: Confirm, warn: Callable[[str], None]
 ) -> Removed:
-    """The files are cleaned even if nothing matches, so that a second call finishes what the first could not."""
-    needle = None if containing is None else Needle(containing)
-    partial = bool(selection.filters())  # a text that is sought everywhere is in nothing that stays
-    if not (needle or partial):
+    """Remove the selection. The files are cleaned even if nothing matches, so a second call finishes the first."""
+    search = None if containing is None else TextSearch(containing)
+    filtered = bool(selection.filters())  # without filters, no copy of the text is left behind
+    if not (search or filtered):
         raise UsageError("say what to forget, for example with --id N, --conversation N or --containing TEXT.")
     with opened(database) as db:
         asked_at = timestamp()
-        journal_copies.settle(database, warn)
+        journal_copies.drain(database, warn)
         with reading(db):
-            _choose(db, selection, needle)
+            _choose(db, selection, search)
         if removal.counts(db):
-            confirm(_plan(db))
-        latecomers = {uid for uid, at in journal_copies.started(database).items() if at > asked_at}
-        if latecomers and removal.unsettled(db, latecomers):
-            journal_copies.settle(database, warn)
-        size_before, in_journal = _size(database), journal_copies.started(database)
+            confirm(Plan(removal.counts(db), [ClientTotals(*row) for row in removal.by_client(db)]))
+        started_since = {uid for uid, at in journal_copies.start_times(database).items() if at > asked_at}
+        if started_since and removal.still_recording(db, started_since):
+            journal_copies.drain(database, warn)
+        size_before, in_journal = _size(database), journal_copies.start_times(database)
         with writing(db):
-            removal.add_consequences(db)
+            removal.choose_dependents(db)
             _refuse_if_running(db, database)
-            problems = _journal_problems(db, database, needle, in_journal, asked_at)
-            if needle and not (partial or problems) and _in_open_segment(database, needle):
+            problems = _journal_problems(db, database, search, in_journal, asked_at)
+            if search and not (filtered or problems) and _in_open_segment(database, search):
                 problems.append(
                     "the text is in traffic that is still being recorded. Forget again once that has ended."
                 )
-            others, runs = (removal.other_holders(db), removal.runs_keeping_prompts(db)) if partial else ([], [])
+            others, runs = (
+                (removal.others_sharing_messages(db), removal.runs_keeping_prompts(db)) if filtered else ([], [])
+            )
             rows = _remove(db)
         journal_copies.drop_leftovers(database)
         problems += [f"the database's files may still hold a trace: {why} Then forget again." for why in _compact(db)]
     return Removed(rows, max(0, size_before - _size(database)), others, runs, problems)
 
 
-def _choose(db: Db, selection: Selection, needle: Needle | None) -> None:
+def _choose(db: Db, selection: Selection, search: TextSearch | None) -> None:
     removal.start(db)
-    if needle is None:
+    if search is None:
         choosing.choose(db, selection)
     else:
         choosing.choose(db, dataclasses.replace(selection, sample=None, limit=None))
-        removal.narrow_to_holders(db, needle.in_columns, functools.partial(needle.in_exchange, db))
+        removal.narrow_to_text(db, search.in_columns, functools.partial(search.in_exchange, db))
         if selection.sample or selection.limit:
-            drawn = Selection(
-                where=choosing.IS_CHOSEN, sample=selection.sample, seed=selection.seed, limit=selection.limit
-            )
-            removal.narrow_to(db, selected_ids(db, drawn))
-    removal.add_consequences(db)
-
-
-def _plan(db: Db) -> Plan:
-    return Plan(removal.counts(db), [Traffic(*row) for row in removal.by_client(db)])
+            matches = Selection(where=choosing.IS_CHOSEN, seed=selection.seed)
+            choosing.choose(db, dataclasses.replace(matches, sample=selection.sample, limit=selection.limit))
+    removal.choose_dependents(db)
 
 
 def _refuse_if_running(db: Db, database: Path) -> None:
@@ -136,24 +133,20 @@ def _refuse_if_running(db: Db, database: Path) -> None:
 
 
 def _journal_problems(
-    db: Db, database: Path, needle: Needle | None, in_journal: Mapping[str, str], asked_at: str
+    db: Db, database: Path, search: TextSearch | None, in_journal: Mapping[str, str], asked_at: str
 ) -> list[str]:
-    """Also takes out of the choice what the journal still holds, so that a second call can find it."""
+    """Describe what the journal keeps from being removed. Those exchanges stay, so that a second call finds them."""
 
-    def telltales() -> Iterable[bytes]:
-        own = (
-            bytes.fromhex(uid)
-            for uid in removal.chosen_uids(db)
-            if len(uid) == 32 and not uid.strip("0123456789abcdef")
-        )
-        return itertools.chain(needle.spellings if needle else (), own)
+    def patterns() -> Iterable[bytes]:
+        uids = (bytes.fromhex(uid) for uid in removal.chosen_uids(db) if re.fullmatch("[0-9a-f]{32}", uid))
+        return itertools.chain(search.spellings if search else (), uids)
 
     problems = [
-        f"{path} is a damaged part of the journal that holds some of it, and perhaps traffic never stored. Delete it."
-        for path in journal_copies.holders(database, segments.DAMAGED, telltales)
+        f"{path} is a damaged part of the journal that holds some of this, and perhaps unstored traffic. Delete it."
+        for path in journal_copies.files_containing(database, segments.DAMAGED, patterns)
     ]
-    if held := removal.unsettled(db, in_journal):
-        removal.spare(db, held)
+    if held := removal.still_recording(db, in_journal):
+        removal.unchoose(db, held)
         problems.append(
             f"{counted(len(held), 'exchange')} cannot be removed yet: the journal is in use for a request still "
             f"open. Once that has ended, run: tapbench forget --id {','.join(map(str, held))} "
@@ -166,15 +159,15 @@ def _journal_problems(
     return problems
 
 
-def _in_open_segment(database: Path, needle: Needle) -> bool:
-    """A reply reaches the database only when it ends."""
-    return any(journal_copies.holders(database, segments.SUFFIX, lambda: needle.spellings))
+def _in_open_segment(database: Path, search: TextSearch) -> bool:
+    """Return whether the text is in the live journal. A reply reaches the database only when it ends."""
+    return any(journal_copies.files_containing(database, segments.SUFFIX, lambda: search.spellings))
 
 
 def _remove(db: Db) -> dict[str, int]:
     rows = removal.counts(db)
     removal.delete_chosen(db)
-    mend(db)
+    rederive(db)
     return rows
 
 
@@ -184,7 +177,9 @@ def _compact(db: Db) -> list[str]:
         if removal.empty_wal(db):
             return []
     except sqlite3.OperationalError as error:
-        return [f"it cannot be written anew ({error}). That takes free space of twice its size, and no other writer."]
+        return [
+            f"the file cannot be rewritten ({error}). That takes free space of twice its size, and no other writer."
+        ]
     return ["another program is reading the old pages. Let it finish, or close it."]
 
 

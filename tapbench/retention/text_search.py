@@ -16,7 +16,7 @@ _ESCAPE = re.compile(r"\\\\?u([0-9a-fA-F]{4})")
 _ASKS_FOR_CHOICES = re.compile(r'"n"\s*:')
 
 
-class Needle:
+class TextSearch:
     def __init__(self, text: str) -> None:
         if not text.strip():
             raise UsageError("--containing needs a text: an empty one would match everything.")
@@ -33,12 +33,12 @@ class Needle:
         return any(text in column for column in columns if column for text in self._texts)
 
     def in_exchange(self, db: Db, exchange_id: int) -> bool:
-        """An exchange whose bytes are damaged cannot be cleared, so it counts as holding the text."""
+        """Return whether an exchange's bytes contain the text. Damaged bytes cannot be checked, so they match."""
         try:
             sent, received = bodies.load_sent(db, exchange_id), bodies.load_received(db, exchange_id)
         except TapbenchError:
             return True
-        request, reply = _text(sent.headers, sent.body), _text(received.headers, received.body)
+        request, reply = _body_text(sent.headers, sent.body), _body_text(received.headers, received.body)
         texts = [request, reply, jsontext.dumps((sent.headers, received.headers)), received.error]
         texts += [_unescaped(text) for text in (request, reply) if self._own_escape.search(text)]
         # Joining is slow, and the columns already hold a generation's first choice in one piece.
@@ -47,12 +47,12 @@ class Needle:
         return self.in_columns(*texts)
 
 
-def _text(headers: HeaderPairs, body: bytes) -> str:
-    """A body that says it is compressed may not be, so it is read both ways."""
+def _body_text(headers: HeaderPairs, body: bytes) -> str:
+    """Return a body both raw and decompressed, since one that says it is compressed may not be."""
     encoding = header(headers, "content-encoding")
     return b"\n".join((body, *decode_chunks([body], encoding).chunks) if encoding else (body,)).decode(errors="replace")
 
 
 def _unescaped(text: str) -> str:
-    """JSON lets a writer escape any character: Go does so with `&`, and .NET with `+`."""
+    """Decode each Unicode escape. JSON lets a writer escape any character: Go does so with `&`, and .NET with `+`."""
     return jsontext.clean(_ESCAPE.sub(lambda escape: chr(int(escape[1], 16)), text))

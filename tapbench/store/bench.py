@@ -1,4 +1,4 @@
-"""What bench reads: the traffic of a run's trials, and a captured conversation's end."""
+"""Queries for bench: the requests of a run's trials, and the last exchange of a recorded conversation."""
 
 from collections import defaultdict
 from dataclasses import dataclass
@@ -23,7 +23,7 @@ class Traffic:
 
 
 def traffic_by_trial(db: Db, run_id: int) -> dict[int, list[Traffic]]:
-    """Oldest first. Of a trial that was cut short and run again, only its last attempt."""
+    """List each trial's requests, oldest first. If a trial was run again, only its last attempt counts."""
     rows = db.execute(
         """select t.id, e.id, e.origin, coalesce(e.served_model, e.model), e.system_chars, e.tools_count, e.tools_chars,
                   e.prompt_tokens, (select group_concat(distinct code) from findings where exchange_id = e.id)

@@ -1,6 +1,7 @@
-"""The exact bytes, in and out. A request is rebuilt by joining stored bytes, never by a serializer, and checked."""
+"""Stores and loads exact bytes. A request is rebuilt by joining stored pieces, and checked against its hash."""
 
 import contextlib
+import dataclasses
 import hashlib
 import itertools
 import zlib
@@ -17,6 +18,7 @@ from tapbench.wire.spans import repeated_spans
 
 _SMALLEST_PIECE = 64  # below this, a piece's row costs more than it saves
 _LOOKUP_BATCH = 500
+SENT_COLUMNS = [field.name for field in dataclasses.fields(Sent) if field.name not in ("headers", "body")]
 
 
 def content_hash(data: bytes | memoryview) -> bytes:
@@ -57,12 +59,9 @@ def save_response(db: Db, exchange_id: int, received: Received) -> None:
 
 
 def load_sent(db: Db, exchange_id: int) -> Sent:
-    row = db.execute(
-        """select piece_ids, rest, sha256,
-                  uid, started_at, writer, client, upstream, upstream_url, origin, trial_id, method, path, query
-           from exchanges join requests on exchange_id = id where id = ?""",
-        (exchange_id,),
-    ).fetchone()
+    columns = ", ".join(("piece_ids", "rest", "sha256", *SENT_COLUMNS))
+    sql = f"select {columns} from exchanges join requests on exchange_id = id where id = ?"
+    row = db.execute(sql, (exchange_id,)).fetchone()
     if row is None:
         raise no_such_exchange(exchange_id)
     fields = dict(row)
@@ -98,7 +97,7 @@ def no_such_exchange(exchange_id: int) -> NotFound:
 
 
 def _bundle(about: Json, parts: Sequence[bytes | memoryview]) -> bytes:
-    """A line of JSON, with `about` and the parts' sizes, and then the parts."""
+    """Compress a line of JSON, with `about` and the parts' sizes, followed by the parts."""
     line = orjson.dumps((about, [len(part) for part in parts]), option=orjson.OPT_APPEND_NEWLINE)
     return pack(b"".join((line, *parts)))
 

@@ -1,16 +1,16 @@
-"""The rows that an export or a removal works on. They are listed in temporary tables, so memory does not grow."""
+"""Lists the rows that an export or a removal works on. They go in temporary tables, so memory does not grow."""
 
 import dataclasses
 
 from tapbench.store.database import Db
-from tapbench.store.selection import Selection, blaming_where, condition, selected_ids
+from tapbench.store.selection import Selection, condition, drawn, reporting_bad_where
 
 _TABLES = ("chosen_exchanges", "chosen_trials", "chosen_tasks", "chosen_runs")
 IS_CHOSEN = "id in chosen_exchanges"
 TASK_OF_TRIAL = "trials t join tasks k on k.run_id = t.run_id and k.task = t.task"
-# Besides its source, a task that follows a conversation names all of that conversation's exchanges.
-FOLLOWED = "tasks k, json_each(k.spec, '$.exchanges') j where k.source_exchange_id is not null"
-ABLATED = "json_extract(settings, '$.exchange_id')"
+# A `replay --follow` task refers to every exchange of its conversation, as `j.value` here.
+FOLLOWED_EXCHANGES = "tasks k, json_each(k.spec, '$.exchanges') j where k.source_exchange_id is not null"
+ABLATED_EXCHANGE = "json_extract(settings, '$.exchange_id')"
 
 
 def start(db: Db) -> None:
@@ -20,13 +20,11 @@ def start(db: Db) -> None:
 
 
 def choose(db: Db, selection: Selection) -> None:
-    """An agent's trial may have no exchange, so filters that make sense for a run choose whole runs as well."""
+    """List the selected exchanges, and whole runs if the filters apply to runs: a trial may have no exchange."""
+    selection = drawn(db, selection)  # before the tables are emptied, since it may refer to them
     start(db)
-    if selection.sample or selection.limit:
-        db.executemany("insert into chosen_exchanges values (?)", zip(selected_ids(db, selection), strict=True))
-        return
     where, values = condition(selection)
-    with blaming_where(selection):
+    with reporting_bad_where(selection):
         db.execute(f"insert into chosen_exchanges select id from exchanges where {where}", values)
     if selection.filters().keys() <= {"runs", "origins", "since", "until"}:
         where, values = condition(dataclasses.replace(selection, ids=selection.runs, runs=()))
@@ -37,7 +35,7 @@ def choose(db: Db, selection: Selection) -> None:
         db.execute("insert into chosen_tasks select id from tasks where run_id in chosen_runs")
 
 
-def grow(db: Db, rules: tuple[tuple[str, str], ...]) -> None:
-    """Add each query's ids to its table, until none adds any."""
+def add_related(db: Db, rules: tuple[tuple[str, str], ...]) -> None:
+    """Add each query's ids to its table, and repeat until no query adds any."""
     while sum(db.execute(f"insert or ignore into {table} {query}").rowcount for table, query in rules):
         pass

@@ -1,10 +1,10 @@
-"""Conversations, and the marks by which a new request finds the one that it continues."""
+"""The `conversations` table, and the hashes (marks) by which a new request finds the conversation it continues."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from tapbench.store.database import Db, insert, update
+from tapbench.store.database import Db, insert, json_list, update
 
 _CANDIDATES = 32
 UID = """ifnull(conversations.uid,
@@ -41,11 +41,11 @@ class Latest:
     request_bytes: int
     content: str | None
     call_id: str | None
-    """Of the reply's first call."""
+    """The id of the reply's first tool call."""
 
 
 def latest_with(db: Db, mark: Literal["scope", "head", "stem", "last_call"], value: int) -> list[Latest]:
-    """The most recently active first."""
+    """List the conversations that have this mark, the most recently active first."""
     rows = db.execute(
         f"""select m.conversation_id, m.exchange_id, e.started_at, m.tail, m.system, m.before_last_call, m.usable,
                    e.status >= 400 or e.error is not null, e.tools_count, e.request_bytes, substr(e.content, 1, 400),
@@ -58,17 +58,17 @@ def latest_with(db: Db, mark: Literal["scope", "head", "stem", "last_call"], val
 
 
 def known_marks(db: Db, values: Sequence[int]) -> set[int]:
-    """Those of the values that are some conversation's head or stem."""
+    """Return the values that are some conversation's head or stem mark."""
     rows = db.execute(
         """select value from json_each(?) where exists (select 1 from thread_marks where head = value)
            or exists (select 1 from thread_marks where stem = value)""",
-        (str(list(values)),),
+        (json_list(values),),
     )
     return {value for (value,) in rows}
 
 
 def answered_by(db: Db, response_id: str, client: str) -> tuple[int, int] | None:
-    """The conversation and the exchange whose reply had this Responses id."""
+    """Return the ids of the conversation and the exchange whose reply had this Responses API id."""
     row = db.execute(
         """select conversation_id, id from exchanges indexed by exchanges_by_response_id
            where dialect = 'responses' and reply_id = ? and client = ? and conversation_id is not null
@@ -115,6 +115,6 @@ def set_title(db: Db, conversation_id: int, title: str | None) -> None:
 
 
 def uid_of(db: Db, conversation_id: int | None) -> str | None:
-    """Between databases a conversation is known by the uid of its first exchange."""
+    """Return the uid that names a conversation across databases, which is that of its first exchange."""
     row = db.execute(f"select {UID} from conversations where id = ?", (conversation_id,)).fetchone()
     return row[0] if row else None

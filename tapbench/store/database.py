@@ -7,10 +7,12 @@ import contextlib
 import os
 import sqlite3
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, TypeAlias
+
+import orjson
 
 from tapbench.errors import TapbenchError
 from tapbench.files import open_private, reason
@@ -20,17 +22,17 @@ Db: TypeAlias = sqlite3.Connection
 _MIGRATIONS = Path(__file__).with_name("migrations")
 _APPLICATION_ID = int.from_bytes(b"tapb")
 _BUSY_S = 30
-_OF_ONE_STATEMENT = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH)
+_STATEMENT_ERRORS = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH)
 
 
 def timestamp(seconds: float | None = None) -> str:
-    """UTC in ISO 8601, at a fixed width so that text order is time order. The default is now."""
+    """Format a time, by default now, as UTC in ISO 8601. The width is fixed, so text order is time order."""
     moment = datetime.now(UTC) if seconds is None else datetime.fromtimestamp(seconds, UTC)
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
 def connect(path: Path, *, create: bool = False) -> Db:
-    """A connection in autocommit mode, to a database that is at this version's schema. The caller closes it."""
+    """Open the database in autocommit mode, and migrate it to this version's schema. The caller closes it."""
     if create:
         _create_privately(path)
     elif not path.is_file():
@@ -60,9 +62,9 @@ def path_of(db: Db) -> Path:
 
 
 def is_unwell(error: Exception) -> bool:
-    """Whether the file is at fault (locked, full, corrupt), and not the statement or its values."""
+    """Return whether the file is at fault (locked, full, corrupt), and not the statement or its values."""
     code: int | None = getattr(error, "sqlite_errorcode", None)
-    return code is not None and code & 0xFF not in _OF_ONE_STATEMENT
+    return code is not None and code & 0xFF not in _STATEMENT_ERRORS
 
 
 class Followed:
@@ -73,10 +75,10 @@ class Followed:
         self._open()
 
     def reopen_if_replaced(self) -> bool:
-        if self._file is not None and _identity(self._path) == self._file:
+        if self._file is not None and _inode(self._path) == self._file:
             return False
         if self._file is not None:
-            self._let_go()
+            self._close_old_file()
         self._open()
         return True
 
@@ -86,20 +88,20 @@ class Followed:
     def _open(self) -> None:
         self.db = connect(self._path, create=True)
         self.db.execute("pragma temp_store = memory")  # or each savepoint copies the pages that it changes to a file
-        self._file = _identity(self._path)
-        self._side_files = {side: _identity(side) for side in (Path(f"{self._path}-{end}") for end in ("wal", "shm"))}
+        self._file = _inode(self._path)
+        self._side_files = {side: _inode(side) for side in (Path(f"{self._path}-{end}") for end in ("wal", "shm"))}
 
-    def _let_go(self) -> None:
-        """The side files belong to the old file, and would corrupt a new one under its name."""
+    def _close_old_file(self) -> None:
+        """Close the old file and delete its -wal and -shm files, which would corrupt a new one under its name."""
         self.db.execute("pragma wal_checkpoint(truncate)")
         self.db.close()
         self._file = None
-        for side, identity in self._side_files.items():
-            if _identity(side) == identity:
+        for side, inode in self._side_files.items():
+            if _inode(side) == inode:
                 side.unlink(missing_ok=True)
 
 
-def _identity(path: Path) -> tuple[int, int] | None:
+def _inode(path: Path) -> tuple[int, int] | None:
     try:
         found = path.stat()
     except FileNotFoundError:
@@ -109,7 +111,7 @@ def _identity(path: Path) -> tuple[int, int] | None:
 
 @contextlib.contextmanager
 def writing(db: Db) -> Iterator[None]:
-    """All or nothing. It takes the write lock first, since a deferred transaction fails at once on meeting a writer."""
+    """Run a transaction, or a savepoint inside one. It locks first, since a deferred one fails on meeting a writer."""
     nested = db.in_transaction
     db.execute("savepoint inner" if nested else "begin immediate")
     try:
@@ -125,7 +127,7 @@ def writing(db: Db) -> Iterator[None]:
 
 @contextlib.contextmanager
 def reading(db: Db) -> Iterator[None]:
-    """Everything read inside is of one moment, and no writer waits for it."""
+    """Read from one consistent snapshot, without making any writer wait."""
     db.execute("begin")
     try:
         yield
@@ -137,10 +139,14 @@ def forbid_writing(db: Db) -> None:
     db.execute("pragma query_only = on")
 
 
+def json_list(values: Iterable[int | str]) -> str:
+    """Encode any number of values as one SQL parameter, for `json_each(?)`."""
+    return orjson.dumps(list(values)).decode()
+
+
 def insert(db: Db, table: str, row: Mapping[str, Any]) -> int:
-    cursor = db.execute(
-        f"insert into {table} ({', '.join(row)}) values ({', '.join('?' * len(row))})", (*row.values(),)
-    )
+    sql = f"insert into {table} ({', '.join(row)}) values ({', '.join('?' * len(row))})"
+    cursor = db.execute(sql, (*row.values(),))
     assert cursor.lastrowid is not None
     return cursor.lastrowid
 
@@ -151,7 +157,7 @@ def update(db: Db, table: str, row_id: int, changes: Mapping[str, Any]) -> None:
 
 
 def _create_privately(path: Path) -> None:
-    """SQLite gives its side files the database's own mode."""
+    """Create the file so that only its owner can read it. SQLite gives the -wal and -shm files the same mode."""
     try:
         path.parent.mkdir(mode=0o700, parents=True, exist_ok=True)
         if not path.is_file() or not path.stat().st_size:
@@ -164,7 +170,7 @@ def _create_privately(path: Path) -> None:
         raise TapbenchError(f"cannot write the database {path}: {cause}. Give another with --db.") from None
 
 
-def _pending(db: Db, path: Path, files: list[Path]) -> bool:
+def _needs_migration(db: Db, path: Path, files: list[Path]) -> bool:
     [(application, version, tables)] = db.execute(
         "select application_id, user_version, (select count(*) from sqlite_master) "
         "from pragma_application_id, pragma_user_version"
@@ -181,7 +187,7 @@ def _pending(db: Db, path: Path, files: list[Path]) -> bool:
 
 def _migrate(db: Db, path: Path) -> None:
     files = sorted(_MIGRATIONS.glob("*.sql"))
-    if not _pending(db, path, files):
+    if not _needs_migration(db, path, files):
         return
     import sqlite_utils  # slow to import, and seldom needed
 
@@ -196,7 +202,7 @@ def _migrate(db: Db, path: Path) -> None:
 
 
 def _use_wal(db: Db) -> None:
-    """The switch does not wait for a lock, so when two processes make one database, one may have to try again."""
+    """Switch to WAL mode. SQLite does not wait for this lock, so retry if another process is creating the file too."""
     for tries_left in range(100, -1, -1):
         try:
             db.execute("pragma journal_mode = wal")
@@ -208,7 +214,7 @@ def _use_wal(db: Db) -> None:
 
 
 def _run_script(db: Db, file: Path) -> None:
-    """One statement at a time, since `executescript` would commit the open transaction."""
+    """Run a file one statement at a time, since `executescript` would commit the open transaction."""
     statement = ""
     for line in file.read_text(encoding="utf-8").splitlines(keepends=True):
         statement += line

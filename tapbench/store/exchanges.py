@@ -67,21 +67,8 @@ _COLUMNS = ", ".join(field.name for field in fields(Exchange) if field.name != "
 
 
 def add(db: Db, sent: Sent, request: Request | None, parse_error: str | None) -> int:
-    row: dict[str, Any] = {
-        "uid": sent.uid,
-        "trial_id": sent.trial_id,
-        "started_at": sent.started_at,
-        "client": sent.client,
-        "upstream": sent.upstream,
-        "upstream_url": sent.upstream_url,
-        "origin": sent.origin,
-        "method": sent.method,
-        "path": sent.path,
-        "query": sent.query,
-        "writer": sent.writer,
-        "outcome": "running",
-        "request_bytes": len(sent.body),
-    }
+    row = {name: getattr(sent, name) for name in bodies.SENT_COLUMNS}
+    row |= {"outcome": "running", "request_bytes": len(sent.body)}
     exchange_id = insert(db, "exchanges", row | _request_columns(db, sent, request, parse_error))
     message_ids = prompts.save_messages(db, exchange_id, request.messages) if request else []
     bodies.save_request(db, exchange_id, sent, message_ids, split=request is not None)
@@ -99,7 +86,7 @@ def finish(db: Db, exchange_id: int, received: Received, reply: Reply | None, pa
     }
     columns |= _reply_columns(received, reply, parse_error)
     if parse_error is None:
-        del columns["parse_error"]  # one that was stored with the request stands
+        del columns["parse_error"]  # keep the request's parse error, if it had one
     update(db, "exchanges", exchange_id, columns)
     bodies.save_response(db, exchange_id, received)
     _add_calls(db, exchange_id, reply)
@@ -189,7 +176,7 @@ def find(db: Db, uid: str) -> tuple[int, Outcome] | None:
 
 
 def running(db: Db) -> dict[str, int]:
-    """The id of each exchange that has not ended, by its uid."""
+    """Map the uid of each exchange that has not ended to its id."""
     return dict(db.execute("select uid, id from exchanges where end_order is null"))
 
 
@@ -206,7 +193,7 @@ def get(db: Db, exchange_id: int) -> Exchange:
 
 
 def of_trial(db: Db, trial_id: int) -> list[Exchange]:
-    """For a trial that was cut short and run again, those of its last attempt."""
+    """List a trial's exchanges. If the trial was run again, only its last attempt counts."""
     rows = db.execute(
         f"""select {_COLUMNS} from exchanges
             where trial_id = ?1 and started_at >= (select started_at from trials where id = ?1) order by id""",
@@ -220,7 +207,7 @@ def last_end_order(db: Db) -> int:
 
 
 def follow(db: Db, selection: Selection, stop: threading.Event, after: int | None = None) -> Iterator[Exchange]:
-    """The selected exchanges as they end, from `after` (by default from now) until `stop` is set."""
+    """Yield the selected exchanges as they end, from `after` (by default from now) until `stop` is set."""
     where, values = condition(selection)
     sql = f"""select {_COLUMNS} from exchanges indexed by exchanges_by_end
               where end_order > ? and end_order <= ? and {where} order by end_order"""
@@ -237,7 +224,7 @@ def follow(db: Db, selection: Selection, stop: threading.Event, after: int | Non
 
 
 def recent_then_new(db: Db, selection: Selection) -> Iterator[Exchange]:
-    """The selected exchanges that have ended, and then, for ever, each further one as it ends."""
+    """Yield the selected exchanges that have ended, and then each new one as it ends, without stopping."""
     after = last_end_order(db)
     recent = (get(db, exchange_id) for exchange_id in selected_ids(db, selection))
     yield from (exchange for exchange in recent if exchange.end_order and exchange.end_order <= after)

@@ -1,4 +1,4 @@
-"""The `findings` table, and what the rules need to know of the exchanges before the one that they judge.
+"""The `findings` table, and the facts about earlier exchanges that the rules need.
 
 A muted code is stored like any other. It is left out only when findings are read.
 """
@@ -13,7 +13,7 @@ import orjson
 from tapbench.diagnose.observation import EARLIER_LIMIT, SEVERITIES, Earlier, Finding, Prefix, Severity
 from tapbench.store import exchanges, prompts
 from tapbench.store.database import Db, insert, update
-from tapbench.store.selection import Selection, blaming_where, condition_in_id_order, selected_ids
+from tapbench.store.selection import Selection, condition_in_id_order, drawn, reporting_bad_where
 from tapbench.wire.model import Request
 
 TOOL_USE_WINDOW = 20_000
@@ -39,7 +39,7 @@ class Cause:
 
 
 def save(db: Db, exchange_id: int, found: Sequence[Finding]) -> None:
-    """Make these the exchange's findings. One that it had already keeps its id."""
+    """Replace an exchange's findings. One that it already had keeps its id."""
     rows = db.execute("select id, code, cause from findings where exchange_id = ?", (exchange_id,))
     old = {(row["code"], row["cause"]): row["id"] for row in rows}
     for finding in found:
@@ -51,22 +51,20 @@ def save(db: Db, exchange_id: int, found: Sequence[Finding]) -> None:
 
 
 def of_exchange(db: Db, exchange_id: int, mute: Collection[str] = ()) -> list[Finding]:
-    """Lowest layer first."""
+    """List an exchange's findings, lowest layer first."""
     rows = db.execute("select * from findings where exchange_id = ? order by layer, id", (exchange_id,))
     return [_finding(row) for row in rows if row["code"] not in mute]
 
 
 def by_cause(db: Db, selection: Selection, mute: Collection[str] = ()) -> list[Cause]:
-    """Worst first: by severity, then the lowest layer, then the most frequent. Each upstream's faults are its own."""
+    """Group findings by cause and upstream, and sort them by severity, then lowest layer, then frequency."""
+    selection, codes = drawn(db, selection), selection.findings
     where, values = condition_in_id_order(selection)
-    if selection.sample or selection.limit:
-        where, values = "id in (select value from json_each(?))", [str(selected_ids(db, selection))]
     chosen = f"(select id as chosen, client, upstream from exchanges where {where})"
-    # Most exchanges have no finding, so they lead only where an index can pick them out.
+    # Most exchanges have no finding, so the join starts from exchanges only if an index narrows them.
     narrowed = any((selection.ids, selection.conversations, selection.runs, selection.since, selection.until))
-    leading = narrowed or selection.sample or selection.limit
-    joined = f"{chosen} cross join findings" if leading else f"findings not indexed cross join {chosen}"
-    with blaming_where(selection):
+    joined = f"{chosen} cross join findings" if narrowed else f"findings not indexed cross join {chosen}"
+    with reporting_bad_where(selection):
         rows = db.execute(
             f"""select f.*, g.*, (select started_at from exchanges where id = g.last) as last_at
                 from (select code as g_code, cause as g_cause, upstream, json_group_array(distinct client) as clients,
@@ -75,12 +73,12 @@ def by_cause(db: Db, selection: Selection, mute: Collection[str] = ()) -> list[C
                 cross join findings f on f.exchange_id = g.last and f.code = g_code and f.cause = g_cause""",
             values,
         ).fetchall()
-    wanted = (row for row in rows if row["code"] not in mute and row["code"] in (selection.findings or (row["code"],)))
+    wanted = (row for row in rows if row["code"] not in mute and (not codes or row["code"] in codes))
     return sorted(map(_cause, wanted), key=lambda c: (SEVERITIES.index(c.severity), c.layer, -c.count, c.code, c.cause))
 
 
 def before(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple[Earlier, ...], Prefix | None]:
-    """`Observation.earlier` and `Observation.previous_prefix`."""
+    """Load `Observation.earlier` and `Observation.previous_prefix` for an exchange."""
     rows = db.execute(
         """with recursive chain (id, depth) as (
              select ?, 0 union all
@@ -107,7 +105,7 @@ def before(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple[Ear
 
 
 def tool_use(db: Db, client: str) -> tuple[int, set[str], set[str]]:
-    """Of a client's latest exchanges: how many have tools, the tools in all of those, and the tools called."""
+    """Return, for a client's latest exchanges, how many offer tools, the tools always offered, and those called."""
     latest = f"(select id, tool_list_id from exchanges where client = ? order by id desc limit {TOOL_USE_WINDOW})"
     sql = f"select tool_list_id, count(*) from {latest} where tool_list_id is not null group by 1"
     lists = db.execute(sql, (client,)).fetchall()
@@ -117,7 +115,7 @@ def tool_use(db: Db, client: str) -> tuple[int, set[str], set[str]]:
 
 
 def _changed_prefix(db: Db, previous: sqlite3.Row, this: sqlite3.Row, request: Request) -> Prefix | None:
-    """Messages and tool lists are stored once, so equal ids spare loading them."""
+    """Return the previous request's system text and tools, or None if the stored ids show them unchanged."""
     opening = sum(1 for _ in takewhile(lambda message: message.role == "system", request.messages))
     sql = "select message_ids from requests where exchange_id = ?"
     then, now = (orjson.loads(db.execute(sql, (row["id"],)).fetchone()[0])[: opening + 1] for row in (previous, this))

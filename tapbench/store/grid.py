@@ -1,4 +1,4 @@
-"""A run's trials by task and contender, a stretch of tasks at a time."""
+"""Queries for a run's page: a row for each task and a cell for each trial, one page of tasks at a time."""
 
 from dataclasses import dataclass
 
@@ -11,7 +11,7 @@ _FAILED = f"exists (select 1 from trials where run_id = k.run_id and task = k.ta
 
 
 @dataclass(frozen=True, slots=True)
-class Cell:
+class TrialCell:
     trial_id: int
     contender: str
     status: str
@@ -20,32 +20,32 @@ class Cell:
 
 
 @dataclass(frozen=True, slots=True)
-class Line:
+class TaskRow:
     task_id: int
     task: str
     prompt: str | None
-    cells: list[Cell]
+    cells: list[TrialCell]
 
 
 def counts(db: Db, run_id: int) -> tuple[int, int]:
-    """How many tasks there are, and how many of them some trial failed."""
+    """Count a run's tasks, and those of them that have a failed trial."""
     [(tasks, failed)] = db.execute(f"select count(*), total({_FAILED}) from tasks k where run_id = ?", (run_id,))
     return tasks, int(failed)
 
 
-def lines(db: Db, run_id: int, skip: int, count: int, *, only_failed: bool) -> list[Line]:
+def lines(db: Db, run_id: int, skip: int, count: int, *, only_failed: bool) -> list[TaskRow]:
     sql = f"""select id, task, substr(prompt, 1, 1000) from tasks k
               where run_id = ? and {_FAILED if only_failed else 1} order by id limit ? offset ?"""
     return [
-        Line(i, task, prompt, _cells(db, run_id, task)) for i, task, prompt in db.execute(sql, (run_id, count, skip))
+        TaskRow(i, task, prompt, _cells(db, run_id, task)) for i, task, prompt in db.execute(sql, (run_id, count, skip))
     ]
 
 
-def line(db: Db, run_id: int, task_id: int) -> Line:
+def line(db: Db, run_id: int, task_id: int) -> TaskRow:
     row = db.execute("select task, prompt from tasks where run_id = ? and id = ?", (run_id, task_id)).fetchone()
     if row is None:
         raise NotFound(f"run {run_id} has no such task.")
-    return Line(task_id, row["task"], row["prompt"], _cells(db, run_id, row["task"]))
+    return TaskRow(task_id, row["task"], row["prompt"], _cells(db, run_id, row["task"]))
 
 
 def failures(db: Db, run_id: int) -> int:
@@ -53,6 +53,6 @@ def failures(db: Db, run_id: int) -> int:
     return int(db.execute(sql, (run_id,)).fetchone()[0])
 
 
-def _cells(db: Db, run_id: int, task: str) -> list[Cell]:
+def _cells(db: Db, run_id: int, task: str) -> list[TrialCell]:
     sql = "select id, contender, status, verdict, passed from trials where run_id = ? and task = ? order by repeat"
-    return [Cell(*row) for row in db.execute(sql, (run_id, task))]
+    return [TrialCell(*row) for row in db.execute(sql, (run_id, task))]

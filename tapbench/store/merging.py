@@ -1,4 +1,4 @@
-"""What an import writes. Rows are found by uid or natural key, and each function says whether it changed anything."""
+"""Writes imported rows. A row is found by its uid or natural key, and adding returns whether anything changed."""
 
 from collections.abc import Mapping
 from typing import Any, TypeAlias
@@ -21,7 +21,7 @@ _KEYS = {
 
 
 def find(db: Db, table: str, row: Row) -> Row | None:
-    """The stored row with the same key."""
+    """Return the stored row that has the same key, if there is one."""
     key = {name: row[name] for name in _KEYS[table] if row[name] is not None}
     found = db.execute(f"select * from {table} where {' and '.join(f'{name} = :{name}' for name in key)}", key)
     return next(map(dict, found), None)
@@ -34,8 +34,8 @@ def add(db: Db, table: str, row: Row) -> bool:
     return True
 
 
-def add_or_renew(db: Db, table: str, row: Row, time: str) -> bool:
-    """Of two rows with one key, the one whose `time` column is later stays."""
+def add_or_update(db: Db, table: str, row: Row, time: str) -> bool:
+    """Insert a row, or replace the one with the same key if the new row's `time` column is later."""
     stored = find(db, table, row)
     if stored is None:
         insert(db, table, row)
@@ -49,7 +49,7 @@ def add_or_renew(db: Db, table: str, row: Row, time: str) -> bool:
 
 
 def _drop_ratings(db: Db, trial_id: int) -> None:
-    """They are of the earlier attempt's answer."""
+    """Delete a trial's ratings, which were given to the answer of an earlier attempt."""
     db.execute("delete from votes where trial_a = ?1 or trial_b = ?1", (trial_id,))
     for table in ("scores", "reveals"):
         db.execute(f"delete from {table} where trial_id = ?", (trial_id,))
@@ -63,7 +63,7 @@ def mark_imported(db: Db, run_id: int) -> None:
     update(db, "runs", run_id, {"imported": True})
 
 
-def conversation_named(db: Db, uid: str) -> int | None:
+def conversation_with_uid(db: Db, uid: str) -> int | None:
     [(found,)] = db.execute(
         """select ifnull((select id from conversations where uid = ?1),
                          (select conversation_id from exchanges where uid = ?1))""",
@@ -72,15 +72,15 @@ def conversation_named(db: Db, uid: str) -> int | None:
     return None if found is None else int(found)
 
 
-def name_conversation_of(db: Db, exchange_id: int, uid: str) -> None:
+def set_conversation_uid(db: Db, exchange_id: int, uid: str) -> None:
     db.execute(
         "update conversations set uid = ? where id = (select conversation_id from exchanges where id = ?)",
         (uid, exchange_id),
     )
 
 
-def tie_to_trial(db: Db, exchange_id: int, trial_id: int) -> None:
-    """Its conversation's marks were made without the trial, and would draw in the client's other traffic."""
+def link_to_trial(db: Db, exchange_id: int, trial_id: int) -> None:
+    """Link an exchange to its trial, and drop its marks: made without the trial, they would match other traffic."""
     sql = "update exchanges set trial_id = ? where id = ? and trial_id is null returning conversation_id"
     for (conversation_id,) in db.execute(sql, (trial_id, exchange_id)).fetchall():
         db.execute("delete from thread_marks where conversation_id = ?", (conversation_id,))

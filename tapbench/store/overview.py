@@ -1,4 +1,4 @@
-"""What the overview shows. Each query reads the latest WINDOW exchanges at most, however large the database is."""
+"""Queries for the overview page. Each reads at most the latest WINDOW exchanges, however large the database is."""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -24,14 +24,14 @@ class Figures(NamedTuple):
 
 
 def window(db: Db) -> tuple[int, int]:
-    """The id of its first exchange, and how many it holds."""
+    """Return the id of the window's first exchange, and how many exchanges it holds."""
     sql = "select ifnull(min(id), 0), count(*) from (select id from exchanges order by id desc limit ?)"
     [(first, count)] = db.execute(sql, (WINDOW,))
     return first, count
 
 
 def figures(db: Db, first: int) -> list[Figures]:
-    """Of the requests for a generation."""
+    """List the figures of each generation request, from the id `first` on."""
     rows = db.execute(
         """select id, started_at, client, system_chars, tools_count, tool_calls_count, prompt_tokens, cached_tokens,
                   ttft_ms, iif(outcome = 'complete' and status < 300, latency_ms, null)
@@ -47,7 +47,7 @@ def troubled_ids(db: Db, first: int, muted: Collection[str]) -> set[int]:
 
 
 def latest_ids(db: Db, count: int) -> list[int]:
-    """Newest first, with older requests that are still running."""
+    """List the latest exchanges, newest first, and any older ones that are still running."""
     rows = db.execute(
         """select id from (select id from exchanges order by id desc limit ?)
            union select id from (select id from exchanges where end_order is null order by id desc limit ?)

@@ -42,7 +42,7 @@ def pack(data: bytes | bytearray | memoryview) -> bytes:
 
 
 def unpack(blob: bytes) -> bytes:
-    """Raises zlib.error if the blob is damaged."""
+    """Decompress a blob. Raise zlib.error if it is damaged."""
     unpacker = zlib.decompressobj(zdict=_DICTIONARY)
     data = unpacker.decompress(blob)
     if not unpacker.eof:

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Sequence
 from tapbench.store.bodies import known_ids
 from tapbench.store.database import Db
 from tapbench.store.prompts import message_hash
-from tapbench.store.selection import Selection, blaming_where, condition
+from tapbench.store.selection import Selection, condition, reporting_bad_where
 from tapbench.wire import jsontext
 from tapbench.wire.model import Message, Outcome, Request
 
@@ -19,7 +19,7 @@ _ANCHORS = 3
 
 
 def request_key(method: str, path: str, body: bytes, request: Request | None) -> int:
-    """Leaves out all that a client may spell or order differently: ids, arguments, schemas and the order of results."""
+    """Hash a request without what a client may spell or order differently: ids, arguments, schemas, result order."""
     if request is None:
         parts = [method, bare_path(path), _words(body)]
     else:
@@ -30,24 +30,24 @@ def request_key(method: str, path: str, body: bytes, request: Request | None) ->
 
 
 def bare_path(path: str) -> str:
-    """A client's base URL may or may not end in /v1."""
+    """Strip a leading /v1, since a client's base URL may or may not end in it."""
     return "/" + f"{path}/".removeprefix("/v1/").strip("/")
 
 
 def with_key(
     db: Db, key: int, selection: Selection, outcomes: Sequence[Outcome], upstream: str | None = None, after: int = 0
 ) -> Iterator[int]:
-    """The selected exchanges with this key whose reply had begun, oldest first."""
+    """Yield the selected exchanges that have this key and whose reply had begun, oldest first."""
     where, values = condition(selection)
     sql = f"""select id from exchanges indexed by exchanges_by_request
               where request_key = ? and id > ? and status is not null and upstream = ifnull(?, upstream)
               and outcome in ({", ".join("?" * len(outcomes))}) and {where} order by id"""
-    with blaming_where(selection):
+    with reporting_bad_where(selection):
         return (row[0] for row in db.execute(sql, (key, after, upstream, *outcomes, *values)))
 
 
 def neighbours(db: Db, key: int, path: str, client: str, messages: Sequence[Message], selection: Selection) -> set[int]:
-    """A few selected exchanges that are likely to resemble a request: by its key, its last known messages, and time."""
+    """Find a few selected exchanges that may resemble a request: by its key, its last known messages, and time."""
     where, values = condition(selection)
 
     def ids(clause: str, order: str, *given: object) -> set[int]:
@@ -69,7 +69,7 @@ def neighbours(db: Db, key: int, path: str, client: str, messages: Sequence[Mess
 
 
 def _words(body: bytes) -> str:
-    """What is left of a JSON body without its key order, spacing, escapes and spelling of numbers."""
+    """Reduce a JSON body to its sorted words, so that key order, spacing, escapes and number formats do not count."""
     try:
         text = jsontext.dumps(jsontext.loads_clean(body))
     except ValueError:

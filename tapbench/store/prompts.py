@@ -6,12 +6,12 @@ from collections.abc import Collection, Sequence
 import orjson
 
 from tapbench.store.bodies import content_hash, known_ids
-from tapbench.store.database import Db, insert
+from tapbench.store.database import Db, insert, json_list
 from tapbench.wire import jsontext
 from tapbench.wire.model import Message, Tool, ToolCall
 
 SYNTHETIC = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
-"""OpenClaw ends each request with a user message that starts so, and that no user wrote."""
+"""OpenClaw ends each request with a user message of its own, which starts with this text."""
 
 
 def message_hash(m: Message) -> bytes:
@@ -59,7 +59,7 @@ def load_messages(db: Db, exchange_id: int, role: str | None = None) -> list[Mes
 
 
 def messages_by_id(db: Db, ids: Collection[int]) -> dict[int, Message]:
-    rows = db.execute("select * from messages where id in (select value from json_each(?))", (str(list(ids)),))
+    rows = db.execute("select * from messages where id in (select value from json_each(?))", (json_list(ids),))
     return {row["id"]: _message(row) for row in rows}
 
 

@@ -42,7 +42,7 @@ class Round:
 
 
 class Showing(NamedTuple):
-    """What the standings need of one trial. A year has tens of thousands, and a tuple is the quickest to make."""
+    """One trial's figures for the standings. A year has tens of thousands, and a tuple is the quickest to make."""
 
     id: int
     kind: str
@@ -75,7 +75,7 @@ def count_waiting(db: Db, rater: str | None, run_id: int | None) -> int:
 
 
 def waiting_rounds(db: Db, rater: str, run_id: int | None) -> Iterator[Round]:
-    """The user's own prompts first, and the newest run first."""
+    """Yield the rounds with a pair that this rater has not voted on: `ask` runs first, then the newest run first."""
     listed = f"""select id from runs where kind in {_RATED_KINDS} and (?1 is null or id = ?1)
                  order by kind = 'ask' desc, id desc"""
     sql = f"""select distinct k.id, a.repeat from tasks k cross join {_WAITING}
@@ -91,7 +91,7 @@ def rounds_of(db: Db, run_id: int) -> list[Round]:
 
 
 def trials_in(db: Db, round: Round) -> list[tuple[int, str]]:
-    """Each trial's id, with its run's random uid."""
+    """List the id of each trial in a round, with its run's random uid."""
     sql = """select t.id, r.uid from tasks k join trials t on t.run_id = k.run_id and t.task = k.task
              join runs r on r.id = k.run_id where k.id = ? and t.repeat = ?"""
     return [(trial_id, uid) for trial_id, uid in db.execute(sql, (round.task_id, round.repeat))]
@@ -103,19 +103,19 @@ def is_final(db: Db, trial_id: int) -> bool:
 
 
 def choice_made(db: Db, first: int, second: int, rater: str) -> Choice | None:
-    """`a` means `first`."""
+    """Return the rater's vote on two trials, in which `a` means `first`."""
     sql = "select choice from votes where trial_a = ? and trial_b = ? and rater = ?"
     row = db.execute(sql, (*sorted((first, second)), rater)).fetchone()
-    return _turned(row[0], first, second) if row else None
+    return _in_id_order(row[0], first, second) if row else None
 
 
-def _turned(choice: Choice, first: int, second: int) -> Choice:
+def _in_id_order(choice: Choice, first: int, second: int) -> Choice:
     return choice if first < second else _MIRRORED.get(choice, choice)
 
 
 def save_vote(db: Db, first: int, second: int, choice: Choice, rater: str, blind: bool, note: str | None) -> None:
-    """`a` means `first`. It replaces this rater's earlier vote."""
-    stored = _turned(choice, first, second)
+    """Store a vote, in which `a` means `first`. It replaces this rater's earlier vote on the pair."""
+    stored = _in_id_order(choice, first, second)
     db.execute(
         """insert or replace into votes (trial_a, trial_b, choice, rater, blind, rated_at, note)
            values (?, ?, ?, ?, ?, ?, ?)""",
@@ -124,7 +124,7 @@ def save_vote(db: Db, first: int, second: int, choice: Choice, rater: str, blind
 
 
 def delete_vote(db: Db, first: int, second: int, rater: str) -> None:
-    """This rater's scores of the two go with it, unless another of their votes is on that answer."""
+    """Delete a vote, and the rater's scores of each answer on which they have no other vote."""
     db.execute("delete from votes where trial_a = ? and trial_b = ? and rater = ?", (*sorted((first, second)), rater))
     db.executemany(
         """delete from scores where trial_id = ?1 and rater = ?2
@@ -144,7 +144,7 @@ def save_score(
 
 
 def scores_of(db: Db, trial_id: int, rater: str) -> dict[str, tuple[float, bool]]:
-    """Each dimension's score, and whether it was blind."""
+    """Map each dimension to the rater's score of a trial, and whether that score was blind."""
     rows = db.execute("select dimension, score, blind from scores where trial_id = ? and rater = ?", (trial_id, rater))
     return {dimension: (score, bool(blind)) for dimension, score, blind in rows}
 
@@ -159,7 +159,7 @@ def was_revealed(db: Db, trial_id: int, rater: str) -> bool:
 
 
 def told_apart(db: Db, run_id: int) -> list[int]:
-    """The answers whose verdict, or the reason for it, is not that of some other answer in their round."""
+    """List the trials whose verdict, or the reason for it, differs from that of another answer in their round."""
     sql = """select a.id from trials a where run_id = ? and status = 'done' and exists (
                select 1 from trials b where b.run_id = a.run_id and b.task = a.task and b.repeat = a.repeat
                and b.status = 'done' and (b.verdict, b.passed, b.reason) is not (a.verdict, a.passed, a.reason))"""
@@ -167,7 +167,7 @@ def told_apart(db: Db, run_id: int) -> list[int]:
 
 
 def showings(db: Db, since: str) -> list[Showing]:
-    """The trials that have ended, oldest first. An agent's model is the one that served its largest request."""
+    """List the trials that have ended, oldest first. An agent's model is the one that served its largest request."""
     rows = db.execute(
         f"""select t.id, r.kind, r.started_at as asked_at, k.id as task_id, k.tags, t.contender, c.fingerprint,
               (select served_model from exchanges where trial_id = t.id and served_model is not null

@@ -1,4 +1,4 @@
-"""Removing the rows that are listed in choosing.py's temporary tables, and mending those that stay.
+"""Deletes the rows that are listed in choosing.py's temporary tables, and repairs those that stay.
 
 Public ids come from `autoincrement`, so a removed one is never given out again.
 """
@@ -6,19 +6,17 @@ Public ids come from `autoincrement`, so a removed one is never given out again.
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
 
-import orjson
-
 from tapbench.store import choosing, conversations
-from tapbench.store.choosing import ABLATED, FOLLOWED, TASK_OF_TRIAL
-from tapbench.store.database import Db
+from tapbench.store.choosing import ABLATED_EXCHANGE, FOLLOWED_EXCHANGES, TASK_OF_TRIAL
+from tapbench.store.database import Db, json_list
 from tapbench.store.selection import Selection, condition
 
 SEARCH_INDEXES = ("search_messages", "search_replies")
 _CHECKPOINT_WAIT_MS = 5000
-_CONSEQUENCES = (
-    ("chosen_runs", f"select id from runs where {ABLATED} in chosen_exchanges"),
+_DEPENDENTS = (
+    ("chosen_runs", f"select id from runs where {ABLATED_EXCHANGE} in chosen_exchanges"),
     ("chosen_tasks", "select id from tasks where source_exchange_id in chosen_exchanges or run_id in chosen_runs"),
-    ("chosen_tasks", f"select k.id from {FOLLOWED} and j.value in chosen_exchanges"),
+    ("chosen_tasks", f"select k.id from {FOLLOWED_EXCHANGES} and j.value in chosen_exchanges"),
     (  # the turns of a scenario are stored with its first task
         "chosen_tasks",
         """select other.id from tasks k cross join tasks other on other.run_id = k.run_id and other.unit = k.unit
@@ -34,7 +32,7 @@ _CONSEQUENCES = (
     ),
     ("chosen_runs", "select run_id from tasks group by run_id having min(id in chosen_tasks)"),
 )
-_UNSETTLED = """select id from exchanges where end_order is null
+_STILL_RECORDING = """select id from exchanges where end_order is null
                 union select id from exchanges where uid in (select value from json_each(?))"""
 _OLD = "+started_at < ? and +id <= ? and id not in staying"
 _BY_CLIENT = """select client, count(*), min(started_at), max(started_at) from exchanges
@@ -64,20 +62,21 @@ _TEXTS = {
 }
 
 
-def set_aside(db: Db, before: str, journalled: Collection[str]) -> int:
-    """Note what a prune must leave, and say how many old exchanges of those are rated or used by a run."""
+def protect_from_prune(db: Db, before: str, journalled: Collection[str]) -> int:
+    """List what a prune must keep. Return how many old exchanges are kept as rated or used by a run."""
     rated, _ = condition(Selection(rating="rated"))
-    _fill(db, "staying", _UNSETTLED, orjson.dumps(list(journalled)).decode())
+    _fill(db, "staying", _STILL_RECORDING, json_list(journalled))
     _fill(
         db,
-        "valued",
+        "in_use",
         f"""select * from (
               select id from exchanges where trial_id is not null union all select id from exchanges where {rated}
-              union all select source_exchange_id from tasks union all select j.value from {FOLLOWED}
-              union all select {ABLATED} from runs) where id is not null""",
+              union all select source_exchange_id from tasks
+              union all select j.value from {FOLLOWED_EXCHANGES}
+              union all select {ABLATED_EXCHANGE} from runs) where id is not null""",
     )
-    db.execute("insert or ignore into staying select id from valued")
-    sql = "select count(*) from valued cross join exchanges using (id) where started_at < ? and end_order is not null"
+    db.execute("insert or ignore into staying select id from in_use")
+    sql = "select count(*) from in_use cross join exchanges using (id) where started_at < ? and end_order is not null"
     return int(db.execute(sql, (before,)).fetchone()[0])
 
 
@@ -86,42 +85,37 @@ def last_id(db: Db) -> int:
 
 
 def old_by_client(db: Db, before: str, last: int) -> list[sqlite3.Row]:
-    """What `by_client` would give after `choose_old`, without the time that it takes to list a year's ids."""
+    """Return what `by_client` would after `choose_old`, without the time that it takes to list a year's ids."""
     return db.execute(_BY_CLIENT.format(_OLD), (before, last)).fetchall()
 
 
 def choose_old(db: Db, before: str, last: int) -> None:
-    """`last` keeps out what was imported after the preview."""
+    """Choose the old exchanges. `last` keeps out those that were imported after the preview."""
     choosing.start(db)
     db.execute(f"insert into chosen_exchanges select id from exchanges where {_OLD}", (before, last))
 
 
-def narrow_to_holders(db: Db, holds: Callable[..., bool], bytes_hold: Callable[[int], bool]) -> None:
-    """Keep in the choice only what holds a text. `holds` is given columns, and `bytes_hold` an exchange's id."""
+def narrow_to_text(db: Db, holds: Callable[..., bool], bytes_hold: Callable[[int], bool]) -> None:
+    """Keep chosen only the rows that contain a text. `holds` tests columns, and `bytes_hold` an exchange's bytes."""
     db.create_function("holds", -1, holds)
     _fill(db, "noted_votes", f"select id from votes where ({DELETIONS['votes']}) and holds(note)")
     _fill(db, "noted_scores", f"select id from scores where ({DELETIONS['scores']}) and holds(note)")
-    _fill(db, "holding", "select id from messages where holds(text, reasoning, calls)")
+    _fill(db, "matching_messages", "select id from messages where holds(text, reasoning, calls)")
     for table, holders in _TEXTS.items():
         db.execute(f"delete from {table} where id not in ({holders})")
     _fill(
         db,
-        "doubtful",
+        "bytes_to_check",
         """select id from exchanges e where id in chosen_exchanges and not (
              holds(content, reasoning, error, client, path, query, upstream, upstream_url)
              or exists (select 1 from probes join snapshots s on s.id = snapshot_id
                         where exchange_id = e.id and holds(model_file))
              or exists (select 1 from tool_calls where exchange_id = e.id and holds(name, arguments))
              or exists (select 1 from requests, json_each(message_ids) j
-                        where exchange_id = e.id and j.value in holding))""",
+                        where exchange_id = e.id and j.value in matching_messages))""",
     )
-    clean = (row for row in db.execute("select id from doubtful") if not bytes_hold(row[0]))
+    clean = (row for row in db.execute("select id from bytes_to_check") if not bytes_hold(row[0]))
     db.executemany("delete from chosen_exchanges where id = ?", clean)
-
-
-def narrow_to(db: Db, exchange_ids: Collection[int]) -> None:
-    choosing.start(db)
-    db.executemany("insert into chosen_exchanges values (?)", zip(exchange_ids, strict=True))
 
 
 def start(db: Db) -> None:
@@ -129,9 +123,9 @@ def start(db: Db) -> None:
         _fill(db, table, "select 0 where 0")
 
 
-def add_consequences(db: Db) -> None:
-    """A replay repeats its source, and a trial's answer repeats its exchanges, so they go together."""
-    choosing.grow(db, _CONSEQUENCES)
+def choose_dependents(db: Db) -> None:
+    """Also choose the rows that repeat a chosen one: a replay repeats its source, and a trial its exchanges."""
+    choosing.add_related(db, _DEPENDENTS)
 
 
 def counts(db: Db) -> dict[str, int]:
@@ -161,18 +155,18 @@ def chosen_uids(db: Db) -> Iterator[str]:
     return (uid for (uid,) in db.execute("select uid from exchanges where id in chosen_exchanges"))
 
 
-def unsettled(db: Db, journalled: Collection[str]) -> list[int]:
-    """The chosen exchanges that have not ended, or whose uid is among those given."""
-    sql = f"select id from chosen_exchanges where id in ({_UNSETTLED}) order by id"
-    return [exchange_id for (exchange_id,) in db.execute(sql, (orjson.dumps(list(journalled)).decode(),))]
+def still_recording(db: Db, journalled: Collection[str]) -> list[int]:
+    """List the chosen exchanges that are still running or still in the journal."""
+    sql = f"select id from chosen_exchanges where id in ({_STILL_RECORDING}) order by id"
+    return [exchange_id for (exchange_id,) in db.execute(sql, (json_list(journalled),))]
 
 
-def spare(db: Db, exchange_ids: Collection[int]) -> None:
+def unchoose(db: Db, exchange_ids: Collection[int]) -> None:
     db.executemany("delete from chosen_exchanges where id = ?", zip(exchange_ids, strict=True))
 
 
-def other_holders(db: Db) -> list[int]:
-    """Exchanges that stay, and hold a chosen one's messages (system text aside) or carry its reply on."""
+def others_sharing_messages(db: Db) -> list[int]:
+    """List the exchanges that stay, but share a chosen one's messages (system text aside) or continue it."""
     rows = db.execute(
         """select exchange_id from requests, json_each(message_ids) j where j.value in (
              select m.id from requests, json_each(message_ids) i cross join messages m on m.id = i.value
@@ -184,14 +178,14 @@ def other_holders(db: Db) -> list[int]:
 
 
 def runs_keeping_prompts(db: Db) -> list[int]:
-    """Runs in which a chosen trial's prompt stays, since other trials answered it too."""
+    """List the runs in which a chosen trial's prompt stays, since other trials answered it too."""
     sql = f"""select distinct k.run_id from {TASK_OF_TRIAL} where t.id in chosen_trials and k.id not in chosen_tasks
               and k.source_exchange_id is null order by 1"""
     return [run_id for (run_id,) in db.execute(sql)]
 
 
 def delete_chosen(db: Db) -> None:
-    """Call it in a transaction, and then mend what `cut_conversations` and `relinked` give."""
+    """Delete the chosen rows. In the same transaction, repair what `shortened_conversations` and `relinked` list."""
     _fill(db, "touched", "select conversation_id from exchanges where id in chosen_exchanges and conversation_id")
     _fill(
         db, "relinked", "select id from exchanges where previous_id in chosen_exchanges and id not in chosen_exchanges"
@@ -226,8 +220,8 @@ def delete_chosen(db: Db) -> None:
     )
 
 
-def cut_conversations(db: Db) -> list[sqlite3.Row]:
-    """The id of each that lost exchanges, its first exchange, and its latest one if that needs marks."""
+def shortened_conversations(db: Db) -> list[sqlite3.Row]:
+    """List each conversation that lost exchanges: its id, its first exchange, and its latest if that needs marks."""
     return db.execute(
         """select id, (select min(id) from exchanges where conversation_id = c.id),
                   iif(id in (select conversation_id from thread_marks), null, latest_exchange_id)
@@ -236,19 +230,19 @@ def cut_conversations(db: Db) -> list[sqlite3.Row]:
 
 
 def relinked(db: Db) -> list[int]:
-    """The exchanges whose previous one went."""
+    """List the exchanges whose previous exchange was deleted."""
     return [exchange_id for (exchange_id,) in db.execute("select id from relinked")]
 
 
 def compact(db: Db) -> None:
-    """Write the search indexes and then the whole file anew, since both keep deleted text until it is overwritten."""
+    """Rebuild the search indexes and then the whole file, since both keep deleted text until it is overwritten."""
     for index in SEARCH_INDEXES:
         db.execute(f"insert into {index} ({index}) values ('rebuild')")
     db.execute("vacuum")
 
 
 def empty_wal(db: Db) -> bool:
-    """False if a reader still needs the old pages."""
+    """Empty the write-ahead log. Return False if a reader still needs its pages."""
     db.execute(f"pragma busy_timeout = {_CHECKPOINT_WAIT_MS}")
     return not db.execute("pragma wal_checkpoint(truncate)").fetchone()[0]
 

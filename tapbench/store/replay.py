@@ -1,21 +1,19 @@
-"""What replay reads: the captures that it sends again, and the figures of both sides for its report."""
+"""Queries for replay: the captures that it sends again, and the figures of both sides for its report."""
 
 import heapq
 import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
-import orjson
-
-from tapbench.store.database import Db
+from tapbench.store.database import Db, json_list
 from tapbench.store.prompts import SYNTHETIC
-from tapbench.store.selection import Selection, blaming_where, condition, condition_in_id_order
+from tapbench.store.selection import Selection, condition, condition_in_id_order, reporting_bad_where
 from tapbench.wire.model import Dialect
 
 _AMONG = "in (select value from json_each(?))"
-_MEASURES = """select e.id, e.uid, e.trial_id, e.status, e.outcome, e.error, e.served_model, e.tool_calls_count,
-                      e.completion_tokens, e.ttft_ms, e.latency_ms, e.generation_ms,
-                      (select group_concat(code, ' ') from findings where exchange_id = e.id) as codes
+_MEASURES = """select e.id, e.uid, e.trial_id, e.outcome = 'complete' and e.status / 100 is 2 and e.error is null,
+                      e.served_model, ifnull(e.tool_calls_count, 0), e.completion_tokens, e.ttft_ms, e.latency_ms,
+                      e.generation_ms, (select group_concat(code, ' ') from findings where exchange_id = e.id)
                from exchanges e"""
 
 
@@ -53,26 +51,25 @@ class Answerer:
 def answerers(db: Db, exchange_ids: Iterable[int]) -> list[Answerer]:
     sql = f"""select upstream_url, path, dialect, model, served_model, snapshot_id, min(id)
               from exchanges left join probes on exchange_id = id where id {_AMONG} group by 1, 2, 3, 4, 5, 6"""
-    return [Answerer(*row) for row in db.execute(sql, _list(exchange_ids))]
+    return [Answerer(*row) for row in db.execute(sql, (json_list(exchange_ids),))]
 
 
 def conversations_of(db: Db, exchange_ids: Iterable[int]) -> dict[int, int | None]:
-    """The conversation of each exchange, oldest exchange first."""
-    return dict(
-        db.execute(f"select id, conversation_id from exchanges where id {_AMONG} order by id", _list(exchange_ids))
-    )
+    """Map each exchange to its conversation, oldest exchange first."""
+    sql = f"select id, conversation_id from exchanges where id {_AMONG} order by id"
+    return dict(db.execute(sql, (json_list(exchange_ids),)))
 
 
 def openings(db: Db, selection: Selection, most: int | None) -> list[int]:
-    """The first generation of each conversation that the filters match. With `most`, the newest so many of those."""
+    """List the first generation request of each matching conversation. `most` keeps only that many of the newest."""
     where, values = condition_in_id_order(selection)
     matching = f"select id, conversation_id from exchanges where {where} and conversation_id order by id desc"
     first = f"select min(id) from exchanges where conversation_id = ? and {condition(Selection(generation=True))[0]}"
     seen: set[int] = set()
     newest: list[int] = []
-    with blaming_where(selection):
+    with reporting_bad_where(selection):
         for exchange_id, conversation in db.execute(matching, values):
-            if len(newest) == most and newest[0] > exchange_id:  # what is still to come opened earlier
+            if len(newest) == most and newest[0] > exchange_id:  # every remaining conversation began earlier
                 break
             if conversation not in seen:
                 seen.add(conversation)
@@ -91,47 +88,32 @@ def last_user_text(db: Db, exchange_id: int) -> str | None:
 
 
 def tool_names(db: Db, exchange_ids: Iterable[int]) -> list[str]:
-    sql = (
-        f"select distinct name from tools where tool_list_id in (select tool_list_id from exchanges where id {_AMONG})"
-    )
-    return [name for (name,) in db.execute(sql, _list(exchange_ids))]
+    lists = f"select tool_list_id from exchanges where id {_AMONG}"
+    sql = f"select distinct name from tools where tool_list_id in ({lists})"
+    return [name for (name,) in db.execute(sql, (json_list(exchange_ids),))]
 
 
 def sources(db: Db, run_id: int) -> list[int]:
-    """The capture behind each task of a run."""
+    """List the capture that each task of a run replays."""
     sql = "select source_exchange_id from tasks where run_id = ? and source_exchange_id is not null order by id"
     return [row[0] for row in db.execute(sql, (run_id,))]
 
 
 def measures_of_captures(db: Db, keys: Collection[int | str]) -> dict[int | str, Measure]:
-    """Each key is an id or a uid. A capture that has been deleted is left out."""
+    """Load the figures of captures, each named by id or uid. A deleted capture is left out."""
     ids, uids = [key for key in keys if isinstance(key, int)], [key for key in keys if isinstance(key, str)]
-    rows = db.execute(f"{_MEASURES} where e.id {_AMONG} or e.uid {_AMONG}", (*_list(ids), *_list(uids)))
+    rows = db.execute(f"{_MEASURES} where e.id {_AMONG} or e.uid {_AMONG}", (json_list(ids), json_list(uids)))
     return {key: seen for seen in map(_measure, rows) for key in (seen.id, seen.uid) if key in keys}
 
 
 def measures_of_run(db: Db, run_id: int) -> Iterator[Measure]:
-    """Oldest first. Of a trial that was cut short and run again, only its last attempt."""
+    """Yield the figures of a run's exchanges, oldest first. If a trial was run again, only its last attempt counts."""
     sql = f"""{_MEASURES} join trials t on t.id = e.trial_id
               where t.run_id = ? and e.started_at >= t.started_at and e.outcome != 'running' order by e.id"""
     return map(_measure, db.execute(sql, (run_id,)))
 
 
-def _list(ids: Iterable[int | str]) -> tuple[str]:
-    return (orjson.dumps(list(ids)).decode(),)
-
-
 def _measure(row: sqlite3.Row) -> Measure:
-    return Measure(
-        id=row["id"],
-        uid=row["uid"],
-        trial_id=row["trial_id"],
-        succeeded=row["outcome"] == "complete" and (row["status"] or 0) // 100 == 2 and row["error"] is None,
-        served_model=row["served_model"],
-        calls=row["tool_calls_count"] or 0,
-        completion_tokens=row["completion_tokens"],
-        ttft_ms=row["ttft_ms"],
-        latency_ms=row["latency_ms"],
-        generation_ms=row["generation_ms"],
-        codes=frozenset((row["codes"] or "").split()),
-    )
+    exchange_id, uid, trial_id, succeeded, *figures, codes = row
+    figures.append(frozenset((codes or "").split()))
+    return Measure(exchange_id, uid, trial_id, bool(succeeded), *figures)

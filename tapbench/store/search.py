@@ -25,44 +25,44 @@ _SOURCES = (
 
 
 @dataclass(frozen=True, slots=True)
-class Hit:
+class SearchHit:
     exchange_id: int
     conversation_id: int | None
     turn_id: int
-    """The exchange at which a transcript shows it: a reply or a result is one before the request that brings it."""
+    """The exchange where a transcript shows it. For a resent reply or a tool result, that is the one before."""
     client: str
     started_at: str
     kind: str
     """A message's role, or `reply`, `reasoning` or `call`."""
     exact: bool
-    """It has the text as typed, and not only its words."""
+    """Whether it has the text as typed, and not only its words."""
     excerpt: str
 
 
 @dataclass(frozen=True, slots=True)
-class Found:
+class SearchResults:
     words: list[str]
-    hits: list[Hit]
+    hits: list[SearchHit]
     """The exact ones first, and then the newest."""
     scanned: bool
-    """The index found nothing, so only the latest SCANNED messages and replies were read."""
+    """Whether the index found nothing, so that only the latest SCANNED messages and replies were read."""
 
 
-def search(db: Db, typed: str) -> Found:
+def search(db: Db, typed: str) -> SearchResults:
     typed = typed.replace("\0", " ").strip()
     text, words = typed.strip('"') or typed, _words(typed)
-    hits: list[Hit] = []
+    hits: list[SearchHit] = []
     if words:
         chosen = f"select rowid from {{index}} where {{index}} match :words order by rowid desc limit {CANDIDATES}"
         hits = _hits(db, chosen, "1", text, words)
     scanned = bool(text) and not hits
     if scanned:
         hits = _hits(db, f"select id from {{table}} order by id desc limit {SCANNED}", "exact", text, words)
-    return Found(words, sorted(hits, key=lambda hit: (not hit.exact, -hit.exchange_id)), scanned)
+    return SearchResults(words, sorted(hits, key=lambda hit: (not hit.exact, -hit.exchange_id)), scanned)
 
 
 def _words(text: str) -> list[str]:
-    """Split by the index's own tokenizer: it has no positions, so a term that it would split again is an error."""
+    """Split text with the index's own tokenizer. The index has no positions, so it cannot match a phrase."""
     with contextlib.closing(sqlite3.connect(":memory:")) as scratch:
         scratch.execute("create virtual table typed using fts5 (text, tokenize = 'unicode61 remove_diacritics 2')")
         scratch.execute("create virtual table words using fts5vocab (typed, instance)")
@@ -71,9 +71,9 @@ def _words(text: str) -> list[str]:
         return [word for (word,) in rows]
 
 
-def _hits(db: Db, chosen: str, condition: str, text: str, words: list[str]) -> list[Hit]:
+def _hits(db: Db, chosen: str, condition: str, text: str, words: list[str]) -> list[SearchHit]:
     values = {"text": text, "first": words[0] if words else text, "words": " ".join(f'"{word}"' for word in words)}
-    hits: list[Hit] = []
+    hits: list[SearchHit] = []
     for index, table, exchange, kind, whole in _SOURCES:
         rows = db.execute(
             f"""select e.id, e.conversation_id, iif(kind in ('assistant', 'tool'), ifnull(e.previous_id, e.id), e.id),
@@ -88,5 +88,5 @@ def _hits(db: Db, chosen: str, condition: str, text: str, words: list[str]) -> l
                 cross join exchanges e on e.id = exchange_id""",
             values,
         )
-        hits += [Hit(*row) for row in rows]
+        hits += [SearchHit(*row) for row in rows]
     return hits

@@ -11,10 +11,8 @@ from datetime import datetime
 from hashlib import blake2b
 from typing import Any
 
-import orjson
-
 from tapbench.errors import UsageError
-from tapbench.store.database import Db, timestamp
+from tapbench.store.database import Db, json_list, timestamp
 
 RATINGS = ("rated", "unrated", "won", "lost")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
@@ -54,12 +52,12 @@ class Selection:
     """Keeps the newest."""
 
     def filters(self) -> dict[str, Any]:
-        """The fields that are set, by name. A seed alone chooses nothing."""
+        """Return the fields that are set, by name. A seed counts only with a sample."""
         return {name: value for name, value in asdict(self).items() if value and (name != "seed" or self.sample)}
 
 
 def moment(text: str) -> str:
-    """A stored timestamp from an age such as `90m` or `30d`, or an ISO date or time (local unless it has a zone)."""
+    """Parse an age such as `90m` or `30d`, or an ISO date or time (local unless it has a zone), to a timestamp."""
     try:
         if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower()):
             return timestamp(max(0, time.time() - float(age[1]) * _SECONDS[age[2]]))
@@ -71,7 +69,7 @@ def moment(text: str) -> str:
 
 
 def condition(selection: Selection) -> tuple[str, list[Any]]:
-    """The filters as SQL over `exchanges`, with its parameters. The sample and the limit are not part of it."""
+    """Build the SQL condition on `exchanges`, with its parameters. It leaves out the sample and the limit."""
     lists = (
         ("id in ({})", selection.ids),
         ("client in ({})", selection.clients),
@@ -87,7 +85,7 @@ def condition(selection: Selection) -> tuple[str, list[Any]]:
         if wanted:
             one = len(wanted) == 1
             clauses.append(template.format("?" if one else "select value from json_each(?)"))
-            values += [wanted[0] if one else orjson.dumps(wanted).decode()] * template.count("{")
+            values += [wanted[0] if one else json_list(wanted)] * template.count("{")
     bounds = (
         ("started_at >= ?", selection.since),
         ("started_at < ?", selection.until),
@@ -107,7 +105,7 @@ def condition(selection: Selection) -> tuple[str, list[Any]]:
 
 
 def condition_in_id_order(selection: Selection) -> tuple[str, list[Any]]:
-    """`condition`, with the range of ids that its times allow, so that a walk along the ids need not leave it."""
+    """Build `condition`, plus the range of ids that its times allow, so that a scan by id stays in that range."""
     where, values = condition(selection)
     for at, edge, side in (
         (selection.since, ">= (select min(+id)", ">="),
@@ -120,8 +118,8 @@ def condition_in_id_order(selection: Selection) -> tuple[str, list[Any]]:
 
 
 def selected_ids(db: Db, selection: Selection) -> list[int]:
-    """Oldest first. A seed draws the same sample from the same exchanges, on any machine."""
-    with blaming_where(selection):
+    """List the selected ids, oldest first. A seed draws the same sample from the same exchanges on any machine."""
+    with reporting_bad_where(selection):
         if selection.sample is not None:
             return sorted(_sample(db, selection, selection.sample))[-(selection.limit or 0) :]
         where, values = condition_in_id_order(selection)
@@ -130,14 +128,14 @@ def selected_ids(db: Db, selection: Selection) -> list[int]:
 
 
 def drawn(db: Db, selection: Selection) -> Selection:
-    """The selection with its sample and limit settled, as ids, so that `condition` says all of it."""
+    """Replace a sample or a limit with the ids that it picks, so that `condition` covers the whole selection."""
     if selection.sample or selection.limit:
         return Selection(ids=tuple(selected_ids(db, selection)) or (0,))  # no ids would mean any
     return selection
 
 
 def _sample(db: Db, selection: Selection, size: int) -> list[int]:
-    """Hashing a million uids is slow. A uid ends in a random digit, so among many the seed first picks one of those."""
+    """Draw a seeded sample. Hashing a million uids is slow, so among many the seed first picks a uid's last digit."""
 
     def hashed(text: str) -> str:
         return blake2b(f"{selection.seed}/{text}".encode()).hexdigest()
@@ -151,7 +149,7 @@ def _sample(db: Db, selection: Selection, size: int) -> list[int]:
 
 
 @contextlib.contextmanager
-def blaming_where(selection: Selection) -> Iterator[None]:
+def reporting_bad_where(selection: Selection) -> Iterator[None]:
     try:
         yield
     except (sqlite3.OperationalError, sqlite3.ProgrammingError) as error:

@@ -1,4 +1,4 @@
-"""What probes said of the server that answered an exchange. Old traffic is judged by this, never by today's server."""
+"""Stores what probes found about an exchange's server. Old traffic is judged by this, never by today's server."""
 
 from dataclasses import asdict, dataclass, fields
 from typing import Any

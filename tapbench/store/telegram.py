@@ -1,4 +1,4 @@
-"""The Telegram bot's memory: which updates it has taken in, and which chats wait for an answer."""
+"""The Telegram bot's state: which updates it has received, and which chats wait for an answer."""
 
 import time
 
@@ -8,7 +8,7 @@ _REMEMBERED_S = 2 * 86400  # Telegram keeps an update for 24 hours
 
 
 def take(db: Db, chat_id: int, update_id: int) -> bool:
-    """False if this update was taken before."""
+    """Record an update. Return False if it was received before."""
     old = timestamp(time.time() - _REMEMBERED_S)
     db.execute("delete from telegram_updates where run_id is null and received_at < ?", (old,))
     sql = "insert or ignore into telegram_updates (chat_id, update_id, received_at) values (?, ?, ?)"
@@ -21,7 +21,7 @@ def owe(db: Db, chat_id: int, update_id: int, run_id: int) -> None:
 
 
 def owed(db: Db) -> list[tuple[int, int]]:
-    """Each chat that waits, with its run, oldest first."""
+    """List each chat that waits for an answer, with its run, oldest first."""
     rows = db.execute("select chat_id, run_id from telegram_updates where run_id is not null order by id")
     return [(chat_id, run_id) for chat_id, run_id in rows]
 

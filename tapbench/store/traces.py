@@ -1,23 +1,26 @@
-"""What the OTLP export reads, and its bookmarks: how far each selection has been sent to each receiver."""
+"""Queries for the OTLP export, and its bookmarks: how far each selection has been sent to each receiver."""
 
 import sqlite3
 
 from tapbench.store.database import Db
-from tapbench.store.selection import Selection, blaming_where, condition
+from tapbench.store.selection import Selection, condition, reporting_bad_where
 
 
 def ended_between(db: Db, selection: Selection, after: int, last: int, most: int) -> list[sqlite3.Row]:
-    """The id and `end_order` of selected exchanges that belong to a conversation."""
+    """List the id and `end_order` of the selected exchanges that belong to a conversation."""
     where, values = condition(selection)
     sql = f"""select id, end_order from exchanges indexed by exchanges_by_end
               where end_order > ? and end_order <= ? and conversation_id is not null and {where}
               order by end_order limit ?"""
-    with blaming_where(selection):
+    with reporting_bad_where(selection):
         return db.execute(sql, (after, last, *values, most)).fetchall()
 
 
-def extent_if_first(db: Db, selection: Selection, exchange_id: int) -> tuple[str, str, float] | None:
-    """If it is its conversation's first selected exchange to end: the first start, and the last start and latency."""
+def root_span_times(db: Db, selection: Selection, exchange_id: int) -> tuple[str, str, float] | None:
+    """Return the times of a conversation's root span: its first start, and its last start and latency.
+
+    Return None unless this is the first of the conversation's selected exchanges to end.
+    """
     where, values = condition(selection)
     conversation, end_order = db.execute(
         "select conversation_id, end_order from exchanges where id = ?", (exchange_id,)
@@ -31,7 +34,7 @@ def extent_if_first(db: Db, selection: Selection, exchange_id: int) -> tuple[str
 
 
 def bookmark(db: Db, name: str, since: str | None) -> int:
-    """It is void for a selection that reaches further back than the one that set it."""
+    """Return the last `end_order` that was sent, or 0 if `since` reaches further back than it did then."""
     row = db.execute("select end_order from bookmarks where name = ? and since <= ?", (name, since or "")).fetchone()
     return row[0] if row else 0
 

@@ -1,4 +1,4 @@
-"""What the pages of a conversation and of an exchange read, beside the exchanges themselves."""
+"""Queries for the pages of a conversation and of an exchange."""
 
 from dataclasses import dataclass
 
@@ -37,7 +37,7 @@ def message_ids(db: Db, exchange_id: int | None) -> list[int]:
 
 
 def score_of(db: Db, exchange_id: int, rater: str) -> tuple[float, str | None] | None:
-    """The rater's plain score of the exchange, and their note."""
+    """Return the rater's overall score of an exchange, and their note."""
     sql = "select score, note from scores where exchange_id = ? and dimension = 'overall' and rater = ?"
     row = db.execute(sql, (exchange_id, rater)).fetchone()
     return (row["score"], row["note"]) if row else None

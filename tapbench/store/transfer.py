@@ -1,13 +1,13 @@
-"""What an export reads of the rows that choosing.py has listed."""
+"""Queries for an export, over the rows that choosing.py has listed."""
 
 import itertools
 import sqlite3
 from collections.abc import Iterator
 
-from tapbench.store.choosing import ABLATED, FOLLOWED, TASK_OF_TRIAL, grow
+from tapbench.store.choosing import ABLATED_EXCHANGE, FOLLOWED_EXCHANGES, TASK_OF_TRIAL, add_related
 from tapbench.store.database import Db
 
-_NEEDS = (
+_REFERENCES = (
     ("chosen_trials", "select trial_id from exchanges where id in chosen_exchanges and trial_id is not null"),
     ("chosen_trials", "select trial_a from votes where trial_b in chosen_trials"),
     ("chosen_trials", "select trial_b from votes where trial_a in chosen_trials"),
@@ -15,8 +15,8 @@ _NEEDS = (
     ("chosen_runs", "select run_id from tasks where id in chosen_tasks"),
     ("chosen_exchanges", "select id from exchanges where trial_id in chosen_trials"),
     ("chosen_exchanges", "select source_exchange_id from tasks where id in chosen_tasks and source_exchange_id"),
-    ("chosen_exchanges", f"select j.value from {FOLLOWED} and k.id in chosen_tasks"),
-    ("chosen_exchanges", f"select {ABLATED} from runs where id in chosen_runs and {ABLATED}"),
+    ("chosen_exchanges", f"select j.value from {FOLLOWED_EXCHANGES} and k.id in chosen_tasks"),
+    ("chosen_exchanges", f"select {ABLATED_EXCHANGE} from runs where id in chosen_runs and {ABLATED_EXCHANGE}"),
 )
 _ROWS = {
     "run": "select * from runs where id in chosen_runs order by id",
@@ -32,8 +32,8 @@ _ROWS = {
 }
 
 
-def add_what_is_needed(db: Db) -> None:
-    grow(db, _NEEDS)
+def choose_referenced_rows(db: Db) -> None:
+    add_related(db, _REFERENCES)
 
 
 def chosen_exchanges(db: Db) -> Iterator[sqlite3.Row]:
@@ -48,7 +48,7 @@ def chosen_rows(db: Db, kind: str) -> Iterator[dict[str, object]]:
 
 
 def exchange_uid(db: Db, exchange_id: int | None) -> str | None:
-    """None unless it has ended."""
+    """Return an exchange's uid, or None if it is gone or still running."""
     row = db.execute("select uid from exchanges where id = ? and outcome != 'running'", (exchange_id,)).fetchone()
     return row[0] if row else None
 
@@ -66,7 +66,7 @@ def uids_of_trial(db: Db, trial_id: int) -> list[str]:
 
 
 def chosen_by_conversation(db: Db) -> Iterator[list[int]]:
-    """Each conversation's chosen exchanges that have ended, newest first."""
+    """Yield the ids of each conversation's chosen exchanges that have ended, newest first."""
     rows = db.execute(
         """select conversation_id, id from exchanges where id in chosen_exchanges
            and conversation_id is not null and outcome != 'running'
@@ -76,8 +76,8 @@ def chosen_by_conversation(db: Db) -> Iterator[list[int]]:
 
 
 def chosen_votes(db: Db) -> Iterator[sqlite3.Row]:
-    """Each pair of which either side is chosen, with its votes for a, for b, and for neither."""
-    grow(db, _NEEDS[:1])
+    """Yield each pair of trials of which either is chosen, with its votes for a, for b, and for neither."""
+    add_related(db, _REFERENCES[:1])
     return db.execute(
         """select trial_a, trial_b, sum(choice = 'a'), sum(choice = 'b'), sum(choice not in ('a', 'b')) from votes
            where exists (select 1 from trials where id in (trial_a, trial_b)

@@ -1,1 +1,1 @@
-"""The ways in and out: export, import, training sets, traces, and removal."""
+"""Moves recorded traffic in and out: export, import, training sets and OpenTelemetry traces."""

@@ -27,9 +27,9 @@ _SQLITE = b"SQLite format 3\0"
 @dataclass(frozen=True, slots=True)
 class Exported:
     written: Mapping[str, int]
-    """By the kind of row."""
+    """Counts by the type of row."""
     left_out: Mapping[str, int]
-    """By the reason."""
+    """Counts by the reason."""
 
 
 def export(database: Path, selection: Selection, out: BinaryIO, form: Form, *, scrubbed: bool = False) -> Exported:
@@ -58,7 +58,7 @@ def summary(exported: Exported) -> str:
 
 @contextlib.contextmanager
 def whole_file(path: Path, database: Path) -> Iterator[BinaryIO]:
-    """A file that only its owner can read, and that takes the path only once it is complete."""
+    """Open a private temporary file, and move it to the path once it is complete."""
     try:
         if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
             with path.open("wb") as device:

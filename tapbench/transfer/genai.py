@@ -1,10 +1,10 @@
-"""An exchange in the words of OpenTelemetry's GenAI semantic conventions.
+"""Describes an exchange in OpenTelemetry's GenAI semantic conventions.
 
 Span attributes cannot be structured, so messages and tools are JSON text, as the conventions allow. System messages
 stay in the history, where they were sent.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -21,7 +21,7 @@ _SAMPLING = ("temperature", "top_p", "top_k", "frequency_penalty", "presence_pen
 
 
 def provider(exchange: Exchange) -> str:
-    """The conventions use it to tell the flavour of the API, which need not be the model's maker."""
+    """Name the provider. The conventions mean the flavour of the API by it, which need not be the model's maker."""
     return DIALECTS[exchange.dialect].provider if exchange.dialect else "openai"
 
 
@@ -78,13 +78,9 @@ def _request_attributes(request: Request) -> dict[str, Any]:
         "gen_ai.request.seed": as_count(settings.get("seed")),
         "gen_ai.request.max_tokens": request.max_output_tokens,
         "gen_ai.request.stream": request.stream,
-        "gen_ai.input.messages": _messages(request.messages),
+        "gen_ai.input.messages": jsontext.dumps([_message(message) for message in request.messages]),
         "gen_ai.tool.definitions": jsontext.dumps(tools) if tools else None,
     }
-
-
-def _messages(messages: Sequence[Message]) -> str:
-    return jsontext.dumps([_message(message) for message in messages])
 
 
 def _message(message: Message) -> Object:

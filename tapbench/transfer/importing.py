@@ -1,6 +1,6 @@
 """Merges an export into a database, in one transaction. Exchanges go through the recorder's code, with no network.
 
-That transaction keeps every other writer waiting. The recorder can wait; a run cannot, so it has right of way.
+That transaction keeps every other writer waiting. The recorder can wait, but a run cannot, so a long import yields.
 """
 
 import contextlib
@@ -40,23 +40,23 @@ _RUNS_WAIT_S = 15  # half of what a writer waits for the lock
 @dataclass(frozen=True, slots=True)
 class Imported:
     added: Mapping[str, int]
-    """By the kind of row. A later rating or a later attempt that replaces an earlier one counts here."""
+    """Counts by the type of row. A later rating or a later attempt that replaces an earlier one counts here."""
     known: Mapping[str, int]
 
 
 def import_file(database: Path, path: Path | None) -> Imported:
-    """None is standard input."""
+    """Merge an export into the database. A `path` of None means standard input."""
     name = str(path or "standard input")
     added: Counter[str] = Counter()
     known: Counter[str] = Counter()
-    with _opened(path) as given, opened(database, create=True) as db, _whole(given, database) as file, writing(db):
+    with _opened(path) as given, opened(database, create=True) as db, _spooled(given, database) as file, writing(db):
         merger, began = _Merger(db), time.monotonic()
         under_way = [run_id for run_id in merging.running_runs(db) if locks.is_held(database, locks.of_run(run_id))]
         for number, row in lines.numbered_rows(file, name):
             if under_way and time.monotonic() - began >= _RUNS_WAIT_S:
                 raise TapbenchError(
-                    f"run {under_way[0]} is under way and cannot wait for so long an import, so nothing was imported. "
-                    "Import again once it has ended."
+                    f"run {under_way[0]} is under way and this import would block it for too long. "
+                    "Nothing was imported. Import again once it has ended."
                 )
             try:
                 (added if merger.merge(row) else known)[row["type"]] += 1
@@ -79,8 +79,8 @@ def _opened(path: Path | None) -> Iterator[io.BufferedReader]:
 
 
 @contextlib.contextmanager
-def _whole(file: io.BufferedReader, database: Path) -> Iterator[io.BufferedReader]:
-    """A pipe is read to its end before the lock is taken, since it may stall."""
+def _spooled(file: io.BufferedReader, database: Path) -> Iterator[io.BufferedReader]:
+    """Copy a pipe to a temporary file, so that a stalled pipe cannot hold the database's write lock."""
     if file.seekable():
         yield file
         return
@@ -92,11 +92,11 @@ def _whole(file: io.BufferedReader, database: Path) -> Iterator[io.BufferedReade
 
 @dataclass(slots=True)
 class _Merger:
-    """A method for each kind of row, which says whether the row was new."""
+    """Has a method for each type of row, which stores the row and returns whether it was new."""
 
     db: Db
     outdated: set[int] = field(default_factory=set)
-    """Trials that have been run again since the file was written. Its ratings are of another answer."""
+    """Trials that have been run again since the file was written. The file's ratings are of their old answers."""
 
     def merge(self, row: Object) -> bool:
         kind = row.get("type")
@@ -110,7 +110,7 @@ class _Merger:
         sent = Sent(**row, trial_id=None, headers=request["headers"], body=format.body_of(request))
         if exchanges.find(self.db, sent.uid):
             return False
-        conversation_id = merging.conversation_named(self.db, conversation) if conversation else None
+        conversation_id = merging.conversation_with_uid(self.db, conversation) if conversation else None
         before = merging.find(self.db, "exchanges", {"uid": previous}) if previous and conversation_id else None
         place = Place(
             conversation_id, before["id"] if before and before["conversation_id"] == conversation_id else None
@@ -118,43 +118,46 @@ class _Merger:
         parsed = ingest.parse_received(replace(ingest.parse_sent(sent), probed=probed), received)
         exchange_id = ingest.store(self.db, parsed, place)
         if conversation and not conversation_id:
-            merging.name_conversation_of(self.db, exchange_id, conversation)
+            merging.set_conversation_uid(self.db, exchange_id, conversation)
         return True
 
     def run(self, row: Object) -> bool:
-        row |= {"settings": format.with_exchanges(row["settings"], self._id), "imported": True}
-        return merging.add_or_renew(self.db, "runs", _stored(row), "ended_at")
+        row |= {"settings": format.with_exchanges(row["settings"], self._exchange_id), "imported": True}
+        return merging.add_or_update(self.db, "runs", _as_columns(row), "ended_at")
 
     def contender(self, row: Object) -> bool:
         known = checked(row["target"], "target")
         row["target"] = present(**{name: known.get(name) for name in row["target"]})
-        row["run_id"] = self._named("run", row.pop("run"))["id"]
+        row["run_id"] = self._row_with_uid("run", row.pop("run"))["id"]
         stored = merging.find(self.db, "contenders", row)
         if stored and stored["fingerprint"] != row["fingerprint"]:
             raise ValueError(f"run {row['run_id']} has a contender named {row['name']} with other settings")
-        return self._adds_to_run("contenders", row)
+        return self._add_to_run("contenders", row)
 
     def task(self, row: Object) -> bool:
-        row["run_id"], source = self._named("run", row.pop("run"))["id"], row.pop("source")
+        row["run_id"], source = self._row_with_uid("run", row.pop("run"))["id"], row.pop("source")
         if source:
             row |= {name: self._local_key(row[name]) for name in ("task", "unit")}
-            row |= {"source_exchange_id": self._id(source), "spec": format.with_exchanges(row["spec"], self._id)}
-        return self._adds_to_run("tasks", row)
+            row |= {
+                "source_exchange_id": self._exchange_id(source),
+                "spec": format.with_exchanges(row["spec"], self._exchange_id),
+            }
+        return self._add_to_run("tasks", row)
 
     def trial(self, row: Object) -> bool:
         row |= self._trial_key(row)
-        _, tied = row.pop("run"), row.pop("exchanges")
+        _, exchange_uids = row.pop("run"), row.pop("exchanges")
         task = merging.find(self.db, "tasks", row)
         if task is None or merging.find(self.db, "contenders", row | {"name": row["contender"]}) is None:
             raise ValueError("the trial's task or contender is on no earlier line")
         row["source_exchange_id"] = task["source_exchange_id"]
-        changed = merging.add_or_renew(self.db, "trials", _stored(row), "ended_at")
+        changed = merging.add_or_update(self.db, "trials", _as_columns(row), "ended_at")
         stored = merging.find(self.db, "trials", row)
         assert stored is not None
         if stored["started_at"] != row["started_at"]:
             self.outdated.add(stored["id"])
-        for uid in tied:
-            merging.tie_to_trial(self.db, self._id(uid), stored["id"])
+        for uid in exchange_uids:
+            merging.link_to_trial(self.db, self._exchange_id(uid), stored["id"])
         return changed
 
     def vote(self, row: Object) -> bool:
@@ -162,14 +165,17 @@ class _Merger:
         if a > b:
             a, b, row["choice"] = b, a, {"a": "b", "b": "a"}.get(row["choice"], row["choice"])
         row |= {"trial_a": a, "trial_b": b}
-        return not {a, b} & self.outdated and merging.add_or_renew(self.db, "votes", row, "rated_at")
+        return not {a, b} & self.outdated and merging.add_or_update(self.db, "votes", row, "rated_at")
 
     def score(self, row: Object) -> bool:
         trial, exchange = row.pop("trial"), row.pop("exchange")
         if (trial is None) == (exchange is None):
             raise ValueError('a score needs "trial" or "exchange", and not both')
-        row |= {"trial_id": None if exchange else self._trial_id(trial), "exchange_id": exchange and self._id(exchange)}
-        return row["trial_id"] not in self.outdated and merging.add_or_renew(self.db, "scores", row, "rated_at")
+        row |= {
+            "trial_id": None if exchange else self._trial_id(trial),
+            "exchange_id": exchange and self._exchange_id(exchange),
+        }
+        return row["trial_id"] not in self.outdated and merging.add_or_update(self.db, "scores", row, "rated_at")
 
     def reveal(self, row: Object) -> bool:
         row["trial_id"] = self._trial_id(row.pop("trial"))
@@ -178,32 +184,32 @@ class _Merger:
     def gap(self, row: Object) -> bool:
         return merging.add(self.db, "gaps", row)
 
-    def _adds_to_run(self, table: str, row: Object) -> bool:
-        """A run of this machine's own counts as imported once a file has added something to execute."""
-        if added := merging.add(self.db, table, _stored(row)):
+    def _add_to_run(self, table: str, row: Object) -> bool:
+        """Add a contender or a task. Its run then counts as imported, since a file gave it something to execute."""
+        if added := merging.add(self.db, table, _as_columns(row)):
             merging.mark_imported(self.db, row["run_id"])
         return added
 
-    def _named(self, kind: str, uid: object) -> Row:
+    def _row_with_uid(self, kind: str, uid: object) -> Row:
         found = merging.find(self.db, f"{kind}s", {"uid": str(uid)})
         if found is None:
             raise ValueError(f"the {kind} {uid} is on no earlier line")
         return found
 
-    def _id(self, uid: object) -> int:
-        return int(self._named("exchange", uid)["id"])
+    def _exchange_id(self, uid: object) -> int:
+        return int(self._row_with_uid("exchange", uid)["id"])
 
     def _local_key(self, key: str) -> str:
         def local(found: re.Match[str]) -> str:
             if found[1] == "conversation":
-                return f"conversation-{merging.conversation_named(self.db, found[2]) or found[2]}"
+                return f"conversation-{merging.conversation_with_uid(self.db, found[2]) or found[2]}"
             return f"exchange-{(exchanges.find(self.db, found[2]) or (found[2],))[0]}"
 
         return format.KEY_REFERENCE.sub(local, key)
 
     def _trial_key(self, given: Object) -> Object:
         key = checked(given, "trial key")
-        return key | {"run_id": self._named("run", key["run"])["id"], "task": self._local_key(key["task"])}
+        return key | {"run_id": self._row_with_uid("run", key["run"])["id"], "task": self._local_key(key["task"])}
 
     def _trial_id(self, given: Object) -> int:
         found = merging.find(self.db, "trials", self._trial_key(given))
@@ -212,7 +218,7 @@ class _Merger:
         return int(found["id"])
 
 
-def _stored(row: Object) -> Object:
+def _as_columns(row: Object) -> Object:
     written = {name: jsontext.dumps(row[name]) for name in format.JSON_COLUMNS & row.keys()}
     return row | {name: text for name, text in written.items() if name != "detail" or row[name] is not None}
 

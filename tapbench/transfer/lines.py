@@ -1,4 +1,4 @@
-"""Reads an export's framing: the encoding, the header and its version, and the end that shows the file to be whole."""
+"""Reads an export's lines, and checks its header, its version, and the end row that shows it to be complete."""
 
 import codecs
 import io
@@ -15,7 +15,7 @@ def bad_line(name: str, number: int, cause: object) -> UsageError:
 
 
 def numbered_rows(file: io.BufferedReader, name: str) -> Iterator[tuple[int, Object]]:
-    """Exports that were joined end to end are read as one."""
+    """Yield each row with its line number. Exports that were joined end to end are read as one."""
     count: int | None = None  # of the rows since the header; None outside an export
     last = 0
     for number, line in enumerate(_lines(file), 1):
@@ -45,7 +45,7 @@ def numbered_rows(file: io.BufferedReader, name: str) -> Iterator[tuple[int, Obj
 
 
 def _lines(file: io.BufferedReader) -> Iterator[bytes]:
-    """Windows PowerShell's `>` writes UTF-16."""
+    """Yield the lines as UTF-8. Windows PowerShell's `>` writes UTF-16."""
     if file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
         text = io.TextIOWrapper(file, encoding="utf-16", errors="replace", newline="\n")
         return (line.encode() for line in text)

@@ -7,7 +7,7 @@ is sent twice is the same span. The bookmark follows `end_order`, and moves only
 import contextlib
 import dataclasses
 import hashlib
-import logging
+import logging.handlers
 import re
 import sqlite3
 import threading
@@ -40,23 +40,12 @@ _POLL_S = 0.5
 _RETRY_S = 5
 
 
-class _Refused(TapbenchError):
+class _BatchRejected(TapbenchError):
     """The receiver did not take a batch."""
 
 
-class _Complaints(logging.Handler):
-    """The SDK's exporter says why it failed only in its log."""
-
-    def __init__(self) -> None:
-        super().__init__(logging.WARNING)
-        self.messages: list[str] = []
-
-    def emit(self, record: logging.LogRecord) -> None:
-        self.messages.append(record.getMessage())
-
-
 class Tracing:
-    """One selection's way to one receiver. `sent` counts exchanges."""
+    """Sends one selection to one receiver. `sent` counts exchanges."""
 
     def __init__(self, url: str, selection: Selection, *, scrubbed: bool = False) -> None:
         endpoint = Endpoint.parse(url)
@@ -74,7 +63,7 @@ class Tracing:
             self._catch_up(db, exporter, threading.Event())
 
     def follow(self, database: Path, stop: threading.Event, warn: Callable[[str], None]) -> None:
-        """Go on sending until `stop` is set. A receiver that is down, or a locked database, is waited for."""
+        """Keep sending until `stop` is set. Retry while the receiver is down or the database is locked."""
         if self._selection.limit or self._selection.sample:
             raise UsageError("--follow has no end, so it cannot take --limit or --sample.")
         failing = False
@@ -83,7 +72,7 @@ class Tracing:
                 try:
                     self._catch_up(db, exporter, stop)
                     failing = False
-                except (_Refused, sqlite3.OperationalError) as error:
+                except (_BatchRejected, sqlite3.OperationalError) as error:
                     if not failing:
                         warn(f"{str(error).rstrip('.')}. Trying again.")
                     failing = True
@@ -116,16 +105,16 @@ class Tracing:
         conversation = conversations.uid_of(db, exchange.conversation_id) or exchange.uid
         root, own = _context(conversation, "root"), _context(conversation, exchange.uid)
         shared = {"gen_ai.conversation.id": conversation, "gen_ai.provider.name": genai.provider(exchange)}
-        if extent := traces.extent_if_first(db, selection, exchange.id):
+        if times := traces.root_span_times(db, selection, exchange.id):
             agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": exchange.client}
-            yield self._span(f"invoke_agent {exchange.client}", root, None, shared | agent, extent, None)
+            yield self._span(f"invoke_agent {exchange.client}", root, None, shared | agent, times, None)
         request = None
         with contextlib.suppress(ValueError):
             request = bodies.load_sent(db, exchange.id).parse()
         described = genai.attributes(exchange, request, bodies.load_received(db, exchange.id).parse(exchange.dialect))
         failure = genai.error_type(exchange) and (exchange.error or exchange.outcome)
-        extent = (exchange.started_at, exchange.started_at, exchange.latency_ms or 0)
-        yield self._span(f"chat {exchange.model or ''}".strip(), own, root, shared | described, extent, failure)
+        times = (exchange.started_at, exchange.started_at, exchange.latency_ms or 0)
+        yield self._span(f"chat {exchange.model or ''}".strip(), own, root, shared | described, times, failure)
 
     def _span(
         self,
@@ -133,12 +122,12 @@ class Tracing:
         context: SpanContext,
         parent: SpanContext | None,
         attributes: dict[str, Any],
-        extent: tuple[str, str, float],
+        times: tuple[str, str, float],
         failure: str | None,
     ) -> ReadableSpan:
         if self._scrubbed:
             name, attributes, failure = scrub.value([name, attributes, failure])
-        first_start, last_start, last_ms = extent
+        first_start, last_start, last_ms = times
         return ReadableSpan(
             name,
             context,
@@ -155,26 +144,30 @@ class Tracing:
 
 @contextlib.contextmanager
 def _exporter(url: str) -> Iterator[Callable[[list[ReadableSpan]], None]]:
-    exporter, complaints, log = OTLPSpanExporter(url), _Complaints(), logging.getLogger("opentelemetry")
+    exporter, log = OTLPSpanExporter(url), logging.getLogger("opentelemetry")
+    warnings = logging.handlers.BufferingHandler(capacity=1000)  # the SDK says why an export failed only in its log
+    warnings.setLevel(logging.WARNING)
 
     def export(spans: list[ReadableSpan]) -> None:
-        complaints.messages.clear()
+        warnings.flush()
         try:
             if exporter.export(spans) is SpanExportResult.SUCCESS:
                 return
         except OSError as error:  # older releases let a connection's failure through
-            complaints.messages.append(str(error))
-        said = next(iter(complaints.messages), "it was refused")
+            warnings.emit(logging.makeLogRecord({"msg": error}))
+        said = warnings.buffer[0].getMessage() if warnings.buffer else "it was refused"
         system_error = re.search(r"\[(?:Errno|WinError) -?\d+\] ([\w ]+)", said)
         cause = system_error[1].lower() if system_error else one_line(said, 300).rstrip(".")
-        raise _Refused(f"cannot send traces to {url}: {cause}. Nothing is skipped: the next try starts from here.")
+        raise _BatchRejected(
+            f"cannot send traces to {url}: {cause}. Nothing is skipped: the next try starts from here."
+        )
 
-    log.addHandler(complaints)
+    log.addHandler(warnings)
     try:
         yield export
     finally:
         exporter.shutdown()  # type: ignore[no-untyped-call]
-        log.removeHandler(complaints)
+        log.removeHandler(warnings)
 
 
 def _context(conversation: str, span: str) -> SpanContext:

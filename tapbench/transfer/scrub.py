@@ -37,7 +37,7 @@ def received(reply: Received) -> Received:
 
 
 def _message(headers: HeaderPairs, chunks: Sequence[bytes]) -> tuple[HeaderPairs, Sequence[bytes]]:
-    """A compressed body that needs masking comes out plain. What cannot be decoded, and so checked, is dropped."""
+    """Mask a body, decompressing it if it needs masking. Bytes that cannot be decoded and checked are dropped."""
     decoded = decode_chunks(chunks, header(headers, "content-encoding"))
     body = b"".join(decoded.chunks)
     text = body.decode("utf-8", "surrogateescape")
@@ -64,7 +64,7 @@ def _edits(text: str, body: bytes) -> list[Edit]:
 
 
 def _split_edits(deltas: Sequence[re.Match[str]]) -> Iterator[Edit]:
-    """The mask goes into the delta in which a secret begins, and the rest of the secret is cut from the others."""
+    """Mask each secret in the delta where it begins, and cut the rest of it from the following deltas."""
     values = [unescaped(delta["text"]) or "" for delta in deltas]
     starts = list(itertools.accumulate(map(len, values), initial=0))
     for start, end in sensitive.spans("".join(values)):
@@ -78,7 +78,7 @@ def _split_edits(deltas: Sequence[re.Match[str]]) -> Iterator[Edit]:
 
 
 def _rechunked(text: str, edits: Sequence[Edit], chunks: Sequence[bytes]) -> list[bytes]:
-    """The edited text in as many chunks as before. Each ends where it did, or after the mask that it ran into."""
+    """Apply the edits and keep the number of chunks. Each ends where it did, or after a mask that covers its end."""
 
     def encoded(part: str) -> bytes:
         return part.encode("utf-8", "surrogateescape")

@@ -1,4 +1,4 @@
-"""Where keys, e-mail addresses and home paths lie in a text. This goes by their looks, so it is best effort.
+"""Finds keys, e-mail addresses and home paths in a text. It matches patterns, so it can miss some.
 
 JSON is searched one string at a time, with the escapes undone, and so is JSON inside a string. A span never cuts an
 escape in two and the mask needs none, so JSON that was valid stays valid at every depth.
@@ -54,14 +54,14 @@ _ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\.", re.
 
 
 def spans(text: str, depth: int = 0) -> list[Span]:
-    """Rising and disjoint."""
+    """Return the sensitive spans of a text, sorted and without overlaps."""
     if depth < _DEEPEST and _LOOKS_LIKE_JSON.match(text):
         return merged(json_spans(text, depth))
     return merged(_plain_spans(text))
 
 
 def json_spans(text: str, depth: int = 0) -> Iterator[Span]:
-    """The spans in each string of the text, and in whatever lies between the strings."""
+    """Yield the sensitive spans in each JSON string of the text, and in whatever lies between the strings."""
     after = 0
     for string in STRING.finditer(text):
         if string.start() - after > 8:
@@ -73,7 +73,7 @@ def json_spans(text: str, depth: int = 0) -> Iterator[Span]:
 
 
 def in_raw(raw: str, found: Iterable[Span]) -> list[Span]:
-    """Rising spans of a string's value, as spans of its escaped form."""
+    """Convert sorted spans of a JSON string's value to spans of its escaped form."""
     escapes, extra, offsets = _ESCAPE.finditer(raw), 0, []
     escape = next(escapes, None)
     for offset in (edge for span in found for edge in span):

@@ -21,19 +21,19 @@ from tapbench.wire.shapes import Object
 from tapbench.wire.write import chat_tool, present, with_ids
 
 
-class _Unfit(Exception):
-    """Why something gives no example."""
+class _Unusable(Exception):
+    """An exchange or a pair makes no valid example. The message is the reason that the summary shows."""
 
 
 @dataclass(frozen=True, slots=True)
-class _Transcript:
+class _Example:
     prompt: list[Message]
     completion: list[Message]
     tools: tuple[Tool, ...] = ()
 
 
 def sft(db: Db, selection: Selection, left_out: Counter[str]) -> Iterator[Object]:
-    """One example a conversation: its latest selected exchange that is fit, which carries the turns before it."""
+    """Yield one example for each conversation, from its latest usable exchange, which includes the earlier turns."""
     choosing.choose(db, selection)
     for newest_first in transfer.chosen_by_conversation(db):
         reasons = []
@@ -42,37 +42,37 @@ def sft(db: Db, selection: Selection, left_out: Counter[str]) -> Iterator[Object
                 said = _transcript(db, exchanges.get(db, exchange_id))
                 yield {"messages": _items(said.prompt + said.completion), "tools": list(map(chat_tool, said.tools))}
                 break
-            except _Unfit as unfit:
-                reasons.append(str(unfit))
+            except _Unusable as unusable:
+                reasons.append(str(unusable))
         else:
             left_out[reasons[0]] += 1
 
 
 def dpo(db: Db, selection: Selection, left_out: Counter[str]) -> Iterator[Object]:
-    """One example for each pair of trials that was voted on, by the majority of its raters."""
+    """Yield one example for each pair of trials that was voted on. The majority of its raters picks the winner."""
     choosing.choose(db, selection)
     for trial_a, trial_b, for_a, for_b, neither in transfer.chosen_votes(db):
         try:
             if for_a == for_b or max(for_a, for_b) <= neither:
-                raise _Unfit("no winner")
+                raise _Unusable("no winner")
             winner, loser = (trial_a, trial_b) if for_a > for_b else (trial_b, trial_a)
             yield _pair(db, runs.trial(db, winner), runs.trial(db, loser))
-        except _Unfit as unfit:
-            left_out[str(unfit)] += 1
+        except _Unusable as unusable:
+            left_out[str(unusable)] += 1
 
 
 def _pair(db: Db, winner: Trial, loser: Trial) -> Object:
     if any(trial.result.status != "done" or trial.result.error for trial in (winner, loser)):
-        raise _Unfit("a failed trial")
+        raise _Unusable("a failed trial")
     chosen, rejected = _trial_transcript(db, winner), _trial_transcript(db, loser)
     if chosen is None or rejected is None:
         chosen, rejected = _answer_alone(winner), _answer_alone(loser)
     if (chosen.prompt, chosen.tools) != (rejected.prompt, rejected.tools):
-        raise _Unfit("different prompts")
+        raise _Unusable("different prompts")
     asked = len(chosen.prompt)
     better, worse = (_items(said.prompt + said.completion) for said in (chosen, rejected))
     if _without_ids(chosen.completion) == _without_ids(rejected.completion):
-        raise _Unfit("equal answers")
+        raise _Unusable("equal answers")
     tools = list(map(chat_tool, chosen.tools))
     return {"prompt": better[:asked], "chosen": better[asked:], "rejected": worse[asked:], "tools": tools}
 
@@ -81,33 +81,33 @@ def _without_ids(messages: Sequence[Message]) -> list[object]:
     return [(m.role, m.text, m.reasoning, [(call.name, _arguments(call)) for call in m.calls]) for m in messages]
 
 
-def _trial_transcript(db: Db, trial: Trial) -> _Transcript | None:
-    """From the requests that tapbench sent for it. An agent's own calls have prompts of the agent's making."""
+def _trial_transcript(db: Db, trial: Trial) -> _Example | None:
+    """Build a transcript from the requests that tapbench sent, and not from an agent's own. None if there are none."""
     sent = [exchange for exchange in exchanges.of_trial(db, trial.id) if exchange.origin != "proxy"]
     if not sent:
         return None
     last, asked = _transcript(db, sent[-1], any_reply=True), sent[0].messages_count or 0
-    return _Transcript(last.prompt[:asked], last.prompt[asked:] + last.completion, last.tools)
+    return _Example(last.prompt[:asked], last.prompt[asked:] + last.completion, last.tools)
 
 
-def _answer_alone(trial: Trial) -> _Transcript:
+def _answer_alone(trial: Trial) -> _Example:
     if trial.task.prompt is None or trial.result.answer is None or trial.task.source_exchange_id:
-        raise _Unfit("no recorded answer")
-    return _Transcript([Message("user", trial.task.prompt)], [Message("assistant", trial.result.answer)])
+        raise _Unusable("no recorded answer")
+    return _Example([Message("user", trial.task.prompt)], [Message("assistant", trial.result.answer)])
 
 
-def _transcript(db: Db, exchange: Exchange, *, any_reply: bool = False) -> _Transcript:
+def _transcript(db: Db, exchange: Exchange, *, any_reply: bool = False) -> _Example:
     received = bodies.load_received(db, exchange.id)
     reply = received.parse(exchange.dialect)
     if reply is None or not exchange.messages_count:
-        raise _Unfit("no whole reply")
+        raise _Unusable("no whole reply")
     if not any_reply and (not usable(received, reply) or reply.stop in ("length", "filter", "error")):
-        raise _Unfit("no whole reply")
-    return _Transcript(_history(db, exchange), [reply.as_message()], prompts.load_tools(db, exchange.tool_list_id))
+        raise _Unusable("no whole reply")
+    return _Example(_history(db, exchange), [reply.as_message()], prompts.load_tools(db, exchange.tool_list_id))
 
 
 def _history(db: Db, exchange: Exchange) -> list[Message]:
-    """With `previous_response_id` the server holds the earlier turns, so they are gathered from earlier exchanges."""
+    """Load a request's messages. With `previous_response_id`, add the earlier turns from earlier exchanges."""
     messages = prompts.load_messages(db, exchange.id)
     system = [message for message in messages if message.role == "system"]
     while server_keeps_history(exchange.dialect) and (request := bodies.load_sent(db, exchange.id).parse()):
@@ -115,7 +115,7 @@ def _history(db: Db, exchange: Exchange) -> list[Message]:
             break
         held = transfer.earlier_response(db, exchange.id, request.previous_response_id)
         if held is None:
-            raise _Unfit("a history that only the server has")
+            raise _Unusable("a history that only the server has")
         exchange = exchanges.get(db, held)
         answer = Message("assistant", exchange.content or "", exchange.reasoning or "", exchange.calls)
         turns = (*prompts.load_messages(db, held), answer, *messages)
@@ -128,7 +128,7 @@ def _items(messages: Sequence[Message]) -> list[Object]:
     items = []
     for message in with_ids(messages):
         if message.attachments:
-            raise _Unfit("an attachment")
+            raise _Unusable("an attachment")
         names |= {call.id: call.name for call in message.calls}
         calls = [
             {"id": call.id, "type": "function", "function": {"name": call.name, "arguments": _arguments(call)}}
@@ -152,5 +152,5 @@ def _arguments(call: ToolCall) -> Object:
     except ValueError:
         arguments = None
     if not isinstance(arguments, dict) or not call.name:
-        raise _Unfit("a broken call")
+        raise _Unusable("a broken call")
     return arguments

@@ -1,4 +1,4 @@
-"""The rows of a lossless export. Whatever import can derive from the bytes is left out."""
+"""Builds the rows of a lossless export. Whatever import can derive from the bytes is left out."""
 
 import dataclasses
 import hashlib
@@ -16,7 +16,7 @@ from tapbench.wire.shapes import Object
 
 def rows(db: Db, selection: Selection, left_out: Counter[str], *, scrubbed: bool) -> Iterator[Object]:
     choosing.choose(db, selection)
-    transfer.add_what_is_needed(db)
+    transfer.choose_referenced_rows(db)
     yield {"type": "header", "format": format.NAME, "version": format.VERSION, "scrubbed": scrubbed}
     writer, count = _Writer(db, scrubbed), 0
     for chosen in transfer.chosen_exchanges(db):
@@ -60,7 +60,7 @@ class _Writer:
         return described
 
     def row(self, kind: str, stored: Object) -> Object | None:
-        """None for the score of an exchange that is left out."""
+        """Build the row for a stored one. Return None for the score of an exchange that is not exported."""
         values = stored | {name: jsontext.loads(stored[name] or "null") for name in format.JSON_COLUMNS & stored.keys()}
         values |= self._references(kind, values)
         if kind == "score" and not (values["trial"] or values["exchange"]):
@@ -105,6 +105,6 @@ class _Writer:
         return self._name(format.KEY_REFERENCE.sub(portable, key) if source else key)
 
     def _name(self, name: str) -> str:
-        """Names are keys, so two that are masked, such as two raters' addresses, must stay apart."""
+        """Mask a name if scrubbing. Names are keys, so a hash keeps two that are masked alike apart."""
         masked = sensitive.masked(name) if self.scrubbed else name
         return name if masked == name else f"{masked}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"
