@@ -16,7 +16,7 @@ from benchmarks.generate import multiply
 from benchmarks.generate_sample import LONGEST, make_sample, record, scripted_model, traffic
 from benchmarks.traffic import Invalid
 from tapbench.output.document import Table, as_text
-from tapbench.store.database import Followed, writing
+from tapbench.store.database import ReopeningConnection, writing
 from tests.support.upstream import Scripted, Seen, Upstream
 
 _ANSWER_S = 1
@@ -43,7 +43,7 @@ def recording(database: Path) -> Rows:
         exchanges = list(traffic(time.time_ns(), LONGEST + _RECORDED))[LONGEST:]
         with rig.scratch() as folder, contextlib.ExitStack() as stack:
             paths = (folder / "empty.db", database)
-            empty, full = (stack.enter_context(contextlib.closing(Followed(path))).db for path in paths)
+            empty, full = (stack.enter_context(contextlib.closing(ReopeningConnection(path))).db for path in paths)
             wall, cpu = {empty: 0.0, full: 0.0}, {empty: 0.0, full: 0.0}
             for start, db in itertools.product(range(0, _RECORDED, batch), (empty, full)):
                 wall[db] -= time.perf_counter()

@@ -8,7 +8,7 @@ from tapbench.output.text import one_line
 from tapbench.record import judging, locks
 from tapbench.record.conversations import Place, thread, usable
 from tapbench.store import bodies, conversations, exchanges, findings, runs, snapshots
-from tapbench.store.database import Db, is_unwell, path_of, writing
+from tapbench.store.database import Db, is_storage_error, path_of, writing
 from tapbench.store.snapshots import Probed
 from tapbench.wire import jsontext
 from tapbench.wire.exchange import Received, Sent
@@ -61,7 +61,7 @@ def store(db: Db, parsed: Parsed, place: Place | None = None) -> int:
         with writing(db):
             return _store(db, parsed, place)
     except Exception as error:
-        if is_unwell(error):
+        if is_storage_error(error):
             raise
         with writing(db):
             return _store(db, Parsed(parsed.sent, received=parsed.received, problem=_crash_message(error)), place)

@@ -17,7 +17,7 @@ from tapbench.record.ingest import Parsed
 from tapbench.record.prober import Prober
 from tapbench.record.reader import Began, Ended, Event, Gap, Reader
 from tapbench.store import bodies, exchanges
-from tapbench.store.database import Followed, is_unwell, writing
+from tapbench.store.database import ReopeningConnection, is_storage_error, writing
 from tapbench.wire.exchange import Received
 
 _IDLE_S = 0.1
@@ -34,7 +34,7 @@ class Recorder:
         self, database: Path, stack: contextlib.ExitStack, warn: Callable[[str], None], prober: Prober | None = None
     ) -> None:
         folder = self._folder = segments.folder_of(database)
-        self._file = stack.enter_context(contextlib.closing(Followed(database)))
+        self._file = stack.enter_context(contextlib.closing(ReopeningConnection(database)))
         self._crash_marker = stack.enter_context(contextlib.closing(CrashMarker(folder)))
         self._reader = Reader(folder)
         self._warn = warn
@@ -107,7 +107,9 @@ class Recorder:
                 try:
                     ingest.store(self._file.db, item)
                 except Exception as error:
-                    if is_unwell(error) or isinstance(error, sqlite3.OperationalError):  # such as a dropped table
+                    if is_storage_error(error) or isinstance(
+                        error, sqlite3.OperationalError
+                    ):  # such as a dropped table
                         raise
                     self._set_aside(item, error)
         else:

@@ -61,13 +61,13 @@ def path_of(db: Db) -> Path:
     return Path(db.execute("pragma database_list").fetchone()["file"])
 
 
-def is_unwell(error: Exception) -> bool:
+def is_storage_error(error: Exception) -> bool:
     """Return whether the file is at fault (locked, full, corrupt), and not the statement or its values."""
     code: int | None = getattr(error, "sqlite_errorcode", None)
     return code is not None and code & 0xFF not in _STATEMENT_ERRORS
 
 
-class Followed:
+class ReopeningConnection:
     """A long-lived connection to whichever file is at the path. SQLite itself would go on writing to a deleted one."""
 
     def __init__(self, path: Path) -> None:
