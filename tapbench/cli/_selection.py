@@ -33,7 +33,7 @@ def _merge_into_selection(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(**options: Any) -> Any:
         from tapbench.describe.codes import check_codes
-        from tapbench.store.selection import Selection, moment
+        from tapbench.store.selection import Selection, parse_time
 
         flags = {p.name or "": p.opts[0] for p in click.get_current_context().command.params if isinstance(p, Filter)}
         chosen = {name: options.pop(name) for name in flags}
@@ -41,7 +41,7 @@ def _merge_into_selection(function: Callable[..., Any]) -> Callable[..., Any]:
             raise UsageError(f"{flags[empty]} is empty.")  # an unset shell variable must not widen a removal
         if not chosen["sample"]:
             refuse({"--seed"}, "{} goes with --sample.")
-        chosen |= {name: moment(chosen[name]) for name in ("since", "until") if chosen[name]}
+        chosen |= {name: parse_time(chosen[name]) for name in ("since", "until") if chosen[name]}
         check_codes(chosen["findings"], "--finding")
         return function(selection=Selection(**chosen), **options)
 

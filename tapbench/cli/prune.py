@@ -27,7 +27,7 @@ def command(older_than: str, yes: bool, form: str, database: Path) -> None:
 
     from tapbench.output.warning import warn
     from tapbench.retention.remove import prune
-    from tapbench.store.selection import moment
+    from tapbench.store.selection import parse_time
 
     confirm = functools.partial(removing.confirm, yes=yes, form=form)
-    removing.print_removed(prune(database, moment(older_than), confirm, warn), form)
+    removing.print_removed(prune(database, parse_time(older_than), confirm, warn), form)

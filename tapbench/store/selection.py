@@ -56,7 +56,7 @@ class Selection:
         return {name: value for name, value in asdict(self).items() if value and (name != "seed" or self.sample)}
 
 
-def moment(text: str) -> str:
+def parse_time(text: str) -> str:
     """Parse an age such as `90m` or `30d`, or an ISO date or time (local unless it has a zone), to a timestamp."""
     try:
         if age := re.fullmatch(r"(\d+(?:\.\d+)?) ?([smhdw])", text.strip().lower()):

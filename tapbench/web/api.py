@@ -25,7 +25,7 @@ from tapbench.runs import DEFAULT_TIMEOUT_S
 from tapbench.runs.lifecycle import RunKind, RunRequest
 from tapbench.store.database import writing
 from tapbench.store.runs import Contender
-from tapbench.store.selection import Selection, moment
+from tapbench.store.selection import Selection, parse_time
 from tapbench.validation import FieldTypes, Text, check_fields, suggestion
 from tapbench.web.visit import Visit, as_json
 from tapbench.wire import jsontext
@@ -66,7 +66,7 @@ def start_replay(visit: Visit) -> Response:
         conversations=tuple(given.get("conversations", ())),
         clients=tuple(given.get("clients", ())),
         findings=tuple(given.get("findings", ())),
-        since=moment(given["since"]) if "since" in given else None,
+        since=parse_time(given["since"]) if "since" in given else None,
         limit=given.get("limit"),
     )
     work = replay_plan.choose(visit.db, selection, given.get("repeat", 1), given.get("follow", False))

@@ -2,7 +2,7 @@ import pytest
 
 from tapbench.errors import UsageError
 from tapbench.store.replay import openings
-from tapbench.store.selection import Selection, moment, selected_ids
+from tapbench.store.selection import Selection, parse_time, selected_ids
 from tests.support.captures import capture
 from tests.support.upstream import chat_reply, json_reply
 
@@ -65,10 +65,10 @@ def test_a_bad_condition_is_a_usage_error(filled, where):
 
 
 def test_times_are_ages_or_dates():
-    assert moment("2026-06-10T12:00+02:00") == "2026-06-10T10:00:00.000Z"
-    assert moment("1w") < moment("2d") < moment("90m") < moment("0s")
+    assert parse_time("2026-06-10T12:00+02:00") == "2026-06-10T10:00:00.000Z"
+    assert parse_time("1w") < parse_time("2d") < parse_time("90m") < parse_time("0s")
     with pytest.raises(UsageError, match="'last week' is not a time"):
-        moment("last week")
+        parse_time("last week")
 
 
 def test_times_select_rightly_when_ids_are_not_in_their_order(db):
