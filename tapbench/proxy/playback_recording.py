@@ -10,7 +10,7 @@ from tapbench.proxy.playback_match import ComparableRequest
 from tapbench.proxy.route import Route
 from tapbench.store import bodies, playback
 from tapbench.store.database import Db, forbid_writing, opened
-from tapbench.store.selection import Selection, drawn
+from tapbench.store.selection import Selection, pinned_to_ids
 from tapbench.wire.calls import Difference
 from tapbench.wire.exchange import Received
 from tapbench.wire.model import Outcome
@@ -40,7 +40,7 @@ class Recording:
         """Maps a client and a request's first capture to the capture that was played last."""
         with opened(database) as db:
             forbid_writing(db)
-            self._selection = drawn(db, selection)
+            self._selection = pinned_to_ids(db, selection)
             playback.with_key(db, 0, self._selection, _ENDED_BY_SERVER)  # a bad selection fails now, not at a request
 
     def answer(self, routed: Route, request: ComparableRequest) -> Matched | NoMatch:

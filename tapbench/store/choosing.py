@@ -3,7 +3,7 @@
 import dataclasses
 
 from tapbench.store.database import Db
-from tapbench.store.selection import Selection, condition, drawn, reporting_bad_where
+from tapbench.store.selection import Selection, condition, pinned_to_ids, reporting_bad_where
 
 _TABLES = ("chosen_exchanges", "chosen_trials", "chosen_tasks", "chosen_runs")
 IS_CHOSEN = "id in chosen_exchanges"
@@ -21,7 +21,7 @@ def start(db: Db) -> None:
 
 def choose(db: Db, selection: Selection) -> None:
     """List the selected exchanges, and whole runs if the filters apply to runs: a trial may have no exchange."""
-    selection = drawn(db, selection)  # before the tables are emptied, since it may refer to them
+    selection = pinned_to_ids(db, selection)  # before the tables are emptied, since it may refer to them
     start(db)
     where, values = condition(selection)
     with reporting_bad_where(selection):

@@ -13,7 +13,7 @@ import orjson
 from tapbench.diagnose.observation import EARLIER_LIMIT, SEVERITIES, Earlier, Finding, Prefix, Severity
 from tapbench.store import exchanges, prompts
 from tapbench.store.database import Db, insert, update
-from tapbench.store.selection import Selection, condition_in_id_order, drawn, reporting_bad_where
+from tapbench.store.selection import Selection, condition_in_id_order, pinned_to_ids, reporting_bad_where
 from tapbench.wire.model import Request
 
 TOOL_USE_WINDOW = 20_000
@@ -58,7 +58,7 @@ def of_exchange(db: Db, exchange_id: int, mute: Collection[str] = ()) -> list[Fi
 
 def by_cause(db: Db, selection: Selection, mute: Collection[str] = ()) -> list[Cause]:
     """Group findings by cause and upstream, and sort them by severity, then lowest layer, then frequency."""
-    selection, codes = drawn(db, selection), selection.findings
+    selection, codes = pinned_to_ids(db, selection), selection.findings
     where, values = condition_in_id_order(selection)
     chosen = f"(select id as chosen, client, upstream from exchanges where {where})"
     # Most exchanges have no finding, so the join starts from exchanges only if an index narrows them.

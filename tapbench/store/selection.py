@@ -127,7 +127,7 @@ def selected_ids(db: Db, selection: Selection) -> list[int]:
         return [row[0] for row in db.execute(sql, (*values, selection.limit or -1))][::-1]
 
 
-def drawn(db: Db, selection: Selection) -> Selection:
+def pinned_to_ids(db: Db, selection: Selection) -> Selection:
     """Replace a sample or a limit with the ids that it picks, so that `condition` covers the whole selection."""
     if selection.sample or selection.limit:
         return Selection(ids=tuple(selected_ids(db, selection)) or (0,))  # no ids would mean any

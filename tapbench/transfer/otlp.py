@@ -21,7 +21,7 @@ from tapbench.errors import MissingExtra, TapbenchError, UsageError
 from tapbench.output.text import one_line
 from tapbench.store import bodies, conversations, exchanges, traces
 from tapbench.store.database import Db, opened, reading
-from tapbench.store.selection import Selection, drawn
+from tapbench.store.selection import Selection, pinned_to_ids
 from tapbench.transfer import genai, scrub
 
 try:
@@ -79,7 +79,7 @@ class Tracing:
                 stop.wait(_RETRY_S if failing else _POLL_S)
 
     def _catch_up(self, db: Db, export: Callable[[list[ReadableSpan]], None], stop: threading.Event) -> None:
-        selection = drawn(db, self._selection)
+        selection = pinned_to_ids(db, self._selection)
         # An age such as `--since 2h` is another moment each time, so it is kept beside the bookmark, not in its name.
         filters = sorted(dataclasses.replace(selection, since=None).filters().items())
         name = hashlib.sha256(repr((self.url, filters)).encode()).hexdigest()
