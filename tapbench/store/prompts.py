@@ -10,7 +10,7 @@ from tapbench.store.database import Db, insert, json_list
 from tapbench.wire import jsontext
 from tapbench.wire.model import Message, Tool, ToolCall
 
-SYNTHETIC = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
+OPENCLAW_CONTEXT_PREFIX = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
 """OpenClaw ends each request with a user message of its own, which starts with this text."""
 
 

@@ -6,7 +6,7 @@ from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
 from tapbench.store.database import Db, json_list
-from tapbench.store.prompts import SYNTHETIC
+from tapbench.store.prompts import OPENCLAW_CONTEXT_PREFIX
 from tapbench.store.selection import Selection, condition, condition_in_id_order, reporting_bad_where
 from tapbench.wire.model import Dialect
 
@@ -82,7 +82,7 @@ def last_user_text(db: Db, exchange_id: int) -> str | None:
     row = db.execute(
         """select text from request_messages where exchange_id = ? and role = 'user'
            order by instr(text, ?) = 1, position desc limit 1""",
-        (exchange_id, SYNTHETIC),
+        (exchange_id, OPENCLAW_CONTEXT_PREFIX),
     ).fetchone()
     return row[0] if row else None
 
