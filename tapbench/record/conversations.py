@@ -22,7 +22,7 @@ from datetime import datetime
 from tapbench.diagnose.arguments import broken_arguments
 from tapbench.output.text import one_line
 from tapbench.store import conversations
-from tapbench.store.conversations import Latest, Marks
+from tapbench.store.conversations import LatestExchange, Marks
 from tapbench.store.database import Db
 from tapbench.wire.calls import call_key
 from tapbench.wire.exchange import Received, Sent
@@ -136,7 +136,7 @@ def _find_conversation(db: Db, sent: Sent, request: Request, history: _History) 
     return None
 
 
-def _candidates(db: Db, sent: Sent, history: _History) -> Iterator[list[Latest]]:
+def _candidates(db: Db, sent: Sent, history: _History) -> Iterator[list[LatestExchange]]:
     """Yield groups of conversations that the request may continue, the likeliest first."""
     known = conversations.known_marks(db, history.chain)
     for link in reversed(history.chain):
@@ -153,7 +153,7 @@ def _candidates(db: Db, sent: Sent, history: _History) -> Iterator[list[Latest]]
     yield [latest for latest in recent if latest.call_id in call_ids or _is_shortened_retry(latest, sent, history)]
 
 
-def _last_reply_is(latest: Latest, answer: Message | None) -> bool:
+def _last_reply_is(latest: LatestExchange, answer: Message | None) -> bool:
     """Check whether the conversation's last reply is the assistant message that the new request carries."""
     if answer is None:
         return latest.usable == 0
@@ -163,7 +163,7 @@ def _last_reply_is(latest: Latest, answer: Message | None) -> bool:
     return bool(said and carried) and (said.startswith(carried) or carried.startswith(said))
 
 
-def _is_shortened_retry(latest: Latest, sent: Sent, history: _History) -> bool:
+def _is_shortened_retry(latest: LatestExchange, sent: Sent, history: _History) -> bool:
     """Check whether the request is a shorter form of one that has just failed."""
     if not latest.failed or len(sent.body) >= latest.request_bytes:
         return False

@@ -71,7 +71,7 @@ def _store(db: Db, parsed: Parsed, place: Place | None) -> int:
     exchange_id, outcome = exchanges.find(db, parsed.sent.uid) or (_add(db, parsed, place), "running")
     if parsed.received is not None and outcome == "running":
         exchanges.finish(db, exchange_id, parsed.received, parsed.reply, parsed.problem)
-        conversations.note_reply(db, exchange_id, usable(parsed.received, parsed.reply))
+        conversations.set_reply_usable(db, exchange_id, usable(parsed.received, parsed.reply))
         if parsed.probed:
             snapshots.save(db, exchange_id, parsed.probed)
         diagnose(db, exchange_id, parsed)

@@ -14,7 +14,7 @@ def rederive(db: Db) -> None:
         if latest and (parsed := opening if latest == first else _loaded(db, latest)):
             conversations.mark(db, conversation_id, latest, marks(parsed.sent, parsed.request))
             if parsed.received:
-                conversations.note_reply(db, latest, usable(parsed.received, parsed.reply))
+                conversations.set_reply_usable(db, latest, usable(parsed.received, parsed.reply))
     for exchange_id in removal.relinked(db):  # a finding may quote the exchange before
         findings.save(db, exchange_id, ())
         if parsed := _loaded(db, exchange_id):

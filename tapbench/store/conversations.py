@@ -25,7 +25,7 @@ class Marks:
 
 
 @dataclass(frozen=True, slots=True)
-class Latest:
+class LatestExchange:
     """A conversation, as its latest exchange left it."""
 
     conversation_id: int
@@ -44,7 +44,7 @@ class Latest:
     """The id of the reply's first tool call."""
 
 
-def latest_with(db: Db, mark: Literal["scope", "head", "stem", "last_call"], value: int) -> list[Latest]:
+def latest_with(db: Db, mark: Literal["scope", "head", "stem", "last_call"], value: int) -> list[LatestExchange]:
     """List the conversations that have this mark, the most recently active first."""
     rows = db.execute(
         f"""select m.conversation_id, m.exchange_id, e.started_at, m.tail, m.system, m.before_last_call, m.usable,
@@ -54,7 +54,7 @@ def latest_with(db: Db, mark: Literal["scope", "head", "stem", "last_call"], val
             where m.{mark} = ? order by m.exchange_id desc limit {8 if mark == "scope" else _CANDIDATES}""",
         (value,),
     )
-    return [Latest(*row) for row in rows]
+    return [LatestExchange(*row) for row in rows]
 
 
 def known_marks(db: Db, values: Sequence[int]) -> set[int]:
@@ -102,7 +102,7 @@ def mark(db: Db, conversation_id: int, exchange_id: int, marks: Marks) -> None:
     )
 
 
-def note_reply(db: Db, exchange_id: int, usable: bool) -> None:
+def set_reply_usable(db: Db, exchange_id: int, usable: bool) -> None:
     db.execute(
         """update thread_marks set usable = ?1
            where conversation_id = (select conversation_id from exchanges where id = ?2) and exchange_id = ?2""",
