@@ -84,7 +84,7 @@ def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> bool:
     if not (sent.dialect and received and (parsed.reply or received.status is None)):
         return False
     seen = judging.observation(sent.upstream_url, parsed.request, received, parsed.reply, parsed.probed)
-    earlier, prefix = findings.before(db, exchange_id, seen.request)
+    earlier, prefix = findings.history_of(db, exchange_id, seen.request)
     seen = dataclasses.replace(seen, request_bytes=len(sent.body), earlier=earlier, previous_prefix=prefix)
     # A rule that raises is noted in `parse_error`, and the other rules still run.
     found = judge(

@@ -77,7 +77,7 @@ def by_cause(db: Db, selection: Selection, mute: Collection[str] = ()) -> list[C
     return sorted(map(_cause, wanted), key=lambda c: (SEVERITIES.index(c.severity), c.layer, -c.count, c.code, c.cause))
 
 
-def before(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple[Earlier, ...], Prefix | None]:
+def history_of(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple[Earlier, ...], Prefix | None]:
     """Load `Observation.earlier` and `Observation.previous_prefix` for an exchange."""
     rows = db.execute(
         """with recursive chain (id, depth) as (
