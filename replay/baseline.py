@@ -17,7 +17,7 @@ from tapbench.runs.sender import key_headers
 from tapbench.store import replay as stored
 from tapbench.store import snapshots
 from tapbench.store.database import Db
-from tapbench.store.replay import Answerer
+from tapbench.store.replay import CapturedServer
 from tapbench.store.runs import Contender, Result
 from tapbench.transport import Transport
 from tapbench.wire.dialects import DIALECTS
@@ -34,7 +34,7 @@ def joined(db: Db, config: Config, exchange_ids: Sequence[int], others: Sequence
     """Return the baseline for these captures, and then the others. Refuse a server that now has another model."""
     if any(other.name == NAME for other in others):
         raise UsageError(f"--baseline needs the name {NAME}. Give that target another one.")
-    answerers = stored.answerers(db, exchange_ids)
+    answerers = stored.captured_servers(db, exchange_ids)
     urls = sorted(set(map(_url, answerers)))
     if len(urls) != 1:
         raise UsageError(
@@ -57,11 +57,11 @@ def joined(db: Db, config: Config, exchange_ids: Sequence[int], others: Sequence
 
 def guarded(perform: Perform) -> Perform:
     """Wrap `perform` to count the baseline as unreachable once another model answers. The run can be resumed."""
-    inspected: dict[Answerer, _Inspection] = {}
+    inspected: dict[CapturedServer, _Inspection] = {}
 
     async def checked(attempt: Attempt) -> Result:
         runner, target, source = attempt.runner, attempt.contender.target, attempt.task.source_exchange_id
-        answerers = stored.answerers(runner.db, [source]) if source and is_baseline(attempt.contender) else []
+        answerers = stored.captured_servers(runner.db, [source]) if source and is_baseline(attempt.contender) else []
         if not answerers:
             return await perform(attempt)
         [then] = answerers
@@ -90,7 +90,7 @@ class _Inspection:
     """The model name that its replies must have, once the first has come."""
 
 
-async def _inspect(db: Db, transport: Transport, target: Target, then: Answerer) -> _Inspection:
+async def _inspect(db: Db, transport: Transport, target: Target, then: CapturedServer) -> _Inspection:
     probed, headers = snapshots.of_exchange(db, then.exchange_id), key_headers(target)
     before = probed.snapshot if probed else None
     now = await probes.snapshot(transport, target.endpoint, headers, then.model) if before else None
@@ -116,7 +116,7 @@ def _model_changed(target: Target, now: str, before: str | None) -> str:
     return f"{target.endpoint.root} now serves another model, {now}, and the captures are of {before}."
 
 
-def _url(answerer: Answerer) -> str:
+def _url(answerer: CapturedServer) -> str:
     """Return the server's base URL, with any prefix before the API's path, as in /api/v1/chat/completions."""
     path = DIALECTS[answerer.dialect].path
     prefix = answerer.path.removesuffix(path) if answerer.path.endswith(path) else ""

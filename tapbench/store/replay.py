@@ -35,7 +35,7 @@ class Measure:
 
 
 @dataclass(frozen=True, slots=True)
-class Answerer:
+class CapturedServer:
     """A server and model that captures went to."""
 
     upstream_url: str
@@ -48,10 +48,10 @@ class Answerer:
     """One of those captures."""
 
 
-def answerers(db: Db, exchange_ids: Iterable[int]) -> list[Answerer]:
+def captured_servers(db: Db, exchange_ids: Iterable[int]) -> list[CapturedServer]:
     sql = f"""select upstream_url, path, dialect, model, served_model, snapshot_id, min(id)
               from exchanges left join probes on exchange_id = id where id {_AMONG} group by 1, 2, 3, 4, 5, 6"""
-    return [Answerer(*row) for row in db.execute(sql, (json_list(exchange_ids),))]
+    return [CapturedServer(*row) for row in db.execute(sql, (json_list(exchange_ids),))]
 
 
 def conversations_of(db: Db, exchange_ids: Iterable[int]) -> dict[int, int | None]:
