@@ -41,7 +41,7 @@ def figures(db: Db, first: int) -> list[Figures]:
     return [Figures(*row) for row in rows]
 
 
-def troubled_ids(db: Db, first: int, muted: Collection[str]) -> set[int]:
+def ids_with_findings(db: Db, first: int, muted: Collection[str]) -> set[int]:
     rows = db.execute("select exchange_id, code from findings where exchange_id >= ?", (first,))
     return {exchange_id for exchange_id, code in rows if code not in muted}
 

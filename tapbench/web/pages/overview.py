@@ -46,7 +46,7 @@ class ClientSummary:
 def page(visit: Visit) -> Response:
     db, muted = visit.db, visit.site.config.mute
     first, count = overview.window(db)
-    figures, faulty_ids = overview.figures(db, first), overview.troubled_ids(db, first, muted)
+    figures, faulty_ids = overview.figures(db, first), overview.ids_with_findings(db, first, muted)
     by_client: dict[str, list[Figures]] = defaultdict(list)
     for row in figures:
         by_client[row.client].append(row)
