@@ -82,9 +82,9 @@ def _send_traces(database: Path, selection: "Selection", url: str, follow: bool,
 
     from tapbench.output.text import counted
     from tapbench.output.warning import warn
-    from tapbench.transfer.otlp import Tracing
+    from tapbench.transfer.otlp import TraceSender
 
-    tracing, stop = Tracing(url, selection, scrubbed=scrub), threading.Event()
+    tracing, stop = TraceSender(url, selection, scrubbed=scrub), threading.Event()
     if follow:
         for number in (signal.SIGINT, signal.SIGTERM):  # a thread, since a handler must not wait for the event's lock
             signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())

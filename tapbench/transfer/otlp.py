@@ -44,7 +44,7 @@ class _BatchRejected(TapbenchError):
     """The receiver did not take a batch."""
 
 
-class Tracing:
+class TraceSender:
     """Sends one selection to one receiver. `sent` counts exchanges."""
 
     def __init__(self, url: str, selection: Selection, *, scrubbed: bool = False) -> None:

@@ -10,7 +10,7 @@ from tapbench.errors import TapbenchError
 from tapbench.record import ingest
 from tapbench.store import bodies
 from tapbench.store.selection import Selection
-from tapbench.transfer.otlp import Tracing
+from tapbench.transfer.otlp import TraceSender
 from tapbench.wire.exchange import Received
 from tests.support.captures import capture
 from tests.support.product import Process, wait_until
@@ -27,7 +27,7 @@ def receiver(upstream):
 @pytest.fixture
 def send(database, receiver):
     def send(path="", scrubbed=False, **filters):
-        tracing = Tracing(receiver.url + path, Selection(**filters), scrubbed=scrubbed)
+        tracing = TraceSender(receiver.url + path, Selection(**filters), scrubbed=scrubbed)
         tracing.send(database)
         return tracing.sent
 
