@@ -63,9 +63,9 @@ def _write_export(database: Path, selection: "Selection", form: "Form", output: 
     import sys
 
     from tapbench.files import reason
-    from tapbench.transfer.exporting import export, summary, whole_file
+    from tapbench.transfer.exporting import atomic_file, export, summary
 
-    to_file = output and str(output) != "-" and whole_file(output, database)
+    to_file = output and str(output) != "-" and atomic_file(output, database)
     try:
         with to_file or contextlib.nullcontext(sys.stdout.buffer) as out:
             exported = export(database, selection, out, form, scrubbed=scrub)

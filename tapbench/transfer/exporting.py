@@ -57,7 +57,7 @@ def summary(exported: Exported) -> str:
 
 
 @contextlib.contextmanager
-def whole_file(path: Path, database: Path) -> Iterator[BinaryIO]:
+def atomic_file(path: Path, database: Path) -> Iterator[BinaryIO]:
     """Open a private temporary file, and move it to the path once it is complete."""
     try:
         if path.exists() and not path.is_file():  # a pipe or a device cannot be replaced
