@@ -45,7 +45,7 @@ def command(
 
     from tapbench.describe.codes import muted
     from tapbench.describe.curl import curl_for
-    from tapbench.describe.shown import shown
+    from tapbench.describe.exchange import exchange_report
     from tapbench.output.text import safe
     from tapbench.store import bodies
     from tapbench.store.database import opened
@@ -61,9 +61,9 @@ def command(
             click.echo(curl_for(bodies.load_sent(db, exchange_id)))
         elif budget:
             from tapbench.describe.budget import budget_page, budget_report
-            from tapbench.describe.recount import recount
+            from tapbench.doctor.recount import recount
 
             report = budget_report(db, exchange_id, recount(db, exchange_id, config))
             emit(form, report, budget_page(report))
         else:
-            emit(form, *shown(db, exchange_id, muted(config), full=full))
+            emit(form, *exchange_report(db, exchange_id, muted(config), full=full))

@@ -25,7 +25,7 @@ def command(to: tuple[str, ...], form: str, database: Path, config: "Config") ->
     Example:
       tapbench status --to http://127.0.0.1:8080
     """
-    from tapbench.doctor.status import blocks, status
+    from tapbench.doctor.status import status, status_page
 
     found = status(database, config.path, config.targets_for(to or list(config.targets)))
-    emit(form, found, blocks(found))
+    emit(form, found, status_page(found))

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
-from tapbench.diagnose.budget import Budget, Group, Kind, Part, budget_of
+from tapbench.diagnose.budget import Budget, BudgetPart, GroupKind, budget_of
 from tapbench.diagnose.observation import ServerFacts
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.diagnose.tokens import context_of
@@ -16,7 +16,7 @@ from tapbench.store.database import Db
 from tapbench.wire.exchange import Received, Sent
 from tapbench.wire.model import Request
 
-_LABELS: dict[Kind, str] = {
+_LABELS: dict[GroupKind, str] = {
     "system": "system prompt",
     "tools": "tools",
     "history": "history",
@@ -26,38 +26,29 @@ _LABELS: dict[Kind, str] = {
 
 
 @dataclass(frozen=True, slots=True)
-class Counts:
-    """What the server that answered an exchange says of it now; see recount.py."""
+class LiveCounts:
+    """Token counts that were asked of the server just now, by doctor/recount.py."""
 
     facts: ServerFacts
     prompt_tokens: int | None
     count: Callable[[str], int]
 
 
-@dataclass(frozen=True, slots=True)
-class BudgetReport:
+@dataclass(frozen=True)
+class BudgetReport(Budget):
     exchange_id: int
     client: str
-    context: int | None
-    total: int
-    total_estimated: bool
-    fixed: int
-    """The system prompt and the tools, which every turn pays for."""
-    fixed_estimated: bool
-    compaction_cannot_help: bool
-    tools_dropped: bool
-    groups: tuple[Group, ...]
     client_requests: int
     """The requests with tools among the client's latest `findings.TOOL_USE_WINDOW` exchanges."""
-    unused_tools: tuple[Part, ...]
+    unused_tools: tuple[BudgetPart, ...]
     """Those that are in every one of these requests and were never called, largest first."""
     unused_tokens: int
 
 
 def stored_budget(
-    sent: Sent, request: Request, received: Received, probed: snapshots.Probed | None, counts: Counts | None = None
+    sent: Sent, request: Request, received: Received, probed: snapshots.Probed | None, counts: LiveCounts | None = None
 ) -> Budget:
-    """A server that refuses a prompt often gives its size and the context's in the error."""
+    """Size a stored exchange's prompt. For a refused one, the totals come from the server's error."""
     reply = ingest.parse_received(ingest.Parsed(sent, request), received).reply
     seen = judging.observation(sent.upstream_url, request, received, reply, probed)
     failure = failure_of(seen)
@@ -71,33 +62,27 @@ def stored_budget(
     )
 
 
-def budget_report(db: Db, exchange_id: int, counts: Counts | None = None) -> BudgetReport:
-    began = ingest.parse_sent(bodies.load_sent(db, exchange_id))
-    sent, request = began.sent, began.request
+def budget_report(db: Db, exchange_id: int, counts: LiveCounts | None = None) -> BudgetReport:
+    parsed = ingest.parse_sent(bodies.load_sent(db, exchange_id))
+    sent, request = parsed.sent, parsed.request
     if request is None:
-        why = began.problem or f"{sent.method} {sent.path} asks for no generation"
+        why = parsed.problem or f"{sent.method} {sent.path} asks for no generation"
         raise TapbenchError(f"exchange {exchange_id} has no prompt to size: {why}.")
     received, probed = bodies.load_received(db, exchange_id), snapshots.of_exchange(db, exchange_id)
     budget = stored_budget(sent, request, received, probed, counts)
     requests, always_sent, called = findings.tool_use(db, sent.client)
     called |= {call.name for message in request.messages for call in message.calls if call.name}
     # A model that cannot see the tools has had no chance to call them.
-    idle = {tool.name for tool in request.tools} & (always_sent - called) if not budget.tools_dropped else set()
-    unused = budget.tools_other_than({tool.name for tool in request.tools} - idle)
+    idle = set() if budget.tools_dropped else always_sent - called
+    tools = (part for group in budget.groups if group.kind == "tools" for part in group.parts)
+    unused = sorted((part for part in tools if part.name in idle), key=lambda part: -part.tokens)
     return BudgetReport(
-        exchange_id,
-        sent.client,
-        budget.context,
-        budget.total,
-        budget.total_estimated,
-        budget.fixed,
-        budget.fixed_estimated,
-        budget.compaction_cannot_help,
-        budget.tools_dropped,
-        budget.groups,
-        requests,
-        unused,
-        sum(part.tokens for part in unused),
+        **vars(budget),
+        exchange_id=exchange_id,
+        client=sent.client,
+        client_requests=requests,
+        unused_tools=tuple(unused),
+        unused_tokens=sum(part.tokens for part in unused),
     )
 
 
@@ -138,10 +123,9 @@ def _rows(report: BudgetReport) -> Iterator[list[str]]:
 
 
 def _remarks(report: BudgetReport) -> Iterator[str]:
-    if report.context is None:
+    if (free := report.free) is None:
         yield "The context is not known: the server was not probed, and its reply does not say."
     else:
-        free = report.context - report.total
         left = _tokens(abs(free), report.total_estimated)
         room = f"{left} are left for the reply" if free >= 0 else f"the prompt is {left} too long"
         yield f"The context holds {number(report.context)} tokens, so {room}."

@@ -8,7 +8,7 @@ from tapbench.output.text import safe
 from tapbench.record.redact import MASK
 from tapbench.wire.exchange import HeaderPairs, Sent
 
-_CURLS_OWN = frozenset({"host", "content-length", "connection", "transfer-encoding", "accept-encoding", "expect"})
+_SET_BY_CURL = frozenset({"host", "content-length", "connection", "transfer-encoding", "accept-encoding", "expect"})
 _KEYS = {"authorization": "Bearer $API_KEY", "x-api-key": "$API_KEY", "api-key": "$API_KEY"}
 
 
@@ -19,12 +19,12 @@ def curl_for(sent: Sent) -> str:
 
 
 def curl(method: str, url: str, headers: HeaderPairs, body: bytes) -> str:
-    """The body goes in through printf, a shell built-in, since one argument to a program is limited to 128 KB."""
+    """Write the command. The body is piped from printf, a built-in, since an argument is limited to 128 KB."""
     words = [f"curl -sS -N -g {'-I' if method == 'HEAD' else '-X ' + shlex.quote(method)} {shlex.quote(url)}"]
     for name, value in headers:
         if name in _KEYS:
             words.append(f'-H "{name}: {_KEYS[name]}"')
-        elif name not in _CURLS_OWN and value != MASK and _is_printable(value):
+        elif name not in _SET_BY_CURL and value != MASK and _is_printable(value):
             words.append(f"-H {shlex.quote(f'{name}: {value}')}")
     if not body:
         return " \\\n  ".join(words)

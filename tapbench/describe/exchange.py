@@ -1,34 +1,33 @@
 """An exchange as a page to read in a terminal: its figures, its findings, its messages and its reply."""
 
 import textwrap
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator
+from dataclasses import asdict
 
 from tapbench.describe.findings import explanation, title
 from tapbench.describe.line import local_time, state
-from tapbench.diagnose.observation import Finding
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, duration, number, size
+from tapbench.store import exchanges, findings, prompts, snapshots
+from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange
 from tapbench.store.snapshots import Snapshot
-from tapbench.wire.model import Message, Tool
+from tapbench.wire.model import Json, Message
 
 _FOLD_AT = 600
 
 
-def exchange_page(
-    exchange: Exchange,
-    messages: Sequence[Message],
-    tools: Sequence[Tool],
-    *,
-    full: bool,
-    findings: Sequence[Finding] = (),
-    server: Snapshot | None = None,
-) -> list[Block]:
+def exchange_report(db: Db, exchange_id: int, mute: Collection[str], *, full: bool) -> tuple[Json, list[Block]]:
+    """Return all that is stored about an exchange, as JSON and as a page."""
+    exchange = exchanges.get(db, exchange_id)
+    messages, tools = prompts.load_messages(db, exchange_id), prompts.load_tools(db, exchange.tool_list_id)
+    found, probed = findings.of_exchange(db, exchange_id, mute), snapshots.of_exchange(db, exchange_id)
+    server = probed.snapshot if probed else None
     blocks: list[Block] = [
         Heading(f"Exchange {exchange.id}: {exchange.method} {exchange.path}"),
-        "\n".join(f"{label:14}{value}" for label, value in _facts(exchange, server) if value),
+        "\n".join(f"{label:14}{value}" for label, value in _summary_rows(exchange, server) if value),
     ]
-    for finding in findings:
+    for finding in found:
         blocks += [Heading(title(finding)), explanation(finding)]
     if tools:
         blocks += [
@@ -36,16 +35,16 @@ def exchange_page(
             textwrap.fill(", ".join(tool.name for tool in tools), 100),
         ]
     if messages:
-        blocks += [Heading(counted(len(messages), "message")), *(_turn(message, full) for message in messages)]
+        blocks += [Heading(counted(len(messages), "message")), *(_message_text(message, full) for message in messages)]
     if exchange.content or exchange.reasoning or exchange.calls:
         reply = Message("assistant", exchange.content or "", exchange.reasoning or "", exchange.calls)
-        blocks += [Heading("Reply"), _turn(reply, full=True)]
+        blocks += [Heading("Reply"), _message_text(reply, full=True)]
     elif exchange.response_bytes:
         blocks.append(f"For the reply's bytes: tapbench show {exchange.id} --raw response")
-    return blocks
+    return asdict(exchange) | {"findings": found, "server": server, "messages": messages, "tools": tools}, blocks
 
 
-def _facts(e: Exchange, server: Snapshot | None) -> Iterator[tuple[str, str | None]]:
+def _summary_rows(e: Exchange, server: Snapshot | None) -> Iterator[tuple[str, str | None]]:
     yield "started", local_time(e.started_at)
     yield "client", f"{e.client} ({e.origin}, trial {e.trial_id})" if e.trial_id else e.client
     yield "upstream", e.upstream_url if e.upstream in e.upstream_url else f"{e.upstream}, {e.upstream_url or 'unknown'}"
@@ -71,7 +70,7 @@ def _facts(e: Exchange, server: Snapshot | None) -> Iterator[tuple[str, str | No
         yield "finish", e.finish_reason
 
 
-def _turn(message: Message, full: bool) -> str:
+def _message_text(message: Message, full: bool) -> str:
     def folded(text: str) -> str:
         hidden = len(text) - _FOLD_AT
         return text if full or hidden < 100 else f"{text[:_FOLD_AT]}… [{hidden:,} more characters; --full shows them]"

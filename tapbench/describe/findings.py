@@ -15,12 +15,12 @@ def title(finding: Finding | Cause) -> str:
 
 
 def explanation(finding: Finding | Cause) -> str:
-    """Lines are not wrapped, so that a flag or a figure can be searched for and copied."""
+    """Return the evidence and the fix, unwrapped, so that a flag or a figure can be searched for and copied."""
     return f"{finding.evidence}\nFix: {finding.fix}"
 
 
 def finding_lines(finding: Finding) -> str:
-    """To go under an exchange's line."""
+    """Format a finding, indented to stand under its exchange's line."""
     return safe(f"  {title(finding)}\n{textwrap.indent(explanation(finding), '    ')}")
 
 
@@ -42,5 +42,5 @@ def causes_page(causes: Sequence[Cause]) -> list[Block]:
 
 
 def at_least(causes: Collection[Cause], severity: Severity) -> int:
-    """How many findings are this severe, or worse."""
+    """Count the findings that are this severe, or worse."""
     return sum(cause.count for cause in causes if SEVERITIES.index(cause.severity) <= SEVERITIES.index(severity))

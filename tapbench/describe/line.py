@@ -39,7 +39,7 @@ def exchange_line(exchange: Exchange, findings: Sequence[Finding] = ()) -> str:
 
 
 def state(exchange: Exchange) -> str:
-    """What is not as it should be; empty for a reply that came whole and says 200."""
+    """Say what went wrong with an exchange, or return "" for a whole reply with status 200."""
     words = [] if exchange.outcome == "complete" else [str(exchange.outcome)]
     if exchange.status is not None and (exchange.status != 200 or exchange.dialect is None):
         words.append(f"HTTP {exchange.status}")

@@ -14,7 +14,7 @@ def broken_arguments(call: ToolCall) -> bool:
 
 
 def hit_output_limit(seen: Observation, request: Request) -> bool:
-    """vLLM says `tool_calls` of a cut call, and llama-server's /v1/responses "completed", so the count is read too."""
+    """Tell whether the reply reached its limit. The count is read too: vLLM and llama-server can misreport a cut."""
     limit, written = request.max_output_tokens, seen.reply.usage.completion_tokens
     return seen.reply.stop == "length" or bool(limit and written and 0 < limit <= written)
 

@@ -6,7 +6,7 @@ size, so the parts add up to the total; every such share is marked as an estimat
 
 import re
 from collections import defaultdict
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise, takewhile
 from typing import Literal, TypeAlias
@@ -17,13 +17,13 @@ from tapbench.diagnose.observation import ServerFacts, system_text
 from tapbench.diagnose.tokens import CHARS_PER_TOKEN, TOKENS_PER_MESSAGE, estimate, message_text
 from tapbench.wire.model import Request
 
-Kind: TypeAlias = Literal["system", "tools", "history", "results", "template"]
+GroupKind: TypeAlias = Literal["system", "tools", "history", "results", "template"]
 
 _HEADING = re.compile(r"^(?:```|#{1,3} +(\S[^\n]*)|<([A-Za-z][\w-]{0,60})>[ \t]*$)", re.MULTILINE)
 
 
 @dataclass(frozen=True, slots=True)
-class Part:
+class BudgetPart:
     name: str
     chars: int
     tokens: int
@@ -32,44 +32,30 @@ class Part:
 
 @dataclass(frozen=True, slots=True)
 class Group:
-    kind: Kind
+    kind: GroupKind
     tokens: int
     estimated: bool
-    parts: tuple[Part, ...]
+    parts: tuple[BudgetPart, ...]
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(frozen=True)
 class Budget:
     groups: tuple[Group, ...]
-    """In the order of Kind, without the empty ones."""
+    """In the order of GroupKind, without the empty ones."""
     total: int
     total_estimated: bool
     context: int | None
     tools_dropped: bool
     """The tools do not reach this server's prompt. They are sized as if they did."""
-
-    @property
-    def fixed(self) -> int:
-        """The tokens that every turn pays, whatever is done to the history."""
-        return sum(group.tokens for group in self.groups if group.kind in ("system", "tools"))
-
-    @property
-    def fixed_estimated(self) -> bool:
-        return any(group.estimated for group in self.groups if group.kind in ("system", "tools"))
+    fixed: int
+    """The system prompt and the tools, which every turn pays for."""
+    fixed_estimated: bool
+    compaction_cannot_help: bool
 
     @property
     def free(self) -> int | None:
-        """Negative when the prompt does not fit."""
+        """The tokens left in the context, negative when the prompt does not fit."""
         return None if self.context is None else self.context - self.total
-
-    @property
-    def compaction_cannot_help(self) -> bool:
-        return self.context is not None and self.fixed >= self.context
-
-    def tools_other_than(self, called: Collection[str]) -> tuple[Part, ...]:
-        """The tools that were never called, largest first. Their tokens are what dropping them would save."""
-        tools = (part for group in self.groups if group.kind == "tools" for part in group.parts)
-        return tuple(sorted((part for part in tools if part.name not in called), key=lambda part: -part.tokens))
 
 
 @dataclass(frozen=True, slots=True)
@@ -87,18 +73,21 @@ def budget_of(
     context: int | None = None,
     count: Callable[[str], int] | None = None,
 ) -> Budget:
-    """`prompt_tokens` is the server's count of this request, and `count` its tokenizer."""
+    """Size each part of a request. `prompt_tokens` is the server's count of it, and `count` its tokenizer."""
     facts = facts or ServerFacts()
     pieces = {kind: found for kind, found in _pieces(request, count).items() if found}
     weights = {kind: sum(piece.weight for piece in found) for kind, found in pieces.items()}
     same = facts.same_prompt_without_tools
     dropped = bool(request.tools) and (same or (same is None and facts.supports_tools is False))
-    counts: dict[Kind, int | None] = {"system": facts.system_tokens, "tools": None if dropped else facts.tools_tokens}
+    counts: dict[GroupKind, int | None] = {
+        "system": facts.system_tokens,
+        "tools": None if dropped else facts.tools_tokens,
+    }
     known = {kind: tokens for kind, tokens in counts.items() if tokens and kind in pieces}
     if count:
         known = {kind: round(weight) for kind, weight in weights.items() if kind != "tools"} | known
-    open_kinds = [kind for kind in pieces if kind not in known and not (dropped and kind == "tools")]
-    likely = sum(weights[kind] for kind in open_kinds)
+    uncounted = [kind for kind in pieces if kind not in known and not (dropped and kind == "tools")]
+    likely = sum(weights[kind] for kind in uncounted)
     left = (prompt_tokens or 0) - sum(known.values())
     # A total far below the request's size counts a prompt that the server cut, not the one that was sent.
     trusted = bool(prompt_tokens) and left >= 0.5 * likely
@@ -106,30 +95,35 @@ def budget_of(
     unseen = request.previous_response_id or any(message.attachments for message in request.messages)
     shared = min(left, round(likely if unseen else 2 * likely)) if trusted else round(likely)
     tokens = {kind: round(weight) for kind, weight in weights.items()} | known
-    tokens |= zip(open_kinds, _share(shared, [weights[kind] for kind in open_kinds]), strict=True)
+    tokens |= zip(uncounted, _apportion(shared, [weights[kind] for kind in uncounted]), strict=True)
     groups = [_group(kind, found, tokens[kind], kind in known, count is not None) for kind, found in pieces.items()]
     if trusted and left > shared:
-        rest = Part("template, attachments and history held by the server", 0, left - shared, bool(open_kinds))
+        rest = BudgetPart("template, attachments and history held by the server", 0, left - shared, bool(uncounted))
         groups.append(Group("template", rest.tokens, rest.estimated, (rest,)))
-    total = sum(group.tokens for group in groups)
-    return Budget(tuple(groups), total, not trusted or dropped, context or facts.context or None, dropped)
+    total, context = sum(group.tokens for group in groups), context or facts.context or None
+    opening = [group for group in groups if group.kind in ("system", "tools")]
+    fixed, estimated = sum(group.tokens for group in opening), any(group.estimated for group in opening)
+    too_large = context is not None and fixed >= context
+    return Budget(tuple(groups), total, not trusted or dropped, context, dropped, fixed, estimated, too_large)
 
 
-def _group(kind: Kind, pieces: Sequence[_Piece], tokens: int, exact: bool, tokenized: bool) -> Group:
-    shares = _share(tokens, [piece.weight for piece in pieces])
+def _group(kind: GroupKind, pieces: Sequence[_Piece], tokens: int, exact: bool, tokenized: bool) -> Group:
+    shares = _apportion(tokens, [piece.weight for piece in pieces])
     parts_exact = exact and (len(pieces) == 1 or (tokenized and kind != "tools"))
-    parts = (Part(piece.name, piece.chars, share, not parts_exact) for piece, share in zip(pieces, shares, strict=True))
+    parts = (
+        BudgetPart(piece.name, piece.chars, share, not parts_exact) for piece, share in zip(pieces, shares, strict=True)
+    )
     return Group(kind, tokens, not exact, tuple(parts))
 
 
-def _share(total: int, weights: Sequence[float]) -> list[int]:
-    """Whole numbers in proportion to the weights, which add up to the total."""
+def _apportion(total: int, weights: Sequence[float]) -> list[int]:
+    """Split the total into whole numbers, in proportion to the weights."""
     whole = sum(weights) or 1.0
     marks = [0, *(round(total * running / whole) for running in accumulate(weights))]
     return [end - start for start, end in pairwise(marks)]
 
 
-def _pieces(request: Request, count: Callable[[str], int] | None) -> dict[Kind, list[_Piece]]:
+def _pieces(request: Request, count: Callable[[str], int] | None) -> dict[GroupKind, list[_Piece]]:
     def piece(name: str, texts: Sequence[str], framing: int) -> _Piece:
         text = "\n".join(texts)
         weight = count(text) if count else estimate(text) + framing * len(texts)

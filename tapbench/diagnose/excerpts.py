@@ -12,7 +12,7 @@ def printable(text: str) -> str:
 
 
 def clip(text: str, limit: int = 160) -> str:
-    """Both ends of a long text: a fault is as often at its end as at its start."""
+    """Shorten a text to its two ends, since a problem is as often at the end as at the start."""
     if len(text) <= limit:
         return text
     return f"{text[: limit * 2 // 3]}…{text[-(limit // 3) :]}"
@@ -28,6 +28,6 @@ def listed(names: Sequence[str], limit: int = 5) -> str:
 
 
 def because(claim: str, cause: str | None) -> str:
-    """A sentence that ends in the cause, which may bring its own full stop."""
+    """End a claim with its cause, if there is one, and with one full stop."""
     sentence = f"{claim}: {clip(cause.strip(), 300)}" if cause else claim
     return sentence if sentence.endswith((".", "?", "!")) else f"{sentence}."

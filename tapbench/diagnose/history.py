@@ -11,7 +11,7 @@ from tapbench.wire.model import Message, Request, ToolCall
 
 
 @dataclass(slots=True)
-class Step:
+class PairedCall:
     """A call in the history. `index` and `result_index` are positions among the messages."""
 
     call: ToolCall
@@ -20,16 +20,16 @@ class Step:
     result_index: int | None = None
 
 
-def pair_up(request: Request) -> tuple[list[Step], list[int]]:
-    """Every call with its result, and the positions of the results that answer no call.
+def pair_up(request: Request) -> tuple[list[PairedCall], list[int]]:
+    """Return every call with its result, and the positions of the results that answer no call.
 
     Some servers number calls afresh in each reply, so an id refers to its latest use. Ollama's API has no ids: there a
     result answers the first waiting call of its name, or else the first waiting call.
     """
-    steps: list[Step] = []
+    steps: list[PairedCall] = []
     orphans: list[int] = []
-    by_id: dict[str, list[Step]] = defaultdict(list)
-    latest: deque[Step] = deque()
+    by_id: dict[str, list[PairedCall]] = defaultdict(list)
+    latest: deque[PairedCall] = deque()
     turn = 0
     previous: Message | None = None
     for index, message in enumerate(request.messages):
@@ -37,7 +37,7 @@ def pair_up(request: Request) -> tuple[list[Step], list[int]]:
             if not (previous and previous.calls):
                 latest.clear()
             for call in message.calls:
-                steps.append(step := Step(call, index, turn))
+                steps.append(step := PairedCall(call, index, turn))
                 latest.append(step)
                 by_id[call.id or ""].append(step)
         elif message.role == "tool":
@@ -52,7 +52,7 @@ def pair_up(request: Request) -> tuple[list[Step], list[int]]:
     return steps, orphans
 
 
-def _by_order(latest: deque[Step], result: Message) -> Step | None:
+def _by_order(latest: deque[PairedCall], result: Message) -> PairedCall | None:
     while latest and latest[0].result_index is not None:
         latest.popleft()
     near = (latest[position] for position in range(min(len(latest), 64)))
@@ -61,13 +61,13 @@ def _by_order(latest: deque[Step], result: Message) -> Step | None:
 
 
 def _is_injected(message: Message, previous: Message | None) -> bool:
-    """Frameworks follow a result with a tagged reminder, or with its image, in the user's name."""
+    """Tell whether a user message is the framework's: a tagged reminder, or an image, after a tool result."""
     follows_result = previous is not None and previous.role == "tool"
     return follows_result and (bool(message.attachments) or message.text[:80].lstrip()[:1] in ("", "<", "["))
 
 
-def first_new(seen: Observation, request: Request, code: str) -> int:
-    """The position from which a fault of this code in the history has not been reported before."""
+def first_unreported(seen: Observation, request: Request, code: str) -> int:
+    """Return the position in the history from which this code has not been reported before."""
     previous, messages = seen.previous, request.messages
     if previous is None:
         return 0

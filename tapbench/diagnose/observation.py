@@ -87,7 +87,7 @@ class Earlier:
     request_bytes: int | None = None
     prompt_tokens: int | None = None
     calls: tuple[ToolCall, ...] = ()
-    """The calls in its reply. They are read of the latest exchange only."""
+    """The calls in its reply. They are loaded for the latest exchange only."""
     codes: frozenset[str] = frozenset()
     """The codes of its findings, muted ones included."""
     outcome: Outcome = "complete"
@@ -114,7 +114,7 @@ class Observation:
     earlier: tuple[Earlier, ...] = ()
     """Up to EARLIER_LIMIT exchanges before this one in its conversation, oldest first."""
     previous_prefix: Prefix | None = None
-    """That of `earlier[-1]`. It may be left out when it is known to equal this request's."""
+    """The prefix of `earlier[-1]`. It may be left out when it is known to equal this request's."""
 
     @property
     def previous(self) -> Earlier | None:
@@ -146,6 +146,6 @@ class Observation:
 
 
 def system_text(request: Request) -> str:
-    """The system messages that open the request. A later one is part of the history."""
+    """Join the system messages that open the request. A later one is part of the history."""
     opening = takewhile(lambda message: message.role == "system", request.messages)
     return "\n\n".join(message.text for message in opening)

@@ -1,6 +1,6 @@
 """What English prose says about tools: that a prompt offers some, or that a reply promises to call one.
 
-These are judgements of wording, so each leans to silence, and each reads only a bounded part of the text.
+These are judgements of wording, so each reports nothing when in doubt, and each reads only a bounded part of the text.
 """
 
 import re
@@ -12,7 +12,7 @@ from tapbench.wire.model import Request
 _PROMPT_CHARS = 200_000
 _NEAR_CHARS = 4000
 _NAME = r"[a-z][\w.-]{1,63}"
-_ADDRESSED = re.compile(
+_YOU_HAVE_TOOLS = re.compile(
     r"you (?:also )?(?:have|can (?:use|call)|may (?:use|call)|are (?:equipped|provided) with|'ve got)"
     r"(?: access to)?(?: (?:the|these|following|several|some|a set of|two|three|four|\d+))* (?:tools|functions)\b"
     r"|(?:tools|functions) (?:that )?you (?:can|may) (?:call|use)\b"
@@ -27,7 +27,7 @@ _LISTED = re.compile(
     rf"^ {{0,8}}(?:[-*•]|\d{{1,2}}[.)]|#{{2,4}}) +[`*]{{0,3}}({_NAME})[`*]{{0,3}}(?: ?[:(—–]| - |$)", re.M
 )
 _SNAKE = re.compile(r"(?<![\w./-])[a-z][a-z0-9]{0,30}(?:_{1,2}[a-z0-9]{1,30}){1,6}\b(?![./]\w)")
-_POINTED_AT = re.compile(
+_USE_THE_TOOL = re.compile(
     r" the (?:(?<=use the )|(?<=using the )|(?<=call the ))(?<!not use the )(?<!n't use the )(?<!never use the )"
     r"`?([a-z]\w{1,60})`? tool\b"
 )
@@ -35,7 +35,7 @@ _VAGUE = frozenset(
     {"right", "best", "same", "correct", "appropriate", "relevant", "matching", "following", "next", "first", "wrong"}
 )
 _CALLS_TOOLS = re.compile(r"\btool.calls?\b|\bcall (?:a |the |these |any )?tools?\b")
-"""A workshop has tools too, but nobody calls them."""
+"""Wording that tells tools for a model from other tools, such as those of a build."""
 _CALL_MARKUP = re.compile(
     r"<\|?/?(?:tool_?(?:call|use|code)|function|invoke|use_)|\[tool_|action input|action\"?:|```(?:tool|json|py|xml)"
     r"|\"(?:tool|tool_name|arguments|args)\" ?:|<code>|xml.{0,12}tags?\b"
@@ -47,12 +47,14 @@ _CALL_WORDING = re.compile(
     r"|\bto (?:use|call|invoke|run) (?:a tool|a function|one|them|any tool)\b|\bsyntax\b|following format"
 )
 """A framework's long prompt has such words on other matters, so they count only near its offer of tools."""
-_WITHDRAWN = re.compile(
+_TOOLS_FORBIDDEN = re.compile(
     r"(?:no|without(?: calling| using)?(?: any)?(?: more)?) tools"
     r"|tools are (?:\w+ )?(?:disabled|unavailable|not available)"
     r"|(?:not|n't|never) (?:call|use) (?:any )?(?:more )?tools"
 )
-_SIDE_JOB = re.compile(r"\b(?:summari[sz]e|summary of|title for)\b.{0,60}\b(?:conversation|chat|session|so far)\b")
+_SUMMARY_REQUEST = re.compile(
+    r"\b(?:summari[sz]e|summary of|title for)\b.{0,60}\b(?:conversation|chat|session|so far)\b"
+)
 
 _PROMISE = re.compile(
     r"\b(?:i['’]ll|i will|i shall|let me|let['’]s|(?:i|we) (?:need to|must|should(?! have|n))"
@@ -66,16 +68,16 @@ _CONDITION = re.compile(
     r"|\b(?:once|whenever|unless|until|after your?|before i|as soon as|next time|later|again tomorrow|from now on"
     r"|in (?:the )?future)\b"
 )
-_TURNED_ASIDE = re.compile(
+_OTHER_INTENT = re.compile(
     r"\b(?:not|never|avoid|without|instead of|rather than|need (?!to)\w+"
     r"|explain|describe|summari[sz]e|how to|you can)\b"
 )
 """Between a promise and a tool's name, these make it a promise of something else."""
-_ASKS = re.compile(
+_ASKS_THE_USER = re.compile(
     r"\?(?!\w+=)|？|let me know|tell me|\bplease (?!wait|hold|stand|bear|give me a)|need (?:you|your|to know)\b"
     r"|could you|(?<!to )\bconfirm\b|say the word"
 )
-_WANTS_TALK = re.compile(
+_ASKS_FOR_NO_CALL = re.compile(
     r"(?:not|n['’]t|without) (?:actually )?(?:call|run|us|execut|do any)|\b(?:your|a|the) plan\b"
     r"|\b(?:how|what|which tools?) (?:would|will) you\b"
 )
@@ -83,7 +85,7 @@ _SENTENCE_END = re.compile(r"(?<=[.!?:…])\s+|\n+")
 
 
 def last_user_text(request: Request) -> str:
-    """The user's latest words. Some frameworks add a user message of their own after them."""
+    """Return the user's last two messages in a row, since some frameworks add one of their own."""
     texts: list[str] = []
     for message in reversed(request.messages):
         if message.role == "user":
@@ -94,13 +96,15 @@ def last_user_text(request: Request) -> str:
 
 
 def offered_in_prompt(request: Request) -> tuple[str, ...]:
-    """The tools that the system prompt offers, unless the client asks for calls in a form that it reads itself."""
+    """Return the tools that the system prompt offers, unless the client parses calls from the text itself."""
     names = _offered(system_text(request)[:_PROMPT_CHARS])
     if not names or {"response_format", "format", "grammar", "json_schema"} & request.settings.keys():
         return ()
     asked = last_user_text(request).lower()
     return (
-        () if any(pattern.search(asked) for pattern in (_WITHDRAWN, _SIDE_JOB, _CALL_MARKUP, _CALL_WORDING)) else names
+        ()
+        if any(pattern.search(asked) for pattern in (_TOOLS_FORBIDDEN, _SUMMARY_REQUEST, _CALL_MARKUP, _CALL_WORDING))
+        else names
     )
 
 
@@ -110,18 +114,18 @@ def _offered(original: str) -> tuple[str, ...]:
     if "tool" not in prompt and "functions" not in prompt:
         return ()
     calls_tools = _CALLS_TOOLS.search(prompt)
-    names = [name for name in _POINTED_AT.findall(prompt) if "_" in name or (calls_tools and name not in _VAGUE)]
+    names = [name for name in _USE_THE_TOOL.findall(prompt) if "_" in name or (calls_tools and name not in _VAGUE)]
     near = prompt
-    if offer := _ADDRESSED.search(prompt) or _HEADING.search(prompt):
+    if offer := _YOU_HAVE_TOOLS.search(prompt) or _HEADING.search(prompt):
         near = prompt[max(0, offer.start() - _NEAR_CHARS) : offer.end() + _NEAR_CHARS]
         section = prompt[offer.end() : offer.end() + 1500]
         sentence = re.split(r"\.\s|\n\n", section, maxsplit=1)[0]
         items = _LISTED.findall(re.split(r"\n\n(?![-*•\d#])|\n#{1,2} (?![a-z0-9]+_)", section.strip(), maxsplit=1)[0])
-        # A heading alone may be about a workshop or a build, so there the names must look like identifiers.
-        plain_names = calls_tools or offer.re is _ADDRESSED
+        # A heading alone may be about other tools, such as build tools, so there the names must look like identifiers.
+        plain_names = calls_tools or offer.re is _YOU_HAVE_TOOLS
         names += [name for name in items if plain_names or "_" in name] or _SNAKE.findall(sentence)
     names = list(dict.fromkeys(names))[:50]
-    if not names or _WITHDRAWN.search(prompt) or _CALL_MARKUP.search(prompt) or _CALL_WORDING.search(near):
+    if not names or _TOOLS_FORBIDDEN.search(prompt) or _CALL_MARKUP.search(prompt) or _CALL_WORDING.search(near):
         return ()
     if any(f"{sign}{name}" in prompt for name in names for sign in ("<", "@@")):
         return ()
@@ -134,13 +138,13 @@ def promises_action(text: str) -> bool:
 
 
 def promised_call(content: str, request: Request) -> tuple[str, str] | None:
-    """The tool that a reply ends by promising to call, and the sentence that does so."""
+    """Return the tool that a reply ends by promising to call, and the sentence that does so."""
     ending = content[-500:].strip()
     lowered = ending.lower()
     # A model often drops the prefix that a framework gives to an MCP server's tools.
     spellings = ((tool.name, tool.name.lower().rpartition("__")[2]) for tool in request.tools)
     names = [(name, short) for name, short in spellings if short and short in lowered]
-    if not names or _ASKS.search(lowered) or _WANTS_TALK.search(last_user_text(request).lower()):
+    if not names or _ASKS_THE_USER.search(lowered) or _ASKS_FOR_NO_CALL.search(last_user_text(request).lower()):
         return None
     sentences = _SENTENCE_END.split(ending)
     for distance, sentence in enumerate(reversed(sentences[-3:])):
@@ -157,8 +161,8 @@ def promised_call(content: str, request: Request) -> tuple[str, str] | None:
 
 
 def _names_as_tool(words: str, name: str) -> bool:
-    """A name that is also a plain word, such as `search`, must be marked as a tool's."""
-    if _TURNED_ASIDE.search(words.partition(name)[0]):
+    """Tell whether the words use the name as a tool. A plain word, such as `search`, must be marked as one."""
+    if _OTHER_INTENT.search(words.partition(name)[0]):
         return False
     escaped = re.escape(name)
     if name.isalpha():

@@ -1,11 +1,11 @@
-"""Is a piece of markup in a reply the real thing, or is the model showing it to the user?"""
+"""Tell markup that a model meant from markup that it quotes, and its thinking from its answer."""
 
 import re
 from typing import Literal, TypeAlias
 
 from tapbench.diagnose.formats import THINK_TAGS
 
-Setting: TypeAlias = Literal["bare", "fenced", "inline"]
+Quoting: TypeAlias = Literal["bare", "fenced", "inline"]
 
 _LINE_CHARS = 400
 _THINKING = re.compile("|".join(re.escape(opening) for opening, _ in THINK_TAGS))
@@ -13,8 +13,8 @@ _WORDS_AFTER_MARKUP = re.compile(r"</[^<>]{1,40}>\s{0,8}[^\W\d_][^<>{}]{20,}$")
 _PROSE_AT_END = re.compile(r"(?:[^\W\d_]{1,30}[,;:]? ){2}[^<>{}\[\]\n]{1,200}[.!?]\s*$")
 
 
-def setting_of(text: str, position: int) -> tuple[Setting, int]:
-    """How the text at a position is set off from the prose, and where that setting opens."""
+def quoting_at(text: str, position: int) -> tuple[Quoting, int]:
+    """Return how the text at a position is quoted, and where the quoting opens."""
     for fence in ("```", "~~~"):
         if text.count(fence, 0, position) % 2:
             return "fenced", text.rfind(fence, 0, position)
@@ -37,7 +37,7 @@ def ends_in_prose(text: str) -> bool:
 
 
 def split_thinking(content: str) -> tuple[str, str | None]:
-    """The think block that opens the content, if any, and the rest. That is None if the block is never closed."""
+    """Return the opening think block, if any, and the rest, which is None if the block is never closed."""
     text = content.strip()
     if not (opening := _THINKING.match(text)):
         return "", text

@@ -1,7 +1,7 @@
 """Which tool, and which field of it, a server probably refused.
 
 llama-server turns every schema into one grammar, and its error names none of them. Each row is a construct known
-to break a server, with the words by which that server's error gives it away.
+to break a server, with a pattern for that server's error.
 """
 
 import re
@@ -20,7 +20,7 @@ _DEEPEST = 32
 
 
 @dataclass(frozen=True, slots=True)
-class _Hazard:
+class _KnownBreak:
     keywords: tuple[str, ...]
     applies: Callable[[Json, dict[str, Json]], bool]
     error: str
@@ -28,68 +28,68 @@ class _Hazard:
 
 
 @dataclass(frozen=True, slots=True)
-class Suspect:
+class SuspectField:
     tool: str
     field: str
     value: str
     fix: str
 
 
-_HAZARDS = (
-    _Hazard(
+_KNOWN_BREAKS = (
+    _KnownBreak(
         ("pattern",),
         lambda value, _: isinstance(value, str) and not (value.startswith("^") and value.endswith("$")),
         r"pattern must start",
         "anchor the pattern with ^ and $, or remove it",
     ),
-    _Hazard(
+    _KnownBreak(
         ("maxLength", "maxItems", "minLength", "minItems"),
         lambda value, _: isinstance(value, int | float) and value >= _LARGEST_REPEAT,
         r"grammar|repetitions",
         f"remove the limit, or keep it under {_LARGEST_REPEAT:,}",
     ),
-    _Hazard(
+    _KnownBreak(
         ("pattern",),
         lambda value, _: isinstance(value, str) and bool(re.search(r"\(\?[=!<]|\\[dDwWsSbBp]", value)),
         r"grammar|pattern syntax|regex",
         "write the pattern with plain classes such as [0-9] and no lookaround, or remove it",
     ),
-    _Hazard(("$ref",), lambda value, _: not str(value).startswith("#"), r"\bref\b", "write the schema inline"),
-    _Hazard(("$ref",), lambda *_: True, r"resolving ref", "write the schema inline"),
-    _Hazard(
+    _KnownBreak(("$ref",), lambda value, _: not str(value).startswith("#"), r"\bref\b", "write the schema inline"),
+    _KnownBreak(("$ref",), lambda *_: True, r"resolving ref", "write the schema inline"),
+    _KnownBreak(
         ("type",),
         lambda value, _: isinstance(value, str) and value not in _TYPES,
         r"unrecognized schema|is not valid under",
         f"use one of JSON Schema's types: {', '.join(_TYPES)}",
     ),
-    _Hazard(("type",), lambda value, _: isinstance(value, list), r"unmarshal array", "give it a single type"),
-    _Hazard(
+    _KnownBreak(("type",), lambda value, _: isinstance(value, list), r"unmarshal array", "give it a single type"),
+    _KnownBreak(
         ("required",),
         lambda value, _: isinstance(value, bool),
         r"unmarshal bool.*required",
         "remove it, and name the property in its parent's required list",
     ),
-    _Hazard(
+    _KnownBreak(
         ("properties",),
         lambda value, _: isinstance(value, dict) and any(isinstance(each, bool) for each in value.values()),
         r"unmarshal bool.*properties of type",
         "give each property a schema in place of true or false",
     ),
-    _Hazard(
+    _KnownBreak(
         ("enum",),
         lambda value, _: isinstance(value, list) and not all(isinstance(each, str) for each in value),
         r"unmarshal.*enum",
         "make the enum's values strings",
     ),
-    _Hazard(
+    _KnownBreak(
         ("type",), lambda value, schema: value == "array" and "items" not in schema, r"missing items", "give it items"
     ),
-    _Hazard(("not",), lambda *_: True, r"unrecognized schema.*\bnot\b", "remove it"),
+    _KnownBreak(("not",), lambda *_: True, r"unrecognized schema.*\bnot\b", "remove it"),
 )
 
 
 def named_tool(tools: Sequence[Tool], message: str) -> str | None:
-    """The tool that an error names, or gives the position of."""
+    """Return the tool that an error names, or gives the position of."""
     position = re.search(r"\btools(?:\[|\.|['\"], )(\d{1,6})", message)
     position = position or re.search(r"\b(\d{1,6})\W{1,20}function\W{1,20}parameters", message)  # LM Studio
     if position and int(position[1]) < len(tools):
@@ -99,23 +99,23 @@ def named_tool(tools: Sequence[Tool], message: str) -> str | None:
     return next((name for name in quoted if name in names), None)
 
 
-def suspects(tools: Sequence[Tool], message: str) -> list[Suspect]:
-    """The fields that fit the error's words or, if there are none, those that have broken a grammar before."""
+def suspects(tools: Sequence[Tool], message: str) -> list[SuspectField]:
+    """Return the fields that fit the error's words or, failing that, those known to break grammars."""
     words = message.lower()
-    fitting = [hazard for hazard in _HAZARDS if re.search(hazard.error, words)]
+    fitting = [known for known in _KNOWN_BREAKS if re.search(known.error, words)]
     if "unique" in words or "duplicate" in words:
         doubled = [name for name, count in Counter(tool.name for tool in tools).items() if count > 1]
-        return [Suspect(name, "name", "used twice", "give each tool a name of its own") for name in doubled]
-    return list(_matching(tools, fitting)) or list(_matching(tools, _HAZARDS[:4]))
+        return [SuspectField(name, "name", "used twice", "give each tool a name of its own") for name in doubled]
+    return list(_matching(tools, fitting)) or list(_matching(tools, _KNOWN_BREAKS[:4]))
 
 
-def _matching(tools: Sequence[Tool], hazards: Sequence[_Hazard]) -> Iterator[Suspect]:
-    for hazard in hazards:
+def _matching(tools: Sequence[Tool], breaks: Sequence[_KnownBreak]) -> Iterator[SuspectField]:
+    for known in breaks:
         for tool in tools:
             for path, schema in _subschemas(tool.parameters, "parameters", 0):
-                for keyword in hazard.keywords:
-                    if keyword in schema and hazard.applies(schema[keyword], schema):
-                        yield Suspect(tool.name, f"{path}.{keyword}", clip(str(schema[keyword]), 60), hazard.fix)
+                for keyword in known.keywords:
+                    if keyword in schema and known.applies(schema[keyword], schema):
+                        yield SuspectField(tool.name, f"{path}.{keyword}", clip(str(schema[keyword]), 60), known.fix)
 
 
 def _subschemas(schema: Json, path: str, depth: int) -> Iterator[tuple[str, dict[str, Json]]]:

@@ -101,18 +101,18 @@ _PROMPT = (
 
 
 @dataclass(frozen=True, slots=True)
-class Failure:
+class ServerFailure:
     meaning: Meaning
     server: ServerKind | None
     message: str
-    said: str
+    summary: str
     """A sentence, without its full stop, that gives the status and the server's words."""
     context: int | None
     prompt_tokens: int | None
 
 
-def failure_of(seen: Observation) -> Failure | None:
-    """The error that the server reported, by its status or inside a 200."""
+def failure_of(seen: Observation) -> ServerFailure | None:
+    """Return the error that the server reported, by its status or inside a 200."""
     reply, status = seen.reply, seen.status
     refused = status is not None and status >= 400
     if not (refused or reply.error or reply.stop == "error") or seen.answered_by_proxy:
@@ -126,25 +126,25 @@ def failure_of(seen: Observation) -> Failure | None:
     if (field := as_text(fields.get("param"))) and field not in message:
         message = f"{message} ({field})"
     text = f"{message[:_READ_CHARS]} {kind or ''} {fields.get('code', '')!s:.80}".lower()
-    meaning, server = ("unavailable", None) if status in _NOT_ABOUT_THE_BODY else _read(text)
+    meaning, server = ("unavailable", None) if status in _NOT_ABOUT_THE_BODY else _classify(text)
     opening = f"The server answered {status}" if refused else f"The server reported an error inside a {status}"
-    return Failure(
+    return ServerFailure(
         meaning=meaning,
         server=server or _ERROR_KINDS.get(kind),
         message=message[:_READ_CHARS],
-        said=f"{opening}: {quote(message, 300)}" if message.strip() else f"{opening}, with no message",
-        context=_figure(fields.get("n_ctx"), _CONTEXT, text) if meaning == "overflow" else None,
-        prompt_tokens=_figure(fields.get("n_prompt_tokens"), _PROMPT, text) if meaning == "overflow" else None,
+        summary=f"{opening}: {quote(message, 300)}" if message.strip() else f"{opening}, with no message",
+        context=_token_count(fields.get("n_ctx"), _CONTEXT, text) if meaning == "overflow" else None,
+        prompt_tokens=_token_count(fields.get("n_prompt_tokens"), _PROMPT, text) if meaning == "overflow" else None,
     )
 
 
 @lru_cache(maxsize=16)
-def _read(text: str) -> tuple[Meaning, ServerKind | None]:
+def _classify(text: str) -> tuple[Meaning, ServerKind | None]:
     rows = ((meaning, server) for meaning, server, pattern in _MESSAGES if re.search(pattern, text))
     return next(rows, ("unknown", None))
 
 
-def _figure(given: object, pattern: str, text: str) -> int | None:
+def _token_count(given: object, pattern: str, text: str) -> int | None:
     if isinstance(given, int) and 0 < given < 10**9:
         return given
     match = re.search(pattern, text)

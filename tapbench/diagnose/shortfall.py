@@ -8,15 +8,9 @@ is a cut.
 from dataclasses import dataclass
 from typing import Literal
 
+from tapbench.diagnose import tokens
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.servers import server_kind
-from tapbench.diagnose.tokens import (
-    context_of,
-    estimate_messages,
-    estimate_request,
-    floor_of_messages,
-    floor_of_tools,
-)
 from tapbench.wire.model import Request
 
 _ORDINARY = 0.85  # A count of this share of the estimate, or more, is not looked into.
@@ -41,11 +35,11 @@ def shortfall_of(seen: Observation, request: Request) -> Shortfall | None:
     count = seen.reply.usage.prompt_tokens
     if not seen.answered or not count or request.previous_response_id:
         return None
-    kind, at_edge = server_kind(seen), _at_window_edge(count, context_of(seen))
-    if kind in ("openai", "anthropic") or (not at_edge and count >= _ORDINARY * estimate_request(request)):
+    kind, at_edge = server_kind(seen), _at_window_edge(count, tokens.context_of(seen))
+    if kind in ("openai", "anthropic") or (not at_edge and count >= _ORDINARY * tokens.estimate_request(request)):
         return None
-    messages = floor_of_messages(request.messages)
-    tools = floor_of_tools(request.tools) if tools_are_due(seen, request) else 0
+    messages = tokens.floor_of_messages(request.messages)
+    tools = tokens.floor_of_tools(request.tools) if tools_expected(seen, request) else 0
     if count >= _MARGIN * (messages + tools):
         return None
     too_few_for_messages = count < _MESSAGES_CUT * messages
@@ -59,7 +53,7 @@ def shortfall_of(seen: Observation, request: Request) -> Shortfall | None:
     return Shortfall("messages", count, messages, tools) if cut else None
 
 
-def tools_are_due(seen: Observation, request: Request) -> bool:
+def tools_expected(seen: Observation, request: Request) -> bool:
     """Tell whether the tools should be in the prompt. With `tool_choice: none`, a server may leave them out."""
     return bool(request.tools) and request.tool_choice.mode != "none" and seen.answered
 
@@ -86,5 +80,8 @@ def _may_be_cache(seen: Observation, request: Request, count: int) -> bool:
     messages = request.messages
     answers = [index for index, message in enumerate(messages) if message.role == "assistant"]
     new = messages[answers[-1] :] if answers else messages[-1:]
-    least, most = _MARGIN * floor_of_messages(new[-1:]), _TURN_FACTOR * estimate_messages(new) + _TURN_EXTRA
+    least, most = (
+        _MARGIN * tokens.floor_of_messages(new[-1:]),
+        _TURN_FACTOR * tokens.estimate_messages(new) + _TURN_EXTRA,
+    )
     return count < _LEAST_WINDOW or least <= count <= most

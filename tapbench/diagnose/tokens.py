@@ -1,6 +1,6 @@
 """Token figures without a tokenizer: a likely count, and a floor that a real count hardly goes under.
 
-An estimate sizes things up. Only a floor may accuse a server of leaving something out.
+An estimate sizes things up. Report a loss only if a count is below the floor.
 """
 
 from collections.abc import Iterable
@@ -20,7 +20,7 @@ _MARKS = bytes(ord(" ") if byte <= 32 else ord("a") if _WORDS[byte] == ord("a") 
 
 
 def estimate(text: str) -> float:
-    """Other scripts take more tokens a character than English, about in step with their UTF-8 length."""
+    """Estimate the tokens of a text. Other scripts take more than English, in step with their UTF-8 length."""
     if text.isascii():
         return len(text) / CHARS_PER_TOKEN
     sample = text[:: len(text) // _SAMPLE_CHARS + 1]
@@ -28,7 +28,7 @@ def estimate(text: str) -> float:
 
 
 def message_text(message: Message) -> str:
-    """What a template renders of a message. Most drop old reasoning, so it is left out."""
+    """Return what a template renders of a message. Most drop old reasoning, so it is left out."""
     if not message.calls:
         return message.text
     return " ".join([message.text, *(f"{call.name or ''} {call.arguments}" for call in message.calls)])
@@ -43,7 +43,7 @@ def estimate_request(request: Request) -> float:
 
 
 def _floor(text: str) -> int:
-    """Tokenizers split text into words and runs of punctuation before they merge, so each is a token at least."""
+    """Count the words and runs of punctuation. Tokenizers never merge across them, so each is a token at least."""
     data = b" " + text.encode(errors="replace") + b" "
     pieces = data.translate(_WORDS).count(b" a") + data.translate(_MARKS).count(b". ")
     return max(pieces, (len(data) - len(text)) // 6)
@@ -59,7 +59,7 @@ def floor_of_messages(messages: Iterable[Message]) -> int:
 
 
 def floor_of_tools(tools: Iterable[Tool]) -> int:
-    """The tersest templates, such as Harmony's, write a tool as a type: names, descriptions, top-level parameters."""
+    """Count what the tersest templates, such as Harmony's, keep: names, descriptions and top-level parameters."""
     texts: list[str] = []
     syntax = 0
     for tool in tools:
@@ -72,14 +72,14 @@ def floor_of_tools(tools: Iterable[Tool]) -> int:
 
 
 def context_of(seen: Observation) -> int | None:
-    """The tokens that one request may take: by the server's error, its probes, or what the request set."""
+    """Return the tokens that one request may take, by the server's error, the request's own setting or a probe."""
     failure = failure_of(seen)
     asked = seen.request.requested_context if seen.request else None
     return (failure.context if failure else None) or asked or (seen.facts.context if seen.facts else None) or None
 
 
 def fixed_tokens(seen: Observation, request: Request) -> tuple[int, bool]:
-    """The tokens of the system prompt and the tools, and whether the server counted them."""
+    """Return the tokens of the system prompt and the tools, and whether the server counted them."""
     facts, failure = seen.facts, failure_of(seen)
     system = system_text(request)
     system_tokens = 0 if not system else facts.system_tokens if facts else None

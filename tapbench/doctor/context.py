@@ -17,7 +17,7 @@ _LISTINGS = (
     ("/api/v0/models", "data", ("loaded_context_length",)),  # LM Studio
     ("/v1/models", "data", ("max_model_len", "context_length", "context_window")),  # vLLM, and hosted servers
 )
-_OWNERS: dict[str, ServerKind] = {"/api/ps": "ollama", "/api/v0/models": "lm-studio"}
+_SERVER_BY_ROUTE: dict[str, ServerKind] = {"/api/ps": "ollama", "/api/v0/models": "lm-studio"}
 
 
 async def _listed(address: Address, path: str, key: str) -> list[Object]:
@@ -28,14 +28,14 @@ async def _listed(address: Address, path: str, key: str) -> list[Object]:
 
 
 async def default_model(address: Address) -> str | None:
-    """The first that the server lists, or a router's first loaded one."""
+    """Return the first model that the server lists, or a router's first loaded one."""
     models = [each for each in await _listed(address, "/v1/models", "data") if "embed" not in as_text(each.get("id"))]
     loaded = [each for each in models if as_object(each.get("status")).get("value") == "loaded"]
     return next(filter(None, (as_text(each.get("id")) for each in loaded or models)), None)
 
 
 async def real_context(address: Address, llama: Llama | None, model: str | None) -> tuple[int, str] | None:
-    """The tokens, and where the server says so."""
+    """Return the context's size in tokens, and the route that gave it."""
     if llama and llama.snapshot.context:
         return llama.snapshot.context, "/props"
     for path, key, fields in _LISTINGS:
@@ -66,4 +66,4 @@ async def context_check(
         fix = f"Load a model with a longer context, or tell the framework that the context is {tokens:,}."
         return check("context", "failed", f"{short} {why}", fix)
     shared = f" The server has {slots} slots." if slots and slots > 1 else ""
-    return check("context", "failed", short + shared, MORE_CONTEXT[_OWNERS.get(source) or server_kind(seen)])
+    return check("context", "failed", short + shared, MORE_CONTEXT[_SERVER_BY_ROUTE.get(source) or server_kind(seen)])

@@ -14,8 +14,8 @@ from tapbench.diagnose.judge import judge
 from tapbench.diagnose.observation import Finding
 from tapbench.doctor import layers
 from tapbench.doctor.context import context_check, default_model, real_context
-from tapbench.doctor.layers import Turn
-from tapbench.doctor.report import Check, Name, Report, in_order
+from tapbench.doctor.layers import JudgedAnswer
+from tapbench.doctor.report import CHECKS, Check, DoctorReport, check
 from tapbench.record import probes
 from tapbench.record.journal import Journal, Source
 from tapbench.record.judging import observation
@@ -35,30 +35,30 @@ _WEATHER = Tool(
 )
 _SYSTEM = Message("system", "You are a helpful assistant.")
 _QUESTION = (_SYSTEM, Message("user", "What is the weather in Paris?"))
-_OTHER_QUESTION = (_SYSTEM, Message("user", "What is the weather in London?"))  # or it would count as the same turn
-_TELLTALE = "17"
-_RESULT = f'{{"temperature_celsius": {_TELLTALE}, "sky": "hazy"}}'
-_ROOM_TO_THINK = 2048
+_OTHER_QUESTION = (_SYSTEM, Message("user", "What is the weather in London?"))  # A conversation of its own.
+_RESULT_MARKER = "17"
+_RESULT = f'{{"temperature_celsius": {_RESULT_MARKER}, "sky": "hazy"}}'
+_OUTPUT_LIMIT = 2048
 _PROBE_S = 5
 
 
-def examine(database: Path, target: Target, *, context: int | None = None, timeout_s: float = 180) -> Report:
-    """`context` is the number of tokens that the user believes a request has."""
+def examine(database: Path, target: Target, *, context: int | None = None, timeout_s: float = 180) -> DoctorReport:
+    """Run the checks on a target. `context` is the number of tokens that the user expects a request to have."""
     endpoint = target.endpoint
 
-    async def main(journal: Journal) -> Report:
+    async def main(journal: Journal) -> DoctorReport:
         async with Transport() as transport:
             with tended(journal):
                 address = Address(transport, endpoint, key_headers(target), min(timeout_s, _PROBE_S))
-                visit = _Visit(target, Sender(journal, transport, timeout_s), address)
-                ok = await visit.server(context) and await visit.layers()
-                return visit.report(ok)
+                examination = _Examination(target, Sender(journal, transport, timeout_s), address)
+                ok = await examination.check_server(context) and await examination.check_layers()
+                return examination.report(ok)
 
     with recording(database) as journal:
         return asyncio.run(main(journal))
 
 
-class _Visit:
+class _Examination:
     def __init__(self, target: Target, sender: Sender, address: Address) -> None:
         self._target = target
         self._sender = sender
@@ -69,18 +69,18 @@ class _Visit:
         self._llama: Llama | None = None
         self._probed: Probed | None = None
         self._context: int | None = None
-        self._turns: list[Turn] = []
-        self._done: dict[Name, Check] = {}
+        self._answers: list[JudgedAnswer] = []
+        self._checks = {name: check(name, "not checked") for name in CHECKS}
 
-    async def server(self, wanted: int | None) -> bool:
-        """The context is asked for second, since many servers know it only once a request has loaded the model."""
+    async def check_server(self, wanted: int | None) -> bool:
+        """Check that the server answers, then its context, which many know only once the model is loaded."""
         self._model = self._model or await default_model(self._address)
         plain = await self._ask(_OTHER_QUESTION, (), 1)
         if plain.seen.status == 400 and "max_completion_tokens" in (plain.answer.failure or ""):
             # OpenAI's reasoning models take neither max_tokens nor a temperature, and fail on a limit of one token.
-            self._limit_name, self._sampling, self._turns = "max_completion_tokens", {}, []
-            plain = await self._ask(_OTHER_QUESTION, (), _ROOM_TO_THINK)
-        if not self._note([layers.server_check(plain)]):
+            self._limit_name, self._sampling, self._answers = "max_completion_tokens", {}, []
+            plain = await self._ask(_OTHER_QUESTION, (), _OUTPUT_LIMIT)
+        if not self._add([layers.server_check(plain)]):
             return False
         with contextlib.suppress(Silent):
             if isinstance(found := await probes.find(self._address, self._model), Llama):
@@ -88,49 +88,51 @@ class _Visit:
                 self._probed = Probed(found.snapshot, *await found.tools([_WEATHER]))
         real = await real_context(self._address, self._llama, self._model)
         self._context = real[0] if real else None
-        return self._note([await context_check(real, wanted, self._llama, plain.seen)])
+        return self._add([await context_check(real, wanted, self._llama, plain.seen)])
 
-    async def layers(self) -> bool:
-        # vLLM refuses a limit that does not fit the context. A model that cannot see the tool need not ramble on.
-        limit = min(_ROOM_TO_THINK, self._context // 2 if self._context else _ROOM_TO_THINK)
-        blind = self._probed and self._probed.same_prompt_without_tools
-        first = await self._ask(_QUESTION, [_WEATHER], 1 if blind else limit)
-        if not (self._note(layers.first_call(self._turns[0], first)) and self._done["call"].status == "ok"):
+    async def check_layers(self) -> bool:
+        # vLLM refuses a limit that does not fit the context. One token will do if the tool is known to be dropped.
+        limit = min(_OUTPUT_LIMIT, self._context // 2 if self._context else _OUTPUT_LIMIT)
+        dropped = self._probed and self._probed.same_prompt_without_tools
+        first = await self._ask(_QUESTION, [_WEATHER], 1 if dropped else limit)
+        if not (self._add(layers.first_call_checks(self._answers[0], first)) and self._checks["call"].status == "ok"):
             return False
         streamed = await self._ask(_QUESTION, [_WEATHER], limit, stream=True)
-        if not (self._note([layers.streamed_call(streamed)]) and self._done["parse"].status == "ok"):
+        if not (self._add([layers.streamed_call_check(streamed)]) and self._checks["parse"].status == "ok"):
             return False
         reply = first.seen.reply
         results = [Message("tool", _RESULT, call_id=call.id) for call in reply.calls]
         history = [*_QUESTION, reply.as_message(), *results]
         last = await self._ask(history, [_WEATHER], limit)
-        return self._note([layers.result_check(last, _TELLTALE, await self._result_is_rendered(history))])
+        return self._add([layers.result_check(last, _RESULT_MARKER, await self._result_is_rendered(history))])
 
-    def report(self, ok: bool) -> Report:
-        checks = in_order(self._done)
-        told = {checked.code for checked in checks} | {"narrated-call"}
+    def report(self, ok: bool) -> DoctorReport:
+        checks = tuple(self._checks.values())
+        reported = {checked.code for checked in checks} | {"narrated-call"}
         warnings: dict[str, Finding] = {
             finding.code: finding
-            for turn in self._turns
+            for turn in self._answers
             for finding in turn.findings
-            if finding.code not in told and (ok or finding.severity != "error")
+            if finding.code not in reported and (ok or finding.severity != "error")
         }
         url = self._address.endpoint.root
-        return Report(self._target.name, url, self._model, self._context, ok, checks, tuple(warnings.values()))
+        return DoctorReport(self._target.name, url, self._model, self._context, ok, checks, tuple(warnings.values()))
 
-    def _note(self, checks: Iterable[Check]) -> bool:
-        """Whether none of them failed."""
-        self._done |= {checked.name: checked for checked in checks}
-        return all(checked.status != "failed" for checked in self._done.values())
+    def _add(self, checks: Iterable[Check]) -> bool:
+        """Keep these checks, and tell whether none has failed so far."""
+        self._checks |= {checked.name: checked for checked in checks}
+        return all(checked.status != "failed" for checked in self._checks.values())
 
-    async def _ask(self, messages: Sequence[Message], tools: Sequence[Tool], limit: int, **settings: Any) -> Turn:
+    async def _ask(
+        self, messages: Sequence[Message], tools: Sequence[Tool], limit: int, **settings: Any
+    ) -> JudgedAnswer:
         body = chat_body(self._model, messages, tools, **{self._limit_name: limit}, **self._sampling, **settings)
         url = self._address.endpoint.root
         source = Source("tapbench-doctor", self._target.name, url, "doctor")
         answer = await self._sender.send(self._target, source, "chat", body)
         seen = observation(url, parse_request("chat", body), answer.received, answer.reply, self._probed)
-        self._turns.append(Turn(answer, seen, tuple(judge(seen))))
-        return self._turns[-1]
+        self._answers.append(JudgedAnswer(answer, seen, tuple(judge(seen))))
+        return self._answers[-1]
 
     async def _result_is_rendered(self, history: Sequence[Message]) -> bool | None:
         with contextlib.suppress(Silent):

@@ -1,4 +1,4 @@
-"""What the doctor's exchanges show of each layer. The recorder's rules speak first; a layer is blamed only on evidence.
+"""JudgedAnswer the doctor's exchanges into a check for each layer, by their findings where they have any.
 
 A failure that says nothing about tools, such as a timeout or a 503, is the server's and no layer's.
 """
@@ -10,19 +10,19 @@ from tapbench.diagnose.excerpts import quote
 from tapbench.diagnose.judge import RULES, Trait, codes_with
 from tapbench.diagnose.observation import Finding, Observation
 from tapbench.diagnose.servers import TOOL_TEMPLATE, fix_for, parser_fix
-from tapbench.doctor.report import Check, Name, check
+from tapbench.doctor.report import Check, CheckName, check
 from tapbench.output.text import duration
 from tapbench.runs.sender import Answer
 
 _REFUSALS = (400, 422)
 _SAME_COUNT = 3
-"""The questions with and without the tool differ by a city's name."""
+"""Token counts this close are equal, since the two questions differ by a city's name."""
 _BROKEN_BY_SERVER = [code for code in codes_with(Trait.INVALID_CALL) if RULES[code].layer == 3]
 _MODEL_FIX = "Use a model that is trained for tool calling, with its own chat template."
 
 
 @dataclass(frozen=True, slots=True)
-class Turn:
+class JudgedAnswer:
     answer: Answer
     seen: Observation
     findings: tuple[Finding, ...]
@@ -35,16 +35,16 @@ class Turn:
 
     @property
     def lost_call(self) -> Finding | None:
-        """The model wrote a call, and the server did not deliver it."""
+        """The finding, if any, that the model wrote a call and the server did not deliver it."""
         claimed = None if self.seen.reply.calls else self.finding("wrong-finish-reason")
         return self.finding(*_BROKEN_BY_SERVER) or claimed
 
 
-def _blame(name: Name, finding: Finding, lead: str = "") -> Check:
+def _failed_by(name: CheckName, finding: Finding, lead: str = "") -> Check:
     return check(name, "failed", lead + finding.evidence, finding.fix, finding.code)
 
 
-def server_failure(turn: Turn, lead: str = "") -> Check:
+def server_failure(turn: JudgedAnswer, lead: str = "") -> Check:
     if turn.answer.timed_out:
         fix = "Raise --timeout if the server is slow, or is still loading the model."
         return check("server", "failed", f"{lead}There was {turn.answer.failure}.", fix)
@@ -52,48 +52,50 @@ def server_failure(turn: Turn, lead: str = "") -> Check:
         fix = "Give the server a target in tapbench.toml, with api_key_env naming the variable that holds its key."
         return check("server", "failed", f"{lead}{turn.answer.failure}", fix)
     if finding := next((each for each in turn.findings if each.severity == "error"), None):
-        return _blame("server", finding, lead)
+        return _failed_by("server", finding, lead)
     return check("server", "failed", f"{lead}{turn.answer.failure}", "Read the server's log at this time.")
 
 
-def server_check(plain: Turn) -> Check:
+def server_check(plain: JudgedAnswer) -> Check:
     if plain.answer.failure:
         return server_failure(plain)
     return check("server", "ok", f"It answered in {duration(plain.answer.received.latency_ms)}.")
 
 
-def first_call(plain: Turn, turn: Turn) -> Iterator[Check]:
-    """Layers 1 to 3 by the reply that was not streamed. Layer 3 is here only if it failed."""
-    yield (reached := _tools(plain, turn))
+def first_call_checks(plain: JudgedAnswer, turn: JudgedAnswer) -> Iterator[Check]:
+    """Check layers 1 to 3 on the reply that was not streamed. Layer 3 is yielded only if it failed."""
+    yield (reached := _tools_check(plain, turn))
     if reached.status == "failed":
         return
     reply = turn.seen.reply
     if lost := turn.lost_call:
         wrote = lost.code != "parser-error"
         yield check("call", "ok" if wrote else "unknown", "It wrote a call." if wrote else "Its output was not shown.")
-        yield _blame("parse", lost)
+        yield _failed_by("parse", lost)
     elif exhausted := turn.finding("budget-exhausted"):
-        yield check("call", "unknown", exhausted.evidence, "Turn the model's thinking down, and try again.")
+        yield check("call", "unknown", exhausted.evidence, "JudgedAnswer the model's thinking down, and try again.")
     elif reply.calls:
         wrong = turn.error(2)
         called = f"It called {reply.calls[0].name} with {quote(reply.calls[0].arguments)}."
-        yield _blame("call", wrong) if wrong else check("call", "ok", called)
+        yield _failed_by("call", wrong) if wrong else check("call", "ok", called)
     elif reached.status == "unknown":
         fix = f"If the model is trained for tools, suspect the template. {fix_for(turn.seen, TOOL_TEMPLATE)}"
         yield check("call", "unknown", f"It made no call, and wrote {quote(reply.content)}.", fix)
     elif finding := turn.finding("empty-reply", "narrated-call"):
-        yield _blame("call", finding)
+        yield _failed_by("call", finding)
     else:
         yield check("call", "failed", f"It had the tool, made no call, and wrote {quote(reply.content)}.", _MODEL_FIX)
 
 
-def _tools(plain: Turn, turn: Turn) -> Check:
+def _tools_check(plain: JudgedAnswer, turn: JudgedAnswer) -> Check:
     seen, facts = turn.seen, turn.seen.facts
     if finding := turn.error(1):
-        return _blame("tools", finding)
+        return _failed_by("tools", finding)
     if seen.status in _REFUSALS and not turn.lost_call:
         evidence = f"The server took a request without tools, and refused one with them: {turn.answer.failure}"
-        return check("tools", "failed", evidence, "Turn tool calling on in the server, or choose a model that has it.")
+        return check(
+            "tools", "failed", evidence, "JudgedAnswer tool calling on in the server, or choose a model that has it."
+        )
     if turn.answer.failure and not turn.lost_call:
         return server_failure(turn, "With a tool in the request: ")
     if facts and facts.same_prompt_without_tools is False:
@@ -113,20 +115,20 @@ def _tools(plain: Turn, turn: Turn) -> Check:
     return check("tools", "unknown", "The server shows neither its prompt nor a token count that tells.")
 
 
-def streamed_call(turn: Turn) -> Check:
-    """The same request has just given a good call, so what is broken now was broken by streaming."""
+def streamed_call_check(turn: JudgedAnswer) -> Check:
+    """Check the streamed call. The same request has just worked unstreamed, so any failure comes from streaming."""
     reply, lead = turn.seen.reply, "Only when streamed: "
     if dropped := turn.finding("tools-dropped"):
-        return _blame("tools", dropped, lead)
+        return _failed_by("tools", dropped, lead)
     broken = turn.finding("tools-rejected", "stream-cut", "bad-arguments", "unknown-tool", "empty-reply")
     if finding := turn.lost_call or broken:
-        return _blame("parse", finding, lead)
+        return _failed_by("parse", finding, lead)
     if turn.seen.status in _REFUSALS:
         return check("parse", "failed", f"{lead}{turn.answer.failure}", parser_fix(turn.seen))
     if turn.answer.failure:
         return server_failure(turn, "With streaming on: ")
     if violation := turn.finding("schema-violation"):
-        return _blame("parse", violation, lead)
+        return _failed_by("parse", violation, lead)
     if not reply.calls:
         evidence = f"It parsed a whole reply's call, but the streamed reply had none: {quote(reply.content)}."
         return check("parse", "unknown", evidence, "Run this again. If the stream never has a call, update the server.")
@@ -134,17 +136,17 @@ def streamed_call(turn: Turn) -> Check:
     return check("parse", "ok", f"The call came whole, {how}.")
 
 
-def result_check(turn: Turn, telltale: str, in_prompt: bool | None) -> Check:
-    """`telltale` is a word of the result, and `in_prompt` whether /apply-template shows it."""
+def result_check(turn: JudgedAnswer, marker: str, in_prompt: bool | None) -> Check:
+    """Check that a result can be sent back. `marker` is a word of it; `in_prompt` is what /apply-template shows."""
     seen = turn.seen
     if turn.answer.failure:
         if finding := turn.finding("template-error", "poisoned-history"):
-            return _blame("result", finding)
+            return _failed_by("result", finding)
         if seen.status not in (*_REFUSALS, 500) or turn.finding("context-overflow", "parser-error"):
             return server_failure(turn, "After the tool's result: ")
         fix = f"Check that the server takes messages with the role tool. {fix_for(seen, TOOL_TEMPLATE)}"
         return check("result", "failed", f"The server refused its own call with a result: {turn.answer.failure}", fix)
-    if telltale in seen.reply.content:
+    if marker in seen.reply.content:
         return check("result", "ok", f"The model used it: {quote(seen.reply.content)}.")
     if in_prompt is False:
         evidence = "/apply-template leaves the tool's result out of the prompt."

@@ -1,6 +1,6 @@
 """What the doctor found: a line for each check, and at most one of them failed."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -8,10 +8,10 @@ from tapbench.describe.findings import finding_lines
 from tapbench.diagnose.observation import Finding
 from tapbench.output.document import Block, Heading
 
-Name: TypeAlias = Literal["server", "context", "tools", "call", "parse", "result"]
-Status: TypeAlias = Literal["ok", "failed", "unknown", "not checked"]
+CheckName: TypeAlias = Literal["server", "context", "tools", "call", "parse", "result"]
+CheckStatus: TypeAlias = Literal["ok", "failed", "unknown", "not checked"]
 
-CHECKS: dict[Name, tuple[int | None, str]] = {
+CHECKS: dict[CheckName, tuple[int | None, str]] = {
     "server": (None, "the server answers"),
     "context": (None, "the context"),
     "tools": (1, "tools reach the prompt"),
@@ -23,17 +23,17 @@ CHECKS: dict[Name, tuple[int | None, str]] = {
 
 @dataclass(frozen=True, slots=True)
 class Check:
-    name: Name
+    name: CheckName
     layer: int | None
-    status: Status
+    status: CheckStatus
     evidence: str = ""
     fix: str | None = None
     code: str | None = None
-    """That of the finding behind a failure, where there is one."""
+    """The code of the finding behind a failure, where there is one."""
 
 
 @dataclass(frozen=True, slots=True)
-class Report:
+class DoctorReport:
     target: str
     url: str
     model: str | None
@@ -44,15 +44,13 @@ class Report:
     warnings: tuple[Finding, ...]
 
 
-def check(name: Name, status: Status, evidence: str = "", fix: str | None = None, code: str | None = None) -> Check:
+def check(
+    name: CheckName, status: CheckStatus, evidence: str = "", fix: str | None = None, code: str | None = None
+) -> Check:
     return Check(name, CHECKS[name][0], status, evidence, fix, code)
 
 
-def in_order(done: Mapping[Name, Check]) -> tuple[Check, ...]:
-    return tuple(done.get(name) or check(name, "not checked") for name in CHECKS)
-
-
-def report_page(report: Report) -> list[Block]:
+def report_page(report: DoctorReport) -> list[Block]:
     blocks: list[Block] = [
         Heading(report.url + (f", model {report.model}" if report.model else "")),
         "\n".join(map(_line, report.checks)),
@@ -62,14 +60,11 @@ def report_page(report: Report) -> list[Block]:
     return [*blocks, _verdict(report.checks, report.ok)]
 
 
-def _label(checked: Check) -> str:
-    return (f"layer {checked.layer}: " if checked.layer else "") + CHECKS[checked.name][1]
-
-
 def _line(checked: Check) -> str:
     status = checked.status.upper() if checked.status == "failed" else checked.status
+    label = (f"layer {checked.layer}: " if checked.layer else "") + CHECKS[checked.name][1]
     code = f"{checked.code}: " if checked.code else ""
-    return f"{status:12} {_label(checked):35} {code}{checked.evidence}".rstrip()
+    return f"{status:12} {label:35} {code}{checked.evidence}".rstrip()
 
 
 def _verdict(checks: Sequence[Check], ok: bool) -> str:

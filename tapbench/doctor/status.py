@@ -27,7 +27,7 @@ _LATEST_RUNS = 5
 
 
 @dataclass(frozen=True, slots=True)
-class Check:
+class TargetCheck:
     name: str
     answers: bool
     detail: str
@@ -47,7 +47,7 @@ class RunLine:
 class Status:
     database: Path
     config: Path | None
-    targets: Sequence[Check]
+    targets: Sequence[TargetCheck]
     recording: bool
     journal_bytes: int
     database_bytes: int | None = None
@@ -81,34 +81,34 @@ def status(database: Path, config_path: Path | None, targets: Sequence[Target]) 
         )
 
 
-async def _check_all(targets: Sequence[Target]) -> list[Check]:
+async def _check_all(targets: Sequence[Target]) -> list[TargetCheck]:
     async with Transport() as transport:
         return list(await asyncio.gather(*(_check(transport, target) for target in targets)))
 
 
-async def _check(transport: Transport, target: Target) -> Check:
+async def _check(transport: Transport, target: Target) -> TargetCheck:
     if target.command:
         program = shutil.which(target.command[0])
         detail = f"{program} is there (not run)" if program else f"{target.command[0]} is not on PATH"
-        return Check(target.name, program is not None, detail)
+        return TargetCheck(target.name, program is not None, detail)
     root = target.endpoint.root
     try:
         address = Address(transport, target.endpoint, key_headers(target), _TIMEOUT_S)
         code, listing = await address.ask("/v1/models")
     except UsageError as error:
-        return Check(target.name, False, str(error))
+        return TargetCheck(target.name, False, str(error))
     except Silent:
-        return Check(target.name, False, f"{root} gave no answer within {_TIMEOUT_S} s")
+        return TargetCheck(target.name, False, f"{root} gave no answer within {_TIMEOUT_S} s")
     if code is None:
-        return Check(target.name, False, f"cannot reach {root}")
+        return TargetCheck(target.name, False, f"cannot reach {root}")
     models = ", ".join(as_text(model.get("id")) or "?" for model in as_objects(listing.get("data")))
     if models:
-        return Check(target.name, True, f"{root} serves {one_line(models)}")
-    return Check(target.name, code in (200, 404, 405), f"{root} says HTTP {code} to /v1/models")
+        return TargetCheck(target.name, True, f"{root} serves {one_line(models)}")
+    return TargetCheck(target.name, code in (200, 404, 405), f"{root} says HTTP {code} to /v1/models")
 
 
-def blocks(found: Status) -> Iterator[Block]:
-    yield "\n".join(f"{label:10}{value}" for label, value in _facts(found))
+def status_page(found: Status) -> Iterator[Block]:
+    yield "\n".join(f"{label:10}{value}" for label, value in _summary_rows(found))
     if found.runs:
         rows = [
             (str(r.id), r.kind, r.started_at[:19] + "Z", r.status, f"{r.finished} of {r.trials}") for r in found.runs
@@ -122,7 +122,7 @@ def blocks(found: Status) -> Iterator[Block]:
         yield "No target to check. Name some in tapbench.toml, or give --to URL."
 
 
-def _facts(found: Status) -> Iterator[tuple[str, str]]:
+def _summary_rows(found: Status) -> Iterator[tuple[str, str]]:
     holds, made = found.holds, found.database_bytes
     yield "Database", f"{found.database} ({'not made yet' if made is None else size(made)})"
     yield "Settings", str(found.config or "none")

@@ -83,11 +83,13 @@ def as_markdown(blocks: Iterable[Block]) -> str:
 
 
 def as_csv(table: Table) -> str:
-    def inert(cell: str) -> str:
-        """A spreadsheet runs a cell that starts like a formula; a leading apostrophe keeps it text."""
+    def as_text_cell(cell: str) -> str:
+        """Put an apostrophe before a cell that a spreadsheet would run as a formula."""
         formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
         return "'" + safe(cell) if formula or cell.startswith("\t") else safe(cell)
 
     out = io.StringIO()
-    csv.writer(out, lineterminator="\n").writerows([inert(c) for c in row] for row in (table.columns, *table.rows))
+    csv.writer(out, lineterminator="\n").writerows(
+        [as_text_cell(c) for c in row] for row in (table.columns, *table.rows)
+    )
     return out.getvalue().removesuffix("\n")

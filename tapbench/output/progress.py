@@ -12,7 +12,7 @@ _LINE_EVERY_S = 10
 
 @contextlib.contextmanager
 def progress(label: str, *, at_most: bool = False) -> Iterator[Callable[[int, int], None]]:
-    """Gives a function to call with how many are finished, and out of how many.
+    """Show progress, and yield a function to call with how many are finished and out of how many.
 
     With `at_most` the total is a limit that the work seldom reaches, so the time left is not known.
     """

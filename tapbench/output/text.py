@@ -11,13 +11,13 @@ _CONTROL = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud
 
 
 def tolerate_any_text() -> None:
-    """A console or pipe in a legacy code page must not turn a model's emoji into a traceback."""
+    """Make standard output escape what its code page lacks, such as an emoji, instead of raising."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def safe(text: str) -> str:
-    """The text with each control character spelled out, so that it cannot command the terminal."""
+    """Spell out each control character, so that the text cannot command the terminal."""
     return _CONTROL.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 

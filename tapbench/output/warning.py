@@ -8,7 +8,7 @@ from tapbench.output.text import safe
 
 
 def warn(message: str, wait_s: float = 1) -> None:
-    """A paused terminal or a full pipe blocks whoever writes to it, so the caller waits only briefly."""
+    """Print a warning, and wait at most `wait_s` for it: a paused terminal or a full pipe blocks its writer."""
 
     def write() -> None:
         with contextlib.suppress(OSError, ValueError):
@@ -20,5 +20,5 @@ def warn(message: str, wait_s: float = 1) -> None:
 
 
 def warn_without_waiting(message: str) -> None:
-    """For the traffic's path."""
+    """Print a warning from code that relays traffic, which must never wait."""
     warn(message, wait_s=0)

@@ -2,7 +2,7 @@ import pytest
 
 from tapbench.config import Config
 from tapbench.describe.budget import budget_page, budget_report
-from tapbench.describe.recount import recount
+from tapbench.doctor.recount import recount
 from tapbench.errors import TapbenchError
 from tapbench.output.document import as_text
 from tests.support.captures import capture

@@ -65,10 +65,6 @@ def test_dropped_tools_are_sized_as_if_they_arrived():
     assert budget.total - budget.groups[1].tokens == 150
 
 
-def test_tools_that_were_never_called_come_largest_first():
-    assert [part.name for part in budget_of(REQUEST).tools_other_than({"search"})] == ["get_weather", "get_time"]
-
-
 def test_an_empty_request_takes_nothing():
     assert budget_of(parse_request("chat", b"{}")).total == 0
 

@@ -24,7 +24,7 @@ def context_overflow(seen: Observation, request: Request) -> Iterator[Symptom]:
     if failure and failure.meaning == "overflow":
         size = f"{failure.prompt_tokens:,}" if failure.prompt_tokens else f"about {estimate_request(request):,.0f}"
         room = f", and the context holds {context:,}" if context else ""
-        yield Symptom(f"{failure.said}. The prompt takes {size} tokens{room}.", _more_context(seen))
+        yield Symptom(f"{failure.summary}. The prompt takes {size} tokens{room}.", _context_fix(seen))
     elif seen.answered:
         yield from _filled_while_generating(seen, request, context)
 
@@ -34,19 +34,19 @@ def _filled_while_generating(seen: Observation, request: Request, context: int |
     prompt, written = reply.usage.prompt_tokens or 0, reply.usage.completion_tokens or 0
     total = prompt + written
     if reply.finish_reason == "model_context_window_exceeded":
-        yield Symptom(f"The reply stopped with {reply.finish_reason} after {total:,} tokens.", _more_context(seen))
+        yield Symptom(f"The reply stopped with {reply.finish_reason} after {total:,} tokens.", _context_fix(seen))
     if not (prompt and written) or (limit and 0 < limit <= written):
         return
     stopped = f"The reply stopped after {prompt:,} prompt and {written:,} output tokens"
     # llama-server's /v1/responses calls a cut reply "completed", so an exact fit needs no finish reason.
     if context and (total == context or (reply.stop == "length" and abs(total - context) <= 2)):
-        yield Symptom(f"{stopped}, which fill the context of {context:,}.", _more_context(seen))
+        yield Symptom(f"{stopped}, which fill the context of {context:,}.", _context_fix(seen))
     elif not context and reply.stop == "length" and total >= 256 and total.bit_count() == 1:
         evidence = f"{stopped}, short of any limit in the request. Their sum, {total:,}, looks like a full context."
-        yield Symptom(evidence, _more_context(seen), inferred=True)
+        yield Symptom(evidence, _context_fix(seen), inferred=True)
 
 
-def _more_context(seen: Observation) -> str:
+def _context_fix(seen: Observation) -> str:
     facts = seen.facts
     if facts and facts.context and facts.context == facts.training_context:
         return (
@@ -66,7 +66,7 @@ def prompt_truncated(seen: Observation, request: Request) -> Iterator[Symptom]:
             f"The server counted {short.counted:,} prompt tokens, but the request "
             f"({characters:,} characters) takes about {estimate_request(request):,.0f}, "
             f"and hardly fewer than {short.messages_floor + short.tools_floor:,}.",
-            _more_context(seen),
+            _context_fix(seen),
             inferred=True,
         )
 
@@ -88,7 +88,7 @@ def prompt_bloat(seen: Observation, request: Request) -> Iterator[Symptom]:
     if fixed > context / 2:
         yield Symptom(
             f"{_fixed_part(request, fixed, exact)}: {fixed / context:.0%} of the context of {context:,}.",
-            f"{_slim_down(request)} Or: {_more_context(seen)}",
+            f"{_shorter_prompt_fix(request)} Or: {_context_fix(seen)}",
             inferred=not exact,
         )
 
@@ -108,13 +108,13 @@ def overflow_spiral(seen: Observation, request: Request) -> Iterator[Symptom]:
             f"The context overflowed again after the framework reworked the history, now "
             f"{counted(len(request.messages), 'message')}. {_fixed_part(request, fixed, exact)}, "
             f"and the context holds {context:,}. No compaction can make that fit.",
-            f"{_more_context(seen)} Or: {_slim_down(request)}",
+            f"{_context_fix(seen)} Or: {_shorter_prompt_fix(request)}",
             inferred=not exact,
         )
 
 
 def _history_was_reworked(before: Earlier, count: int, size: int | None) -> bool:
-    """It is neither a plain retry nor the same history with more on the end."""
+    """Tell whether the request is neither a plain retry nor the same history with more on the end."""
     if before.messages_count is None or count < before.messages_count:
         return True
     if before.request_bytes is None or size is None:
@@ -129,7 +129,7 @@ def _fixed_part(request: Request, tokens: int, exact: bool) -> str:
     )
 
 
-def _slim_down(request: Request) -> str:
+def _shorter_prompt_fix(request: Request) -> str:
     if request.tools_chars < len(system_text(request)):
         return "Shorten the system prompt; `tapbench show ID --budget` sizes its sections."
     largest = [tool.name for tool in sorted(request.tools, key=lambda tool: -tool.chars)[:3]]
@@ -153,39 +153,39 @@ def cache_bust(seen: Observation, request: Request) -> Iterator[Symptom]:
     held = request.previous_response_id and not (now.system and before.system)
     if now.system != before.system and not held:
         yield Symptom(
-            f"The system prompt changed {_text_change(before.system, now.system)}. {_cost(seen)}",
+            f"The system prompt changed {_text_change(before.system, now.system)}. {_reread_cost(seen)}",
             "Keep the system prompt the same from turn to turn: move what changes, such as a clock, "
             "into the latest message.",
             "system prompt",
         )
     if list(map(_as_rendered, now.tools)) != list(map(_as_rendered, before.tools)):
         yield Symptom(
-            f"The tools changed: {_tools_change(before.tools, now.tools)}. {_cost(seen)}",
+            f"The tools changed: {_tools_change(before.tools, now.tools)}. {_reread_cost(seen)}",
             "Send the same tools in the same order on every turn: sort them, and use tool_choice to limit them.",
             "tools",
         )
 
 
 def _handed_off(request: Request) -> bool:
-    """Whether the model's last turn passed the work to another agent, which has a prompt and tools of its own."""
+    """Tell whether the model's last turn passed the work to another agent, with a prompt and tools of its own."""
     calls = next((message.calls for message in reversed(request.messages) if message.role == "assistant"), ())
     return any((call.name or "").startswith("transfer_to_") for call in calls)
 
 
 def _as_rendered(tool: Tool) -> tuple[str, str, str]:
-    """A template keeps the order of a schema's keys, and leaves out fields such as `cache_control`."""
+    """Return what a template renders of a tool: the schema's keys in order, and no field such as `cache_control`."""
     return tool.name, tool.description, str(tool.parameters)
 
 
 def _text_change(old: str, new: str) -> str:
-    start = _shared(old, new)
-    end = _shared(old[start:][::-1], new[start:][::-1])
+    start = _common_length(old, new)
+    end = _common_length(old[start:][::-1], new[start:][::-1])
     before, after = (quote(text[max(0, start - 30) : len(text) - end + 20]) for text in (old, new))
     return f"at character {start:,} of {len(new):,}, from {before} to {after}"
 
 
-def _shared(old: str, new: str) -> int:
-    """The length of the start that two texts have in common."""
+def _common_length(old: str, new: str) -> int:
+    """Return the length of the start that two texts have in common."""
     return bisect_left(range(min(len(old), len(new))), True, key=lambda last: not new.startswith(old[: last + 1]))
 
 
@@ -202,7 +202,7 @@ def _tools_change(old: tuple[Tool, ...], new: tuple[Tool, ...]) -> str:
     return f"their order was {listed(list(was), 8)}, and is now {listed(list(now), 8)}"
 
 
-def _cost(seen: Observation) -> str:
+def _reread_cost(seen: Observation) -> str:
     usage, milliseconds = seen.reply.usage, seen.reply.timings.prompt_ms
     took = "" if milliseconds is None else f", which took {milliseconds:,.0f} ms"
     if usage.prompt_tokens and usage.cached_tokens is not None:

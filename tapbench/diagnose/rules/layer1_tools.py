@@ -10,7 +10,7 @@ from tapbench.diagnose.refused_tools import named_tool, suspects
 from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.diagnose.servers import OTHER_TEMPLATE, TOOL_TEMPLATE, Fixes, fix_for
-from tapbench.diagnose.shortfall import shortfall_of, tools_are_due, tools_arrived
+from tapbench.diagnose.shortfall import shortfall_of, tools_arrived, tools_expected
 from tapbench.output.text import counted
 from tapbench.wire.model import Request
 
@@ -52,7 +52,7 @@ def tools_not_sent(seen: Observation, request: Request) -> Iterator[Symptom]:
 def tools_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A reply succeeded, but the tools never reached the prompt. llama-server's probes prove it; elsewhere it is
     inferred from the token count. Not with `tool_choice: none`, nor where truncation explains the count."""
-    if not tools_are_due(seen, request):
+    if not tools_expected(seen, request):
         return
     facts, count = seen.facts, seen.reply.usage.prompt_tokens
     sent = f"The request has {counted(len(request.tools), 'tool')} ({request.tools_chars:,} characters)"
@@ -84,9 +84,9 @@ def tools_rejected(seen: Observation, request: Request) -> Iterator[Symptom]:
     if failure.meaning == "tools-off":
         about_choice = "tool_choice" in failure.message and "--" not in failure.message
         fix = "Have the framework send tool_choice auto." if about_choice else fix_for(seen, _TURN_TOOLS_ON)
-        yield Symptom(f"{failure.said}. The request has {counted(len(request.tools), 'tool')}.", fix)
+        yield Symptom(f"{failure.summary}. The request has {counted(len(request.tools), 'tool')}.", fix)
     elif failure.meaning == "schema":
-        yield _schema_refused(request, failure.message, failure.said)
+        yield _schema_refused(request, failure.message, failure.summary)
 
 
 def _schema_refused(request: Request, message: str, said: str) -> Symptom:
@@ -125,7 +125,7 @@ def template_error(seen: Observation, request: Request) -> Iterator[Symptom]:
         cause, change = next((cause, fix) for words, cause, fix in _TEMPLATE_DEMANDS if re.search(words, last_line))
         roles = listed([message.role for message in request.messages], 12)
         yield Symptom(
-            f"{failure.said}. The roles sent were: {roles or 'none'}.",
+            f"{failure.summary}. The roles sent were: {roles or 'none'}.",
             f"{change}, or {fix_for(seen, OTHER_TEMPLATE)}.",
             cause,
         )

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from tapbench.diagnose.arguments import broken_arguments, cut_call, hit_output_limit
 from tapbench.diagnose.excerpts import clip, listed, quote
-from tapbench.diagnose.history import Step, first_new, pair_up
-from tapbench.diagnose.markup import leaks
+from tapbench.diagnose.history import PairedCall, first_unreported, pair_up
+from tapbench.diagnose.markup import calls_in_text
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prose import promised_call
 from tapbench.diagnose.quoting import ends_in_prose, outside_thinking, split_thinking
@@ -19,8 +19,8 @@ from tapbench.wire.calls import arguments_of, call_key
 from tapbench.wire.model import Request
 
 _CALLS_CHECKED = 32
-_LOOP = 3
-_MORE_TO_COME = ("pause_turn", "compaction", "queued", "in_progress", "cancelled")
+_LOOP_CALLS = 3
+_NOT_FINAL = ("pause_turn", "compaction", "queued", "in_progress", "cancelled")
 """Finish reasons of a reply that was never meant to hold the answer."""
 _OUTPUT_LIMIT: Fixes = {
     "llama-server": "Raise llama-server's -n (--n-predict), or its -c if the context is full.",
@@ -85,7 +85,7 @@ def bad_arguments(seen: Observation, request: Request) -> Iterator[Symptom]:
         yield Symptom(
             f"The arguments of {clip(call.name or 'a call', 80)} are not JSON"
             f"{', because the reply was cut off' if cut else ''}: {quote(call.arguments)}.",
-            _more_output(seen, request) if cut else f"Have the server hold the model to the schema. {parser_fix(seen)}",
+            _output_fix(seen, request) if cut else f"Have the server hold the model to the schema. {parser_fix(seen)}",
             call.name or "",
         )
 
@@ -107,11 +107,11 @@ def schema_violation(seen: Observation, request: Request) -> Iterator[Symptom]:
         if found := violations({} if arguments is None else arguments, schemas[call.name], among=len(calls)):
             faults = "; ".join(f"{each.path or 'the arguments'}: {clip(each.message)}" for each in found)
             yield Symptom(
-                f"The call to {call.name} breaks its schema. In {faults}.", _mend(call.name, found[0]), call.name
+                f"The call to {call.name} breaks its schema. In {faults}.", _schema_fix(call.name, found[0]), call.name
             )
 
 
-def _mend(tool: str, violation: Violation) -> str:
+def _schema_fix(tool: str, violation: Violation) -> str:
     field = f"{tool}.{violation.path}" if violation.path else tool
     if violation.keyword == "type" and isinstance(violation.value, str):
         return (
@@ -131,22 +131,22 @@ def tool_loop(seen: Observation, request: Request) -> Iterator[Symptom]:
     It is raised on the request that brings the third result, so not if a cap on turns stops the agent before that.
     """
     results = [message.text for message in request.messages if message.role == "tool"]
-    if len(results) - len(set(results)) < _LOOP - 1:
+    if len(results) - len(set(results)) < _LOOP_CALLS - 1:
         return
-    alike: dict[tuple[int, str | None, str], list[Step]] = defaultdict(list)
+    alike: dict[tuple[int, str | None, str], list[PairedCall]] = defaultdict(list)
     for step in pair_up(request)[0]:
         # Results that hold an image may differ in it.
         if step.result_index is not None and not (result := request.messages[step.result_index]).attachments:
             alike[step.turn, step.call.name, result.text].append(step)
-    new = first_new(seen, request, "tool-loop")
+    new = first_unreported(seen, request, "tool-loop")
     for (_, name, text), steps in alike.items():
-        if len(steps) < _LOOP:
+        if len(steps) < _LOOP_CALLS:
             continue
-        equal: dict[object, list[Step]] = defaultdict(list)
+        equal: dict[object, list[PairedCall]] = defaultdict(list)
         for step in steps:
             equal[call_key(step.call, request.tools)].append(step)
         for loop in equal.values():
-            if len(loop) >= _LOOP and (loop[_LOOP - 1].result_index or 0) >= new:
+            if len(loop) >= _LOOP_CALLS and (loop[_LOOP_CALLS - 1].result_index or 0) >= new:
                 yield Symptom(
                     f"In one user turn, {clip(name or 'a tool', 80)} was called {len(loop)} times with "
                     f"{quote(loop[0].call.arguments)}, and each time returned {quote(text)}.",
@@ -170,7 +170,7 @@ def budget_exhausted(seen: Observation, request: Request) -> Iterator[Symptom]:
     elif not outside_thinking(reply.content):
         thought = len(reply.reasoning) + len(reply.content.strip())
         where = f"after {thought:,} characters of reasoning and no answer" if thought else "before any answer"
-    elif request.tools and not ends_in_prose(reply.content) and any(leaks(reply.content, request)):
+    elif request.tools and not ends_in_prose(reply.content) and any(calls_in_text(reply.content, request)):
         where = "in a call that is still text"
     elif request.tools and request.tool_choice.mode == "required":
         where = "before the call that tool_choice demands"
@@ -180,10 +180,10 @@ def budget_exhausted(seen: Observation, request: Request) -> Iterator[Symptom]:
     figures = f" at {counted(written, 'token')}" if written else ""
     asked = f" The request allows {limit:,}." if limit and limit > 0 else ""
     thinking = " Or turn the model's thinking down." if reply.reasoning else ""
-    yield Symptom(f"The output limit came{figures}, {where}.{asked}", _more_output(seen, request) + thinking)
+    yield Symptom(f"The output limit came{figures}, {where}.{asked}", _output_fix(seen, request) + thinking)
 
 
-def _more_output(seen: Observation, request: Request) -> str:
+def _output_fix(seen: Observation, request: Request) -> str:
     limit, written = request.max_output_tokens, seen.reply.usage.completion_tokens
     if not limit or limit < 0 or (written and written < limit - 1):
         return fix_for(seen, _OUTPUT_LIMIT)
@@ -203,7 +203,7 @@ def empty_reply(seen: Observation, request: Request) -> Iterator[Symptom]:
     reply = seen.reply
     if not seen.answered or not request.messages or reply.calls or reply.stop in ("length", "filter"):
         return
-    if split_thinking(reply.content)[1] != "" or reply.finish_reason in _MORE_TO_COME or "audio" in request.settings:
+    if split_thinking(reply.content)[1] != "" or reply.finish_reason in _NOT_FINAL or "audio" in request.settings:
         return
     written = reply.usage.completion_tokens
     ended = f"The reply ended ({reply.finish_reason or 'no finish reason'}) with no text and no call"

@@ -8,9 +8,9 @@ from tapbench.diagnose.arguments import cut_call
 from tapbench.diagnose.excerpts import because, clip, quote
 from tapbench.diagnose.formats import CALL_TAG, SPECIAL_TOKEN, THINK_TAGS
 from tapbench.diagnose.history import pair_up
-from tapbench.diagnose.markup import Leak, leaks
+from tapbench.diagnose.markup import TextCall, calls_in_text
 from tapbench.diagnose.observation import Observation
-from tapbench.diagnose.quoting import ends_in_prose, setting_of, split_thinking
+from tapbench.diagnose.quoting import ends_in_prose, quoting_at, split_thinking
 from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.diagnose.servers import OTHER_TEMPLATE, REASONING_PARSER, fix_for, parser_fix
@@ -18,7 +18,7 @@ from tapbench.output.text import counted
 from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.model import Reply, Request
 
-_TOKENS_WEIGHED = 16
+_TOKENS_CHECKED = 16
 _END_CHARS = 100_000
 _GO_JSON_ERROR = re.compile(r"invalid character '|unexpected end of JSON input")
 _STATUS_FIXES = {
@@ -43,21 +43,21 @@ def unparsed_tool_call(seen: Observation, request: Request) -> Iterator[Symptom]
         return
     thought, rest = split_thinking(reply.content)
     answer = rest or ""
-    if leak := next((leak for leak in leaks(answer, request) if not _was_parsed(leak, answer, reply)), None):
+    if leak := next((leak for leak in calls_in_text(answer, request) if not _was_parsed(leak, answer, reply)), None):
         yield _left_as_text(seen, request, leak, answer, "content")
     elif seen.answered and not reply.calls:
         thinking = reply.reasoning or thought
         # A model may draft a call as it thinks. The call is lost if the thinking ends on it, or nothing follows.
         stopped = not answer and reply.stop != "length"
-        for leak in leaks(thinking, request):
+        for leak in calls_in_text(thinking, request):
             ends_on_it = not ends_in_prose(thinking)
             if (ends_on_it or stopped) if leak.native else (ends_on_it and stopped):
                 yield _left_as_text(seen, request, leak, thinking, "reasoning")
                 return
 
 
-def _was_parsed(leak: Leak, text: str, reply: Reply) -> bool:
-    """Some servers return a call and leave its text as well, or only its opening tag."""
+def _was_parsed(leak: TextCall, text: str, reply: Reply) -> bool:
+    """Tell whether the server did return this call. Some leave its text as well, or its opening tag."""
     near = text[leak.start : leak.start + 2000]
     if reply.calls and reply.stop != "length" and CALL_TAG.fullmatch(near):
         return True
@@ -68,7 +68,7 @@ def _was_parsed(leak: Leak, text: str, reply: Reply) -> bool:
     )
 
 
-def _left_as_text(seen: Observation, request: Request, leak: Leak, text: str, field: str) -> Symptom:
+def _left_as_text(seen: Observation, request: Request, leak: TextCall, text: str, field: str) -> Symptom:
     call = f"a call to {leak.tool}" if leak.tool else "a call"
     form = f"{leak.family} form" if leak.family else "unknown markup"
     fix = parser_fix(seen, leak.vllm_parser)
@@ -101,9 +101,9 @@ def parser_error(seen: Observation, request: Request) -> Iterator[Symptom]:
     # llama-server words a failure on the model's arguments as it does one on the history's.
     own_arguments = failure.meaning == "arguments" and failure.server == "llama-server"
     if failure.meaning == "parser" or own_arguments:
-        yield Symptom(f"{failure.said}.", parser_fix(seen))
+        yield Symptom(f"{failure.summary}.", parser_fix(seen))
     elif request.tools and seen.status in (200, 500) and _GO_JSON_ERROR.match(failure.message):
-        evidence = f"{failure.said}. Ollama passes on such an error from the JSON of the model's call."
+        evidence = f"{failure.summary}. Ollama passes on such an error from the JSON of the model's call."
         yield Symptom(evidence, parser_fix(seen), inferred=True)
 
 
@@ -152,24 +152,24 @@ def template_leak(seen: Observation, request: Request) -> Iterator[Symptom]:
         return
     for tag, position in _stray_think_tags(seen):
         if _is_leaked(tag, position, content, request):
-            yield Symptom(_shows("a stray", tag, position, content), fix_for(seen, REASONING_PARSER), tag)
+            yield Symptom(_leak_evidence("a stray", tag, position, content), fix_for(seen, REASONING_PARSER), tag)
             return
     start = SPECIAL_TOKEN.finditer(content, 0, _END_CHARS)
     end = SPECIAL_TOKEN.finditer(content, max(_END_CHARS, len(content) - _END_CHARS))
     left_over = CALL_TAG.finditer(content, 0, _END_CHARS) if seen.reply.calls else ()
-    for match in islice(chain(start, end, left_over), _TOKENS_WEIGHED):
+    for match in islice(chain(start, end, left_over), _TOKENS_CHECKED):
         token = match[0].strip()
         # With no tools in the request, call tags are the client's own protocol. </s> also closes HTML's <s>.
         if ("tool" in token.lower() and not request.tools) or (token == "</s>" and "<s>" in content):
             continue
         if _is_leaked(token, match.start(), content, request) and not _closes_an_example(token, content, seen):
             fix = f"The template or the stop tokens do not match the model: {fix_for(seen, OTHER_TEMPLATE)}."
-            yield Symptom(_shows("the special token", token, match.start(), content), fix, token)
+            yield Symptom(_leak_evidence("the special token", token, match.start(), content), fix, token)
             return
 
 
 def _stray_think_tags(seen: Observation) -> Iterator[tuple[str, int]]:
-    """A whole think block is how some servers are meant to answer, and a cut reply cannot close one."""
+    """Yield each unpaired think tag, with its position. A cut reply is not expected to close one."""
     content = seen.reply.content
     for opening, closing in THINK_TAGS:
         opened, closed = content.count(opening), content.count(closing)
@@ -180,7 +180,7 @@ def _stray_think_tags(seen: Observation) -> Iterator[tuple[str, int]]:
 
 
 def _is_leaked(token: str, position: int, content: str, request: Request) -> bool:
-    if setting_of(content, position)[0] != "bare":
+    if quoting_at(content, position)[0] != "bare":
         return False
     before, after = content[max(0, position - 24) : position], content[position + len(token) :][:24]
     if re.search(r"\w $", before) and re.match(r" [a-z]|[,.;)]", after):
@@ -195,7 +195,7 @@ def _closes_an_example(token: str, content: str, seen: Observation) -> bool:
     return token.startswith("</") and token.replace("/", "") in content and not seen.reply.calls
 
 
-def _shows(what: str, token: str, position: int, content: str) -> str:
+def _leak_evidence(what: str, token: str, position: int, content: str) -> str:
     return f"The content holds {what} {token}: {quote(content[max(0, position - 60) : position + len(token) + 40])}."
 
 
@@ -209,7 +209,7 @@ def stream_cut(seen: Observation, request: Request) -> Iterator[Symptom]:
     came = f"{len(reply.content) + len(reply.reasoning):,} characters of text"
     came += f" and {arguments:,} of arguments" if reply.calls else ""
     if failure := failure_of(seen):
-        yield Symptom(f"{failure.said}, after {came}.", _READ_THE_LOG, "error event")
+        yield Symptom(f"{failure.summary}, after {came}.", _READ_THE_LOG, "error event")
     elif not reply.finished and seen.outcome in ("complete", "upstream-cut"):
         how = "The connection dropped" if seen.outcome == "upstream-cut" else "The stream ended"
         yield Symptom(f"{how} after {came}, with no finish reason.", _READ_THE_LOG, "ended early")
@@ -232,7 +232,7 @@ def upstream_error(seen: Observation, request: Request) -> Iterator[Symptom]:
         general = "Correct what the server's message names." if status and 400 <= status < 500 else _READ_THE_LOG
         if failure.meaning == "arguments" and (api := DIALECTS[request.dialect]).refuses_text_arguments and steps:
             general = f"Have the framework send each call's arguments back as an object: {api.path} takes no JSON text."
-        yield Symptom(f"{failure.said}.", _STATUS_FIXES.get(status or 0, general), f"status {status}")
+        yield Symptom(f"{failure.summary}.", _STATUS_FIXES.get(status or 0, general), f"status {status}")
     elif seen.outcome == "upstream-cut" and (seen.answered_by_proxy or not reply.finished):
         yield Symptom(because("The connection dropped", seen.failure), _READ_THE_LOG, "dropped")
     elif seen.outcome == "complete" and (seen.garbled or not reply.finished) and status is not None and status < 300:

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from tapbench.diagnose.arguments import broken_arguments
 from tapbench.diagnose.excerpts import clip, quote
-from tapbench.diagnose.history import first_new, pair_up
+from tapbench.diagnose.history import first_unreported, pair_up
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Symptom, Trait, codes_with, rule
 from tapbench.diagnose.server_errors import failure_of
@@ -35,7 +35,7 @@ def result_missing(seen: Observation, request: Request) -> Iterator[Symptom]:
 
 
 def _forgotten_calls(seen: Observation, request: Request) -> list[ToolCall]:
-    """Calls of the previous reply that the request does not bring back in any form."""
+    """Return the calls of the previous reply that the request does not bring back in any form."""
     previous = seen.previous
     if not (previous and previous.calls and previous.outcome == "complete"):
         return []
@@ -75,7 +75,7 @@ def orphan_result(seen: Observation, request: Request) -> Iterator[Symptom]:
 
 
 def _call_may_be_held(seen: Observation, request: Request, index: int) -> bool:
-    """The Responses API lets the server keep a call, as part of an earlier response or as an item."""
+    """Tell whether the server may hold the call, as the Responses API allows, in an earlier response or an item."""
     if request.previous_response_id:
         return not seen.previous or request.messages[index].call_id in {call.id for call in seen.previous.calls}
     return any(REFERENCE in message.attachments for message in request.messages[max(0, index - 64) : index])
@@ -103,7 +103,7 @@ def poisoned_history(seen: Observation, request: Request) -> Iterator[Symptom]:
                 f"whose arguments are no JSON object: {quote(call.arguments)}" if call.name else "which has no name"
             )
             yield Symptom(
-                f"Message {step.index + 1} sends back the call {_named(call)}, {defect}. {failure.said}.",
+                f"Message {step.index + 1} sends back the call {_named(call)}, {defect}. {failure.summary}.",
                 "Start a new conversation, or remove that message: every retry will fail the same way. "
                 "Have the framework replace broken arguments with {} before it stores a call.",
                 call.name or "",
@@ -117,13 +117,13 @@ def _takes_an_object(call: ToolCall) -> bool:
 
 
 def _first_to_report(seen: Observation, request: Request, code: str) -> int:
-    """An old fault is reported again when the server refuses the request because of it."""
-    return 0 if _refusal(seen) else first_new(seen, request, code)
+    """Return the first position to report. An old problem counts again when the server refuses the request for it."""
+    return 0 if _refusal(seen) else first_unreported(seen, request, code)
 
 
 def _refusal(seen: Observation) -> str:
     failure = failure_of(seen)
-    return f" {failure.said}." if failure and failure.meaning == "pairing" else ""
+    return f" {failure.summary}." if failure and failure.meaning == "pairing" else ""
 
 
 def _named(call: ToolCall) -> str:
