@@ -6,6 +6,7 @@ import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
+from typing import Literal
 
 from tapbench.files import open_private
 from tapbench.record import segments
@@ -56,9 +57,16 @@ def is_held(database: Path, name: str) -> bool:
     return False
 
 
-def of_run(run_id: int) -> str:
+def of_run(run_id: int | Literal["*"]) -> str:
     """Name the lock that a run's process holds. A run that is `running` without it was killed."""
     return f"run-{run_id}"
+
+
+def delete_files_of_killed_runs(database: Path) -> None:
+    """Delete the working files, which hold tasks' text, of runs that are gone. Each is named after its run's lock."""
+    for path in segments.folder_of(database).glob(of_run("*")):
+        if not is_held(database, path.stem):
+            path.unlink(missing_ok=True)
 
 
 def _path(database: Path, name: str) -> Path:

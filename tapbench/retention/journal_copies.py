@@ -43,10 +43,3 @@ def files_containing(database: Path, suffix: str, patterns: Callable[[], Iterabl
             data = path.read_bytes()
             if any(pattern in data for pattern in patterns()):
                 yield path
-
-
-def drop_leftovers(database: Path) -> None:
-    """A run keeps working files here, named after its lock. One that was killed leaves them, with its tasks' text."""
-    for path in segments.folder_of(database).glob("run-*"):
-        if not locks.is_held(database, path.stem):
-            path.unlink(missing_ok=True)

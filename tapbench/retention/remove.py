@@ -106,7 +106,7 @@ def forget(
                 (removal.others_sharing_messages(db), removal.runs_keeping_prompts(db)) if filtered else ([], [])
             )
             rows = _remove(db)
-        journal_copies.drop_leftovers(database)
+        locks.delete_files_of_killed_runs(database)
         problems += [f"the database's files may still hold a trace: {why} Then forget again." for why in _compact(db)]
     return Removed(rows, max(0, size_before - _size(database)), others, runs, problems)
 
