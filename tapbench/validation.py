@@ -35,7 +35,8 @@ def check_fields(
             raise UsageError(f"unknown {noun} {label(name)!r}.{suggestion(name, types)}")
         if not _fits(given.get(name), types[name]):
             problem = "must be" if name in given else "is missing: give"
-            raise UsageError(f"{label(name)} {problem} {_description(types[name])}.")
+            *_, wanted = (note.description for note in _annotations(types[name]) if isinstance(note, Meta))
+            raise UsageError(f"{label(name)} {problem} {wanted}.")
 
 
 def suggestion(word: str, known: Iterable[str]) -> str:
@@ -60,7 +61,3 @@ def _annotations(field_type: Any) -> tuple[Any, ...]:
     if get_origin(field_type) is Literal:
         return (Meta(description=" or ".join(f'"{word}"' for word in arguments)),)
     return _annotations(arguments[0]) if type(None) in arguments else arguments[1:]
-
-
-def _description(field_type: Any) -> str | None:
-    return [note.description for note in _annotations(field_type) if isinstance(note, Meta)][-1]

@@ -7,7 +7,7 @@ from tapbench.bench.from_conversation import scenario_yaml
 from tapbench.bench.loading import bundled_names, load_battery
 from tapbench.errors import TapbenchError
 from tapbench.output.document import Block, Table
-from tapbench.store import bench, bodies, exchanges
+from tapbench.store import bodies, exchanges, transcript
 from tapbench.store.database import Db
 from tapbench.wire.model import Reply, Request
 
@@ -30,7 +30,7 @@ def blocks(listed: Sequence[BatterySummary]) -> list[Block]:
 
 def from_conversation(db: Db, conversation_id: int) -> str:
     """Return the text of a scenario file for a recorded conversation."""
-    exchange_id = bench.latest_exchange_id(db, conversation_id)
+    exchange_id = transcript.conversation(db, conversation_id).exchange_ids[-1]
     request, reply = _parsed(db, exchange_id)
     # With `previous_response_id` the server holds the history, so it is put together from the earlier exchanges.
     while request.previous_response_id and (earlier_id := exchanges.get(db, exchange_id).previous_id):

@@ -1,9 +1,8 @@
-"""Queries for bench: the requests of a run's trials, and the last exchange of a recorded conversation."""
+"""Queries for bench: the requests of a run's trials."""
 
 from collections import defaultdict
 from dataclasses import dataclass
 
-from tapbench.errors import NotFound
 from tapbench.store.database import Db
 
 
@@ -36,10 +35,3 @@ def traffic_by_trial(db: Db, run_id: int) -> dict[int, list[Traffic]]:
         figures.append(tuple(sorted(codes.split(","))) if codes else ())
         found[trial_id].append(Traffic(*figures))
     return found
-
-
-def latest_exchange_id(db: Db, conversation_id: int) -> int:
-    row = db.execute("select latest_exchange_id from conversations where id = ?", (conversation_id,)).fetchone()
-    if row is None:
-        raise NotFound(f"there is no conversation {conversation_id}. `tapbench show ID` names an exchange's.")
-    return int(row[0])

@@ -11,7 +11,7 @@ from itertools import takewhile
 import orjson
 
 from tapbench.diagnose.observation import EARLIER_LIMIT, SEVERITIES, Earlier, Finding, Prefix, Severity
-from tapbench.store import exchanges, prompts
+from tapbench.store import exchanges, prompts, transcript
 from tapbench.store.database import Db, insert, update
 from tapbench.store.selection import Selection, condition_in_id_order, pinned_to_ids, reporting_bad_where
 from tapbench.wire.model import Request
@@ -66,7 +66,9 @@ def by_cause(db: Db, selection: Selection, mute: Collection[str] = ()) -> list[C
     joined = f"{chosen} cross join findings" if narrowed else f"findings not indexed cross join {chosen}"
     with reporting_bad_where(selection):
         rows = db.execute(
-            f"""select f.*, g.*, (select started_at from exchanges where id = g.last) as last_at
+            f"""select layer, code, severity, cause, inferred, evidence, fix, upstream, clients, count,
+                       first as first_exchange_id, last as last_exchange_id,
+                       (select started_at from exchanges where id = g.last) as last_at
                 from (select code as g_code, cause as g_cause, upstream, json_group_array(distinct client) as clients,
                              count(*) as count, min(exchange_id) as first, max(exchange_id) as last
                       from {joined} on chosen = exchange_id group by code, cause, upstream) g
@@ -117,8 +119,7 @@ def tool_use(db: Db, client: str) -> tuple[int, set[str], set[str]]:
 def _changed_prefix(db: Db, previous: sqlite3.Row, this: sqlite3.Row, request: Request) -> Prefix | None:
     """Return the previous request's system text and tools, or None if the stored ids show them unchanged."""
     opening = sum(1 for _ in takewhile(lambda message: message.role == "system", request.messages))
-    sql = "select message_ids from requests where exchange_id = ?"
-    then, now = (orjson.loads(db.execute(sql, (row["id"],)).fetchone()[0])[: opening + 1] for row in (previous, this))
+    then, now = (transcript.message_ids(db, row["id"])[: opening + 1] for row in (previous, this))
     same_tools = previous["tool_list_id"] == this["tool_list_id"]
     if previous["messages_count"] is None or (same_tools and then == now):
         return None
@@ -133,12 +134,5 @@ def _finding(row: sqlite3.Row) -> Finding:
 
 
 def _cause(row: sqlite3.Row) -> Cause:
-    return Cause(
-        **asdict(_finding(row)),
-        upstream=row["upstream"],
-        clients=tuple(sorted(orjson.loads(row["clients"]))),
-        count=row["count"],
-        first_exchange_id=row["first"],
-        last_exchange_id=row["last"],
-        last_at=row["last_at"],
-    )
+    decoded = {"inferred": bool(row["inferred"]), "clients": tuple(sorted(orjson.loads(row["clients"])))}
+    return Cause(**dict(row) | decoded)

@@ -1,4 +1,4 @@
-"""Queries for the pages of a conversation and of an exchange."""
+"""Queries for showing a conversation or an exchange."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ class Conversation:
 def conversation(db: Db, conversation_id: int) -> Conversation:
     row = db.execute("select client, started_at, title from conversations where id = ?", (conversation_id,)).fetchone()
     if row is None:
-        raise NotFound(f"there is no conversation {conversation_id}.")
+        raise NotFound(f"there is no conversation {conversation_id}. `tapbench show ID` shows which one holds ID.")
     ids = db.execute("select id from exchanges where conversation_id = ? order by id", (conversation_id,))
     return Conversation(conversation_id, **row, exchange_ids=[exchange_id for (exchange_id,) in ids])
 
