@@ -1,4 +1,4 @@
-"""Starts the bot, and stops it on a signal or when Telegram will not have it."""
+"""Starts the bot, and stops it on a signal or when Telegram refuses it."""
 
 import asyncio
 import signal
@@ -6,8 +6,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from tapbench.bot.loops import Bot, Setup
-from tapbench.bot.telegram_client import Api, Refused, take_token
+from tapbench.bot.loops import Bot, BotSettings
+from tapbench.bot.telegram_client import TelegramClient, TelegramRefusal, take_token
 from tapbench.config import TelegramSettings
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.output.text import counted
@@ -33,28 +33,27 @@ def serve(database: Path, settings: TelegramSettings, contenders: Sequence[Conte
     with opened(database, create=True) as db, locks.holding(database, "telegram") as taken:
         if not taken:
             raise TapbenchError(f"another `tapbench telegram` is using {database}.")
+        bot_settings = BotSettings(database, settings.allowed_chats, contenders, timeout_s)
         try:
-            asyncio.run(
-                _until_stopped(db, settings, token, Setup(database, settings.allowed_chats, contenders, timeout_s))
-            )
+            asyncio.run(_until_stopped(db, settings, token, bot_settings))
         except asyncio.CancelledError:
             return
-        except Refused as refusal:
+        except TelegramRefusal as refusal:
             advice = _ADVICE.get(refusal.status, "").format(token_env=settings.token_env)
             raise TapbenchError(f"{refusal} {advice}".strip()) from None
 
 
-async def _until_stopped(db: Db, settings: TelegramSettings, token: str, setup: Setup) -> None:
+async def _until_stopped(db: Db, settings: TelegramSettings, token: str, bot_settings: BotSettings) -> None:
     loop, main = asyncio.get_running_loop(), asyncio.current_task()
     assert main
     hang_up = [signal.SIGHUP] if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) == signal.SIG_DFL else []
     for number in (signal.SIGINT, signal.SIGTERM, *hang_up):  # under nohup, a hang-up stays ignored
         signal.signal(number, lambda *_: loop.is_closed() or loop.call_soon_threadsafe(main.cancel))
     async with Transport() as transport:
-        api = Api(transport, settings.url, token)
+        api = TelegramClient(transport, settings.url, token)
         me = await api.call("getMe")
-        warn(f"@{me['username']} is listening to {counted(len(setup.allowed_chats), 'chat')}. Ctrl-C stops it.")
-        bot = Bot(api, db, setup)
+        warn(f"@{me['username']} is listening to {counted(len(bot_settings.allowed_chats), 'chat')}. Ctrl-C stops it.")
+        bot = Bot(api, db, bot_settings)
         loops = [asyncio.create_task(bot.listen()), asyncio.create_task(bot.answer())]
         try:
             await asyncio.gather(*loops)

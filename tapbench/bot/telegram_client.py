@@ -1,6 +1,7 @@
 """The Telegram Bot API. The token is part of each request's path, so no path is ever logged or put in an error."""
 
 import asyncio
+import contextlib
 import os
 import re
 from typing import Any
@@ -17,12 +18,12 @@ from tapbench.wire import jsontext
 from tapbench.wire.model import Json
 
 POLL_S = 50
-_PATIENCE_S = POLL_S + 20
+_TIMEOUT_S = POLL_S + 20
 _FIRST_PAUSE_S = 0.5
 _LONGEST_PAUSE_S = 30
 
 
-class Refused(TapbenchError):
+class TelegramRefusal(TapbenchError):
     """The request is at fault, so sending it again would not help."""
 
     def __init__(self, status: int, description: str) -> None:
@@ -31,55 +32,54 @@ class Refused(TapbenchError):
 
 
 def take_token(settings: TelegramSettings) -> str:
-    """It is taken out of the environment, which agent commands inherit and may print into an answer."""
+    """Read the bot's token and remove it from the environment, which agent commands inherit and may print."""
     token = os.environ.pop(settings.token_env, "").strip()
     if not re.fullmatch(r"[\w:-]+", token, re.ASCII):
-        raise UsageError(f"${settings.token_env} holds no bot token. Set it to the one that @BotFather gave you.")
+        raise UsageError(f"${settings.token_env} is not set to a bot token. Use the one that @BotFather gave you.")
     return token
 
 
-class Api:
+class TelegramClient:
     def __init__(self, transport: Transport, url: str, token: str) -> None:
         self._transport = transport
         self._endpoint = Endpoint.parse(url)
         self._token = token
 
-    def scrubbed(self, text: str) -> str:
-        """What stands before the token's colon is the bot's public id."""
+    def hide_token(self, text: str) -> str:
+        """Mask the token's secret. The part before its colon is the bot's public id."""
         return text.replace(self._token.rpartition(":")[2], "[token]")
 
     async def call(self, method: str, **parameters: Any) -> Json:
-        """The result. Flood control, a server's error and a lost connection are waited out, however long they last."""
+        """Call a method and return its result. Rate limits, server errors and lost connections are retried forever."""
         pause_s, warned = _FIRST_PAUSE_S, None
         while True:
-            asked_s = None
+            retry_after_s = None
             try:
                 status, reply = await self._post(method, jsontext.dumps(parameters).encode())
             except TimeoutError:
-                why = f"Telegram did not answer within {_PATIENCE_S} s."
+                why = f"Telegram did not answer within {_TIMEOUT_S} s."
             except httpx.TransportError as error:
-                why = self.scrubbed(explain(self._endpoint, error))
+                why = self.hide_token(explain(self._endpoint, error))
             else:
                 if reply.get("ok") is True:
                     return reply.get("result")
-                refusal = Refused(status, one_line(self.scrubbed(str(reply.get("description", "no reason"))), 200))
+                description = self.hide_token(str(reply.get("description", "no reason")))
+                refusal = TelegramRefusal(status, one_line(description, 200))
                 if 300 <= status < 500 and status != 429:
                     raise refusal
-                why, asked_s = str(refusal), _retry_after_s(reply)
+                why, retry_after_s = str(refusal), _retry_after_s(reply)
             if why != warned:
                 warn(f"{(warned := why)} Trying again.")
-            await asyncio.sleep(asked_s or pause_s)
+            await asyncio.sleep(retry_after_s or pause_s)
             pause_s = min(pause_s * 2, _LONGEST_PAUSE_S)
 
     async def _post(self, method: str, body: bytes) -> tuple[int, dict[str, Json]]:
         headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
         path = f"{self._endpoint.prefix}{'/v1' * self._endpoint.has_v1}/bot{self._token}/{method}"
-        async with asyncio.timeout(_PATIENCE_S):
+        async with asyncio.timeout(_TIMEOUT_S):
             response = await self._transport.send(self._endpoint, "POST", path, headers, body)
-            try:
+            async with contextlib.aclosing(response):
                 data = b"".join([chunk async for chunk in response.aiter_raw()])
-            finally:
-                await response.aclose()
         try:
             reply = jsontext.loads_clean(data)
         except ValueError:

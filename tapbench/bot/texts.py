@@ -12,13 +12,13 @@ HELP = """Send me a prompt, with its tags first:
 #coding Write a context manager
 
 I give it to each contender and show the answers without names. Vote, and I show who gave which."""
-_LONGEST = 4096
+_MAX_UNITS = 4096
 _TAG = re.compile(r"\s*#(\w[\w-]*)(?=\s|$)")
 _HELP_COMMAND = re.compile(r"/(start|help)(@\w+)?(\s|$)")
 
 
 def tags_and_prompt(text: str) -> tuple[list[str], str]:
-    """Only the tags at the start count: a later # belongs to the prompt. A request for help has no prompt."""
+    """Split a message into its leading #tags and its prompt. A request for help has no prompt."""
     tags = []
     while match := _TAG.match(text):
         tags.append(match[1])
@@ -27,10 +27,10 @@ def tags_and_prompt(text: str) -> tuple[list[str], str]:
 
 
 def pieces(text: str) -> Iterator[str]:
-    """Messages of at most 4,096 UTF-16 units, which end with a line where they can. Telegram refuses a blank one."""
+    """Split text into messages of at most 4,096 UTF-16 units, at line ends if possible. Telegram refuses blanks."""
     text, start = safe(text), 0
     while start < len(text):
-        piece = text[start : start + _LONGEST].encode("utf-16-le")[: 2 * _LONGEST].decode("utf-16-le", "ignore")
+        piece = text[start : start + _MAX_UNITS].encode("utf-16-le")[: 2 * _MAX_UNITS].decode("utf-16-le", "ignore")
         if start + len(piece) < len(text) and (line_end := piece.rfind("\n")) > len(piece) // 2:
             piece = piece[: line_end + 1]
         start += len(piece)
@@ -39,14 +39,14 @@ def pieces(text: str) -> Iterator[str]:
 
 
 def buttons(key: str, a: str, b: str) -> Json:
-    """A button's data may have 64 bytes, and a key with the longest choice has at most 56."""
+    """Build a pair's voting buttons. A button's data may have 64 bytes, and these have at most 56."""
     labels = {"a": a, "b": b, "tie": "Tie", "both-bad": "Both bad"}
     row = [{"text": label, "callback_data": f"{choice}:{key}"} for choice, label in labels.items()]
     return {"inline_keyboard": [row]}
 
 
-def names(prompt: Prompt) -> str:
-    """Empty while they are hidden."""
+def revealed_names(prompt: Prompt) -> str:
+    """Say who gave each answer. The text is empty while the names are hidden."""
     return "\n".join(
         f"{side.side} was {who.contender}: {duration(who.latency_ms)}"
         + ("" if who.cost_usd is None else f", {dollars(who.cost_usd)}")

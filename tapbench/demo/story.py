@@ -53,7 +53,7 @@ def play(database: Path, servers: Servers, say: Callable[[str], None]) -> None:
         with _proxy(database, client, url) as agent:
             for question in questions:
                 _converse(agent, question)
-        say("\n".join(_what_happened(db, after, questions)))
+        say("\n".join(_exchange_lines(db, after, questions)))
 
     with opened(database, create=True) as db:
         questions = list(_RESULTS)
@@ -79,7 +79,7 @@ def _proxy(database: Path, client: str, upstream: str) -> Iterator[httpx.Client]
 
 
 def _converse(agent: httpx.Client, question: str) -> None:
-    """A very small agent: it asks, and answers the model's call if there is one."""
+    """Act as a minimal agent: ask the question, and answer the model's tool call if there is one."""
 
     def ask(*messages: Message) -> Reply:
         body = chat_body("local", messages, _TOOLS, stream=True, temperature=0, max_tokens=40)
@@ -92,7 +92,7 @@ def _converse(agent: httpx.Client, question: str) -> None:
         ask(*opening, reply.as_message(), *(Message("tool", result, call_id=call.id) for call in reply.calls))
 
 
-def _what_happened(db: Db, after: int, questions: list[str]) -> Iterator[str]:
+def _exchange_lines(db: Db, after: int, questions: list[str]) -> Iterator[str]:
     (ended := threading.Event()).set()
     asked = iter(questions)
     for exchange in exchanges.follow(db, Selection(), ended, after):

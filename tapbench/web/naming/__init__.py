@@ -5,35 +5,28 @@ of tapbench, and does nothing unless the metadata has an entry named `tapbench` 
 It has a folder of its own, since from Python 3.12 Datasette serves any `static` and `templates` beside a plugin.
 """
 
-from collections.abc import Awaitable, Callable
-from typing import TYPE_CHECKING, Any
+from typing import Any
 from weakref import WeakKeyDictionary
 
 from datasette import hookimpl
 
-if TYPE_CHECKING:  # Datasette loads its plugins while it is still being imported
-    from datasette.app import Datasette
-
 _APPLICATION_ID = int.from_bytes(b"tapb")
-_ENTRIES: WeakKeyDictionary["Datasette", dict[str, Any]] = WeakKeyDictionary()
+_ENTRIES: WeakKeyDictionary[object, dict[str, Any]] = WeakKeyDictionary()
 
 
 @hookimpl  # type: ignore[untyped-decorator]
-def startup(datasette: "Datasette") -> Callable[[], Awaitable[None]]:
-    async def find_tapbench_databases() -> None:
-        described = datasette.metadata("databases") or {}
-        if "tapbench" in described:
-            _ENTRIES[datasette] = {
-                name: described["tapbench"]
-                for name, database in datasette.databases.items()
-                if name not in described
-                and (await database.execute("pragma application_id")).single_value() == _APPLICATION_ID
-            }
-
-    return find_tapbench_databases
+async def startup(datasette: Any) -> None:
+    described = datasette.metadata("databases") or {}
+    if "tapbench" in described:
+        _ENTRIES[datasette] = {
+            name: described["tapbench"]
+            for name, database in datasette.databases.items()
+            if name not in described
+            and (await database.execute("pragma application_id")).single_value() == _APPLICATION_ID
+        }
 
 
 @hookimpl  # type: ignore[untyped-decorator]
-def get_metadata(datasette: "Datasette") -> dict[str, Any]:
+def get_metadata(datasette: object) -> dict[str, Any]:
     entries = _ENTRIES.get(datasette)
     return {"databases": entries} if entries else {}

@@ -18,8 +18,8 @@ from tapbench.runs.stats import Rate
 from tapbench.store import grid, runs
 from tapbench.web.visit import Visit
 
-_LISTED = 50
-_TASKS = 100
+_LISTED_RUNS = 50
+_TASKS_PER_PAGE = 100
 # For each kind, the title of each chart and the field of a contender's standing that it draws.
 _CHARTS = {
     "replay": (("Agreement with the original", "agreement"), ("Valid calls", "valid_calls")),
@@ -31,7 +31,7 @@ def listing(visit: Visit) -> Response:
     config = visit.site.config
     return visit.page(
         "runs.html",
-        runs=state.latest(visit.db, _LISTED),
+        runs=state.latest(visit.db, _LISTED_RUNS),
         targets=list(config.targets.values()),
         contenders=config.contenders,
         batteries=bundled_names(),
@@ -39,7 +39,7 @@ def listing(visit: Visit) -> Response:
 
 
 def page(visit: Visit) -> Response:
-    """With `skip` or `failed` it is the grid alone, so that paging through a large run does not work out its report."""
+    """Show a run. With `skip` or `failed`, show only its grid, so that paging does not compute a large report."""
     db, query, skip = visit.db, visit.query, visit.number("skip") or 0
     run, progress = runs.get(db, visit.id), visit.site.jobs.progress(db, visit.id)
     grid_alone = run.kind not in ("ask", "ablate") and ("skip" in query or "failed" in query)
@@ -50,9 +50,9 @@ def page(visit: Visit) -> Response:
     blind = run.kind == "ask" and (
         reported is None or any(side.identity is None for prompt in prompts for side in prompt.answers)
     )
-    gridded, only_failed = not blind and run.kind != "ablate", "failed" in query
-    tasks, failed = grid.counts(db, run.id) if gridded else (0, 0)
-    if gridded and not reported:
+    has_grid, only_failed = not blind and run.kind != "ablate", "failed" in query
+    tasks, failed = grid.counts(db, run.id) if has_grid else (0, 0)
+    if has_grid and not reported:
         verdicts_shown(db, run.id, visit.rater)
     total = len(prompts) or (failed if only_failed else tasks)
     return visit.page(
@@ -63,23 +63,23 @@ def page(visit: Visit) -> Response:
         reported=reported,
         blocks=_without_grid(reported.blocks) if reported and run.kind != "ask" else [],
         blind=blind,
-        prompts=prompts[skip : skip + _TASKS],
+        prompts=prompts[skip : skip + _TASKS_PER_PAGE],
         charts=_charts(run.kind, reported) if reported else [],
         contenders=[contender.name for contender in runs.contenders(db, run.id)],
-        lines=grid.lines(db, run.id, skip, _TASKS, only_failed=only_failed) if gridded else [],
+        lines=grid.lines(db, run.id, skip, _TASKS_PER_PAGE, only_failed=only_failed) if has_grid else [],
         tasks=tasks,
         failed=failed,
         only_failed=only_failed,
         grid_alone=grid_alone,
-        stretch=range(skip, min(skip + _TASKS, total)),
+        rows_shown=range(skip, min(skip + _TASKS_PER_PAGE, total)),
         total=total,
-        step=_TASKS,
+        step=_TASKS_PER_PAGE,
         address=partial(visit.address, kept=("rater", "reveal", "failed")),
     )
 
 
 def _without_grid(blocks: Iterable[Block]) -> list[Block]:
-    """A bench's report has a grid of its own, for the terminal."""
+    """Drop the terminal's grid from a bench's report, since the page has its own."""
     kept, skipping = [], False
     for block in blocks:
         skipping = block.text == GRID if isinstance(block, Heading) else skipping
