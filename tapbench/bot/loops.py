@@ -68,11 +68,13 @@ class Bot:
                     await self._deliver(chat, run_id)
                 except TapbenchError as error:
                     await self._send(chat, f"I could not finish run {run_id}: {error}")
-                telegram.settle(self._db, run_id)
+                telegram.mark_answered(self._db, run_id)
             await self._prompt_arrived.wait()
 
     def _unanswered(self) -> list[tuple[int, int]]:
-        return [(chat, run_id) for chat, run_id in telegram.owed(self._db) if chat in self._settings.allowed_chats]
+        return [
+            (chat, run_id) for chat, run_id in telegram.waiting_chats(self._db) if chat in self._settings.allowed_chats
+        ]
 
     async def _handle(self, update: Json) -> None:
         match update:
@@ -92,11 +94,11 @@ class Bot:
         tags, prompt = texts.tags_and_prompt(self._api.hide_token(text or ""))
         ahead = len(self._unanswered())
         with writing(self._db):
-            if not telegram.take(self._db, chat, update_id):
+            if not telegram.record_update(self._db, chat, update_id):
                 return
             if prompt:
                 run_id = lifecycle.enqueue(self._db, ASK, new_run([prompt], tags, self._settings.contenders))
-                telegram.owe(self._db, chat, update_id, run_id)
+                telegram.mark_waiting(self._db, chat, update_id, run_id)
         if prompt:
             after = f", after {counted(ahead, 'earlier prompt')}" if ahead else ""
             await self._send(chat, f"Asking {counted(len(self._settings.contenders), 'contender')}{after}.")
@@ -109,7 +111,7 @@ class Bot:
         choice, _, key = str(query.get("data")).partition(":")
         try:
             with writing(self._db):
-                is_new = telegram.take(self._db, chat, update_id)
+                is_new = telegram.record_update(self._db, chat, update_id)
                 notice, names = self._save_vote(chat, choice, key) if is_new else ("", "")
         except TapbenchError:
             notice, names = "That button is no longer valid.", ""
