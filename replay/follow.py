@@ -8,7 +8,7 @@ import dataclasses
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal, TypeAlias
+from typing import Literal, TypeAlias, TypedDict
 
 from replay import captures
 from replay.edits import outgoing
@@ -17,8 +17,8 @@ from replay.trial import judged
 from replay.verdicts import Compared, agrees, compare_calls
 from tapbench.output.text import one_line
 from tapbench.runs.runner import Attempt
-from tapbench.runs.wording import spelled
-from tapbench.store.runs import Result
+from tapbench.runs.wording import format_call
+from tapbench.store.runs import Result, typed
 from tapbench.wire.calls import call_key
 from tapbench.wire.edit import Body
 from tapbench.wire.model import Message, Reply, Tool, ToolCall
@@ -26,6 +26,20 @@ from tapbench.wire.model import Message, Reply, Tool, ToolCall
 Ending: TypeAlias = Literal["finished", "diverged", "looped", "error", "recording-breaks"]
 # How many more times than the original a contender may make one call in a user turn, before it counts as a loop.
 _EXTRA_ANSWERS = 2
+
+
+class FollowDetail(TypedDict):
+    ending: Ending
+    turns: int
+    recorded_turns: int
+    calls: int
+    recorded_calls: int
+    captures: list[str]
+    """By uid, since an import into another database changes the ids."""
+
+
+def follow_detail(result: Result) -> FollowDetail | None:
+    return typed(result.detail, FollowDetail) if "ending" in (result.detail or {}) else None
 
 
 @dataclass(frozen=True, slots=True, eq=False)
@@ -58,13 +72,12 @@ async def follow(attempt: Attempt, script: Script) -> Result:
     compared = first[1] if first else Compared("same-call" if driver.calls else "both-text")
     result = judged(attempt.answers, compared, has_reference=True)
     reason = "; ".join(filter(None, [first and f"turn {first[0] + 1}: {compared.reason}", stop.why]))
-    detail = {
+    detail: FollowDetail = {
         "ending": stop.ending,
         "turns": done,
         "recorded_turns": len(turns),
         "calls": driver.calls,
         "recorded_calls": len(driver.recorded),
-        # By uid, since an import into another database changes the ids.
         "captures": [step.uid for turn in turns[: done + 1] for step in turn],
     }
     return dataclasses.replace(result, reason=reason or None, detail=(result.detail or {}) | detail)
@@ -102,7 +115,7 @@ class _Driver:
             if unrecorded := [call for call, match in zip(reply.calls, matches, strict=True) if match is None]:
                 return self._diverged(unrecorded, pending)
             if looping := next((match for match in found if extra[match] > _EXTRA_ANSWERS), None):
-                why = f"it kept calling {one_line(spelled(looping.call), 200)}"
+                why = f"it kept calling {one_line(format_call(looping.call), 200)}"
                 return _Stop("looped", compare_calls([], [looping.call]), why)
             results = [match.result for match in found if match.result]
             if not found or len(results) < len(found):  # only the script's last calls have no result
@@ -139,7 +152,7 @@ class _Driver:
 
     def _diverged(self, unrecorded: Sequence[ToolCall], pending: Sequence[_KnownCall]) -> _Stop:
         due = [each.call for each in pending if each.step == pending[0].step]
-        why = f"no recorded result for {one_line(spelled(unrecorded[0]), 200)}"
+        why = f"no recorded result for {one_line(format_call(unrecorded[0]), 200)}"
         return _Stop("diverged", compare_calls(due, unrecorded, self._tools), why)
 
 

@@ -7,7 +7,7 @@ from replay.summary import ReplayFigures, ReplayReport, build
 from replay.verdicts import VERDICTS
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, dollars, duration, number, one_line
-from tapbench.runs.wording import first_rows, tally
+from tapbench.runs.wording import first_rows, format_counted_rate
 
 __all__ = ["ReplayReport", "blocks", "build", "shortfalls"]
 
@@ -45,9 +45,21 @@ def _title(report: ReplayReport) -> str:
 def _agreement(report: ReplayReport) -> Iterator[Block]:
     def row(c: ReplayFigures) -> list[str]:
         second = c.reached_end if report.follow else c.call_agreement
-        return [c.name, _models(c.served_models), tally(c.agreement), tally(second), tally(c.valid_calls)]
+        return [
+            c.name,
+            _models(c.served_models),
+            format_counted_rate(c.agreement),
+            format_counted_rate(second),
+            format_counted_rate(c.valid_calls),
+        ]
 
-    original = [_ORIGINAL, _models(report.original.served_models), UNKNOWN, UNKNOWN, tally(report.original.valid_calls)]
+    original = [
+        _ORIGINAL,
+        _models(report.original.served_models),
+        UNKNOWN,
+        UNKNOWN,
+        format_counted_rate(report.original.valid_calls),
+    ]
     second = "reached the end" if report.follow else "agreement where either side made a call"
     yield Table(["contender", "model", "agreement", second, "valid calls"], [*map(row, report.contenders), original])
     notes = [

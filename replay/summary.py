@@ -8,6 +8,7 @@ from replay import figures
 from replay.baseline import is_baseline
 from replay.edits import Edits
 from replay.figures import FindingChange, Sides, Speed
+from replay.follow import FollowDetail, follow_detail
 from replay.plan import KIND, follows
 from replay.verdicts import VERDICTS
 from tapbench.runs import state
@@ -82,7 +83,7 @@ class Journey:
 
 
 @dataclass(frozen=True, slots=True)
-class ReplayReport(state.OfRun):
+class ReplayReport(state.RunHeader):
     follow: bool
     tasks: int
     conversations: int
@@ -108,7 +109,7 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> ReplayReport:
     each = runs.progress(db, run_id)[1] // max(1, len(contenders))
     baseline = next(([s.trial for s in sides[c.name]] for c in contenders if is_baseline(c)), None)
     return ReplayReport(
-        **state.fields_of(run),
+        **state.header_fields(run),
         follow=follows(run),
         tasks=each // run.repeats,
         conversations=len(runs.units(db, run_id)),
@@ -120,7 +121,7 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> ReplayReport:
         ),
         contenders=tuple(_figures_of(c, sides[c.name], each, baseline, mute) for c in contenders),
         disagreements=tuple(_disagreement(trial) for trial in trials if trial.result.passed is False),
-        journeys=tuple(_journey(trial) for trial in trials if _ending(trial)),
+        journeys=tuple(_journey(trial, detail) for trial in trials if (detail := follow_detail(trial.result))),
     )
 
 
@@ -166,12 +167,11 @@ def _without_text(trial: Trial) -> Trial:
 def _covered(trial: Trial) -> list[int | str]:
     """List the captures that a trial is compared with, by id or uid."""
     source = trial.task.source_exchange_id
-    return list(trial.result.detail["captures"]) if _ending(trial) else [source] if source else []
+    return list(detail["captures"]) if (detail := follow_detail(trial.result)) else [source] if source else []
 
 
 def _ending(trial: Trial) -> str | None:
-    ending: str | None = (trial.result.detail or {}).get("ending")
-    return ending
+    return detail["ending"] if (detail := follow_detail(trial.result)) else None
 
 
 def _models(exchanges: Sequence[Measure]) -> tuple[str, ...]:
@@ -183,8 +183,7 @@ def _disagreement(trial: Trial) -> Disagreement:
     return Disagreement(trial.id, source, trial.contender, trial.repeat, result.verdict, result.error or result.reason)
 
 
-def _journey(trial: Trial) -> Journey:
-    result = trial.result
-    counts = {name: result.detail[name] for name in ("ending", "turns", "recorded_turns", "calls", "recorded_calls")}
-    reason = result.error or result.reason
-    return Journey(trial.id, trial.task.key, trial.contender, trial.repeat, reason=reason, **counts)
+def _journey(trial: Trial, detail: FollowDetail) -> Journey:
+    counts = detail["turns"], detail["recorded_turns"], detail["calls"], detail["recorded_calls"]
+    reason = trial.result.error or trial.result.reason
+    return Journey(trial.id, trial.task.key, trial.contender, trial.repeat, detail["ending"], *counts, reason)

@@ -8,15 +8,15 @@ import dataclasses
 from collections.abc import Sequence
 
 from replay.verdicts import Compared, agrees
-from tapbench.runs.runner import failed
+from tapbench.runs.runner import failure_result
 from tapbench.runs.sender import Answer
-from tapbench.runs.wording import answer_of
+from tapbench.runs.wording import format_answer
 from tapbench.store.runs import Result
 
 
 def judged(answers: Sequence[Answer], compared: Compared | None, *, has_reference: bool) -> Result:
     replies = [answer.reply for answer in answers if answer.reply and not answer.failure]
-    result = failed(answers[-1]) if answers[-1].failure else Result()
+    result = failure_result(answers[-1]) if answers[-1].failure else Result()
     if result.status == "unreachable":
         return result
     if not has_reference:
@@ -25,7 +25,7 @@ def judged(answers: Sequence[Answer], compared: Compared | None, *, has_referenc
         compared = Compared("error")
     return dataclasses.replace(
         result,
-        answer="\n\n".join(filter(None, map(answer_of, replies))) if replies else None,
+        answer="\n\n".join(filter(None, map(format_answer, replies))) if replies else None,
         verdict=compared.verdict,
         passed=agrees(compared.verdict),
         reason=compared.reason,

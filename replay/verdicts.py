@@ -4,12 +4,12 @@ Equal calls cancel, in any order. What is left is paired by name, and the verdic
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Literal, TypeAlias, get_args
+from dataclasses import asdict, dataclass
+from typing import Literal, TypeAlias, TypedDict, get_args
 
-from tapbench.runs.wording import name_of
+from tapbench.runs.wording import call_name
 from tapbench.wire.calls import Difference, argument_differences, call_key
-from tapbench.wire.model import Json, Tool, ToolCall
+from tapbench.wire.model import Tool, ToolCall
 
 Verdict: TypeAlias = Literal[
     "same-call",
@@ -35,6 +35,12 @@ class Changed:
     """Such as `since: 2026-06-10 → 2026-06-03`."""
 
 
+class ComparisonDetail(TypedDict):
+    differences: list[dict[str, str]]
+    lost: Sequence[str]
+    added: Sequence[str]
+
+
 @dataclass(frozen=True, slots=True)
 class Compared:
     verdict: Verdict
@@ -51,9 +57,8 @@ class Compared:
         return "; ".join(parts) or None
 
     @property
-    def detail(self) -> dict[str, Json]:
-        changed = [{"tool": c.tool, "argument": c.argument, "text": c.text} for c in self.changed]
-        return {"differences": changed, "lost": list(self.lost), "added": list(self.added)}
+    def detail(self) -> ComparisonDetail:
+        return ComparisonDetail(differences=list(map(asdict, self.changed)), lost=self.lost, added=self.added)
 
 
 def agrees(verdict: Verdict) -> bool | None:
@@ -67,10 +72,10 @@ def compare_calls(original: Sequence[ToolCall], replayed: Sequence[ToolCall], to
         return Compared("both-text")
     pairs = pair_calls(original, replayed, tools)
     taken = {at for at, _ in pairs.values()}
-    lost = tuple(name_of(call) for at, call in enumerate(original) if at not in pairs)
-    added = tuple(name_of(call) for at, call in enumerate(replayed) if at not in taken)
+    lost = tuple(call_name(call) for at, call in enumerate(original) if at not in pairs)
+    added = tuple(call_name(call) for at, call in enumerate(replayed) if at not in taken)
     changed = tuple(
-        Changed(name_of(original[at]), difference.path, str(difference))
+        Changed(call_name(original[at]), difference.path, str(difference))
         for at, (_, differences) in pairs.items()
         for difference in differences
     )

@@ -21,9 +21,9 @@ from tapbench.errors import UsageError
 from tapbench.record import probes
 from tapbench.record.judging import observation
 from tapbench.runs.lifecycle import NewRun, RunKind
-from tapbench.runs.runner import Attempt, Runner, failed
+from tapbench.runs.runner import Attempt, Runner, failure_result
 from tapbench.runs.sender import Answer, key_headers
-from tapbench.runs.wording import answer_of
+from tapbench.runs.wording import format_answer
 from tapbench.store import bodies, runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Result, Task
@@ -67,7 +67,7 @@ class _Ablation:
         self._capture = captures.load(runner.db, settings.exchange_id)
         self._prompt = SplitPrompt(self._capture.request, self._capture.body)
         self._search = Search(len(self._prompt.parts), settings.max_requests, self._sample)
-        runner.sender.most_tries = settings.max_requests
+        runner.sender.max_tries = settings.max_requests
         self._names: dict[Candidate, str] = {}
         self._tasks: set[str] = set()
         self._repeats: Counter[str] = Counter()
@@ -124,7 +124,11 @@ class _Ablation:
         answer = await attempt.send(outgoing.dialect, outgoing.body, outgoing.headers)
         codes = await self._codes(outgoing, answer) if self._settings.behaviour.finding and answer.reply else []
         seen = self._settings.behaviour.seen_in(answer, codes)
-        result = failed(answer) if answer.failure else Result(answer=answer_of(answer.reply) if answer.reply else None)
+        result = (
+            failure_result(answer)
+            if answer.failure
+            else Result(answer=format_answer(answer.reply) if answer.reply else None)
+        )
         return result if seen is None else dataclasses.replace(result, detail=SampleDetail(seen=seen))
 
     async def _codes(self, outgoing: edits.Outgoing, answer: Answer) -> list[str]:

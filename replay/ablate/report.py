@@ -22,7 +22,7 @@ _LONGEST_SHOWN = 1000
 
 
 @dataclass(frozen=True, slots=True)
-class AblationReport(state.OfRun):
+class AblationReport(state.RunHeader):
     source_exchange_id: int | None
     contender: str
     behaviour: Behaviour
@@ -58,7 +58,7 @@ def build(db: Db, run_id: int) -> AblationReport:
     example = next((each.id for trial in reversed(hits) for each in exchanges.of_trial(db, trial.id)[-1:]), None)
     errors = [trial for trial in trials if trial.result.error and not trial.result.detail]
     return AblationReport(
-        **state.fields_of(run),
+        **state.header_fields(run),
         source_exchange_id=settings.exchange_id,
         contender=runs.contenders(db, run_id)[0].name,
         behaviour=settings.behaviour,

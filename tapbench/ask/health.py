@@ -14,11 +14,11 @@ from tapbench.transport import Transport
 _PATHS = ("/health", "/v1/models")  # llama-server and vLLM have the first; Ollama and LM Studio only the second
 _STARTING = re.compile(rb"\b(loading|starting|initiali[sz]ing|warming)", re.IGNORECASE)
 _PAUSE_S = 0.25
-_ENOUGH_BYTES = 4096
+_MAX_BODY_BYTES = 4096
 
 
 async def cold_start_ms(transport: Transport, target: Target, timeout_s: float | None) -> float | None:
-    """None if no check passed. The prompt is sent all the same, and its failure says what is wrong."""
+    """Time the wait until the server is healthy. Return None if it never is; the prompt is then sent anyway."""
     started = time.perf_counter()
     with contextlib.suppress(TimeoutError, httpx.TransportError):
         async with asyncio.timeout(timeout_s):
@@ -31,13 +31,11 @@ async def cold_start_ms(transport: Transport, target: Target, timeout_s: float |
 
 
 async def _check(transport: Transport, target: Target, path: str) -> int | None:
-    """The status, or None while the server says that it is starting."""
+    """Return the HTTP status, or None while the server says that it is starting."""
     response = await transport.send(target.endpoint, "GET", target.endpoint.path_for(path), key_headers(target))
     body = b""
-    try:
+    async with contextlib.aclosing(response):
         async for chunk in response.aiter_raw():
-            if len(body := body + chunk) > _ENOUGH_BYTES:
+            if len(body := body + chunk) > _MAX_BODY_BYTES:
                 break
-    finally:
-        await response.aclose()
     return None if response.status_code == 503 and _STARTING.search(body) else response.status_code

@@ -8,9 +8,9 @@ from tapbench.files import decode_text, read_text
 
 
 def read_prompts(prompt: str | None, file: str | None) -> list[str]:
-    """A prompt of `-` is all of standard input, and a file of `-` is a prompt on each of its lines."""
+    """Read the prompts. With `-`, standard input is one prompt, or as a file has a prompt on each line."""
     if prompt is not None and file is None:
-        return [_standard_input().strip("\n") if prompt == "-" else _typed(prompt)]
+        return [_standard_input().strip("\n") if prompt == "-" else _decode_argument(prompt)]
     if prompt is not None or file is None:
         raise UsageError('give a prompt, as in `tapbench ask "PROMPT"`, or --file, and not both.')
     text = _standard_input() if file == "-" else read_text(Path(file).expanduser())
@@ -21,8 +21,8 @@ def read_prompts(prompt: str | None, file: str | None) -> list[str]:
     return [line for line in lines if line]
 
 
-def _typed(argument: str) -> str:
-    """Python keeps the bytes that the locale cannot read as surrogates."""
+def _decode_argument(argument: str) -> str:
+    """Decode an argument, in which Python gives the bytes that the locale cannot read as surrogates."""
     return decode_text(argument.encode(errors="surrogateescape"), "the prompt")
 
 

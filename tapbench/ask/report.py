@@ -4,7 +4,6 @@ Until the rater has voted on a prompt, nothing here tells who gave which answer:
 and no address inside an error.
 """
 
-import dataclasses
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -38,17 +37,17 @@ class Prompt:
 
 
 @dataclass(frozen=True, slots=True)
-class Report(state.OfRun):
+class AskReport(state.RunHeader):
     prompts: tuple[Prompt, ...]
     pairs_waiting: int
     notes: tuple[str, ...]
 
 
-def build(db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False) -> Report:
-    """Names that are shown are noted as seen by the rater, whose later votes on those answers are then not blind."""
+def build(db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False) -> AskReport:
+    """Build the report, and record which names the rater has seen. Later votes on those answers are not blind."""
     run, rater = state.current(db, run_id, "ask"), rater or default_rater()
     contenders = runs.contenders(db, run_id)
-    telltale = _telltale(contenders)
+    identifying = _identifying_words(contenders)
     prompts: list[Prompt] = []
     notes: set[str] = set()
     seen: list[int] = []
@@ -57,32 +56,28 @@ def build(db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False
         answered = [trial.id for trial in trials if trial.result.status == "done"]
         rated = len(answered) > 1 and not any(unrated(db, round, rater))
         named = reveal or rated or (not answered and run.status != "running")
-        sides = [_side(_letter(at), trial) for at, trial in enumerate(trials)]
-        if named or len(contenders) == 1:  # a lone contender's answer needs no name to be known, once another is added
+        sides = [_side(_letter(at), trial, None if named else identifying) for at, trial in enumerate(trials)]
+        if named or len(contenders) == 1:  # a lone contender's answer can be recognised after another is added
             seen += answered
-        if not named:
-            sides = [_blinded(side, telltale) for side in sides]
         prompts.append(Prompt(trials[0].task.prompt or "", trials[0].task.tags, round.repeat, tuple(sides)))
-        notes |= {note if named else telltale.sub("…", note) for trial in trials if (note := trial.result.reason)}
+        notes |= {note if named else identifying.sub("…", note) for trial in trials if (note := trial.result.reason)}
     names_shown(db, seen, rater)
     left = waiting(db, rater, run_id)
-    return Report(**state.fields_of(run), prompts=tuple(prompts), pairs_waiting=left, notes=tuple(sorted(notes)))
+    return AskReport(**state.header_fields(run), prompts=tuple(prompts), pairs_waiting=left, notes=tuple(sorted(notes)))
 
 
 def _letter(at: int) -> str:
     return (_letter(at // 26 - 1) if at >= 26 else "") + chr(ord("A") + at % 26)
 
 
-def _side(letter: str, trial: Trial) -> Side:
-    return Side(letter, trial.result.status, trial.result.answer, trial.result.error, Identity.of(trial))
+def _side(letter: str, trial: Trial, hidden: re.Pattern[str] | None) -> Side:
+    result = trial.result
+    error = hidden.sub("…", result.error) if hidden and result.error else result.error
+    return Side(letter, result.status, result.answer, error, None if hidden else Identity.of(trial))
 
 
-def _blinded(side: Side, telltale: re.Pattern[str]) -> Side:
-    return dataclasses.replace(side, error=side.error and telltale.sub("…", side.error), identity=None)
-
-
-def _telltale(contenders: Iterable[Contender]) -> re.Pattern[str]:
-    """The words by which an error could tell whose it is."""
+def _identifying_words(contenders: Iterable[Contender]) -> re.Pattern[str]:
+    """Return a pattern for the words by which an error could identify its contender."""
     words: set[str | None] = set()
     for target in (contender.target for contender in contenders):
         words |= {target.name, target.model, target.client, *(target.command or ())[:1]}
@@ -95,7 +90,7 @@ def shown(side: Side) -> str:
     return side.answer or f"(no answer: {side.error or side.status})"
 
 
-def blocks(report: Report) -> Iterator[Block]:
+def blocks(report: AskReport) -> Iterator[Block]:
     for prompt in report.prompts:
         yield Heading(" ".join([*(f"#{tag}" for tag in prompt.tags), *prompt.prompt.split()]))
         yield SideBySide([side.side for side in prompt.answers], [[shown(side) for side in prompt.answers]])
@@ -104,8 +99,8 @@ def blocks(report: Report) -> Iterator[Block]:
     yield from footer(report)
 
 
-def footer(report: Report) -> Iterator[Block]:
-    """All that may be shown after a resume or an addition, when the new answer is known to be the newcomer's."""
+def footer(report: AskReport) -> Iterator[Block]:
+    """Yield the notes and next steps. After --resume or --add-to this is all, since a new answer would not be blind."""
     yield from report.notes
     advice = " Vote with: tapbench rate" if report.pairs_waiting else ""
     yield f"Run {report.run_id}: {counted(report.pairs_waiting, 'pair')} to rate.{advice}"

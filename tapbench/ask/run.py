@@ -7,7 +7,7 @@ from tapbench.ask import report
 from tapbench.ask.health import cold_start_ms
 from tapbench.errors import UsageError
 from tapbench.ratings.report import plain_tag
-from tapbench.runs.agents import Session, summed, talk
+from tapbench.runs.agents.turns import AgentSession, send_turn
 from tapbench.runs.lifecycle import NewRun, RunKind
 from tapbench.runs.runner import Attempt, TrialProcedure
 from tapbench.store.runs import Contender, Result, Task
@@ -29,15 +29,15 @@ def new_run(prompts: Sequence[str], tags: Sequence[str], contenders: Sequence[Co
 async def _perform(attempt: Attempt) -> Result:
     runner, target = attempt.runner, attempt.contender.target
     cold_start = await cold_start_ms(runner.transport, target, runner.options.timeout_s) if target.url else None
-    turn = await talk(attempt, Session(), attempt.task.prompt or "")
-    result = dataclasses.replace(summed([turn]), cold_start_ms=cold_start)
+    turn = await send_turn(attempt, AgentSession(), attempt.task.prompt or "")
+    result = dataclasses.replace(turn.result, cold_start_ms=cold_start)
     if result.status != "done":
         return result
     if not (result.answer or "").strip():
         reply = attempt.answers[-1].reply if attempt.answers else None
         why = f", and its finish reason is {reply.finish_reason}" if reply and reply.finish_reason else ""
         return dataclasses.replace(result, status="error", answer=None, error=f"the answer is empty{why}.")
-    return dataclasses.replace(result, reason=turn.unseen if target.client else None)
+    return dataclasses.replace(result, reason=turn.why_incomplete if target.client else None)
 
 
 ASK = RunKind(

@@ -4,15 +4,14 @@ Requests with no tools, such as for a title or a compaction, cost tokens but do 
 stopped at the cap on turns, so it counts as having hit the cap once that many of its model's replies have made a call.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
 from tapbench.bench import scoring, tool_state
 from tapbench.bench.outcome import lost_call, with_score
-from tapbench.bench.plan import battery_of
+from tapbench.bench.plan import AgentDetail, battery_of
 from tapbench.bench.scenario import Scenario, ScenarioTask
 from tapbench.bench.tool_names import scenario_call
-from tapbench.runs.agents import Session, summed, talk
+from tapbench.runs.agents.turns import AgentSession, AgentTurn, send_turn
 from tapbench.runs.runner import Attempt
 from tapbench.runs.usage import total
 from tapbench.store import bodies, prompts
@@ -26,7 +25,7 @@ class AgentConversation:
     def __init__(self, scenario: Scenario, max_turns: int) -> None:
         self.scenario = scenario
         self._max_turns = max_turns
-        self._session = Session()
+        self._session = AgentSession()
         self._mcp_calls: list[ToolCall] = []
         """The calls that reached `tapbench mcp`."""
 
@@ -38,16 +37,13 @@ class AgentConversation:
         db, client, before = attempt.runner.db, attempt.contender.target.client, len(self._mcp_calls)
         battery = battery_of(attempt.task)
         with tool_state.sharing(path_of(db), attempt.runner.run.id, battery, client, self.scenario, self._mcp_calls):
-            turn = await talk(attempt, self._session, task.user)
-        result = summed([turn])
-        if turn.unseen:
-            return replace(result, reason=turn.unseen)
-        result = self._scored(db, task, result, turn.exchanges)
-        detail = {"mcp_calls": len(self._mcp_calls) - before, **result.detail}
-        return replace(result, detail=detail)
+            turn = await send_turn(attempt, self._session, task.user)
+        if turn.why_incomplete:
+            return replace(turn.result, reason=turn.why_incomplete)
+        return self._scored(db, task, turn, mcp_calls=len(self._mcp_calls) - before)
 
-    def _scored(self, db: Db, task: ScenarioTask, result: Result, exchanges: Sequence[Exchange]) -> Result:
-        turns = [exchange for exchange in exchanges if exchange.has_tools] or list(exchanges)
+    def _scored(self, db: Db, task: ScenarioTask, turn: AgentTurn, mcp_calls: int) -> Result:
+        result, turns = turn.result, [exchange for exchange in turn.exchanges if exchange.has_tools] or turn.exchanges
         replies = list(filter(_was_answered, turns))
         hit_cap = sum(bool(reply.calls) for reply in replies) >= self._max_turns
         if hit_cap:  # however the agent ended after that, the task had been failed
@@ -64,7 +60,8 @@ class AgentConversation:
         score = scoring.score(task, performance, tool_state.simulator_after(self.scenario, self._mcp_calls))
         lost = next(filter(None, (_lost_call(db, turn) for turn in turns)), None)
         battery_calls = sum(scenario_call(call, self.scenario.tools, offered) is not None for call in calls)
-        return replace(with_score(result, score, lost), detail={"battery_calls": battery_calls})
+        detail = AgentDetail(mcp_calls=mcp_calls, battery_calls=battery_calls)
+        return replace(with_score(result, score, lost), detail=detail)
 
 
 def _was_answered(exchange: Exchange) -> bool:

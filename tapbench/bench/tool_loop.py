@@ -11,9 +11,9 @@ from tapbench.bench.outcome import lost_call, with_score
 from tapbench.bench.scenario import Scenario, ScenarioTask
 from tapbench.bench.schemas import BadArguments, parsed_arguments
 from tapbench.bench.simulator import Simulator
-from tapbench.runs.runner import Attempt, failed
+from tapbench.runs.runner import Attempt, failure_result
 from tapbench.runs.usage import total
-from tapbench.runs.wording import answer_of
+from tapbench.runs.wording import format_answer
 from tapbench.store.runs import Result
 from tapbench.wire.convert import chat_body
 from tapbench.wire.model import Message, Reply, Request, ToolCall
@@ -40,12 +40,12 @@ class ModelConversation:
             )
             lost = lost or lost_call(request, answer.received, answer.reply)
             if answer.failure or answer.reply is None:
-                result = failed(answer)
+                result = failure_result(answer)
                 break
             replies.append(reply := answer.reply)
             self._history.append(replace(reply.as_message(), calls=tuple(map(_sendable, reply.calls))))
             if not (reply.calls and task.runs_tools):
-                result = Result(answer=reply.content if task.runs_tools else answer_of(reply))
+                result = Result(answer=reply.content if task.runs_tools else format_answer(reply))
                 break
             self._history += [Message("tool", self._simulator.answer(call), call_id=call.id) for call in reply.calls]
         else:

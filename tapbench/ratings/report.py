@@ -15,7 +15,7 @@ from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, dollars, duration
 from tapbench.ratings.versions import ContenderVersion, version_notes, versions_by_trial
 from tapbench.runs.stats import Rate, Spread, Standing, Strength, Vote, recommend, spread, standings
-from tapbench.runs.wording import share
+from tapbench.runs.wording import format_rate
 from tapbench.store import ratings
 from tapbench.store.database import Db, timestamp
 from tapbench.store.ratings import Ballot, Showing
@@ -175,7 +175,7 @@ def _table(rows: Sequence[ContenderRow]) -> Table:
     columns = {
         "contender": [row.name for row in rows],
         "votes": [f"{row.votes:,}" for row in rows],
-        "win rate (95%)": [share(row.win_rate) for row in rows],
+        "win rate (95%)": [format_rate(row.win_rate) for row in rows],
         "Bradley-Terry": [strength(row.strength) for row in rows],
         "score": [UNKNOWN if row.mean_score is None else f"{row.mean_score:.1f}" for row in rows],
         "mark": [UNKNOWN if row.mean_mark is None else f"{row.mean_mark:.0f}" for row in rows],

@@ -124,7 +124,8 @@ def claim(db: Db, kind: RunKind[Any], request: RunRequest) -> ClaimedRun:
                 runs.add_contenders(db, run_id, request.added)
             contenders = runs.contenders(db, run_id)
             for contender in contenders:
-                if kind.needs_every_key or runs.has_missing_trials(db, run_id, contender.name):
+                finished, total = runs.progress(db, run_id, contender.name)
+                if kind.needs_every_key or finished < total:
                     contender.target.api_key()
             # The traffic under an agent's label can belong to only one trial at a time.
             for label in sorted({c.target.client for c in contenders if c.target.client}):

@@ -35,7 +35,7 @@ class RunOptions:
 
 @dataclass(slots=True)
 class Attempt:
-    """A trial under way."""
+    """A trial that is running."""
 
     runner: "Runner"
     id: int
@@ -65,7 +65,7 @@ class TrialProcedure:
     """A unit's tasks build on each other's `memory`, so one that was cut short is run again from its start."""
 
 
-def failed(answer: Answer) -> Result:
+def failure_result(answer: Answer) -> Result:
     """Return the result of a trial whose last request failed."""
     unreachable = answer.received.outcome == "unreachable"
     status: TrialStatus = "timeout" if answer.timed_out else "unreachable" if unreachable else "error"
@@ -77,7 +77,6 @@ class Runner:
         self.db = db
         self.run = run
         self.transport = transport
-        self.journal = journal
         self.options = options
         self.sender = Sender(journal, transport, options.timeout_s)
         self.abandoned: dict[str, str] = {}

@@ -10,20 +10,20 @@ from dataclasses import dataclass
 import httpx
 
 from tapbench.config import Target
-from tapbench.record.journal import Entry, Journal, Source
+from tapbench.record.journal import Journal, Source
 from tapbench.transport import Transport, explain
 from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.exchange import HeaderPairs, Received, header
 from tapbench.wire.model import Dialect, Outcome, Reply
 
-_PAUSES_S = (0.5, 1, 2)
-_LONGEST_PAUSE_S = 120
-_LONGEST_REPLY = 256 * 2**20
+_RETRY_PAUSES_S = (0.5, 1, 2)
+_MAX_RETRY_AFTER_S = 120
+_MAX_REPLY_BYTES = 256 * 2**20
 
 
 @dataclass(frozen=True, slots=True)
 class Answer:
-    """The last try at a request."""
+    """What came back on the last try of a request."""
 
     uid: str
     received: Received
@@ -32,7 +32,7 @@ class Answer:
 
     @property
     def failure(self) -> str | None:
-        """The whole error text, or None for an answer. A failure inside a 200 is a failure."""
+        """Return the error text, or None if the model answered. An error inside an HTTP 200 counts too."""
         status, reply = self.received.status, self.reply
         if reply is None or status is None:
             return self.received.error or "no reply"
@@ -56,20 +56,20 @@ class Sender:
         self._transport = transport
         self._timeout_s = timeout_s
         self.tries = 0
-        self.most_tries = math.inf
-        """Once so many have been made in all, nothing is tried again."""
+        self.max_tries = math.inf
+        """No request is retried once `tries` has reached this."""
 
     async def send(
         self, target: Target, source: Source, dialect: Dialect, body: bytes, headers: HeaderPairs = ()
     ) -> Answer:
-        """Each try is an exchange of its own. An agent may have acted on a request it dropped, so gets no more."""
-        for pause in _PAUSES_S:
+        """Send a request, and record each try. An agent that dropped it gets no retry, since it may have acted."""
+        for pause in _RETRY_PAUSES_S:
             answer = await self._try(target, source, dialect, body, headers)
             dropped = answer.received.status is None and answer.received.outcome == "upstream-cut"
             if not (answer.busy or answer.received.outcome == "unreachable" or (dropped and not target.client)):
                 return answer
             asked = _retry_after_s(answer.received.headers)
-            if self.tries >= self.most_tries or (asked is not None and asked > _LONGEST_PAUSE_S):
+            if self.tries >= self.max_tries or (asked is not None and asked > _MAX_RETRY_AFTER_S):
                 return answer
             await asyncio.sleep(pause if asked is None else asked)
         return await self._try(target, source, dialect, body, headers)
@@ -77,14 +77,25 @@ class Sender:
     async def _try(self, target: Target, source: Source, dialect: Dialect, body: bytes, extra: HeaderPairs) -> Answer:
         headers = _headers(target, dialect, body, extra)
         entry = self._journal.begin(source, "POST", DIALECTS[dialect].path, "", headers, body)
-        reading = _Reading(entry)
+        status: int | None = None
+        reply_headers: HeaderPairs = ()
+        chunks, chunk_ms, size = list[bytes](), list[float](), 0
         self.tries += 1
         outcome: Outcome = "interrupted"
         error, timed_out = None, False
         try:
             async with asyncio.timeout(self._timeout_s):
                 path = target.endpoint.path_for(DIALECTS[dialect].path)
-                await reading.read(await self._transport.send(target.endpoint, "POST", path, headers, body))
+                response = await self._transport.send(target.endpoint, "POST", path, headers, body)
+                async with contextlib.aclosing(response):
+                    status, reply_headers = response.status_code, response.headers.multi_items()
+                    entry.reply(status, response.headers.raw)
+                    async for chunk in response.aiter_raw():
+                        entry.chunk(chunk)
+                        chunks.append(chunk)
+                        chunk_ms.append(entry.elapsed_ms())
+                        if (size := size + len(chunk)) > _MAX_REPLY_BYTES:
+                            raise httpx.ReadError(f"the reply is longer than {_MAX_REPLY_BYTES >> 20} MiB")
             outcome = "complete"
         except TimeoutError:
             outcome, error, timed_out = "client-left", f"no whole reply within {self._timeout_s:g} s", True
@@ -93,34 +104,8 @@ class Sender:
             error = explain(target.endpoint, failure)
         finally:
             entry.end(outcome, error)
-        received = Received(
-            outcome, reading.status, reading.headers, reading.chunks, reading.chunk_ms, entry.elapsed_ms(), error
-        )
+        received = Received(outcome, status, reply_headers, chunks, chunk_ms, entry.elapsed_ms(), error)
         return Answer(entry.uid, received, received.parse(dialect), timed_out)
-
-
-class _Reading:
-    """What has come of a reply so far."""
-
-    def __init__(self, entry: Entry) -> None:
-        self._entry = entry
-        self.status: int | None = None
-        self.headers: HeaderPairs = ()
-        self.chunks: list[bytes] = []
-        self.chunk_ms: list[float] = []
-
-    async def read(self, response: httpx.Response) -> None:
-        self.status, self.headers, size = response.status_code, response.headers.multi_items(), 0
-        self._entry.reply(self.status, response.headers.raw)
-        try:
-            async for chunk in response.aiter_raw():
-                self._entry.chunk(chunk)
-                self.chunks.append(chunk)
-                self.chunk_ms.append(self._entry.elapsed_ms())
-                if (size := size + len(chunk)) > _LONGEST_REPLY:
-                    raise httpx.ReadError("it does not end")
-        finally:
-            await response.aclose()
 
 
 def key_headers(target: Target) -> list[tuple[bytes, bytes]]:
@@ -136,7 +121,7 @@ def _headers(target: Target, dialect: Dialect, body: bytes, extra: HeaderPairs) 
 
 
 def _retry_after_s(headers: HeaderPairs) -> float | None:
-    """Retry-After is a number of seconds or an HTTP date."""
+    """Read Retry-After, which is a number of seconds or an HTTP date."""
     value = header(headers, "retry-after") or ""
     with contextlib.suppress(ValueError, OverflowError):
         date = email.utils.parsedate_tz(value)

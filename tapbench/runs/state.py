@@ -11,15 +11,15 @@ from tapbench.store.runs import Run, RunStatus
 
 
 @dataclass(frozen=True, slots=True)
-class OfRun:
+class RunHeader:
     run_id: int
     kind: str
     status: RunStatus
     started_at: str
 
 
-def fields_of(run: Run) -> dict[str, Any]:
-    """The arguments for an `OfRun`."""
+def header_fields(run: Run) -> dict[str, Any]:
+    """Return the arguments for a `RunHeader`."""
     return {"run_id": run.id, "kind": run.kind, "status": run.status, "started_at": run.started_at}
 
 

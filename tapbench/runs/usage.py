@@ -1,4 +1,4 @@
-"""What a trial took: time, tokens and money. A sum with an unknown part is unknown."""
+"""Adds up a trial's time, tokens and cost. A sum with an unknown part is unknown."""
 
 import dataclasses
 from collections.abc import Iterable, Sequence

@@ -1,4 +1,4 @@
-"""What every kind of run says alike: a reply as an answer to rate, a rate, and a table that is too long."""
+"""Formats calls, replies, rates and long tables for the reports of all kinds of run."""
 
 from collections.abc import Iterator
 
@@ -8,27 +8,27 @@ from tapbench.runs.stats import Rate
 from tapbench.wire.model import Reply, ToolCall
 
 
-def name_of(call: ToolCall) -> str:
+def call_name(call: ToolCall) -> str:
     return call.name or "(no name)"
 
 
-def spelled(call: ToolCall) -> str:
-    return f"{name_of(call)}({call.arguments.strip()})"
+def format_call(call: ToolCall) -> str:
+    return f"{call_name(call)}({call.arguments.strip()})"
 
 
-def answer_of(reply: Reply) -> str:
-    """The reply as a person rates it: its text, then a line for each call."""
-    return "\n".join(filter(None, [reply.content.strip(), *(f"→ {spelled(call)}" for call in reply.calls)]))
+def format_answer(reply: Reply) -> str:
+    """Format a reply for a person to rate: its text, then a line for each call."""
+    return "\n".join(filter(None, [reply.content.strip(), *(f"→ {format_call(call)}" for call in reply.calls)]))
 
 
-def share(rate: Rate | None) -> str:
-    """Such as `90% (73% to 98%)`."""
+def format_rate(rate: Rate | None) -> str:
+    """Format a rate, as in `90% (73% to 98%)`."""
     return f"{percent(rate.value)} ({percent(rate.low)} to {percent(rate.high)})" if rate else UNKNOWN
 
 
-def tally(rate: Rate | None) -> str:
-    """Such as `27/30 90% (73% to 98%)`."""
-    return f"{rate.successes:.0f}/{rate.trials} {share(rate)}" if rate else UNKNOWN
+def format_counted_rate(rate: Rate | None) -> str:
+    """Format a rate with its counts, as in `27/30 90% (73% to 98%)`."""
+    return f"{rate.successes:.0f}/{rate.trials} {format_rate(rate)}" if rate else UNKNOWN
 
 
 def first_rows(table: Table, most: int) -> Iterator[Block]:

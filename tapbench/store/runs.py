@@ -205,19 +205,14 @@ def is_finished(db: Db, run_id: int, task: str, contender: str, repeat: int) -> 
     return db.execute(sql, (run_id, task, contender, repeat)).fetchone() is not None
 
 
-def has_missing_trials(db: Db, run_id: int, contender: str) -> bool:
-    sql = f"""select (select count(*) from trials where run_id = ?1 and contender = ?2 and status not in {UNFINISHED})
-                     < (select count(*) from tasks where run_id = ?1) * repeats from runs where id = ?1"""
-    return bool(db.execute(sql, (run_id, contender)).fetchone()[0])
-
-
-def progress(db: Db, run_id: int) -> tuple[int, int]:
-    """Count the trials that are finished, and all that the run will have."""
+def progress(db: Db, run_id: int, contender: str | None = None) -> tuple[int, int]:
+    """Count the finished trials and all that the run will have, for one contender or for all."""
     [(finished, total)] = db.execute(
-        f"""select (select count(*) from trials where run_id = ?1 and status not in {UNFINISHED}),
-                   (select count(*) from tasks where run_id = ?1) * (select count(*) from contenders where run_id = ?1)
-                   * (select repeats from runs where id = ?1)""",
-        (run_id,),
+        f"""select (select count(*) from trials
+                    where run_id = ?1 and contender = coalesce(?2, contender) and status not in {UNFINISHED}),
+                   (select count(*) from tasks where run_id = ?1) * (select repeats from runs where id = ?1)
+                   * (select count(*) from contenders where run_id = ?1 and name = coalesce(?2, name))""",
+        (run_id, contender),
     )
     return finished, max(finished, total)  # an ablation repeats a task as often as it needs to
 

@@ -15,7 +15,7 @@ _MAX_RUNNING = 4
 
 
 @dataclass(frozen=True, slots=True)
-class Progress(state.OfRun):
+class Progress(state.RunHeader):
     finished: int
     trials: int
     failures: int
@@ -67,7 +67,7 @@ class Jobs:
         error = job.error if job and run.status in ("stopped", "interrupted") else None
         finished, trials = runs.progress(db, run_id)
         failures = grid.failures(db, run_id)
-        return Progress(**state.fields_of(run), finished=finished, trials=trials, failures=failures, error=error)
+        return Progress(**state.header_fields(run), finished=finished, trials=trials, failures=failures, error=error)
 
 
 def _execute(run: ClaimedRun, timeout_s: float | None, job: _Job) -> None:

@@ -6,7 +6,7 @@ import pytest
 from tapbench.config import Target
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.record import locks
-from tapbench.runs.runner import TrialProcedure, failed
+from tapbench.runs.runner import TrialProcedure, failure_result
 from tapbench.store import runs
 from tapbench.store.runs import Contender, Result, Task
 from tests.support.product import be_slow, rows
@@ -17,7 +17,7 @@ from tests.support.upstream import Scripted, chat_reply, json_reply
 async def ask(attempt):
     body = {"model": attempt.contender.name, "messages": [{"role": "user", "content": attempt.task.prompt}]}
     answer = await attempt.send("chat", json.dumps(body).encode())
-    return failed(answer) if answer.failure else Result(answer=answer.reply.content)
+    return failure_result(answer) if answer.failure else Result(answer=answer.reply.content)
 
 
 def start(db, *targets, prompts="ab"):

@@ -9,7 +9,7 @@ from tapbench.bench.report.summary import BenchReport, TrialRow
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, dollars, duration, number, one_line, percent
 from tapbench.runs.stats import Rate
-from tapbench.runs.wording import first_rows, tally
+from tapbench.runs.wording import first_rows, format_counted_rate
 from tapbench.wire.jsontext import dumps
 
 GRID = "Tasks"
@@ -32,7 +32,7 @@ def blocks(report: BenchReport) -> list[Block]:
         "Times are for a whole task, and leave out each contender's first task, which may include loading the model.",
     ]
     if len(report.batteries) > 1:
-        rows = [(battery, *map(tally, rates.values())) for battery, rates in report.batteries.items()]
+        rows = [(battery, *map(format_counted_rate, rates.values())) for battery, rates in report.batteries.items()]
         page += [Heading("Batteries"), Table(("battery", *names), rows)]
     if any(pairing.framework for pairing in report.matrix):
         page += [Heading("Frameworks and models"), _matrix(report.matrix)]
@@ -53,7 +53,7 @@ def _scores(contenders: Sequence[BenchFigures], repeats: int) -> Table:
     rows = [
         (
             s.name,
-            tally(s.pass_rate),
+            format_counted_rate(s.pass_rate),
             *(percent(s.pass_hat_k.get(k)) for k in tries),
             UNKNOWN if s.mean_tools is None else f"{s.mean_tools:.1f}",
             *(number(n if n or s.pass_rate else None) for n in (s.duplicate_calls, s.cap_hits, s.parse_failures)),
@@ -84,7 +84,9 @@ def _matrix(pairings: Sequence[Pairing]) -> Table:
     for p in pairings:
         apart = f" as {p.contender}" if sharing[p.framework, p.model] > 1 else ""
         cells[(p.framework or _NO_FRAMEWORK) + apart][p.model] = p.pass_rate
-    rows = [(framework, *(tally(rates.get(model)) for model in models)) for framework, rates in cells.items()]
+    rows = [
+        (framework, *(format_counted_rate(rates.get(model)) for model in models)) for framework, rates in cells.items()
+    ]
     return Table(("framework", *(model or "unnamed model" for model in models)), rows)
 
 

@@ -41,7 +41,7 @@ class TrialRow:
 
 
 @dataclass(frozen=True, slots=True)
-class BenchReport(state.OfRun):
+class BenchReport(state.RunHeader):
     repeats: int
     max_turns: int
     batteries: Mapping[str, Mapping[str, Rate | None]]
@@ -54,7 +54,7 @@ class BenchReport(state.OfRun):
 
 def build(db: Db, run_id: int, mute: Collection[str] = ()) -> BenchReport:
     run = state.current(db, run_id, plan.KIND)
-    trials = list(runs.trials(db, run_id))
+    settings, trials = runs.typed(run.settings, plan.BenchSettings), list(runs.trials(db, run_id))
     traffic = {
         trial_id: [replace(each, findings=tuple(c for c in each.findings if c not in mute)) for each in own]
         for trial_id, own in bench.traffic_by_trial(db, run_id).items()
@@ -67,12 +67,12 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> BenchReport:
     for target, figures in zip(targets, all_figures, strict=True):
         notes += [*_unscored_notes(figures, own[target.name]), *_setup_notes(target, own[target.name])]
     return BenchReport(
-        **state.fields_of(run),
+        **state.header_fields(run),
         repeats=run.repeats,
-        max_turns=run.settings["max_turns"],
+        max_turns=settings["max_turns"],
         batteries={
             battery: {name: pass_rate(t for t in own[name] if plan.battery_of(t.task) == battery) for name in own}
-            for battery in run.settings["batteries"]
+            for battery in settings["batteries"]
         },
         contenders=all_figures,
         matrix=[pairing for target in targets for pairing in pairings(db, target, own[target.name], traffic)],
@@ -115,7 +115,7 @@ def _unscored_notes(figures: BenchFigures, trials: Sequence[Trial]) -> Iterator[
 
 def _setup_notes(target: Target, trials: Sequence[Trial]) -> Iterator[str]:
     """Point out faults in how an agent is set up, which would otherwise look like wrong answers."""
-    counts = [trial.result.detail for trial in trials if trial.result.detail]
+    counts = [runs.typed(trial.result.detail, plan.AgentDetail) for trial in trials if trial.result.detail]
     if counts and not any(count["mcp_calls"] for count in counts):
         called = any(count["battery_calls"] for count in counts)
         saw = "its model called the battery's tools, but no call" if called else "no call to the battery's tools"

@@ -22,19 +22,19 @@ from tapbench.output.text import size
 from tapbench.store.runs import Result
 
 _PLACEHOLDER = re.compile(r"\{(prompt|session)\}")
-_LONGEST_OUTPUT = 64 * 2**20
-_LOOK_EVERY_S = 0.25
+_MAX_OUTPUT_BYTES = 64 * 2**20
+_POLL_S = 0.25
 
 
 async def run_command(command: Sequence[str], prompt: str, session: str, timeout_s: float | None) -> Result:
-    """With no `{prompt}` among the arguments, the prompt is the command's standard input."""
+    """Run the command on a prompt. If no argument has `{prompt}`, the prompt goes to standard input."""
     values = {"prompt": prompt, "session": session}
     arguments = [_PLACEHOLDER.sub(lambda match: values[match[1]], word) for word in command[1:]]
     in_arguments = any("{prompt}" in word for word in command[1:])
     program = shutil.which(os.path.expanduser(command[0]))  # noqa: PTH111  a Path would drop a leading ./
     if program is None:
         return Result("unreachable", error=f"cannot run {command[0]}: there is no such program, or it may not be run.")
-    if in_arguments and program.lower().endswith((".bat", ".cmd")):  # Windows hands these to cmd.exe, unasked
+    if in_arguments and program.lower().endswith((".bat", ".cmd")):  # Windows hands these to cmd.exe
         return Result("unreachable", error=f"{program} runs in a shell, so give it the prompt on standard input.")
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         given.write(b"" if in_arguments else prompt.encode(errors="replace"))
@@ -42,7 +42,7 @@ async def run_command(command: Sequence[str], prompt: str, session: str, timeout
         started = time.perf_counter()
         try:
             process = await asyncio.create_subprocess_exec(
-                program, *map(_for_system, arguments), stdin=given, stdout=out, stderr=err, start_new_session=True
+                program, *map(_encode_argument, arguments), stdin=given, stdout=out, stderr=err, start_new_session=True
             )
         except (OSError, ValueError) as error:
             why = reason(error) if isinstance(error, OSError) else str(error)
@@ -51,39 +51,39 @@ async def run_command(command: Sequence[str], prompt: str, session: str, timeout
         latency_ms = round((time.perf_counter() - started) * 1000, 2)
         if timed_out:
             how = f"gave no answer within {timeout_s:g} s"
-        elif _flooded((out, err)):
-            how = f"wrote more than {size(_LONGEST_OUTPUT)}"
+        elif _output_too_long((out, err)):
+            how = f"wrote more than {size(_MAX_OUTPUT_BYTES)}"
         elif status := process.returncode:
             how = f"ended with signal {-status}" if status < 0 else f"exited with status {status}"
         else:
             return Result(answer=_text(out), latency_ms=latency_ms)
-        said = "\n".join(filter(None, (f"{command[0]} {how}.", _text(err), _text(out))))
-        return Result("timeout" if timed_out else "error", error=said, latency_ms=latency_ms)
+        error_text = "\n".join(filter(None, (f"{command[0]} {how}.", _text(err), _text(out))))
+        return Result("timeout" if timed_out else "error", error=error_text, latency_ms=latency_ms)
 
 
-def _for_system(argument: str) -> str | bytes:
-    """A service may run in an ASCII locale, which could not pass an accent on."""
+def _encode_argument(argument: str) -> str | bytes:
+    """Encode an argument as UTF-8 if the locale is ASCII, as it may be for a service."""
     return argument.encode(errors="replace") if sys.getfilesystemencoding() == "ascii" else argument
 
 
 async def _wait(process: asyncio.subprocess.Process, outputs: Sequence[IO[bytes]], timeout_s: float | None) -> bool:
-    """Whether the time ran out. However this ends, the command has ended too."""
+    """Wait for the command, and kill it if it does not end by itself. Return True if the time ran out."""
     ended = asyncio.ensure_future(process.wait())
     try:
         async with asyncio.timeout(timeout_s):
-            while not (ended.done() or _flooded(outputs)):
-                await asyncio.wait([ended], timeout=_LOOK_EVERY_S)
+            while not (ended.done() or _output_too_long(outputs)):
+                await asyncio.wait([ended], timeout=_POLL_S)
     except TimeoutError:
         return True
     finally:
         if not ended.done():
-            _end_tree(process.pid)
+            _kill_process_tree(process.pid)
             await ended
     return False
 
 
-def _end_tree(pid: int) -> None:
-    """Agents start their tools in sessions of their own, which a signal to the process group would miss."""
+def _kill_process_tree(pid: int) -> None:
+    """Kill a process and its descendants. Agents start tools in new sessions, outside their process group."""
     tree: list[psutil.Process] = []
     with contextlib.suppress(psutil.Error):
         root = psutil.Process(pid)
@@ -94,13 +94,13 @@ def _end_tree(pid: int) -> None:
             member.kill()
     if sys.platform != "win32":
         with contextlib.suppress(OSError):
-            os.killpg(pid, signal.SIGKILL)  # those whose parent has gone
+            os.killpg(pid, signal.SIGKILL)  # catches the processes whose parent has already exited
 
 
-def _flooded(outputs: Sequence[IO[bytes]]) -> bool:
-    return any(os.fstat(file.fileno()).st_size > _LONGEST_OUTPUT for file in outputs)
+def _output_too_long(outputs: Sequence[IO[bytes]]) -> bool:
+    return any(os.fstat(file.fileno()).st_size > _MAX_OUTPUT_BYTES for file in outputs)
 
 
 def _text(file: IO[bytes]) -> str:
     file.seek(0)
-    return file.read(_LONGEST_OUTPUT).decode(errors="replace").replace("\r\n", "\n").strip("\n").rstrip()
+    return file.read(_MAX_OUTPUT_BYTES).decode(errors="replace").replace("\r\n", "\n").strip("\n").rstrip()

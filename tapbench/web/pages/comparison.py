@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 
 from datasette import Response
 
+from replay.follow import follow_detail
 from replay.verdicts import pair_calls
 from tapbench.errors import NotFound, TapbenchError
 from tapbench.store import exchanges, findings, grid, prompts, ratings, runs
@@ -81,7 +82,7 @@ def _column(trial: Trial | None, replies: Sequence[Exchange]) -> ReplyColumn:
 
 def _originals(db: Db, trials: Sequence[Trial]) -> list[Exchange]:
     """Load the exchange that was replayed, or all those of a followed conversation, unless they were deleted."""
-    uids = {uid for trial in trials for uid in (trial.result.detail or {}).get("captures", ())}
+    uids = {uid for trial in trials if (detail := follow_detail(trial.result)) for uid in detail["captures"]}
     ids = {found[0] for uid in uids if (found := exchanges.find(db, uid))}
     ids |= {source for trial in trials if (source := trial.task.source_exchange_id)}
     originals = []

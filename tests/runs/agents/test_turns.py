@@ -7,7 +7,7 @@ import pytest
 
 from tapbench.config import Target
 from tapbench.errors import TapbenchError
-from tapbench.runs.agents import Session, summed, talk
+from tapbench.runs.agents.turns import AgentSession, send_turn
 from tapbench.runs.runner import TrialProcedure
 from tapbench.store import runs
 from tapbench.store.runs import Contender, Task
@@ -26,10 +26,10 @@ def converse(db, database, target, prompts=("hi",)):
     turns = []
 
     async def perform(attempt):
-        session = Session()
-        own = [await talk(attempt, session, word) for word in attempt.task.prompt.split()]
+        session = AgentSession()
+        own = [await send_turn(attempt, session, word) for word in attempt.task.prompt.split()]
         turns.extend(own)
-        return summed(own)
+        return own[-1].result
 
     execute(database, start(db, target, prompts), lambda runner: runner.complete(TrialProcedure(perform)))
     return turns
@@ -44,7 +44,7 @@ def test_a_session_keeps_its_history_and_a_new_trial_gets_a_fresh_one(db, databa
         ["three"],
     ]
     assert sent[0]["user"] == sent[1]["user"] != sent[2]["user"]
-    assert turns[0].unseen.startswith("no traffic arrived under the label lab.")
+    assert turns[0].why_incomplete.startswith("no traffic arrived under the label lab.")
     assert rows(database, "select prompt_tokens, n_tools from trials") == [(None, None)] * 2
 
 
@@ -64,8 +64,8 @@ def test_a_call_made_after_the_answer_is_waited_for_and_tokens_are_counted_once(
     with Proxy(database, upstream.url) as proxy, Upstream(agent) as endpoint:
         turns = converse(db, database, Target("agent", endpoint.url, client="lab"), ["one two"])
     assert [[call.outcome for call in turn.exchanges] for turn in turns] == [["complete", "complete"]] * 2
-    assert rows(database, "select answer, prompt_tokens, completion_tokens from trials") == [("done", 400, 40)]
-    [(waited,)] = rows(database, "select sum(latency_ms) from exchanges where origin = 'ask'")
+    assert rows(database, "select answer, prompt_tokens, completion_tokens from trials") == [("done", 200, 20)]
+    [(waited,)] = rows(database, "select latency_ms from exchanges where origin = 'ask' order by id desc limit 1")
     assert rows(database, "select latency_ms from trials") == [(pytest.approx(waited, abs=1500),)]
 
 
@@ -82,7 +82,7 @@ def test_a_recorder_that_is_behind_is_not_taken_for_silence(db, database, upstre
         wait_until(lambda: rows(database, "select 1 from exchanges"))
         [recorder] = proxy.children()
         [turn] = converse(db, database, Target("agent", endpoint.url, client="lab"))
-    assert (len(turn.exchanges), turn.unseen) == (1, None)
+    assert (len(turn.exchanges), turn.why_incomplete) == (1, None)
 
 
 def test_an_agent_whose_model_refused_every_call_has_failed_whatever_it_says(db, database, upstream):
