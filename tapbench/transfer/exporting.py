@@ -15,7 +15,7 @@ from tapbench.output.text import tally
 from tapbench.record import segments
 from tapbench.store.database import opened, reading
 from tapbench.store.selection import Selection
-from tapbench.transfer import scrub, training, writing
+from tapbench.transfer import export_rows, scrub, training
 from tapbench.wire import jsontext
 
 Form: TypeAlias = Literal["jsonl", "sft", "dpo"]
@@ -37,7 +37,7 @@ def export(database: Path, selection: Selection, out: BinaryIO, form: Form, *, s
     left_out: Counter[str] = Counter()
     with opened(database) as db, reading(db):
         if form == "jsonl":
-            rows = ((row["type"], row) for row in writing.rows(db, selection, left_out, scrubbed=scrubbed))
+            rows = ((row["type"], row) for row in export_rows.rows(db, selection, left_out, scrubbed=scrubbed))
         else:
             noun, examples = _TRAINING[form]
             rows = ((noun, scrub.value(row) if scrubbed else row) for row in examples(db, selection, left_out))

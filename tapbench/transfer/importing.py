@@ -27,7 +27,7 @@ from tapbench.store import exchanges, merging
 from tapbench.store.database import Db, opened, writing
 from tapbench.store.merging import Row
 from tapbench.store.snapshots import Probed, Snapshot
-from tapbench.transfer import format, lines
+from tapbench.transfer import format, import_lines
 from tapbench.transfer.format import checked
 from tapbench.wire import jsontext
 from tapbench.wire.exchange import Received, Sent
@@ -52,7 +52,7 @@ def import_file(database: Path, path: Path | None) -> Imported:
     with _opened(path) as given, opened(database, create=True) as db, _spooled(given, database) as file, writing(db):
         merger, began = _Merger(db), time.monotonic()
         under_way = [run_id for run_id in merging.running_runs(db) if locks.is_held(database, locks.of_run(run_id))]
-        for number, row in lines.numbered_rows(file, name):
+        for number, row in import_lines.numbered_rows(file, name):
             if under_way and time.monotonic() - began >= _RUNS_WAIT_S:
                 raise TapbenchError(
                     f"run {under_way[0]} is under way and this import would block it for too long. "
@@ -61,7 +61,7 @@ def import_file(database: Path, path: Path | None) -> Imported:
             try:
                 (added if merger.merge(row) else known)[row["type"]] += 1
             except (ValueError, UsageError, sqlite3.IntegrityError) as error:
-                raise lines.bad_line(name, number, error) from None
+                raise import_lines.bad_line(name, number, error) from None
     return Imported(dict(added), dict(known))
 
 

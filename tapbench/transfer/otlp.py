@@ -40,7 +40,7 @@ _POLL_S = 0.5
 _RETRY_S = 5
 
 
-class _BatchRejected(TapbenchError):
+class _SendFailed(TapbenchError):
     """The receiver did not take a batch."""
 
 
@@ -72,7 +72,7 @@ class TraceSender:
                 try:
                     self._catch_up(db, exporter, stop)
                     failing = False
-                except (_BatchRejected, sqlite3.OperationalError) as error:
+                except (_SendFailed, sqlite3.OperationalError) as error:
                     if not failing:
                         warn(f"{str(error).rstrip('.')}. Trying again.")
                     failing = True
@@ -158,9 +158,7 @@ def _exporter(url: str) -> Iterator[Callable[[list[ReadableSpan]], None]]:
         said = warnings.buffer[0].getMessage() if warnings.buffer else "it was refused"
         system_error = re.search(r"\[(?:Errno|WinError) -?\d+\] ([\w ]+)", said)
         cause = system_error[1].lower() if system_error else one_line(said, 300).rstrip(".")
-        raise _BatchRejected(
-            f"cannot send traces to {url}: {cause}. Nothing is skipped: the next try starts from here."
-        )
+        raise _SendFailed(f"cannot send traces to {url}: {cause}. Nothing is skipped: the next try starts here.")
 
     log.addHandler(warnings)
     try:
