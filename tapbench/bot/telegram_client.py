@@ -11,7 +11,7 @@ import httpx
 from tapbench.config import TelegramSettings
 from tapbench.endpoint import Endpoint
 from tapbench.errors import TapbenchError, UsageError
-from tapbench.output.text import one_line
+from tapbench.output.text import one_line, with_full_stop
 from tapbench.output.warning import warn
 from tapbench.transport import Transport, explain
 from tapbench.wire import jsontext
@@ -27,7 +27,7 @@ class TelegramRefusal(TapbenchError):
     """The request is at fault, so sending it again would not help."""
 
     def __init__(self, status: int, description: str) -> None:
-        super().__init__(f"Telegram answered {status}: {description.rstrip('.')}.")
+        super().__init__(with_full_stop(f"Telegram answered {status}: {description}"))
         self.status = status
 
 

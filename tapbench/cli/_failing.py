@@ -10,7 +10,7 @@ import click
 
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.files import reason
-from tapbench.output.text import safe
+from tapbench.output.text import safe, with_full_stop
 
 
 class _Failure(click.ClickException):
@@ -28,9 +28,7 @@ def report_errors(context: click.Context) -> Iterator[None]:
     except click.UsageError as error:
         message = " ".join(error.format_message().split())
         command = f"tapbench {context.invoked_subcommand or ''}".strip()
-        raise _Failure(
-            f"{message}{'' if message.endswith(('.', '?', ')')) else '.'} See `{command} --help`.", 2
-        ) from None
+        raise _Failure(f"{with_full_stop(message)} See `{command} --help`.", 2) from None
     except TapbenchError as error:
         raise _Failure(str(error), 2 if isinstance(error, UsageError) else 1) from None
     except Exception as error:

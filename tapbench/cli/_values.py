@@ -1,6 +1,7 @@
 """The kinds of value that options take: how each is checked, and what a shell offers for it."""
 
 import math
+import os
 import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -67,10 +68,7 @@ class _File(click.ParamType):  # type: ignore[type-arg]
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Path:
         if value == "":
             self.fail("it is empty.", param, ctx)
-        try:
-            return Path(value).expanduser()
-        except RuntimeError:  # there is no such user, so it is a name that starts with a tilde
-            return Path(value)
+        return Path(os.path.expanduser(value))  # noqa: PTH111  Path.expanduser raises if ~name is not a user
 
     def shell_complete(self, ctx: click.Context, param: click.Parameter, incomplete: str) -> list[CompletionItem]:
         return [CompletionItem(incomplete, type="file")]

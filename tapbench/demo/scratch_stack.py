@@ -16,7 +16,6 @@ from tapbench.transfer.importing import import_file
 
 RECORDING = Path(__file__).with_name("recording.jsonl.gz")
 """An export, with a client label for each of the servers."""
-_SERVERS = ("broken", "fixed", "smaller")
 _NOTICE = """This is a recording of a real llama-server with SmolLM2; no model is running.
 It plays at the recorded pace, through the real proxy, and is diagnosed and replayed by the real code."""
 
@@ -32,7 +31,7 @@ def demo(database: Path | None, say: Callable[[str], None]) -> Iterator[Path]:
         (scratch / "recording.jsonl").write_bytes(gzip.decompress(RECORDING.read_bytes()))
         import_file(scratch / "recording.db", scratch / "recording.jsonl")
         with contextlib.ExitStack() as stack:
-            apps = (Playback(scratch / "recording.db", Selection(clients=(c,)), paced=True) for c in _SERVERS)
+            apps = (Playback(scratch / "recording.db", Selection(clients=(c,)), paced=True) for c in Servers._fields)
             urls = [stack.enter_context(in_background(functools.partial(serve_until, app))) for app in apps]
             play(database or scratch / "tapbench.db", Servers(*urls), say)
         yield database or scratch / "tapbench.db"

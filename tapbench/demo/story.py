@@ -3,8 +3,8 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import httpx
 
@@ -39,8 +39,7 @@ _RESULTS = {
 }
 
 
-@dataclass(frozen=True, slots=True)
-class Servers:
+class Servers(NamedTuple):
     broken: str
     fixed: str
     smaller: str

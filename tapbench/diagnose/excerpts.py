@@ -3,6 +3,8 @@
 import re
 from collections.abc import Sequence
 
+from tapbench.output.text import with_full_stop
+
 _UNPRINTABLE = re.compile("[\x00-\x1f\x7f-\x9f\ud800-\udfff]")
 
 
@@ -29,5 +31,4 @@ def listed(names: Sequence[str], limit: int = 5) -> str:
 
 def because(claim: str, cause: str | None) -> str:
     """End a claim with its cause, if there is one, and with one full stop."""
-    sentence = f"{claim}: {clip(cause.strip(), 300)}" if cause else claim
-    return sentence if sentence.endswith((".", "?", "!")) else f"{sentence}."
+    return with_full_stop(f"{claim}: {clip(cause.strip(), 300)}" if cause else claim)

@@ -26,6 +26,11 @@ def one_line(text: str, width: int = 80) -> str:
     return line if len(line) <= width and len(text) <= width * 8 else line[: width - 1] + "…"
 
 
+def with_full_stop(sentence: str) -> str:
+    """Add a full stop, unless the sentence has an ending already, perhaps inside a closing bracket."""
+    return sentence if sentence.removesuffix(")").endswith((".", "?", "!")) else f"{sentence}."
+
+
 def number(value: float | None) -> str:
     return UNKNOWN if value is None else f"{value:,.0f}"
 

@@ -24,8 +24,7 @@ class Chart:
     series: Mapping[str, list[ChartPoint]]
     ticks: list[tuple[float, str]]
     """The height and the label of each grid line."""
-    first: str
-    last: str
+    labels: Sequence[str]
     step: float
     """The width of one step."""
 
@@ -57,7 +56,7 @@ def chart(
         for name, values in series.items()
     }
     ticks = [(height(value), format_value(value)) for value in (0, highest / 2, highest)]
-    return Chart(title, points, ticks, steps[0], steps[-1], round(step, 1))
+    return Chart(title, points, ticks, steps, round(step, 1))
 
 
 def _round_up(value: float) -> float:
