@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 
-from tapbench.diagnose.judge import Trait, codes_with
+from tapbench.diagnose.judge import RULES, Trait, codes_with
 from tapbench.runs.stats import Comparison, Rate, Spread, clusters, compare, rate, spread
 from tapbench.store.replay import Measure
 from tapbench.store.runs import Trial
@@ -55,7 +55,7 @@ def against(trials: Sequence[Trial], baseline: Sequence[Trial]) -> Comparison:
 
 def valid_calls(exchanges: Iterable[tuple[str, Measure]]) -> Rate | None:
     """Return the share of replies with no invalid call, among those that made or tried a call."""
-    unparsed, invalid = codes_with(Trait.CALL_NOT_PARSED), codes_with(Trait.INVALID_CALL)
+    unparsed, invalid = {code for code, rule in RULES.items() if rule.lost_call}, codes_with(Trait.INVALID_CALL)
     tried = ((unit, seen) for unit, seen in exchanges if seen.calls or seen.codes & unparsed)
     return rate(clusters((unit, not seen.codes & invalid) for unit, seen in tried).values())
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 
-from tapbench.describe.codes import check_codes
 from tapbench.diagnose.judge import Trait, codes_with
+from tapbench.diagnose.known_codes import check_codes
 from tapbench.errors import UsageError
 from tapbench.runs.sender import Answer
 from tapbench.wire.calls import MISSING, arguments_of, call_key

@@ -3,22 +3,17 @@
 from dataclasses import replace
 
 from tapbench.bench.scoring import Score
-from tapbench.diagnose.judge import judge
+from tapbench.diagnose.judge import RULES, judge
 from tapbench.diagnose.observation import Observation
 from tapbench.store.runs import Result
 from tapbench.wire.exchange import Received
 from tapbench.wire.model import Reply, Request
 
-_LOST_CALLS = {
-    "unparsed-tool-call": "a call was left as text",
-    "parser-error": "the server could not parse the model's output",
-}
-
 
 def lost_call(request: Request | None, received: Received, reply: Reply | None) -> str | None:
     """Say why a call that the model wrote did not arrive as a tool call. Return None if none was lost."""
     findings = judge(Observation(request, reply or Reply(), received.status, received.outcome))
-    return next((_LOST_CALLS[finding.code] for finding in findings if finding.code in _LOST_CALLS), None)
+    return next((RULES[each.code].lost_call for each in findings if RULES[each.code].lost_call), None)
 
 
 def with_score(result: Result, score: Score, lost: str | None) -> Result:

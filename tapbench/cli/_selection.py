@@ -32,7 +32,7 @@ def _ids(context: click.Context, parameter: click.Parameter, texts: tuple[str, .
 def _merge_into_selection(function: Callable[..., Any]) -> Callable[..., Any]:
     @functools.wraps(function)
     def call(**options: Any) -> Any:
-        from tapbench.describe.codes import check_codes
+        from tapbench.diagnose.known_codes import check_codes
         from tapbench.store.selection import Selection, parse_time
 
         flags = {p.name or "": p.opts[0] for p in click.get_current_context().command.params if isinstance(p, Filter)}

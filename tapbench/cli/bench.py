@@ -57,7 +57,7 @@ def command(
     from tapbench.bench.bfcl import load_bfcl
     from tapbench.bench.engine import BENCH
     from tapbench.bench.loading import load_battery
-    from tapbench.describe.codes import muted
+    from tapbench.diagnose.known_codes import muted
     from tapbench.runs.lifecycle import ExistingRun, claim
     from tapbench.store.database import opened
 

@@ -34,8 +34,8 @@ def command(
     """
     import dataclasses
 
-    from tapbench.describe.codes import muted
     from tapbench.describe.findings import at_least, causes_page
+    from tapbench.diagnose.known_codes import muted
     from tapbench.output.progress import progress
     from tapbench.output.text import counted
     from tapbench.record import recheck as rechecking

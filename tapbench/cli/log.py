@@ -30,8 +30,8 @@ def command(selection: "Selection", follow: bool, form: str, database: Path, con
     import contextlib
     import dataclasses
 
-    from tapbench.describe.codes import muted
     from tapbench.describe.line import exchange_line
+    from tapbench.diagnose.known_codes import muted
     from tapbench.store import exchanges, findings
     from tapbench.store.database import opened
     from tapbench.store.selection import selected_ids

@@ -69,7 +69,7 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
     """
     from replay import edits, engine, plan, preview, report
     from tapbench import kinds
-    from tapbench.describe.codes import muted
+    from tapbench.diagnose.known_codes import muted
     from tapbench.files import read_text
     from tapbench.runs.lifecycle import claim
     from tapbench.store.database import opened

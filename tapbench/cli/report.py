@@ -33,7 +33,7 @@ def command(
       tapbench report --run 3 --format markdown
     """
     from tapbench import kinds
-    from tapbench.describe.codes import muted
+    from tapbench.diagnose.known_codes import muted
     from tapbench.output.document import as_csv
     from tapbench.ratings import report
     from tapbench.store.database import opened

@@ -43,9 +43,9 @@ def command(
     """
     import sys
 
-    from tapbench.describe.codes import muted
     from tapbench.describe.curl import curl_for
     from tapbench.describe.exchange import exchange_report
+    from tapbench.diagnose.known_codes import muted
     from tapbench.output.text import safe
     from tapbench.store import bodies
     from tapbench.store.database import opened

@@ -16,7 +16,6 @@ from tapbench.wire.model import Request
 class Trait(Enum):
     HIDES_TOOLS = auto()  # The model may not have seen the tools.
     EXPLAINS_FAILURE = auto()  # It says why the server failed the request.
-    CALL_NOT_PARSED = auto()  # The model tried a call that did not arrive as one.
     INVALID_CALL = auto()  # A call in the reply cannot be run as it is.
     CALLS_STILL_RUN = auto()  # The framework is still expected to run the reply's calls.
     ABOUT_HISTORY = auto()  # It judges how the framework wrote the history, whichever model answers.
@@ -43,6 +42,7 @@ class Rule:
     severity: Severity
     traits: tuple[Trait, ...]
     unless: tuple[str | Trait, ...]
+    lost_call: str  # If the model tried a call that did not arrive as one, a few words that say how.
     detect: Detector
 
     def gives_way_to(self, other: "Rule") -> bool:
@@ -53,12 +53,12 @@ RULES: dict[str, Rule] = {}
 
 
 def rule(
-    code: str, layer: int, severity: Severity, *traits: Trait, unless: tuple[str | Trait, ...] = ()
+    code: str, layer: int, severity: Severity, *traits: Trait, unless: tuple[str | Trait, ...] = (), lost_call: str = ""
 ) -> Callable[[Detector], Rule]:
     """Register a function as the rule for a code. Its docstring says when it is raised, in docs/finding-codes.md."""
     if code in RULES:
         raise ValueError(f"two rules have the code {code}: give each a code of its own.")
-    return lambda detect: RULES.setdefault(code, Rule(code, layer, severity, traits, unless, detect))
+    return lambda detect: RULES.setdefault(code, Rule(code, layer, severity, traits, unless, lost_call, detect))
 
 
 def codes_with(*traits: Trait) -> frozenset[str]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tapbench.config import Config
-from tapbench.describe.codes import muted
+from tapbench.diagnose.known_codes import muted
 from tapbench.endpoint import Endpoint
 from tapbench.errors import UsageError
 from tapbench.output.warning import warn

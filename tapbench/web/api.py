@@ -18,7 +18,7 @@ from tapbench.bench import plan as bench_plan
 from tapbench.bench.engine import BENCH
 from tapbench.bench.loading import bundled_names, load_battery
 from tapbench.config import Target
-from tapbench.describe.codes import check_codes
+from tapbench.diagnose.known_codes import check_codes
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.ratings import report as standings
 from tapbench.runs import DEFAULT_TIMEOUT_S

@@ -29,6 +29,11 @@ def test_unused_tools_are_those_that_this_client_always_sends_and_never_calls(db
     )
 
 
+def test_unused_tools_come_largest_first(db):
+    capture(db, request("short", "much_longer_" * 5), chat_reply())
+    assert [part.name for part in budget_report(db, 1).unused_tools] == ["much_longer_" * 5, "short"]
+
+
 def test_an_overflow_gives_the_total_and_the_context_and_says_that_compaction_cannot_help(db):
     error = {"type": "exceed_context_size_error", "message": "too long", "n_prompt_tokens": 1100, "n_ctx": 512}
     capture(db, request(*(f"tool_{n}" for n in range(30))), json_reply({"error": error}, 400))

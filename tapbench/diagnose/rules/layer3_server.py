@@ -34,7 +34,7 @@ _STATUS_FIXES = {
 _READ_THE_LOG = "Read the server's log at this time, for a crash, a lack of memory or a timeout in front of it."
 
 
-@rule("unparsed-tool-call", 3, "error", Trait.CALL_NOT_PARSED, Trait.INVALID_CALL)
+@rule("unparsed-tool-call", 3, "error", Trait.INVALID_CALL, lost_call="a call was left as text")
 def unparsed_tool_call(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The request has tools, and a call is left as text in the content or the reasoning, whole or cut off: in a known
     format, or in any markup around an offered tool's name. Not a quoted example, nor a draft in the reasoning."""
@@ -89,8 +89,8 @@ def _left_as_text(seen: Observation, request: Request, leak: TextCall, text: str
     3,
     "error",
     Trait.EXPLAINS_FAILURE,
-    Trait.CALL_NOT_PARSED,
     Trait.INVALID_CALL,
+    lost_call="the server could not parse the model's output",
     unless=("poisoned-history",),
 )
 def parser_error(seen: Observation, request: Request) -> Iterator[Symptom]:

@@ -1,4 +1,4 @@
-"""Finding codes that a user typed. A mistyped one would mute or select nothing, and say nothing."""
+"""Refuse a finding code that a user mistyped, which would otherwise silently mute or select nothing."""
 
 from collections.abc import Iterable
 
