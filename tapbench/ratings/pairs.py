@@ -89,7 +89,7 @@ def names_shown(db: Db, trial_ids: Iterable[int], rater: str) -> None:
 
 def verdicts_shown(db: Db, run_id: int, rater: str) -> None:
     """Record that the rater saw a run's verdicts by contender. Where those differ, they reveal who gave an answer."""
-    names_shown(db, ratings.told_apart(db, run_id), rater)
+    names_shown(db, ratings.trials_with_differing_verdicts(db, run_id), rater)
 
 
 def identities(sides: Iterable[tuple[str, Identity]]) -> Table:

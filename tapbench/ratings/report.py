@@ -18,7 +18,7 @@ from tapbench.runs.stats import Rate, Spread, Standing, Strength, Vote, recommen
 from tapbench.runs.wording import format_rate
 from tapbench.store import ratings
 from tapbench.store.database import Db, timestamp
-from tapbench.store.ratings import Ballot, Showing
+from tapbench.store.ratings import Ballot, EndedTrial
 from tapbench.store.runs import NO_ANSWER
 
 
@@ -76,8 +76,8 @@ def plain_tag(text: str) -> str:
 
 def build(db: Db, days: int | None = None, tag: str | None = None) -> RatingsReport:
     """Build the report, from all runs or from those that started in the last `days` days."""
-    grouped: defaultdict[str, list[Showing]] = defaultdict(list)
-    for showing in ratings.showings(db, timestamp(max(0, time.time() - days * 86400)) if days else ""):
+    grouped: defaultdict[str, list[EndedTrial]] = defaultdict(list)
+    for showing in ratings.ended_trials(db, timestamp(max(0, time.time() - days * 86400)) if days else ""):
         for name in (showing.tags or ("untagged",)) if showing.kind == "ask" else (f"run:{showing.kind}",):
             grouped[name].append(showing)
     ballots = ratings.ballots(db)
@@ -86,12 +86,12 @@ def build(db: Db, days: int | None = None, tag: str | None = None) -> RatingsRep
     return RatingsReport(days, categories, ratings.count_waiting(db, None, None))
 
 
-def _category(name: str, showings: Sequence[Showing], every_ballot: Sequence[Ballot]) -> Category:
+def _category(name: str, showings: Sequence[EndedTrial], every_ballot: Sequence[Ballot]) -> Category:
     of_trial, trials = versions_by_trial(showings), {showing.id: showing for showing in showings}
     ballots = [ballot for ballot in every_ballot if ballot.trial_a in of_trial and ballot.trial_b in of_trial]
     labels = {trial_id: version.label for trial_id, version in of_trial.items()}
     votes = [Vote(trials[b.trial_a].task_id, labels[b.trial_a], labels[b.trial_b], b.choice) for b in ballots]
-    own: defaultdict[ContenderVersion, list[Showing]] = defaultdict(list)
+    own: defaultdict[ContenderVersion, list[EndedTrial]] = defaultdict(list)
     for showing in showings:
         own[of_trial[showing.id]].append(showing)
     current = {version.label for version in own if version.current}
@@ -108,7 +108,7 @@ def _category(name: str, showings: Sequence[Showing], every_ballot: Sequence[Bal
     return Category(name, advice.winner, advice.verdict, advice.more_ratings, len(votes), blind, rows, trend, notes)
 
 
-def _row(version: ContenderVersion, showings: Sequence[Showing], standing: Standing | None) -> ContenderRow:
+def _row(version: ContenderVersion, showings: Sequence[EndedTrial], standing: Standing | None) -> ContenderRow:
     answered = [showing for showing in showings if showing.status == "done"]
     return ContenderRow(
         name=version.label,

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from tapbench.store.ratings import Showing
+from tapbench.store.ratings import EndedTrial
 
 
 @dataclass(frozen=True, slots=True)
@@ -20,7 +20,7 @@ class ContenderVersion:
         return self.label == self.name
 
 
-def versions_by_trial(showings: Sequence[Showing]) -> dict[int, ContenderVersion]:
+def versions_by_trial(showings: Sequence[EndedTrial]) -> dict[int, ContenderVersion]:
     """Find each trial's version, from trials in time order. One that names no model gets the last one seen."""
     models = {(s.contender, s.fingerprint): s.served_model for s in reversed(showings) if s.served_model}
     versions: defaultdict[str, dict[tuple[str, str | None], list[int]]] = defaultdict(dict)

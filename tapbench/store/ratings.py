@@ -41,7 +41,7 @@ class Round:
     repeat: int
 
 
-class Showing(NamedTuple):
+class EndedTrial(NamedTuple):
     """One trial's figures for the standings. A year has tens of thousands, and a tuple is the quickest to make."""
 
     id: int
@@ -158,7 +158,7 @@ def was_revealed(db: Db, trial_id: int, rater: str) -> bool:
     return db.execute(sql, (trial_id, rater)).fetchone() is not None
 
 
-def told_apart(db: Db, run_id: int) -> list[int]:
+def trials_with_differing_verdicts(db: Db, run_id: int) -> list[int]:
     """List the trials whose verdict, or the reason for it, differs from that of another answer in their round."""
     sql = """select a.id from trials a where run_id = ? and status = 'done' and exists (
                select 1 from trials b where b.run_id = a.run_id and b.task = a.task and b.repeat = a.repeat
@@ -166,7 +166,7 @@ def told_apart(db: Db, run_id: int) -> list[int]:
     return [trial_id for (trial_id,) in db.execute(sql, (run_id,))]
 
 
-def showings(db: Db, since: str) -> list[Showing]:
+def ended_trials(db: Db, since: str) -> list[EndedTrial]:
     """List the trials that have ended, oldest first. An agent's model is the one that served its largest request."""
     rows = db.execute(
         f"""select t.id, r.kind, r.started_at as asked_at, k.id as task_id, k.tags, t.contender, c.fingerprint,
@@ -184,7 +184,7 @@ def showings(db: Db, since: str) -> list[Showing]:
         {"since": since},
     )
     tags = functools.cache(lambda text: tuple(jsontext.loads(text)))
-    return [Showing._make((*row[:4], tags(row[4]), *row[5:])) for row in rows]
+    return [EndedTrial._make((*row[:4], tags(row[4]), *row[5:])) for row in rows]
 
 
 def ballots(db: Db) -> list[Ballot]:
