@@ -7,7 +7,7 @@ from tapbench.store.database import Db
 
 
 @dataclass(frozen=True, slots=True)
-class Traffic:
+class TrialRequest:
     """One generation request of a trial, without its text."""
 
     id: int
@@ -21,7 +21,7 @@ class Traffic:
     findings: tuple[str, ...]
 
 
-def traffic_by_trial(db: Db, run_id: int) -> dict[int, list[Traffic]]:
+def requests_by_trial(db: Db, run_id: int) -> dict[int, list[TrialRequest]]:
     """List each trial's requests, oldest first. If a trial was run again, only its last attempt counts."""
     rows = db.execute(
         """select t.id, e.id, e.origin, coalesce(e.served_model, e.model), e.system_chars, e.tools_count, e.tools_chars,
@@ -30,8 +30,8 @@ def traffic_by_trial(db: Db, run_id: int) -> dict[int, list[Traffic]]:
            where t.run_id = ? and e.started_at >= t.started_at and e.dialect is not null order by e.id""",
         (run_id,),
     )
-    found: dict[int, list[Traffic]] = defaultdict(list)
+    found: dict[int, list[TrialRequest]] = defaultdict(list)
     for trial_id, *figures, codes in rows:
         figures.append(tuple(sorted(codes.split(","))) if codes else ())
-        found[trial_id].append(Traffic(*figures))
+        found[trial_id].append(TrialRequest(*figures))
     return found

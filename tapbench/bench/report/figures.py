@@ -12,7 +12,7 @@ from typing import Literal, TypeAlias, get_args
 
 from tapbench.runs.stats import Rate, Spread, clusters, pass_hat_k, rate, spread
 from tapbench.runs.usage import total
-from tapbench.store.bench import Traffic
+from tapbench.store.bench import TrialRequest
 from tapbench.store.runs import Result, Trial
 
 Outcome: TypeAlias = Literal["passed", "failed", "timeout", "error", "unscored", "not run", "unfinished"]
@@ -55,7 +55,9 @@ def pass_rate(trials: Iterable[Trial]) -> Rate | None:
     return rate(clusters((trial.task.unit, trial.result.passed) for trial in trials).values())
 
 
-def contender_figures(name: str, trials: Sequence[Trial], traffic: Mapping[int, Sequence[Traffic]]) -> BenchFigures:
+def contender_figures(
+    name: str, trials: Sequence[Trial], traffic: Mapping[int, Sequence[TrialRequest]]
+) -> BenchFigures:
     results = [trial.result for trial in trials]
     scored = [result for result in results if result.passed is not None]
     outcomes = Counter(map(outcome, results))

@@ -8,7 +8,7 @@ from tapbench.bench.report.figures import pass_rate
 from tapbench.config import Target
 from tapbench.runs.stats import Rate
 from tapbench.store import bodies
-from tapbench.store.bench import Traffic
+from tapbench.store.bench import TrialRequest
 from tapbench.store.database import Db
 from tapbench.store.runs import Trial
 from tapbench.wire.convert import chat_settings
@@ -38,9 +38,9 @@ class Pairing:
 
 
 def pairings(
-    db: Db, target: Target, trials: Sequence[Trial], traffic: Mapping[int, Sequence[Traffic]]
+    db: Db, target: Target, trials: Sequence[Trial], traffic: Mapping[int, Sequence[TrialRequest]]
 ) -> Iterator[Pairing]:
-    by_model: dict[str | None, list[tuple[Trial, Traffic]]] = defaultdict(list)
+    by_model: dict[str | None, list[tuple[Trial, TrialRequest]]] = defaultdict(list)
     for trial in trials:
         sent = [each for each in traffic.get(trial.id, ()) if (each.origin == "proxy") == target.is_agent]
         turns = [each for each in sent if each.tools_count] or sent  # a side call may go to another model

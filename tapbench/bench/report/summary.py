@@ -11,7 +11,7 @@ from tapbench.output.text import counted, percent
 from tapbench.runs import state
 from tapbench.runs.stats import Rate
 from tapbench.store import bench, runs
-from tapbench.store.bench import Traffic
+from tapbench.store.bench import TrialRequest
 from tapbench.store.database import Db
 from tapbench.store.runs import Trial
 
@@ -57,7 +57,7 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> BenchReport:
     settings, trials = runs.typed(run.settings, plan.BenchSettings), list(runs.trials(db, run_id))
     traffic = {
         trial_id: [replace(each, findings=tuple(c for c in each.findings if c not in mute)) for each in own]
-        for trial_id, own in bench.traffic_by_trial(db, run_id).items()
+        for trial_id, own in bench.requests_by_trial(db, run_id).items()
     }
     targets = [contender.target for contender in runs.contenders(db, run_id)]
     own = {target.name: [trial for trial in trials if trial.contender == target.name] for target in targets}
@@ -81,7 +81,7 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> BenchReport:
     )
 
 
-def _row(trial: Trial, traffic: Sequence[Traffic]) -> TrialRow:
+def _row(trial: Trial, traffic: Sequence[TrialRequest]) -> TrialRow:
     result = trial.result
     return TrialRow(
         id=trial.id,
