@@ -20,7 +20,7 @@ from tapbench.record import probes
 from tapbench.record.journal import Journal, Source
 from tapbench.record.judging import observation
 from tapbench.record.probes import Address, Llama, Silent
-from tapbench.record.process import recording, tended
+from tapbench.record.process import journal_upkeep, recording
 from tapbench.runs.sender import Sender, key_headers
 from tapbench.store.snapshots import Probed
 from tapbench.transport import Transport
@@ -48,7 +48,7 @@ def examine(database: Path, target: Target, *, context: int | None = None, timeo
 
     async def main(journal: Journal) -> DoctorReport:
         async with Transport() as transport:
-            with tended(journal):
+            with journal_upkeep(journal):
                 address = Address(transport, endpoint, key_headers(target), min(timeout_s, _PROBE_S))
                 examination = _Examination(target, Sender(journal, transport, timeout_s), address)
                 ok = await examination.check_server(context) and await examination.check_layers()

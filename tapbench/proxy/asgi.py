@@ -32,10 +32,8 @@ async def read_body(headers: Headers, receive: Receive, limit: int) -> tuple[byt
 
 async def refuse(send: Send, entry: Entry, status: int, outcome: Outcome, message: str) -> None:
     """Answer with an error in the shape that OpenAI clients show to their users."""
-    code = outcome.replace("-", "_")
-    body = orjson.dumps(
-        {"error": {"message": f"tapbench: {message}", "type": PROXY_ERROR, "param": None, "code": code}}
-    )
+    error = {"message": f"tapbench: {message}", "type": PROXY_ERROR, "param": None, "code": outcome.replace("-", "_")}
+    body = orjson.dumps({"error": error})
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     entry.reply(status, headers)
     entry.chunk(body)

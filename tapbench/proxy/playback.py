@@ -18,7 +18,7 @@ from tapbench.output.text import counted, one_line, safe
 from tapbench.proxy.asgi import DEFAULT_MAX_BODY, TooLarge, read_body
 from tapbench.proxy.known_hosts import is_known_host
 from tapbench.proxy.playback_match import ComparableRequest
-from tapbench.proxy.playback_recording import Matched, NoMatch, Recording
+from tapbench.proxy.playback_recording import Matched, Recording, Unmatched
 from tapbench.proxy.route import end_to_end, route
 from tapbench.record.redact import MASK
 from tapbench.store.playback import bare_path
@@ -38,14 +38,14 @@ class Playback:
         paced: bool = False,
         hosts: Collection[str] = (),
         max_body: int = DEFAULT_MAX_BODY,
-        tell: Callable[[str], None] = lambda text: None,
+        log: Callable[[str], None] = lambda text: None,
     ) -> None:
         """Open the recording. `paced` keeps each chunk's timing, and `hosts` are more Host names to accept."""
         self._recording = Recording(database, selection)
         self._paced = paced
         self._hosts = hosts
         self._max_body = max_body
-        self._log = tell
+        self._log = log
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = time.monotonic()
@@ -105,7 +105,7 @@ def _error(status: int, code: str, message: str) -> JSONResponse:
     return JSONResponse({"error": error}, status, {"x-should-retry": "false"})
 
 
-def _explain_miss(miss: NoMatch) -> str:
+def _explain_miss(miss: Unmatched) -> str:
     if miss.nearest_id is None:
         return "nothing like it is recorded"
     if not miss.differences:

@@ -27,7 +27,7 @@ class Matched:
 
 
 @dataclass(frozen=True, slots=True)
-class NoMatch:
+class Unmatched:
     nearest_id: int | None
     differences: tuple[Difference, ...] = ()
 
@@ -43,7 +43,7 @@ class Recording:
             self._selection = pinned_to_ids(db, selection)
             playback.with_key(db, 0, self._selection, _ENDED_BY_SERVER)  # a bad selection fails now, not at a request
 
-    def answer(self, routed: Route, request: ComparableRequest) -> Matched | NoMatch:
+    def answer(self, routed: Route, request: ComparableRequest) -> Matched | Unmatched:
         """Find the reply to a request. Repeats get its captures in order, and then the last one again."""
         with self._lock, opened(self._database) as db:
             forbid_writing(db)
@@ -60,8 +60,8 @@ class Recording:
                         self._played[routed.client, first] = chosen
                         return Matched(chosen, bodies.load_received(db, chosen))
             near = playback.neighbours(db, request.key, request.path, routed.client, request.messages, self._selection)
-            misses = (NoMatch(other, tuple(request.differences_from(_recorded(db, other)))) for other in sorted(near))
-            return min(misses, key=_distance, default=NoMatch(None))
+            misses = (Unmatched(other, tuple(request.differences_from(_recorded(db, other)))) for other in sorted(near))
+            return min(misses, key=_distance, default=Unmatched(None))
 
     def _preferred(self, client: str) -> Iterator[Selection]:
         """Yield selections, best first: the client's own captures, other agents', then those of tapbench's runs."""
@@ -78,7 +78,7 @@ def _recorded(db: Db, exchange_id: int) -> ComparableRequest:
     return ComparableRequest.of(sent.method, sent.path, sent.query, sent.headers, sent.body)
 
 
-def _distance(miss: NoMatch) -> tuple[int, int]:
+def _distance(miss: Unmatched) -> tuple[int, int]:
     """Count the places that differ, and then the words."""
     words = (set(str(each.before).split()) ^ set(str(each.after).split()) for each in miss.differences)
     return len(miss.differences), sum(map(len, words))

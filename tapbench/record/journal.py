@@ -140,7 +140,8 @@ class Journal:
         self._current: _Segment | None = None
         self._serial = 0
         self._gap, self._gap_reason = 0, ""
-        self._pass_key: Callable[[str, RawHeaders], None] | None = None
+        self.pass_key: Callable[[str, RawHeaders], None] | None = None
+        """Set it to let the recorder probe the upstreams. It gets the URL and headers of each accepted POST."""
         self._held: Callable[[], None] | None = None
         try:
             self.folder.mkdir(mode=0o700, exist_ok=True)
@@ -148,10 +149,6 @@ class Journal:
                 raise PermissionError("permission denied")
         except OSError as error:
             raise TapbenchError(f"cannot write the journal {self.folder}: {reason(error)}.") from None
-
-    def allow_probes(self, pass_key: Callable[[str, RawHeaders], None]) -> None:
-        """Let the recorder probe this traffic's upstreams. `pass_key` gets each accepted POST's URL and headers."""
-        self._pass_key = pass_key
 
     def begin(
         self,
@@ -167,8 +164,8 @@ class Journal:
     ) -> Entry:
         """Start an exchange. A `quiet` one is stored only if it fails; `hold` defers it until the next write."""
         entry, at = Entry(self), time.time()
-        if self._pass_key and method == "POST":
-            entry._on_accepted = functools.partial(self._pass_key, source.upstream_url, headers)
+        if self.pass_key and method == "POST":
+            entry._on_accepted = functools.partial(self.pass_key, source.upstream_url, headers)
 
         def write() -> None:
             metadata = {
@@ -180,7 +177,7 @@ class Journal:
                 "query": query and redact.query(query),
                 "headers": redact.headers(headers),
                 "quiet": quiet,
-                "probe": self._pass_key is not None,
+                "probe": self.pass_key is not None,
             }
             entry._segment = self._segment_for_entry()
             entry._write(FrameKind.REQUEST, orjson.dumps(metadata, option=orjson.OPT_APPEND_NEWLINE) + body)
@@ -228,12 +225,9 @@ class Journal:
         if self._current is None or self._current.descriptor is None or self._current.size > _SEGMENT_BYTES:
             self._release_segment()
             self._serial = max(self._serial + 1, time.time_ns())
-            path = self.folder / f"{self._serial:020}-{self.writer}{segments.SUFFIX}"
-            try:
-                self._current = _Segment(path)
-            except FileNotFoundError:
-                self.folder.mkdir(mode=0o700, exist_ok=True)
-                self._current = _Segment(path)
+            with contextlib.suppress(FileExistsError):  # the folder may have been deleted
+                self.folder.mkdir(mode=0o700)
+            self._current = _Segment(self.folder / f"{self._serial:020}-{self.writer}{segments.SUFFIX}")
         return self._current
 
     def _release_segment(self) -> None:

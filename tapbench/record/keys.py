@@ -15,7 +15,7 @@ _RAW_NAMES = frozenset(name.encode() for name in _NAMES)
 _WAIT_FOR_KEY_S = 1
 
 
-def pass_on(recorder: Child, upstream_url: str, headers: Iterable[tuple[bytes, bytes]]) -> None:
+def send_to_recorder(recorder: Child, upstream_url: str, headers: Iterable[tuple[bytes, bytes]]) -> None:
     """Send the key in these headers to the recorder. This runs on the traffic's path, and never waits."""
     key = [(name.decode(), value.decode("latin-1")) for name, value in headers if name in _RAW_NAMES]
     if key:

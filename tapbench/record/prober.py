@@ -142,8 +142,7 @@ class Prober:
         request, reply = parsed.request, parsed.reply
         assert request
         probed, system = Probed(llama.snapshot), system_text(request)
-        if request.tools:
-            tools = request.tools
+        if tools := request.tools:
             probed = await self._cached(llama, repr(tools), lambda: _with_tools(llama, tools), deadline) or probed
         if system:
             tokens = await self._cached(llama, f"system {system}", lambda: llama.count(system), deadline)

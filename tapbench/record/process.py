@@ -43,7 +43,7 @@ def recording(
     journal = Journal(database, warn_without_waiting)
     child = Child("recorder", module, RecorderSettings(database, journal.writer, end_order, timestamp(), mute))
     if probe:
-        journal.allow_probes(functools.partial(keys.pass_on, child))
+        journal.pass_key = functools.partial(keys.send_to_recorder, child)
     try:
         yield journal
     finally:
@@ -56,7 +56,7 @@ def recording(
 
 
 @contextlib.contextmanager
-def tended(journal: Journal) -> Iterator[None]:
+def journal_upkeep(journal: Journal) -> Iterator[None]:
     """Call `journal.tend` every second on the running event loop, which must be the one that writes to it."""
 
     async def tend() -> None:

@@ -74,7 +74,7 @@ class _Cursor:
     damaged: bool = False
 
 
-class Reader:
+class JournalReader:
     def __init__(self, folder: Path) -> None:
         self._folder = folder
         self._cursors: dict[str, _Cursor] = {}

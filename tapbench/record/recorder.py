@@ -15,7 +15,7 @@ from tapbench.record import ingest, locks, segments
 from tapbench.record.crash_marker import CrashMarker
 from tapbench.record.ingest import Parsed
 from tapbench.record.prober import Prober
-from tapbench.record.reader import Began, Ended, Event, Gap, Reader
+from tapbench.record.reader import Ended, Event, Gap, JournalReader
 from tapbench.store import bodies, exchanges
 from tapbench.store.database import ReopeningConnection, is_storage_error, writing
 from tapbench.wire.exchange import Received
@@ -36,7 +36,7 @@ class Recorder:
         folder = self._folder = segments.folder_of(database)
         self._file = stack.enter_context(contextlib.closing(ReopeningConnection(database)))
         self._crash_marker = stack.enter_context(contextlib.closing(CrashMarker(folder)))
-        self._reader = Reader(folder)
+        self._reader = JournalReader(folder)
         self._warn = warn
         self._prober = prober
         self._open: dict[str, Parsed] = {}
@@ -93,13 +93,12 @@ class Recorder:
             received = event.received if isinstance(event, Ended) else None
             return Parsed(sent, received=received, problem="the recorder died twice on this exchange")
         with self._crash_marker.processing(sent.uid):
-            if isinstance(event, Began):
-                began = ingest.parse_sent(sent)
-                if len(self._open) < _KEPT_PARSED:
-                    self._open[sent.uid] = began
-                return began
-            began = self._open.pop(sent.uid) if sent.uid in self._open else ingest.parse_sent(sent)
-            return ingest.parse_received(began, event.received)
+            began = self._open.pop(sent.uid, None) or ingest.parse_sent(sent)
+            if isinstance(event, Ended):
+                return ingest.parse_received(began, event.received)
+            if len(self._open) < _KEPT_PARSED:
+                self._open[sent.uid] = began
+            return began
 
     def _store(self, item: Parsed | Gap) -> None:
         if isinstance(item, Parsed):

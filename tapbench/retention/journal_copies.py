@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 
 from tapbench.record import locks, segments
-from tapbench.record.reader import Gap, Reader
+from tapbench.record.reader import Gap, JournalReader
 
 _DRAIN_TIMEOUT_S = 5  # a writer closes its segment each second, unless a request that began in it is still open
 _POLL_S = 0.1
@@ -29,7 +29,7 @@ def drain(database: Path, warn: Callable[[str], None]) -> None:
 
 def start_times(database: Path) -> dict[str, str]:
     """Map the uid of each exchange in the journal to its start time."""
-    reader = Reader(segments.folder_of(database))
+    reader = JournalReader(segments.folder_of(database))
     found: dict[str, str] = {}
     while not reader.caught_up:
         found |= {event.sent.uid: event.sent.started_at for event in reader.read() if not isinstance(event, Gap)}

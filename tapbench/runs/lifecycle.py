@@ -16,7 +16,7 @@ from tapbench.errors import TapbenchError
 from tapbench.output.document import Block
 from tapbench.record import locks
 from tapbench.record.journal import Journal
-from tapbench.record.process import recording, tended
+from tapbench.record.process import journal_upkeep, recording
 from tapbench.runs.runner import Runner, RunOptions
 from tapbench.store import runs
 from tapbench.store.database import Db, opened, path_of, writing
@@ -89,7 +89,7 @@ class ClaimedRun:
 
     async def _complete(self, db: Db, journal: Journal, options: RunOptions) -> dict[str, str]:
         async with Transport() as transport:
-            with tended(journal):
+            with journal_upkeep(journal):
                 runner = Runner(db, runs.get(db, self.id), transport, journal, options)
                 work = asyncio.ensure_future(self.kind.complete(runner))
                 try:

@@ -22,7 +22,7 @@ def serve_playback(database: Path, config: Config, host: str, port: int, max_bod
         stop = stack.enter_context(stop_signal())
         print_line = stack.enter_context(_background_printer())
         listener = stack.enter_context(listen(host, port, "--port"))
-        app = Playback(database, hosts=[host], max_body=max_body, tell=print_line)
+        app = Playback(database, hosts=[host], max_body=max_body, log=print_line)
         url = url_of(listener)
         browse = f"Browse    {stack.enter_context(ui_child(database, config, ui, url, stop))}\n" if ui else ""
         print(f"Base URL  {url}/v1  ->  the recording\n{browse}Database  {database}\n", flush=True)

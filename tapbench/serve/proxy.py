@@ -16,7 +16,7 @@ from tapbench.output.warning import warn
 from tapbench.proxy.asgi import DEFAULT_MAX_BODY
 from tapbench.proxy.relay import Relay
 from tapbench.record.journal import Journal
-from tapbench.record.process import recording, tended
+from tapbench.record.process import journal_upkeep, recording
 from tapbench.serve.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.serve.ui import UiAddress, ui_child
 from tapbench.transport import Transport
@@ -57,7 +57,7 @@ def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress
 
 async def relay(settings: ProxySettings, journal: Journal, listener: socket.socket, stop: threading.Event) -> None:
     async with Transport() as transport:
-        with tended(journal):
+        with journal_upkeep(journal):
             app = Relay(settings.upstreams, journal, transport, settings.max_body, settings.record_all)
             await serve_until(app, listener, stop)
 

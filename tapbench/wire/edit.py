@@ -17,6 +17,7 @@ from tapbench.wire.request_fields import (
     defines_tools,
     kind_of,
     members_of,
+    plain_text,
     tool_choice_of,
     tool_name,
     tools_of,
@@ -70,7 +71,7 @@ class Body:
 
     def system_texts(self) -> list[str]:
         """List each string of system or developer text, in order. A message of several blocks gives one for each."""
-        return [_text_of(block) for _, content in self._system_contents() for block in _blocks(content)]
+        return [plain_text([block]) for _, content in self._system_contents() for block in _blocks(content)]
 
     def with_system_texts(self, texts: Sequence[str]) -> Self:
         """Replace each of `system_texts` with the text at its index. Remove a block or message left empty."""
@@ -173,12 +174,8 @@ def _blocks(content: Json) -> list[Json]:
     return content if isinstance(content, list) else [content]
 
 
-def _text_of(block: Json) -> str:
-    return as_text(block) or as_text(as_object(block).get("text"))
-
-
 def _block_with_text(block: Json, text: str) -> list[Json]:
-    if text == _text_of(block):
+    if text == plain_text([block]):
         return [block]
     return [{**block, "text": text} if isinstance(block, dict) else text] if text else []
 

@@ -23,7 +23,7 @@ CHAT = "/v1/chat/completions"
 def playing(database, *arguments, **options):
     """Gives a client, whose `told` is what the terminal was told."""
     told, stop = [], threading.Event()
-    app = Playback(database, *arguments, tell=told.append, **options)
+    app = Playback(database, *arguments, log=told.append, **options)
     with listen("127.0.0.1", 0, "--port") as listener:
         client = httpx.Client(base_url=url_of(listener), trust_env=False, verify=False, timeout=60)
         client.told = told

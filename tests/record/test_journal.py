@@ -5,7 +5,7 @@ import pytest
 
 from tapbench.record import segments
 from tapbench.record.journal import Journal, Source
-from tapbench.record.reader import Began, Ended, Gap, Reader
+from tapbench.record.reader import Began, Ended, Gap, JournalReader
 from tapbench.record.segments import FrameKind
 from tests.support.upstream import chat_reply
 
@@ -40,7 +40,7 @@ def outcomes(events):
 
 
 def test_a_request_is_seen_while_it_runs_and_its_segment_is_kept_until_it_ends(journal):
-    reader, entry = Reader(journal.folder), begin(journal)
+    reader, entry = JournalReader(journal.folder), begin(journal)
     journal.tend()
     assert [type(event) for event in reader.read()] == [Began]
     reader.release()
@@ -56,7 +56,7 @@ def test_a_held_request_is_written_before_whatever_follows_it(journal):
     def written():
         return [(type(event), event.sent.path) for event in reader.read()]
 
-    reader, first = Reader(journal.folder), journal.begin(SOURCE, "GET", "/first", "", [], b"", hold=True)
+    reader, first = JournalReader(journal.folder), journal.begin(SOURCE, "GET", "/first", "", [], b"", hold=True)
     assert written() == []
     second = journal.begin(SOURCE, "GET", "/second", "", [], b"", hold=True)
     assert written() == [(Began, "/first")]
@@ -73,7 +73,7 @@ def test_a_tail_torn_at_any_byte_costs_only_what_is_after_it(journal):
     whole, seen = (journal.folder / name).read_bytes(), set()
     for size in range(first_end, len(whole)):
         (journal.folder / name).write_bytes(whole[:size])
-        seen.add(tuple(outcomes(Reader(journal.folder).read())))
+        seen.add(tuple(outcomes(JournalReader(journal.folder).read())))
     assert seen == {("complete",), ("complete", "interrupted")}
 
 
@@ -87,7 +87,7 @@ def test_a_damaged_segment_gives_what_is_before_the_damage_and_is_set_aside(jour
     data = bytearray(path.read_bytes())
     data[first_end + at] ^= 1
     path.write_bytes(data)
-    reader = Reader(journal.folder)
+    reader = JournalReader(journal.folder)
     *events, gap = reader.read()
     reader.release()
     assert (outcomes(events), "is damaged" in gap.reason) == (["complete"], True)
@@ -98,7 +98,7 @@ def test_a_segment_that_cannot_be_read_for_a_while_costs_nothing_of_the_one_befo
     answer(begin(journal))
     journal.close()
     (unreadable := journal.folder / "9.seg").mkdir()
-    reader = Reader(journal.folder)
+    reader = JournalReader(journal.folder)
     with pytest.raises(OSError, match=r"9\.seg"):
         reader.read()
     unreadable.rmdir()
@@ -109,7 +109,7 @@ def test_at_the_limit_exchanges_are_counted_and_recording_resumes_with_room(jour
     for text in ("x" * 10_000, "lost", "lost too"):
         answer(begin(journal, text))
     journal.tend()
-    reader = Reader(journal.folder)
+    reader = JournalReader(journal.folder)
     assert outcomes(reader.read()) == ["complete"]
     reader.release()
     journal.tend()
@@ -125,7 +125,7 @@ def test_at_the_limit_exchanges_are_counted_and_recording_resumes_with_room(jour
 def test_a_deleted_journal_folder_is_made_again(journal):
     journal.folder.rmdir()
     answer(begin(journal))
-    assert outcomes(Reader(journal.folder).read()) == ["complete"]
+    assert outcomes(JournalReader(journal.folder).read()) == ["complete"]
 
 
 @pytest.mark.parametrize("version", [b"2", b"10"])
@@ -133,7 +133,7 @@ def test_a_segment_of_a_newer_release_is_left_for_that_release(journal, version)
     (newer := journal.folder / "0-a.seg").write_bytes(b"tapbench journal " + version + b"\n" + b"unknown" * 9)
     answer(begin(journal))
     journal.close()
-    reader = Reader(journal.folder)
+    reader = JournalReader(journal.folder)
     assert [type(event) for event in reader.read() + reader.read()] == [Began, Ended]
     reader.release()
     assert (list(journal.folder.iterdir()), reader.newer) == ([newer], {"0-a.seg"})
@@ -150,7 +150,7 @@ def test_fields_and_frames_that_a_later_release_adds_are_passed_over(journal):
     ]
     written = (segments.frame(kind, bytes(16), 0, payload) for kind, payload in frames)
     (journal.folder / "1-a.seg").write_bytes(segments.MAGIC + b"".join(written))
-    _, ended, gap = Reader(journal.folder).read()
+    _, ended, gap = JournalReader(journal.folder).read()
     assert (ended.sent.body, ended.received.status, ended.received.outcome) == (b"ask", 200, "complete")
     assert gap.exchanges == 2
 
@@ -159,13 +159,13 @@ def test_fields_and_frames_that_a_later_release_adds_are_passed_over(journal):
 def test_a_whole_frame_that_makes_no_sense_is_damage_and_stops_no_later_segment(journal, kind):
     (journal.folder / "0-a.seg").write_bytes(segments.MAGIC + segments.frame(kind, bytes(16), 0, b"{}"))
     answer(begin(journal))
-    gap, *events = Reader(journal.folder).read()
+    gap, *events = JournalReader(journal.folder).read()
     assert ("is damaged from byte 19;" in gap.reason, outcomes(events)) == (True, ["complete"])
 
 
 def test_a_segment_written_by_the_first_release_is_still_read(journal):
     (journal.folder / "1-a.seg").write_bytes(bytes.fromhex(FIRST_RELEASE))
-    _, ended = Reader(journal.folder).read()
+    _, ended = JournalReader(journal.folder).read()
     assert (ended.sent.client, ended.sent.body, ended.received.status, ended.received.body) == (
         "test",
         b"ask",

@@ -8,7 +8,7 @@ import asyncio
 import time
 
 from tapbench.record import segments
-from tapbench.record.reader import Began, Reader
+from tapbench.record.reader import Began, JournalReader
 from tapbench.store import exchanges
 from tapbench.store.database import Db, path_of
 from tapbench.store.exchanges import Exchange
@@ -24,7 +24,7 @@ def model_calls(db: Db, trial_id: int) -> list[Exchange]:
 
 async def wait_until_quiet(db: Db, trial_id: int, label: str) -> bool:
     """Wait until the label's calls have stopped and are all recorded. Return False if the time ran out first."""
-    reader = Reader(segments.folder_of(path_of(db)))
+    reader = JournalReader(segments.folder_of(path_of(db)))
     unrecorded: set[str] = set()
     count = len(model_calls(db, trial_id))
     started = quiet_since = time.monotonic()

@@ -43,18 +43,14 @@ def _message(item: Object) -> Message:
 
 
 def _sent_call(entry: Object) -> ToolCall:
-    call_id, name, arguments = _call_fields(entry)
-    return ToolCall(call_id, name or None, arguments_text(arguments), _is_custom(entry))
+    call_id, name, arguments, is_custom = _call_fields(entry)
+    return ToolCall(call_id, name or None, arguments_text(arguments), is_custom)
 
 
-def _call_fields(entry: Object) -> tuple[str | None, str, Json]:
-    function = definition_of(entry)
-    arguments = function.get("input" if _is_custom(entry) else "arguments", "")
-    return as_id(entry.get("id")), as_text(function.get("name")), arguments
-
-
-def _is_custom(entry: Object) -> bool:
-    return bool(entry.get("custom")) and not entry.get("function")
+def _call_fields(entry: Object) -> tuple[str | None, str, Json, bool]:
+    function, is_custom = definition_of(entry), bool(entry.get("custom")) and not entry.get("function")
+    arguments = function.get("input" if is_custom else "arguments", "")
+    return as_id(entry.get("id")), as_text(function.get("name")), arguments, is_custom
 
 
 class ChatReader(ReplyReader):
@@ -99,18 +95,16 @@ class ChatReader(ReplyReader):
         self.add_text(text or as_text(message.get("refusal")), reasoning_of(message) or thought)
         entries = as_objects(message.get("tool_calls"))
         for entry in entries or as_objects(message.get("function_call")):
-            if call := self._read_call(entry, is_whole=is_whole):
+            call_id, name, arguments, is_custom = _call_fields(entry)
+            call: CallDraft | None
+            if is_whole:
+                self.calls.append(call := CallDraft(call_id, name))
+                call.add(arguments, str)
+            else:
+                call = self._assembler.add(as_count(entry.get("index")), call_id, name, arguments)
+            if call:
                 call.needs_id = bool(entries)  # the older `function_call` has none
-                call.freeform = call.freeform or _is_custom(entry)
-
-    def _read_call(self, entry: Object, *, is_whole: bool) -> CallDraft | None:
-        call_id, name, arguments = _call_fields(entry)
-        if not is_whole:
-            return self._assembler.add(as_count(entry.get("index")), call_id, name, arguments)
-        call = CallDraft(call_id, name)
-        call.add(arguments, str)
-        self.calls.append(call)
-        return call
+                call.freeform = call.freeform or is_custom
 
 
 def chat_item(message: Message) -> Object:
