@@ -106,10 +106,8 @@ class Recorder:
                 try:
                     ingest.store(self._file.db, item)
                 except Exception as error:
-                    if is_storage_error(error) or isinstance(
-                        error, sqlite3.OperationalError
-                    ):  # such as a dropped table
-                        raise
+                    if is_storage_error(error) or isinstance(error, sqlite3.OperationalError):
+                        raise  # an OperationalError may be a dropped table
                     self._set_aside(item, error)
         else:
             exchanges.add_gap(self._file.db, item.uid, item.noted_at, item.exchanges, item.reason)
