@@ -30,7 +30,7 @@ def _search(space: Workspace, arguments: Mapping[str, Json]) -> str:
     """Search names and lines. Models send phrases, patterns, globs and loose keywords, so each is tried in turn."""
     query = arguments["query"].strip().strip("'\"").lower()
     paths = [space.resolve(path) for path in space.readable(str(arguments.get("path") or "."))]
-    pattern, words = compile_pattern(query, re.IGNORECASE), re.findall(r"[^\W_]+", query)
+    pattern, words = compile_pattern(query, ignore_case=True), re.findall(r"[^\W_]+", query)
     named = [path for path in paths if query in path.lower() or fnmatchcase(posixpath.basename(path).lower(), query)]
     lines = [(f"{p}:{n}: ", line) for p in paths for n, line in enumerate(space.read(p).splitlines(), 1)]
     hits = [place + line for place, line in lines if query in line.lower() or pattern.search(line)]

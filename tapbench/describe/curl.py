@@ -6,22 +6,19 @@ import shlex
 from tapbench.endpoint import Endpoint
 from tapbench.output.text import safe
 from tapbench.record.redact import MASK
-from tapbench.wire.exchange import HeaderPairs, Sent
+from tapbench.wire.exchange import Sent
 
 _SET_BY_CURL = frozenset({"host", "content-length", "connection", "transfer-encoding", "accept-encoding", "expect"})
 _KEYS = {"authorization": "Bearer $API_KEY", "x-api-key": "$API_KEY", "api-key": "$API_KEY"}
 
 
 def curl_for(sent: Sent) -> str:
+    """Write the command. The body is piped from printf, a built-in, since an argument is limited to 128 KB."""
     endpoint = Endpoint.parse(sent.upstream_url or "http://127.0.0.1:8080")
     url = endpoint.root + sent.path + (f"?{sent.query}" if sent.query else "")
-    return curl(sent.method, url, sent.headers, sent.body)
-
-
-def curl(method: str, url: str, headers: HeaderPairs, body: bytes) -> str:
-    """Write the command. The body is piped from printf, a built-in, since an argument is limited to 128 KB."""
+    method, body = sent.method, sent.body
     words = [f"curl -sS -N -g {'-I' if method == 'HEAD' else '-X ' + shlex.quote(method)} {shlex.quote(url)}"]
-    for name, value in headers:
+    for name, value in sent.headers:
         if name in _KEYS:
             words.append(f'-H "{name}: {_KEYS[name]}"')
         elif name not in _SET_BY_CURL and value != MASK and _is_printable(value):

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Literal, TypeAlias
 
+from tapbench.wire.calls import broken_arguments
 from tapbench.wire.model import PROXY_ERROR, Outcome, Reply, Request, Tool, ToolCall
 
 Severity: TypeAlias = Literal["error", "warning", "note"]
@@ -143,6 +144,20 @@ class Observation:
             and reply.stop != "error"
             and not self.garbled
         )
+
+    @property
+    def hit_output_limit(self) -> bool:
+        """vLLM says `tool_calls` of a cut call, and llama-server's /v1/responses "completed", so the count is read."""
+        limit, written = self.request and self.request.max_output_tokens, self.reply.usage.completion_tokens
+        return self.reply.stop == "length" or bool(limit and written and 0 < limit <= written)
+
+    @property
+    def cut_call(self) -> ToolCall | None:
+        """The last call, if the output limit cut it short."""
+        if not self.reply.calls or not self.hit_output_limit:
+            return None
+        last = self.reply.calls[-1]
+        return last if broken_arguments(last) or (self.reply.stop == "length" and not last.arguments.strip()) else None
 
 
 def system_text(request: Request) -> str:

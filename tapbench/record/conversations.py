@@ -19,12 +19,11 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from tapbench.diagnose.arguments import broken_arguments
 from tapbench.output.text import one_line
 from tapbench.store import conversations
 from tapbench.store.conversations import LatestExchange, Marks
 from tapbench.store.database import Db
-from tapbench.wire.calls import call_key
+from tapbench.wire.calls import broken_arguments, call_key
 from tapbench.wire.exchange import Received, Sent
 from tapbench.wire.model import Message, Reply, Request, ToolCall
 

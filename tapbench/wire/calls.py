@@ -46,6 +46,14 @@ def arguments_of(call: ToolCall) -> Json:
     return loads_strict(call.arguments) if call.arguments.strip() else {}
 
 
+def broken_arguments(call: ToolCall) -> bool:
+    try:
+        arguments_of(call)
+    except ValueError:
+        return True
+    return False
+
+
 def arguments_or_text(call: ToolCall) -> Json:
     try:
         return arguments_of(call)

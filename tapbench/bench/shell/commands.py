@@ -7,12 +7,13 @@ An option that only changes the layout is ignored.
 import fnmatch
 import posixpath
 import re
-import warnings
 from collections.abc import Callable
 from itertools import groupby
+from typing import Any
 
 from tapbench.bench.shell.find import find
 from tapbench.bench.workspace import ROOT, ToolError, Workspace
+from tapbench.diagnose.patterns import compile_linear
 
 _LONG_OPTIONS = {"lines": "n", "recursive": "r", "ignore-case": "i", "count": "c", "in-place": "i"}
 
@@ -56,13 +57,13 @@ def _number(text: str) -> int:
     return int(text)
 
 
-def compile_pattern(text: str, flags: int = 0) -> re.Pattern[str]:
-    """Compile a regular expression in any common syntax. Text that is not one is matched literally."""
+def compile_pattern(text: str, ignore_case: bool = False) -> Any:
+    """Compile a model's regular expression to run in linear time. Text that RE2 cannot take is matched literally."""
+    flags = "(?i)" if ignore_case else ""
     try:
-        with warnings.catch_warnings(action="ignore"):
-            return re.compile(text.replace("\\|", "|").replace("[[:space:]]", r"\s"), flags)
-    except (re.error, OverflowError, RecursionError):
-        return re.compile(re.escape(text), flags)
+        return compile_linear(flags + text.replace("\\|", "|"))
+    except ValueError:
+        return compile_linear(flags + re.escape(text))
 
 
 def _show_each(paths: list[str], show: Callable[[str], str]) -> str:
@@ -112,7 +113,8 @@ def _grep(space: Workspace, args: list[str], stdin: str) -> str:
         raise ToolError("a pattern is needed")
     text = options["e"] if "e" in options else operands.pop(0)
     text = re.escape(text) if "F" in options else text
-    pattern = compile_pattern(rf"\b(?:{text})\b" if "w" in options else text, re.IGNORECASE if "i" in options else 0)
+    whole_word = "w" in options and text.isascii()  # RE2 finds word boundaries only beside ASCII letters.
+    pattern = compile_pattern(rf"\b(?:{text})\b" if whole_word else text, "i" in options)
     recursive = bool(options.keys() & {"r", "R"}) or any(map(space.is_folder, operands))
     paths = [p for top in operands or ["."] for p in space.readable(top) or [top]] if recursive else operands
     paths = [path for path in paths if fnmatch.fnmatch(posixpath.basename(path), options.get("include", "*"))]

@@ -4,7 +4,6 @@ import difflib
 from collections import defaultdict
 from collections.abc import Iterator
 
-from tapbench.diagnose.arguments import broken_arguments, cut_call, hit_output_limit
 from tapbench.diagnose.excerpts import clip, listed, quote
 from tapbench.diagnose.history import PairedCall, first_unreported, pair_up
 from tapbench.diagnose.markup import calls_in_text
@@ -15,7 +14,7 @@ from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.schema import Violation, violations
 from tapbench.diagnose.servers import REASONING_PARSER, Fixes, fix_for, parser_fix
 from tapbench.output.text import counted
-from tapbench.wire.calls import arguments_of, call_key
+from tapbench.wire.calls import arguments_of, broken_arguments, call_key
 from tapbench.wire.model import Request
 
 _CALLS_CHECKED = 32
@@ -81,7 +80,7 @@ def bad_arguments(seen: Observation, request: Request) -> Iterator[Symptom]:
     if not seen.answered:
         return
     for call in filter(broken_arguments, seen.reply.calls):
-        cut = call is seen.reply.calls[-1] and hit_output_limit(seen, request)
+        cut = call is seen.reply.calls[-1] and seen.hit_output_limit
         yield Symptom(
             f"The arguments of {clip(call.name or 'a call', 80)} are not JSON"
             f"{', because the reply was cut off' if cut else ''}: {quote(call.arguments)}.",
@@ -96,7 +95,7 @@ def schema_violation(seen: Observation, request: Request) -> Iterator[Symptom]:
     if not (seen.answered and seen.reply.calls):
         return
     schemas = {tool.name: tool.parameters for tool in request.tools}
-    calls, cut = seen.reply.calls[:_CALLS_CHECKED], cut_call(seen, request)
+    calls, cut = seen.reply.calls[:_CALLS_CHECKED], seen.cut_call
     for call in calls:
         # A call that the limit cut before its first argument is the limit's fault.
         if call.name not in schemas or broken_arguments(call) or call is cut:
@@ -161,9 +160,9 @@ def budget_exhausted(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The output limit came before an answer or a whole call. A cut call is `bad-arguments` too."""
     reply = seen.reply
     # A limit of one token is how clients warm a cache or test a key.
-    if not seen.answered or not hit_output_limit(seen, request) or request.max_output_tokens in (0, 1):
+    if not seen.answered or not seen.hit_output_limit or request.max_output_tokens in (0, 1):
         return
-    if call := cut_call(seen, request):
+    if call := seen.cut_call:
         where = f"inside the call to {clip(call.name or 'a tool', 80)}"
     elif reply.calls:
         return

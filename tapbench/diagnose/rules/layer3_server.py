@@ -4,7 +4,6 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
-from tapbench.diagnose.arguments import cut_call
 from tapbench.diagnose.excerpts import because, clip, quote
 from tapbench.diagnose.formats import CALL_TAG, SPECIAL_TOKEN, THINK_TAGS
 from tapbench.diagnose.history import pair_up
@@ -130,7 +129,7 @@ def wrong_finish_reason(seen: Observation, request: Request) -> Iterator[Symptom
         yield Symptom(
             f"{said}, but the reply has no call.", f"A call was lost in parsing. {parser_fix(seen)}", "no call"
         )
-    elif reply.stop in ("calls", "end") and cut_call(seen, request):
+    elif reply.stop in ("calls", "end") and seen.cut_call:
         yield Symptom(
             f"{said}, but the limit of {request.max_output_tokens} tokens cut the last call short.",
             "Update the server. Until then, have the framework check that arguments parse before it runs a call.",

@@ -3,13 +3,12 @@
 import re
 from collections.abc import Iterator
 
-from tapbench.diagnose.arguments import broken_arguments
 from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.history import first_unreported, pair_up
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Symptom, Trait, codes_with, rule
 from tapbench.diagnose.server_errors import failure_of
-from tapbench.wire.calls import arguments_of
+from tapbench.wire.calls import arguments_of, broken_arguments
 from tapbench.wire.model import REFERENCE, Request, ToolCall
 
 _SEND_EVERY_RESULT = (
