@@ -79,7 +79,7 @@ class Prefix:
 
 
 @dataclass(frozen=True, slots=True)
-class Earlier:
+class EarlierExchange:
     """The figures of an earlier exchange in the same conversation."""
 
     status: int | None = None
@@ -112,13 +112,13 @@ class Observation:
     failure: str | None = None
     """Why the connection failed or broke, in the transport's words."""
     facts: ServerFacts | None = None
-    earlier: tuple[Earlier, ...] = ()
+    earlier: tuple[EarlierExchange, ...] = ()
     """Up to EARLIER_LIMIT exchanges before this one in its conversation, oldest first."""
     previous_prefix: Prefix | None = None
     """The prefix of `earlier[-1]`. It may be left out when it is known to equal this request's."""
 
     @property
-    def previous(self) -> Earlier | None:
+    def previous(self) -> EarlierExchange | None:
         return self.earlier[-1] if self.earlier else None
 
     @property

@@ -1,4 +1,4 @@
-"""JudgedAnswer the doctor's exchanges into a check for each layer, by their findings where they have any.
+"""Turn the doctor's exchanges into a check for each layer, by their findings where they have any.
 
 A failure that says nothing about tools, such as a timeout or a 503, is the server's and no layer's.
 """
@@ -73,7 +73,7 @@ def first_call_checks(plain: JudgedAnswer, turn: JudgedAnswer) -> Iterator[Check
         yield check("call", "ok" if wrote else "unknown", "It wrote a call." if wrote else "Its output was not shown.")
         yield _failed_by("parse", lost)
     elif exhausted := turn.finding("budget-exhausted"):
-        yield check("call", "unknown", exhausted.evidence, "JudgedAnswer the model's thinking down, and try again.")
+        yield check("call", "unknown", exhausted.evidence, "Turn the model's thinking down, and try again.")
     elif reply.calls:
         wrong = turn.error(2)
         called = f"It called {reply.calls[0].name} with {quote(reply.calls[0].arguments)}."
@@ -93,9 +93,7 @@ def _tools_check(plain: JudgedAnswer, turn: JudgedAnswer) -> Check:
         return _failed_by("tools", finding)
     if seen.status in _REFUSALS and not turn.lost_call:
         evidence = f"The server took a request without tools, and refused one with them: {turn.answer.failure}"
-        return check(
-            "tools", "failed", evidence, "JudgedAnswer tool calling on in the server, or choose a model that has it."
-        )
+        return check("tools", "failed", evidence, "Turn tool calling on in the server, or choose a model that has it.")
     if turn.answer.failure and not turn.lost_call:
         return server_failure(turn, "With a tool in the request: ")
     if facts and facts.same_prompt_without_tools is False:

@@ -10,7 +10,7 @@ from itertools import takewhile
 
 import orjson
 
-from tapbench.diagnose.observation import EARLIER_LIMIT, SEVERITIES, Earlier, Finding, Prefix, Severity
+from tapbench.diagnose.observation import EARLIER_LIMIT, SEVERITIES, EarlierExchange, Finding, Prefix, Severity
 from tapbench.store import exchanges, prompts, transcript
 from tapbench.store.database import Db, insert, update
 from tapbench.store.selection import Selection, condition_in_id_order, pinned_to_ids, reporting_bad_where
@@ -79,7 +79,7 @@ def by_cause(db: Db, selection: Selection, mute: Collection[str] = ()) -> list[C
     return sorted(map(_cause, wanted), key=lambda c: (SEVERITIES.index(c.severity), c.layer, -c.count, c.code, c.cause))
 
 
-def history_of(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple[Earlier, ...], Prefix | None]:
+def history_of(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple[EarlierExchange, ...], Prefix | None]:
     """Load `Observation.earlier` and `Observation.previous_prefix` for an exchange."""
     rows = db.execute(
         """with recursive chain (id, depth) as (
@@ -92,7 +92,7 @@ def history_of(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple
     ).fetchall()
     *older, this = rows
     earlier = tuple(
-        Earlier(
+        EarlierExchange(
             row["status"],
             row["messages_count"],
             row["request_bytes"],

@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tapbench.diagnose.judge import judge
-from tapbench.diagnose.observation import Earlier, Observation, Prefix, ServerFacts
+from tapbench.diagnose.observation import EarlierExchange, Observation, Prefix, ServerFacts
 from tapbench.wire.parse import parse_reply, parse_request
 from tests.support.dialects import Answer, assistant, call, reply_chunks, request_body, result, system, user
 from tests.support.judging import ASKED, CLOCK, FINE, SEARCH, TOOLS, WEATHER, Conversation, Refusal, tool
@@ -161,7 +161,7 @@ def test_the_servers_timings_give_the_cost_or_show_that_there_was_none(cached, c
     observation = Observation(
         parse_request("chat", request_body("chat", ASKED, TOOLS)),
         parse_reply("chat", [json.dumps(body).encode()]),
-        earlier=(Earlier(200, prompt_tokens=950),),
+        earlier=(EarlierExchange(200, prompt_tokens=950),),
         previous_prefix=Prefix("You plan walks.", parse_request("chat", request_body("chat", ASKED, TOOLS)).tools),
     )
     assert [finding.evidence.partition("read ")[2] for finding in judge(observation)] == cost

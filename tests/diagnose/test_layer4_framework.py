@@ -3,7 +3,7 @@ import json
 import pytest
 
 from tapbench.diagnose.judge import judge
-from tapbench.diagnose.observation import Earlier, Observation, Prefix
+from tapbench.diagnose.observation import EarlierExchange, Observation, Prefix
 from tapbench.wire.model import Reply
 from tapbench.wire.parse import parse_request
 from tests.support.dialects import Answer, assistant, call, result, user
@@ -70,7 +70,9 @@ def test_trimming_a_call_from_the_history_orphans_its_result(talk):
 def test_history_that_the_server_holds_is_checked_against_the_previous_reply(answered, codes):
     item = {"type": "function_call_output", "call_id": answered, "output": "sun"}
     request = parse_request("responses", json.dumps({"previous_response_id": "resp_1", "input": [item]}).encode())
-    observation = Observation(request, status=None, outcome="client-left", earlier=(Earlier(200, calls=(OSLO,)),))
+    observation = Observation(
+        request, status=None, outcome="client-left", earlier=(EarlierExchange(200, calls=(OSLO,)),)
+    )
     assert [finding.code for finding in judge(observation)] == codes
 
 
@@ -131,5 +133,8 @@ def test_a_result_may_answer_a_call_that_is_sent_by_reference():
 @pytest.mark.parametrize(("ids", "codes"), [(["call_1"], []), (["call_1", "call_9"], ["orphan-result"])])
 def test_a_history_that_the_server_holds_is_judged_by_the_previous_reply(ids, codes):
     body = {"previous_response_id": "resp_1", "input": list(map(output, ids))}
-    past = {"earlier": (Earlier(200, 2, calls=(call("get_time"),)),), "previous_prefix": Prefix("You plan trips.", ())}
+    past = {
+        "earlier": (EarlierExchange(200, 2, calls=(call("get_time"),)),),
+        "previous_prefix": Prefix("You plan trips.", ()),
+    }
     assert codes_of_responses(body, **past) == codes

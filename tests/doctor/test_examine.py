@@ -123,3 +123,9 @@ def test_a_server_that_is_known_only_by_its_listing_gets_its_own_fix(database, u
     upstream.answer = scripted({"/api/v0/models": {"data": [{"id": "m", "loaded_context_length": 4096}]}})
     report = examine(database, Target("t", upstream.url), context=32768)
     assert report.checks[1].fix == "Load the model again in LM Studio with a larger Context Length."
+
+
+def test_a_refusal_in_unknown_words_still_gets_a_fix(database, upstream):
+    upstream.answer = scripted(tools=refusal(400, "out of cheese"))
+    report = examine(database, Target("t", upstream.url))
+    assert report.checks[2].fix == "Turn tool calling on in the server, or choose a model that has it."

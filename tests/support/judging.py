@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 
 from tapbench.diagnose.judge import judge
-from tapbench.diagnose.observation import EARLIER_LIMIT, Earlier, Observation, Prefix
+from tapbench.diagnose.observation import EARLIER_LIMIT, EarlierExchange, Observation, Prefix
 from tapbench.wire.parse import parse_reply, parse_request
 from tests.support.dialects import Answer, error_body, reply_chunks, request_body, system, user
 
@@ -53,7 +53,9 @@ class Conversation:
         codes = frozenset(finding.code for finding in found)
         tokens = reply.usage.prompt_tokens
         outcome = observed.get("outcome", "complete")
-        self.earlier.append(Earlier(status, len(request.messages), len(body), tokens, reply.calls, codes, outcome))
+        self.earlier.append(
+            EarlierExchange(status, len(request.messages), len(body), tokens, reply.calls, codes, outcome)
+        )
         self.prefix = Prefix.of(request)
         return found
 

@@ -4,7 +4,7 @@ from bisect import bisect_left
 from collections.abc import Iterator
 
 from tapbench.diagnose.excerpts import listed, quote
-from tapbench.diagnose.observation import Earlier, Observation, Prefix, system_text
+from tapbench.diagnose.observation import EarlierExchange, Observation, Prefix, system_text
 from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.diagnose.servers import MORE_CONTEXT, fix_for
@@ -113,7 +113,7 @@ def overflow_spiral(seen: Observation, request: Request) -> Iterator[Symptom]:
         )
 
 
-def _history_was_reworked(before: Earlier, count: int, size: int | None) -> bool:
+def _history_was_reworked(before: EarlierExchange, count: int, size: int | None) -> bool:
     """Tell whether the request is neither a plain retry nor the same history with more on the end."""
     if before.messages_count is None or count < before.messages_count:
         return True
