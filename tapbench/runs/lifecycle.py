@@ -14,6 +14,7 @@ from typing import Any, Generic, TypeAlias, TypeVar
 
 from tapbench.errors import TapbenchError
 from tapbench.output.document import Block
+from tapbench.output.text import with_full_stop
 from tapbench.record import locks
 from tapbench.record.journal import Journal
 from tapbench.record.process import journal_upkeep, recording
@@ -85,7 +86,7 @@ class ClaimedRun:
                     status = "stopped" if given_up else "done"
             finally:
                 runs.set_status(db, self.id, status)
-        return [f"gave up on {name}: {why}{'' if why.endswith(('.', '?')) else '.'}" for name, why in given_up.items()]
+        return [with_full_stop(f"gave up on {name}: {why}") for name, why in given_up.items()]
 
     async def _complete(self, db: Db, journal: Journal, options: RunOptions) -> dict[str, str]:
         async with Transport() as transport:
