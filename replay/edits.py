@@ -37,11 +37,6 @@ class Edits:
     def stored(self) -> Mapping[str, Json]:
         return {name: value for name, value in asdict(self).items() if value or value == ""}
 
-    def unmatched(self, tools: Sequence[str]) -> list[str]:
-        """List the globs that match none of these names, which are likely to be mistyped."""
-        globs = (*self.keep_tools, *self.drop_tools)
-        return [glob for glob in globs if not any(fnmatchcase(tool, glob) for tool in tools)]
-
     def keeps(self, tool: str) -> bool:
         kept = not self.keep_tools or any(fnmatchcase(tool, glob) for glob in self.keep_tools)
         return kept and not any(fnmatchcase(tool, glob) for glob in self.drop_tools)

@@ -14,7 +14,9 @@ from tapbench.store.runs import Result, typed
 
 async def _perform(attempt: Attempt) -> Result:
     try:
-        return await (_whole_conversation(attempt) if follows(attempt.runner.run) else _one_turn(attempt))
+        exchanges = typed(attempt.task.spec, FollowSpec)["exchanges"] if follows(attempt.runner.run) else ()
+        found = script.read(captures.load(attempt.runner.db, each) for each in exchanges) if exchanges else None
+        return await follow(attempt, found) if found else await _one_turn(attempt)
     except Unsendable as reason:
         return Result("skipped", reason=str(reason))
 
@@ -26,12 +28,6 @@ async def _one_turn(attempt: Attempt) -> Result:
     reference, reply = capture.reference, answer.reply
     compared = compare_calls(reference.calls, reply.calls, capture.request.tools) if reference and reply else None
     return judged(attempt.answers, compared, has_reference=reference is not None)
-
-
-async def _whole_conversation(attempt: Attempt) -> Result:
-    spec = typed(attempt.task.spec, FollowSpec)
-    found = script.read(captures.load(attempt.runner.db, each) for each in spec["exchanges"])
-    return await follow(attempt, found) if found else await _one_turn(attempt)
 
 
 REPLAY = RunKind(

@@ -2,6 +2,7 @@
 
 import dataclasses
 from collections.abc import Iterator, Sequence
+from fnmatch import fnmatchcase
 from typing import TypedDict
 
 from replay import baseline, edits
@@ -24,7 +25,7 @@ class ReplaySettings(TypedDict, total=False):
 
 
 class FollowSpec(TypedDict):
-    exchanges: list[int | None]
+    exchanges: Sequence[int | None]
     """The captures of the conversation. An import gives None for one that was deleted."""
 
 
@@ -65,7 +66,9 @@ def contenders(
 
 
 def warnings(db: Db, work: Work, changes: edits.Edits) -> list[str]:
-    unmatched = changes.unmatched(stored.tool_names(db, work.exchange_ids))
+    """Name the globs that match no tool in the captures, which are likely to be mistyped."""
+    tools, globs = stored.tool_names(db, work.exchange_ids), (*changes.keep_tools, *changes.drop_tools)
+    unmatched = [glob for glob in globs if not any(fnmatchcase(tool, glob) for tool in tools)]
     return [f"{glob!r} matches no tool in these captures." for glob in unmatched]
 
 
@@ -87,8 +90,8 @@ def _tasks(db: Db, chosen: Sequence[int], follow: bool) -> Iterator[Task]:
         key = f"exchange-{exchange_id}"
         unit = key if conversation is None else f"conversation-{conversation}"
         # A conversation can grow later, and a contender that is added then must get the same task.
-        members = _members(db, conversation) if follow and conversation else [exchange_id]
-        spec = FollowSpec(exchanges=[*members]) if follow else None
+        whole = Selection(conversations=(conversation,), generation=True) if follow and conversation else None
+        spec = FollowSpec(exchanges=selected_ids(db, whole) if whole else [exchange_id]) if follow else None
         prompt = stored.last_user_text(db, exchange_id)
         yield Task(unit if follow else key, unit, prompt, source_exchange_id=exchange_id, spec=spec)
 
@@ -98,7 +101,3 @@ def _openings(db: Db, wanted: Selection) -> list[int]:
     first = tuple(stored.openings(db, wanted, None if wanted.sample else wanted.limit))
     drawn = Selection(ids=first, sample=wanted.sample, seed=wanted.seed, limit=wanted.limit)
     return selected_ids(db, drawn) if first else []
-
-
-def _members(db: Db, conversation: int) -> list[int]:
-    return selected_ids(db, Selection(conversations=(conversation,), generation=True))

@@ -69,7 +69,6 @@ class _Ablation:
         self._search = Search(len(self._prompt.parts), settings.max_requests, self._sample)
         runner.sender.max_tries = settings.max_requests
         self._names: dict[Candidate, str] = {}
-        self._tasks: set[str] = set()
         self._repeats: Counter[str] = Counter()
         self._stored: dict[str, list[bool]] = defaultdict(list)
         """For each task, the samples from before a resume that the search has yet to be handed."""
@@ -88,7 +87,6 @@ class _Ablation:
         db, run = self._runner.db, self._runner.run
         for unit in runs.units(db, run.id):
             [task] = runs.tasks_of(db, run.id, unit)
-            self._tasks.add(task.key)
             self._names[runs.typed(task.spec, CandidateSpec)["parts"]] = task.key.removesuffix("-fresh")
         trials = list(runs.trials(db, run.id))
         for trial in (trial for trial in trials if trial.result.status not in runs.UNFINISHED):
@@ -108,8 +106,7 @@ class _Ablation:
             return self._stored[key].pop(0)
         runner.options.on_progress(runner.sender.tries, self._settings.max_requests)
         task = Task(key, key, source_exchange_id=self._capture.id, spec=CandidateSpec(parts=candidate))
-        if key not in self._tasks:
-            self._tasks.add(key)
+        if not runs.tasks_of(runner.db, runner.run.id, key):
             runs.add_tasks(runner.db, runner.run.id, [task])
             self._save("unfinished")
         self._repeats[key] += 1
@@ -122,13 +119,10 @@ class _Ablation:
 
     async def _perform(self, attempt: Attempt, outgoing: edits.Outgoing) -> Result:
         answer = await attempt.send(outgoing.dialect, outgoing.body, outgoing.headers)
-        codes = await self._codes(outgoing, answer) if self._settings.behaviour.finding and answer.reply else []
-        seen = self._settings.behaviour.seen_in(answer, codes)
-        result = (
-            failure_result(answer)
-            if answer.failure
-            else Result(answer=format_answer(answer.reply) if answer.reply else None)
-        )
+        behaviour, reply = self._settings.behaviour, answer.reply
+        codes = await self._codes(outgoing, answer) if behaviour.finding and reply else []
+        seen = behaviour.seen_in(answer, codes)
+        result = Result(answer=format_answer(reply)) if reply and not answer.failure else failure_result(answer)
         return result if seen is None else dataclasses.replace(result, detail=SampleDetail(seen=seen))
 
     async def _codes(self, outgoing: edits.Outgoing, answer: Answer) -> list[str]:

@@ -10,7 +10,8 @@ from tapbench.files import decode_text, read_text
 def read_prompts(prompt: str | None, file: str | None) -> list[str]:
     """Read the prompts. With `-`, standard input is one prompt, or as a file has a prompt on each line."""
     if prompt is not None and file is None:
-        return [_standard_input().strip("\n") if prompt == "-" else _decode_argument(prompt)]
+        typed = prompt.encode(errors="surrogateescape")  # the bytes that the locale cannot read arrive as surrogates
+        return [_standard_input().strip("\n") if prompt == "-" else decode_text(typed, "the prompt")]
     if prompt is not None or file is None:
         raise UsageError('give a prompt, as in `tapbench ask "PROMPT"`, or --file, and not both.')
     text = _standard_input() if file == "-" else read_text(Path(file).expanduser())
@@ -19,11 +20,6 @@ def read_prompts(prompt: str | None, file: str | None) -> list[str]:
     if not any(lines):
         raise UsageError(f"{'standard input' if file == '-' else file} holds no prompt.")
     return [line for line in lines if line]
-
-
-def _decode_argument(argument: str) -> str:
-    """Decode an argument, in which Python gives the bytes that the locale cannot read as surrogates."""
-    return decode_text(argument.encode(errors="surrogateescape"), "the prompt")
 
 
 def _standard_input() -> str:

@@ -1,5 +1,7 @@
 """What the commands that start a run share: their options, the progress bar, and the error for an early end."""
 
+import dataclasses
+import signal
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
 
@@ -14,9 +16,6 @@ if TYPE_CHECKING:
     from tapbench.config import Config, Target
     from tapbench.runs.lifecycle import ClaimedRun
 
-NO_TARGET = (
-    "say where to send it: --to URL, --to NAME=URL, or --to NAME for a target in tapbench.toml. Repeat --to to compare."
-)
 _TO = "A target's name in tapbench.toml, a URL, or NAME=URL."
 to = click.option("--to", multiple=True, type=values.TARGET, help=f"{_TO} Can be repeated.")
 # click silently keeps only the last of a repeated option, so this takes them all and the command refuses a second.
@@ -42,8 +41,6 @@ def timeout(default: int | None = DEFAULT_TIMEOUT_S) -> Decorator:
 
 def targets(config: "Config", names: Sequence[str], model: str | None) -> "list[Target]":
     """Look up the --to targets. Refuse one whose API key is not set, before a database is made."""
-    import dataclasses
-
     if model and not names:
         raise UsageError("--model applies to the --to targets, and there is none.")
     found = [dataclasses.replace(target, model=model or target.model) for target in config.targets_for(names)]
@@ -52,12 +49,13 @@ def targets(config: "Config", names: Sequence[str], model: str | None) -> "list[
     return found
 
 
-def check_targets(resume: int | None, add_to: int | None, contenders: Sequence[object]) -> None:
+def check_targets(resume: int | None, add_to: int | None, has_targets: bool) -> None:
     """Refuse --resume with targets, and anything else without them."""
-    if resume and (add_to or contenders):
+    if resume and (add_to or has_targets):
         raise UsageError("--resume takes its targets from the run. To add one, use --add-to RUN --to TARGET.")
-    if not (resume or contenders):
-        raise UsageError(NO_TARGET)
+    if not (resume or has_targets):
+        ways = "--to URL, --to NAME=URL, or --to NAME for a target in tapbench.toml"
+        raise UsageError(f"say where to send it: {ways}. Repeat --to to compare.")
 
 
 class Interrupted(TapbenchError):
@@ -66,8 +64,6 @@ class Interrupted(TapbenchError):
 
 def execute(run: "ClaimedRun", timeout: float | None, *, concurrency: int = 1, at_most: bool = False) -> list[str]:
     """Run the missing trials under a progress bar. Return the problems, for `fail_if_any` after the report."""
-    import signal
-
     from tapbench.output.progress import progress
     from tapbench.runs.runner import RunOptions
 

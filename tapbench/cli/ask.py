@@ -59,7 +59,7 @@ def command(
         raise UsageError("--resume and --add-to take the prompts, tags and repeats from the run.")
     prompts = [] if earlier else read_prompts(prompt, str(file) if file else None)
     contenders = [Contender(t) for t in running.targets(config, to if earlier else to or config.contenders, model)]
-    running.check_targets(resume, add_to, contenders)
+    running.check_targets(resume, add_to, bool(contenders))
     request = ExistingRun(earlier, contenders) if earlier else new_run(prompts, tags, contenders, repeat)
     with opened(database, create=not earlier) as db:
         run = claim(db, ASK, request)

@@ -81,7 +81,7 @@ def command(
     mute = muted(config)
     loaded = [*map(load_battery, batteries), *map(load_bfcl, bfcl)]
     contenders = [plan.contender(t, allow_destructive=allow_destructive) for t in running.targets(config, to, model)]
-    running.check_targets(resume, add_to, contenders)
+    running.check_targets(resume, add_to, bool(contenders))
     cap = max_turns or plan.MAX_TURNS
     request = ExistingRun(earlier, contenders) if earlier else plan.new_run(loaded, contenders, repeat, cap)
     with opened(database, create=not earlier) as db:

@@ -8,7 +8,6 @@ from tapbench.cli import _running as running
 from tapbench.cli import _values as values
 from tapbench.cli._printing import emit
 from tapbench.cli._selection import Filtering, selection
-from tapbench.errors import UsageError
 
 if TYPE_CHECKING:
     from tapbench.config import Config
@@ -40,8 +39,6 @@ def _check_flags() -> None:
         options.refuse(_CONTENDER_FLAGS, "{} applies to the --to targets, and there is none.")
     if "--dry-run" in given:
         options.refuse({"--min-agreement"}, "{} has nothing to judge in a --dry-run.")
-    if not given & {"--to", "--baseline", "--resume"}:
-        raise UsageError(running.NO_TARGET)
 
 
 @click.command("replay", cls=Filtering)
@@ -75,6 +72,7 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
     from tapbench.store.database import opened
 
     _check_flags()
+    running.check_targets(flags["resume"], flags["add_to"], bool(flags["to"] or flags["baseline"]))
     mute = muted(config)
     system = read_text(flags["system"]) if flags["system"] else None
     changes = edits.Edits(flags["set"], system, flags["keep_tools"], flags["drop_tools"])
@@ -89,7 +87,6 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
             planned = preview.build(db, work, contenders)
             emit(form, planned, preview.blocks(planned))
             return
-        running.check_targets(flags["resume"], flags["add_to"], contenders)
         run = claim(db, engine.REPLAY, plan.request(db, work, contenders))
         problems = running.execute(run, flags["timeout"], concurrency=flags["concurrency"])
         found = kinds.report(db, run.id, mute=mute)

@@ -41,7 +41,6 @@ class Attempt:
     id: int
     task: Task
     contender: Contender
-    repeat: int
     memory: dict[str, Any]
     """Shared by the tasks of one unit, for one contender and one repeat."""
     answers: list[Answer] = field(default_factory=list)
@@ -106,13 +105,12 @@ class Runner:
         self, perform: Perform, task: Task, contender: Contender, repeat: int, memory: dict[str, Any]
     ) -> Result:
         trial_id = runs.begin_trial(self.db, self.run.id, task, contender, repeat)
-        attempt = Attempt(self, trial_id, task, contender, repeat, memory)
+        attempt = Attempt(self, trial_id, task, contender, memory)
         warm_up = contender.name not in self._warmed_up
         result = Result("interrupted")
         try:
-            result = dataclasses.replace(
-                with_usage(await perform(attempt), attempt.answers, contender.target), warm_up=warm_up
-            )
+            result = with_usage(await perform(attempt), attempt.answers, contender.target)
+            result = dataclasses.replace(result, warm_up=warm_up)
         except (TapbenchError, sqlite3.Error):
             raise
         except Exception as error:  # noqa: BLE001  one odd capture or reply must not stop the next

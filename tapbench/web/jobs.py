@@ -1,7 +1,7 @@
 """Runs that the UI started. Each has a thread of its own, and its error is kept for the progress route."""
 
 import threading
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tapbench.errors import TapbenchError
@@ -24,11 +24,20 @@ class Progress(state.RunHeader):
     """Why the run ended early. It is known only for one that this process started."""
 
 
-@dataclass(slots=True)
-class _Job:
-    stopping: threading.Event = field(default_factory=threading.Event)
-    ended: threading.Event = field(default_factory=threading.Event)
-    error: str | None = None
+class _Job(threading.Thread):
+    def __init__(self, claimed: ClaimedRun, timeout_s: float | None) -> None:
+        super().__init__(daemon=True)
+        self._claimed = claimed
+        self.options = RunOptions(timeout_s=timeout_s)
+        self.error: str | None = None
+
+    def run(self) -> None:
+        try:
+            self.error = "\n".join(self._claimed.execute(self.options)) or None
+        except TapbenchError as error:
+            self.error = str(error)
+        except Exception as error:  # noqa: BLE001  no terminal watches this thread, so the progress route reports it
+            self.error = f"tapbench failed on this run: {type(error).__name__}: {error}"
 
 
 class Jobs:
@@ -42,18 +51,19 @@ class Jobs:
             if sum(map(self.is_going, self._jobs)) >= _MAX_RUNNING:
                 raise TapbenchError(f"{_MAX_RUNNING} runs are going already. Wait for one to end, or stop it.")
             run = claim(db, kind, request)
-            self._jobs[run.id] = job = _Job()
-        threading.Thread(target=_execute, args=(run, timeout_s, job), daemon=True).start()
+            job = _Job(run, timeout_s)
+            job.start()
+            self._jobs[run.id] = job
         return run.id
 
     def is_going(self, run_id: int) -> bool:
-        return run_id in self._jobs and not self._jobs[run_id].ended.is_set()
+        return run_id in self._jobs and self._jobs[run_id].is_alive()
 
     def stop(self, run_id: int) -> None:
         """Stop the run and wait until its traffic is stored, so that --resume can go on with it."""
         if job := self._jobs.get(run_id):
-            job.stopping.set()
-            job.ended.wait()
+            job.options.stop.set()
+            job.join()
 
     def stop_all(self) -> None:
         with self._lock:
@@ -68,14 +78,3 @@ class Jobs:
         finished, trials = runs.progress(db, run_id)
         failures = grid.failures(db, run_id)
         return Progress(**state.header_fields(run), finished=finished, trials=trials, failures=failures, error=error)
-
-
-def _execute(run: ClaimedRun, timeout_s: float | None, job: _Job) -> None:
-    try:
-        job.error = "\n".join(run.execute(RunOptions(timeout_s=timeout_s, stop=job.stopping))) or None
-    except TapbenchError as error:
-        job.error = str(error)
-    except Exception as error:  # noqa: BLE001  no terminal watches this thread, so the progress route reports it
-        job.error = f"tapbench failed on this run: {type(error).__name__}: {error}"
-    finally:
-        job.ended.set()

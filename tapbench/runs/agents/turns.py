@@ -11,6 +11,7 @@ from tapbench.runs.usage import total
 from tapbench.store.exchanges import Exchange
 from tapbench.store.runs import Result
 from tapbench.wire import jsontext
+from tapbench.wire.write import present
 
 
 @dataclass(slots=True)
@@ -68,12 +69,8 @@ async def send_turn(attempt: Attempt, session: AgentSession, text: str) -> Agent
 async def _post(attempt: Attempt, session: AgentSession, text: str) -> Result:
     """Send the turn with the history, which Hermes Agent reads, and with `user`, by which OpenClaw finds its own."""
     target = attempt.contender.target
-    fields = {
-        "model": target.model,
-        "messages": [*session.messages, {"role": "user", "content": text}],
-        "user": session.id if target.client else None,
-    }
-    body = jsontext.dumps({name: value for name, value in fields.items() if value is not None})
-    answer = await attempt.send("chat", body.encode())
+    messages = [*session.messages, {"role": "user", "content": text}]
+    body = present(model=target.model, messages=messages, user=session.id if target.client else None)
+    answer = await attempt.send("chat", jsontext.dumps(body).encode())
     result = failure_result(answer) if answer.failure or answer.reply is None else Result(answer=answer.reply.content)
     return dataclasses.replace(result, latency_ms=answer.received.latency_ms)
