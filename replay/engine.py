@@ -8,7 +8,7 @@ from replay.plan import KIND, FollowSpec, follows
 from replay.trial import judged
 from replay.verdicts import compare_calls
 from tapbench.runs.lifecycle import RunKind
-from tapbench.runs.runner import Attempt, TrialProcedure
+from tapbench.runs.runner import Attempt
 from tapbench.store.runs import Result, typed
 
 
@@ -32,7 +32,7 @@ async def _one_turn(attempt: Attempt) -> Result:
 
 REPLAY = RunKind(
     KIND,
-    lambda runner: runner.complete(TrialProcedure(baseline.guarded(_perform))),
+    lambda runner: runner.complete(baseline.guarded(_perform)),
     lambda db, run_id, viewer: report.build(db, run_id, viewer.mute),
     report.blocks,
     shows_verdicts=True,

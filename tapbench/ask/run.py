@@ -9,7 +9,7 @@ from tapbench.errors import UsageError
 from tapbench.ratings.report import plain_tag
 from tapbench.runs.agents.turns import AgentSession, send_turn
 from tapbench.runs.lifecycle import NewRun, RunKind
-from tapbench.runs.runner import Attempt, TrialProcedure
+from tapbench.runs.runner import Attempt
 from tapbench.store.runs import Contender, Result, Task
 from tapbench.wire import jsontext
 
@@ -42,7 +42,7 @@ async def _perform(attempt: Attempt) -> Result:
 
 ASK = RunKind(
     "ask",
-    lambda runner: runner.complete(TrialProcedure(_perform, interleaved=True)),
+    lambda runner: runner.complete(_perform, interleaved=True),
     lambda db, run_id, viewer: report.build(db, run_id, viewer.rater, reveal=viewer.reveal),
     report.blocks,
     needs_every_key=True,

@@ -9,7 +9,7 @@ from tapbench.bench.agent import AgentConversation
 from tapbench.bench.scenario import Scenario
 from tapbench.bench.tool_loop import ModelConversation
 from tapbench.runs.lifecycle import RunKind
-from tapbench.runs.runner import Attempt, TrialProcedure
+from tapbench.runs.runner import Attempt
 from tapbench.store.runs import Result, typed
 
 
@@ -30,7 +30,7 @@ async def _perform(attempt: Attempt) -> Result:
 
 BENCH = RunKind(
     plan.KIND,
-    lambda runner: runner.complete(TrialProcedure(_perform, stateful=True)),
+    lambda runner: runner.complete(_perform, stateful=True),
     lambda db, run_id, viewer: report.build(db, run_id, viewer.mute),
     report.blocks,
     shows_verdicts=True,

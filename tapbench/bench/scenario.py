@@ -5,9 +5,10 @@ and checks stay as the JSON that the loader has validated, so that a run can sto
 """
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 
 from tapbench.errors import UsageError
+from tapbench.store.runs import typed
 from tapbench.wire.model import Json, Message, Tool
 
 FORMAT_VERSION = 1
@@ -59,16 +60,8 @@ class Scenario:
     def from_json(cls, data: Json) -> "Scenario":
         if data["version"] > FORMAT_VERSION:
             raise UsageError(f"scenario {data['name']} was stored by a newer tapbench. Upgrade tapbench to open it.")
-        return cls(
-            name=data["name"],
-            tasks=tuple(ScenarioTask(**{**task, "tags": tuple(task["tags"])}) for task in data["tasks"]),
-            opening=tuple(Message(**message) for message in data["opening"]),
-            tools=tuple(Tool(**tool) for tool in data["tools"]),
-            behaviours={k: ToolBehaviour(tuple(b["results"]), b["simulate"]) for k, b in data["behaviours"].items()},
-            tables=data["tables"],
-            files=data["files"],
-            locked=tuple(data["locked"]),
-        )
+        tools = tuple(Tool(**tool) for tool in data["tools"])  # unchecked, since a BFCL description can be any value
+        return replace(typed(data | {"tools": ()}, cls), tools=tools)
 
 
 @dataclass(frozen=True, slots=True)

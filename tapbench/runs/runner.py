@@ -2,10 +2,11 @@
 
 import asyncio
 import dataclasses
+import itertools
 import random
 import sqlite3
 import threading
-from collections.abc import Awaitable, Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -55,20 +56,25 @@ class Attempt:
 Perform: TypeAlias = Callable[[Attempt], Awaitable[Result]]
 
 
-@dataclass(frozen=True, slots=True)
-class TrialProcedure:
-    perform: Perform
-    interleaved: bool = False
-    """Give each unit to all contenders in a random order. By default one contender finishes before the next starts."""
-    stateful: bool = False
-    """A unit's tasks build on each other's `memory`, so one that was cut short is run again from its start."""
-
-
 def failure_result(answer: Answer) -> Result:
     """Return the result of a trial whose last request failed."""
     unreachable = answer.received.outcome == "unreachable"
     status: TrialStatus = "timeout" if answer.timed_out else "unreachable" if unreachable else "error"
     return Result(status, error=answer.failure)
+
+
+async def _run_jobs(jobs: Iterator[Awaitable[None]], workers: int) -> None:
+    async def worker() -> None:
+        for job in jobs:
+            await job
+
+    running = [asyncio.create_task(worker()) for _ in range(workers)]
+    try:
+        await asyncio.gather(*running)
+    finally:
+        for task in running:
+            task.cancel()
+        await asyncio.wait(running)
 
 
 class Runner:
@@ -86,20 +92,24 @@ class Runner:
         self._warmed_up: set[str] = set()
         self._finished, self._total = runs.progress(db, run.id)
 
-    async def complete(self, procedure: TrialProcedure) -> None:
-        """Run every missing trial."""
+    async def complete(self, perform: Perform, *, interleaved: bool = False, stateful: bool = False) -> None:
+        """Run every missing trial, for one contender after another.
+
+        With `interleaved`, each unit goes to all contenders in a random order instead. With `stateful`, a unit's tasks
+        build on each other's `memory`, so a unit that was cut short is run again from its start.
+        """
         contenders, units = runs.contenders(self.db, self.run.id), runs.units(self.db, self.run.id)
         repeats = range(1, self.run.repeats + 1)
         self.options.on_progress(self._finished, self._total)
-        if procedure.interleaved:
-            order = random.SystemRandom()
-            jobs = ((c, r, u) for u in units for r in repeats for c in order.sample(contenders, len(contenders)))
-            await self._run_units(procedure, jobs, 1)
-        else:
-            for contender in contenders:
-                # An agent's model calls are tied to its trial by time, so its trials cannot overlap.
-                workers = 1 if contender.target.is_agent else self.options.concurrency
-                await self._run_units(procedure, ((contender, r, u) for r in repeats for u in units), workers)
+        if interleaved:
+            for unit, repeat in itertools.product(units, repeats):
+                for contender in random.SystemRandom().sample(contenders, len(contenders)):
+                    await self._run_unit(perform, contender, repeat, unit, stateful, interleaved)
+            return
+        for contender in contenders:
+            jobs = (self._run_unit(perform, contender, r, u, stateful, interleaved) for r in repeats for u in units)
+            # An agent's model calls are tied to its trial by time, so its trials cannot overlap.
+            await _run_jobs(jobs, workers=1 if contender.target.is_agent else self.options.concurrency)
 
     async def trial(
         self, perform: Perform, task: Task, contender: Contender, repeat: int, memory: dict[str, Any]
@@ -125,33 +135,20 @@ class Runner:
         self._abandon_if_down(attempt, result)
         return result
 
-    async def _run_units(
-        self, procedure: TrialProcedure, jobs: Iterator[tuple[Contender, int, str]], workers: int
+    async def _run_unit(
+        self, perform: Perform, contender: Contender, repeat: int, unit: str, stateful: bool, interleaved: bool
     ) -> None:
-        async def worker() -> None:
-            for contender, repeat, unit in jobs:
-                await self._run_unit(procedure, contender, repeat, unit)
-
-        running = [asyncio.create_task(worker()) for _ in range(workers)]
-        try:
-            await asyncio.gather(*running)
-        finally:
-            for task in running:
-                task.cancel()
-            await asyncio.wait(running)
-
-    async def _run_unit(self, procedure: TrialProcedure, contender: Contender, repeat: int, unit: str) -> None:
-        tasks: Sequence[Task] = runs.tasks_of(self.db, self.run.id, unit)
+        tasks = runs.tasks_of(self.db, self.run.id, unit)
         missing = [t for t in tasks if not runs.is_finished(self.db, self.run.id, t.key, contender.name, repeat)]
-        if procedure.stateful and missing:
+        if stateful and missing:
             self._finished -= len(tasks) - len(missing)
             missing = list(tasks)
         memory: dict[str, Any] = {}
         for task in missing:
-            if contender.name in self.abandoned and not procedure.interleaved:
+            if contender.name in self.abandoned and not interleaved:
                 return
-            result = await self.trial(procedure.perform, task, contender, repeat, memory)
-            if procedure.stateful and result.status == "interrupted":
+            result = await self.trial(perform, task, contender, repeat, memory)
+            if stateful and result.status == "interrupted":
                 return
             self._finished += 1
             self.options.on_progress(self._finished, self._total)

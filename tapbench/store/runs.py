@@ -94,7 +94,6 @@ class Trial:
     task: Task
     contender: str
     repeat: int
-    started_at: str
     result: Result
 
 
@@ -193,10 +192,8 @@ def units(db: Db, run_id: int) -> list[str]:
 
 
 def tasks_of(db: Db, run_id: int, unit: str) -> list[Task]:
-    return [
-        _task(row)
-        for row in db.execute("select * from tasks where run_id = ? and unit = ? order by id", (run_id, unit))
-    ]
+    rows = db.execute("select * from tasks where run_id = ? and unit = ? order by id", (run_id, unit))
+    return list(map(_task, rows))
 
 
 def is_finished(db: Db, run_id: int, task: str, contender: str, repeat: int) -> bool:
@@ -267,6 +264,4 @@ def _trial(row: sqlite3.Row) -> Trial:
     result = {name: row[name] for name in _RESULT_COLUMNS}
     result |= {name: bool(row[name]) for name in _FLAGS if row[name] is not None}
     result["detail"] = jsontext.loads(row["detail"] or "null")
-    return Trial(
-        row["id"], row["run_id"], _task(row), row["contender"], row["repeat"], row["started_at"], Result(**result)
-    )
+    return Trial(row["id"], row["run_id"], _task(row), row["contender"], row["repeat"], Result(**result))

@@ -6,7 +6,7 @@ import pytest
 from tapbench.config import Target
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.record import locks
-from tapbench.runs.runner import TrialProcedure, failure_result
+from tapbench.runs.runner import failure_result
 from tapbench.store import runs
 from tapbench.store.runs import Contender, Result, Task
 from tests.support.product import be_slow, rows
@@ -26,7 +26,7 @@ def start(db, *targets, prompts="ab"):
 
 
 def complete(database, run_id, **options):
-    return execute(database, run_id, lambda runner: runner.complete(TrialProcedure(ask)), **options)
+    return execute(database, run_id, lambda runner: runner.complete(ask), **options)
 
 
 def order(upstream):
@@ -150,7 +150,7 @@ def test_a_fault_of_tapbench_stops_no_other_conversation_and_can_be_resumed(
 
     tasks = [Task(key, unit, key) for key, unit in ("a1", "b1", "c2")]
     run_id = runs.create(db, "ask", tasks, [Contender(Target("x", upstream.url))], 1, {})
-    given_up = execute(database, run_id, lambda runner: runner.complete(TrialProcedure(faulty, stateful=stateful)))
+    given_up = execute(database, run_id, lambda runner: runner.complete(faulty, stateful=stateful))
     assert given_up == ["gave up on trial 1: tapbench itself failed with KeyError: 'x'."]
     assert rows(database, "select r.status, t.status from runs r, trials t where t.id = 1") == [
         ("stopped", "interrupted")

@@ -8,7 +8,6 @@ import pytest
 from tapbench.config import Target
 from tapbench.errors import TapbenchError
 from tapbench.runs.agents.turns import AgentSession, send_turn
-from tapbench.runs.runner import TrialProcedure
 from tapbench.store import runs
 from tapbench.store.runs import Contender, Task
 from tests.support.product import Proxy, be_slow, rows, wait_until
@@ -31,7 +30,7 @@ def converse(db, database, target, prompts=("hi",)):
         turns.extend(own)
         return own[-1].result
 
-    execute(database, start(db, target, prompts), lambda runner: runner.complete(TrialProcedure(perform)))
+    execute(database, start(db, target, prompts), lambda runner: runner.complete(perform))
     return turns
 
 
