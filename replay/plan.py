@@ -98,6 +98,6 @@ def _tasks(db: Db, chosen: Sequence[int], follow: bool) -> Iterator[Task]:
 
 def _openings(db: Db, wanted: Selection) -> list[int]:
     """Return the first capture of each selected conversation. A sample or a limit counts conversations here."""
-    first = tuple(stored.openings(db, wanted, None if wanted.sample else wanted.limit))
+    first = tuple(stored.first_requests(db, wanted, None if wanted.sample else wanted.limit))
     drawn = Selection(ids=first, sample=wanted.sample, seed=wanted.seed, limit=wanted.limit)
     return selected_ids(db, drawn) if first else []

@@ -60,7 +60,7 @@ def conversations_of(db: Db, exchange_ids: Iterable[int]) -> dict[int, int | Non
     return dict(db.execute(sql, (json_list(exchange_ids),)))
 
 
-def openings(db: Db, selection: Selection, most: int | None) -> list[int]:
+def first_requests(db: Db, selection: Selection, most: int | None) -> list[int]:
     """List the first generation request of each matching conversation. `most` keeps only that many of the newest."""
     where, values = condition_in_id_order(selection)
     matching = f"select id, conversation_id from exchanges where {where} and conversation_id order by id desc"

@@ -1,7 +1,7 @@
 import pytest
 
 from tapbench.errors import UsageError
-from tapbench.store.replay import openings
+from tapbench.store.replay import first_requests
 from tapbench.store.selection import Selection, parse_time, selected_ids
 from tests.support.captures import capture
 from tests.support.upstream import chat_reply, json_reply
@@ -117,5 +117,5 @@ def test_the_newest_openings_are_by_when_a_conversation_began(db):
     for texts in (["a"], ["b"], ["c"], ["b", "hello", "more"], ["a", "hello", "more"]):
         say(*texts)
     everything = Selection(generation=True)
-    assert [openings(db, everything, most) for most in (1, 2, None)] == [[3], [2, 3], [1, 2, 3]]
-    assert openings(db, Selection(ids=(5,), generation=True), 2) == [1]
+    assert [first_requests(db, everything, most) for most in (1, 2, None)] == [[3], [2, 3], [1, 2, 3]]
+    assert first_requests(db, Selection(ids=(5,), generation=True), 2) == [1]
