@@ -134,5 +134,6 @@ def _finding(row: sqlite3.Row) -> Finding:
 
 
 def _cause(row: sqlite3.Row) -> Cause:
-    decoded = {"inferred": bool(row["inferred"]), "clients": tuple(sorted(orjson.loads(row["clients"])))}
-    return Cause(**dict(row) | decoded)
+    fields = dict(row)
+    fields.update(inferred=bool(row["inferred"]), clients=tuple(sorted(orjson.loads(row["clients"]))))
+    return Cause(**fields)
