@@ -40,5 +40,5 @@ def load(db: Db, exchange_id: int | None) -> Capture:
         raise Unsendable(str(error)) from None
     if request is None:
         raise Unsendable("it asks for no generation")
-    original = Answer(sent.uid, received, received.parse(request.dialect))
+    original = Answer(received, received.parse(request.dialect))
     return Capture(exchange_id, sent, request, None if original.failure else original.reply)

@@ -6,7 +6,7 @@ from typing import Any
 
 from replay.ablate.engine import ABLATE
 from replay.engine import REPLAY
-from tapbench.ask.run import ASK
+from tapbench.ask.engine import ASK
 from tapbench.bench.engine import BENCH
 from tapbench.errors import TapbenchError
 from tapbench.output.document import Block

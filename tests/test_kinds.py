@@ -56,7 +56,9 @@ def test_a_kind_from_a_newer_tapbench_is_named(db):
 @pytest.mark.parametrize("kind", kinds.KINDS, ids=lambda kind: kind.name)
 def test_the_traffic_of_each_kind_can_be_selected_by_its_origin(db, database, kind):
     capture(db, {"messages": []}, origin=kind.name)
-    assert len(tapbench("log", "--origin", kind.name, "--json", "--db", database).stdout.split(kind.name)) > 1
+    capture(db, {"messages": []})
+    listed = tapbench("log", "--origin", kind.name, "--db", database).stdout
+    assert [line.split()[0] for line in listed.splitlines() if line.startswith("#")] == ["#1"]
 
 
 def test_settings_of_the_wrong_shape_are_named(db):

@@ -86,14 +86,14 @@ def _identifying_words(contenders: Iterable[Contender]) -> re.Pattern[str]:
     return re.compile(rf"(?<![^\W_])({'|'.join(map(re.escape, longest_first))})(?![^\W_])", re.IGNORECASE)
 
 
-def shown(side: Side) -> str:
+def answer_or_error(side: Side) -> str:
     return side.answer or f"(no answer: {side.error or side.status})"
 
 
 def blocks(report: AskReport) -> Iterator[Block]:
     for prompt in report.prompts:
         yield Heading(" ".join([*(f"#{tag}" for tag in prompt.tags), *prompt.prompt.split()]))
-        yield SideBySide([side.side for side in prompt.answers], [[shown(side) for side in prompt.answers]])
+        yield SideBySide([side.side for side in prompt.answers], [[answer_or_error(side) for side in prompt.answers]])
         if known := [(side.side, side.identity) for side in prompt.answers if side.identity]:
             yield identities(known)
     yield from footer(report)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from tapbench.ask import report
-from tapbench.ask.run import ASK, new_run
+from tapbench.ask.engine import ASK, new_run
 from tapbench.bot import texts
 from tapbench.bot.telegram_client import POLL_S, TelegramClient, TelegramRefusal
 from tapbench.errors import TapbenchError
@@ -140,7 +140,7 @@ class Bot:
         found = report.build(self._db, run_id, _rater(chat))
         [prompt], [round] = found.prompts, ratings.rounds_of(self._db, run_id)
         for side in prompt.answers:
-            await self._send(chat, f"{side.side}:\n{report.shown(side)}")
+            await self._send(chat, f"{side.side}:\n{report.answer_or_error(side)}")
         await self._send(chat, "\n".join([texts.revealed_names(prompt), *found.notes]))
         answered = [alias for alias, trial in pairs.lineup(self._db, round).items() if trial.result.status == "done"]
         letters = {alias: side.side for alias, side in zip(answered, prompt.answers, strict=False)}

@@ -48,8 +48,8 @@ def command(
       tapbench ask --tag coding "Write a context manager that times a block"
     """
     from tapbench.ask import report
+    from tapbench.ask.engine import ASK, new_run
     from tapbench.ask.prompt_sources import read_prompts
-    from tapbench.ask.run import ASK, new_run
     from tapbench.runs.lifecycle import ExistingRun, claim
     from tapbench.store.database import opened
     from tapbench.store.runs import Contender

@@ -25,7 +25,6 @@ _MAX_REPLY_BYTES = 256 * 2**20
 class Answer:
     """What came back on the last try of a request."""
 
-    uid: str
     received: Received
     reply: Reply | None
     timed_out: bool = False
@@ -105,7 +104,7 @@ class Sender:
         finally:
             entry.end(outcome, error)
         received = Received(outcome, status, reply_headers, chunks, chunk_ms, entry.elapsed_ms(), error)
-        return Answer(entry.uid, received, received.parse(dialect), timed_out)
+        return Answer(received, received.parse(dialect), timed_out)
 
 
 def key_headers(target: Target) -> list[tuple[bytes, bytes]]:

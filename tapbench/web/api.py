@@ -13,7 +13,7 @@ from replay import edits
 from replay import plan as replay_plan
 from replay.engine import REPLAY
 from tapbench import kinds, ratings
-from tapbench.ask import run as ask
+from tapbench.ask import engine as ask
 from tapbench.bench import plan as bench_plan
 from tapbench.bench.engine import BENCH
 from tapbench.bench.loading import bundled_names, load_battery

@@ -48,7 +48,7 @@ class Jobs:
     def start(self, db: Db, kind: RunKind[Any], request: RunRequest, timeout_s: float | None) -> int:
         """Claim the run, execute it in a new thread, and return its id."""
         with self._lock:
-            if sum(map(self.is_going, self._jobs)) >= _MAX_RUNNING:
+            if sum(map(self.is_running, self._jobs)) >= _MAX_RUNNING:
                 raise TapbenchError(f"{_MAX_RUNNING} runs are going already. Wait for one to end, or stop it.")
             run = claim(db, kind, request)
             job = _Job(run, timeout_s)
@@ -56,7 +56,7 @@ class Jobs:
             self._jobs[run.id] = job
         return run.id
 
-    def is_going(self, run_id: int) -> bool:
+    def is_running(self, run_id: int) -> bool:
         return run_id in self._jobs and self._jobs[run_id].is_alive()
 
     def stop(self, run_id: int) -> None:
@@ -71,7 +71,7 @@ class Jobs:
                 self.stop(run_id)
 
     def progress(self, db: Db, run_id: int) -> Progress:
-        going, job = self.is_going(run_id), self._jobs.get(run_id)
+        going, job = self.is_running(run_id), self._jobs.get(run_id)
         run = state.current(db, run_id)
         run = replace(run, status="running") if going else run
         error = job.error if job and run.status in ("stopped", "interrupted") else None

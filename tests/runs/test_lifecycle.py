@@ -1,6 +1,6 @@
 import pytest
 
-from tapbench.ask.run import ASK, new_run
+from tapbench.ask.engine import ASK, new_run
 from tapbench.bench.engine import BENCH
 from tapbench.config import Target
 from tapbench.errors import TapbenchError

@@ -59,7 +59,7 @@ def page(visit: Visit) -> Response:
         "run.html",
         run=run,
         progress=progress,
-        stoppable=visit.site.jobs.is_going(run.id),
+        stoppable=visit.site.jobs.is_running(run.id),
         reported=reported,
         blocks=_without_grid(reported.blocks) if reported and run.kind != "ask" else [],
         blind=blind,

@@ -9,7 +9,7 @@ from tests.support.upstream import call, chat_reply, json_reply
 
 def answer(scripted):
     received = Received("complete", scripted.status, (), scripted.chunks)
-    return Answer("uid", received, received.parse("chat"))
+    return Answer(received, received.parse("chat"))
 
 
 def test_an_argument_is_bare_text_or_json_and_may_be_nested():
