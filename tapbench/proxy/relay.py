@@ -22,10 +22,18 @@ _CHUNKED = (b"transfer-encoding", b"chunked")
 
 class Relay:
     def __init__(
-        self, upstreams: Mapping[str, Endpoint], journal: Journal, transport: Transport, max_body: int, record_all: bool
+        self,
+        upstreams: Mapping[str, Endpoint],
+        journal: Journal,
+        transport: Transport,
+        max_body: int,
+        record_all: bool,
+        falls_back: bool = False,
     ) -> None:
+        """A request that names no upstream goes to the first or, with `falls_back`, to the first that listens."""
         self._upstreams = upstreams
-        self._default = next(iter(upstreams))
+        self._names, self._endpoints = tuple(upstreams), tuple(upstreams.values())
+        self._falls_back = falls_back
         self._journal = journal
         self._transport = transport
         self._max_body = max_body
@@ -34,11 +42,11 @@ class Relay:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         method, headers, query = scope["method"], scope["headers"], scope["query_string"].decode("latin-1")
         routed = route(scope["raw_path"], headers)
-        name = routed.upstream or self._default
-        endpoint = self._upstreams.get(name)
-        path = endpoint.under_root(routed.path) if endpoint else routed.path
+        name, opened = routed.upstream or self._names[0], None
 
         def begin(body: bytes) -> Entry:
+            endpoint = self._upstreams.get(name)
+            path = endpoint.under_root(routed.path) if endpoint else routed.path
             source = Source(routed.client, name, endpoint.root if endpoint else "")
             quiet = method == "GET" and routed.path in _POLLED_PATHS and not self._record_all
             # Written while the server works on it, and at the latest before any of its reply is passed on.
@@ -50,16 +58,19 @@ class Relay:
         except TooLarge as error:
             await refuse(send, begin(b""), 413, "too-large", str(error))
             return
-        entry = begin(body)
+        if self._falls_back and whole and not routed.upstream:
+            position, opened = await self._transport.first_listening(self._endpoints)
+            name = self._names[position]
+        entry, endpoint = begin(body), self._upstreams.get(name)
         if not whole:
             entry.end("client-left", "the client left before it had sent the whole request")
         elif endpoint is None:
             message = f"there is no upstream named {name!r}. Choose from: {', '.join(self._upstreams)}."
             await refuse(send, entry, 404, "unreachable", message)
         else:
-            target = endpoint.prefix + path + (f"?{query}" if query else "")
+            target = endpoint.path_for(routed.path) + (f"?{query}" if query else "")
             chunked = [_CHUNKED] if any(name == b"transfer-encoding" for name, _ in headers) else []
-            request = self._transport.send(endpoint, method, target, end_to_end(headers) + chunked, body)
+            request = self._transport.send(endpoint, method, target, end_to_end(headers) + chunked, body, opened)
             with _cancelled_if_client_leaves(entry, receive) as watcher:
                 await _forward(endpoint, request, entry, watcher, send)
 

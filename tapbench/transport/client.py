@@ -39,8 +39,29 @@ class Transport(anyio.abc.AsyncResource):
         await anyio.sleep(0)
         return self
 
+    async def first_listening(self, endpoints: Sequence[Endpoint]) -> tuple[int, _Connection | None]:
+        """Return the position of the first endpoint that does not refuse a connection, or 0 if all do.
+
+        If a connection had to be opened to find that out, it is returned too, and must be passed to `send`.
+        """
+        for position, endpoint in enumerate(endpoints):
+            if (idle := self._idle[endpoint]) and not idle[-1][0].has_expired():
+                return position, None
+            try:
+                return position, await self._connect(_origin(endpoint))
+            except httpcore2.ConnectError as error:
+                if not isinstance(error.__cause__, ConnectionRefusedError):
+                    return position, None
+        return 0, None
+
     async def send(
-        self, endpoint: Endpoint, method: str, target: str, headers: Headers, body: bytes = b""
+        self,
+        endpoint: Endpoint,
+        method: str,
+        target: str,
+        headers: Headers,
+        body: bytes = b"",
+        opened: _Connection | None = None,
     ) -> httpx.Response:
         """Send these headers and Host, and return once the reply's head has come. The caller closes the response."""
         origin = _origin(endpoint)
@@ -50,6 +71,8 @@ class Transport(anyio.abc.AsyncResource):
         )
         idle = self._idle[endpoint]
         try:
+            if opened:
+                return await _send_on(request, opened, idle)
             return await _send_on_idle(request, idle) or await _send_on(request, await self._connect(origin), idle)
         except _FAILURES as error:
             raise _as_httpx_error(error) from error
