@@ -86,7 +86,8 @@ class Hermes(Agent):
         folder = Path(around.environment.get("HERMES_HOME") or around.home / ".hermes")
         if "api_key" not in (text := text_if_any(folder / "config.yaml")):
             return False
-        from ruamel.yaml import YAML, YAMLError  # slow to load
+        from ruamel.yaml import YAML  # slow to load
+        from ruamel.yaml.error import YAMLError
 
         try:
             return member(YAML(typ="safe").load(text), "model", "api_key") not in (None, "", PLACEHOLDER_KEY)
