@@ -1,7 +1,7 @@
 """Builds what a contender is sent: the capture, changed only by its model, its edits and its target's dialect."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from fnmatch import fnmatchcase
 from typing import Self
 
@@ -15,7 +15,8 @@ from tapbench.wire.convert import dialect_to_send, to_chat
 from tapbench.wire.dialects import FEATURE_HEADERS
 from tapbench.wire.edit import Body
 from tapbench.wire.exchange import HeaderPairs
-from tapbench.wire.model import Dialect, Json
+from tapbench.wire.model import Dialect, Json, Reply, Tool
+from tapbench.wire.plain_tools import original_call
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,9 +38,11 @@ class Edits:
     def stored(self) -> Mapping[str, Json]:
         return {name: value for name, value in asdict(self).items() if value or value == ""}
 
-    def keeps(self, tool: str) -> bool:
-        kept = not self.keep_tools or any(fnmatchcase(tool, glob) for glob in self.keep_tools)
-        return kept and not any(fnmatchcase(tool, glob) for glob in self.drop_tools)
+    def keeps(self, tool: Tool) -> bool:
+        def matches(globs: Sequence[str]) -> bool:
+            return any(fnmatchcase(name, glob) for glob in globs for name in (tool.name, tool.full_name))
+
+        return (not self.keep_tools or matches(self.keep_tools)) and not matches(self.drop_tools)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +75,13 @@ def outgoing(capture: Capture, contender: Contender, body: bytes | None = None) 
     values = {name: [v for key, v in capture.sent.headers if key == name and v != MASK] for name in passed}
     headers = [(name, ",".join(listed)) for name, listed in values.items() if listed]
     return Outgoing(dialect, capture.sent.body if untouched else edited, headers)
+
+
+def as_captured(reply: Reply, capture: Capture, sent: Outgoing) -> Reply:
+    """Give the calls in a reply to a converted request the form that the capture's own API has for them."""
+    if sent.dialect == capture.request.dialect:
+        return reply
+    return replace(reply, calls=tuple(original_call(call, capture.request.tools) for call in reply.calls))
 
 
 def _with_prompt(dialect: Dialect, data: bytes, edits: Edits) -> bytes:

@@ -2,7 +2,7 @@
 
 from replay import baseline, captures, report, script
 from replay.captures import Unsendable
-from replay.edits import outgoing
+from replay.edits import as_captured, outgoing
 from replay.follow import follow
 from replay.plan import KIND, FollowSpec, follows
 from replay.trial import judged
@@ -25,7 +25,7 @@ async def _one_turn(attempt: Attempt) -> Result:
     capture = captures.load(attempt.runner.db, attempt.task.source_exchange_id)
     request = outgoing(capture, attempt.contender)
     answer = await attempt.send(request.dialect, request.body, request.headers)
-    reference, reply = capture.reference, answer.reply
+    reference, reply = capture.reference, answer.reply and as_captured(answer.reply, capture, request)
     compared = compare_calls(reference.calls, reply.calls, capture.request.tools) if reference and reply else None
     return judged(attempt.answers, compared, has_reference=reference is not None)
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias, TypedDict
 
 from replay import captures
-from replay.edits import outgoing
+from replay.edits import as_captured, outgoing
 from replay.script import RecordedStep, Script
 from replay.trial import judged
 from replay.verdicts import Compared, agrees, compare_calls
@@ -134,14 +134,16 @@ class _Driver:
             body = opening.appending([*self._history, step.trailer] if step.trailer else self._history).encode()
         request = outgoing(frame, self._attempt.contender, body)
         answer = await self._attempt.send(request.dialect, request.body, request.headers)
-        return None if answer.failure else answer.reply
+        return None if answer.failure or not answer.reply else as_captured(answer.reply, frame, request)
 
     def _match(
         self, call: ToolCall, turn: int, pending: list[_KnownCall], extra: Counter[_KnownCall]
     ) -> _KnownCall | None:
         """Find an equal recorded call: the turn's next, else the latest so far, else the first to come."""
         key = call_key(call, self._tools)
-        equal = [e for e in self.recorded if e.call.name == call.name and call_key(e.call, self._tools) == key]
+        equal = [
+            e for e in self.recorded if e.call.full_name == call.full_name and call_key(e.call, self._tools) == key
+        ]
         if due := next((each for each in equal if each in pending), None):
             pending.remove(due)
             return due

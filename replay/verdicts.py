@@ -97,7 +97,7 @@ def pair_calls(
             pairs[at] = equal, []
             del free[equal]
     for at, call in enumerate(original):
-        named = [other for other in free if replayed[other].name == call.name][:_PARTNERS_TRIED]
+        named = [other for other in free if replayed[other].full_name == call.full_name][:_PARTNERS_TRIED]
         if named and at not in pairs:
             compared = [(other, argument_differences(call, replayed[other], tools)) for other in named]
             pairs[at] = min(compared, key=lambda each: len(each[1]))

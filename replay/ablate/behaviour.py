@@ -61,7 +61,8 @@ class Behaviour:
         return called and re.search(self.says or "", reply.content) is not None
 
     def _is_the_call(self, call: ToolCall) -> bool:
-        return (not self.calls or call.name == self.calls) and all(_has_argument(call, each) for each in self.arguments)
+        named = not self.calls or self.calls in (call.name, call.full_name)
+        return named and all(_has_argument(call, each) for each in self.arguments)
 
 
 def _has_argument(call: ToolCall, argument: str) -> bool:

@@ -121,7 +121,8 @@ class _Ablation:
         answer = await attempt.send(outgoing.dialect, outgoing.body, outgoing.headers)
         behaviour, reply = self._settings.behaviour, answer.reply
         codes = await self._codes(outgoing, answer) if behaviour.finding and reply else []
-        seen = behaviour.seen_in(answer, codes)
+        reply = reply and edits.as_captured(reply, self._capture, outgoing)
+        seen = behaviour.seen_in(dataclasses.replace(answer, reply=reply), codes)
         result = Result(answer=format_answer(reply)) if reply and not answer.failure else failure_result(answer)
         return result if seen is None else dataclasses.replace(result, detail=SampleDetail(seen=seen))
 

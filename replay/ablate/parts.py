@@ -34,7 +34,7 @@ class SplitPrompt:
         self._texts = self._body.system_texts()
         self._turns = _earlier_turns(request.messages)
         paragraphs = (paragraph for text in self._texts for _, paragraph in _paragraphs(text))
-        tools = {tool.name: tool.description for tool in request.tools}
+        tools = {tool.full_name: tool.description for tool in request.tools}
         turns = ([request.messages[at] for at in turn] for turn in self._turns)
         self.parts = (
             *(PromptPart("paragraph", number, None, text) for number, text in enumerate(paragraphs, 1)),
@@ -51,7 +51,7 @@ class SplitPrompt:
         body = self._body.keeping_messages(set(range(self._messages_count)) - messages)
         numbers = count(1)
         body = body.with_system_texts([_without(text, paragraphs, numbers) for text in self._texts])
-        return body.with_tools(lambda name: name not in tools).encode()
+        return body.with_tools(lambda tool: tool.full_name not in tools).encode()
 
 
 def _paragraphs(text: str) -> list[tuple[str, str]]:
@@ -95,4 +95,4 @@ def _lines(turn: Sequence[Message]) -> Iterator[str]:
     for message in turn:
         if text := " ".join(filter(None, (message.text, *(f"[{kind}]" for kind in message.attachments)))):
             yield f"result: {text}" if message.role == "tool" else text
-        yield from (f"call: {call.name} {call.arguments}" for call in message.calls)
+        yield from (f"call: {call.full_name} {call.arguments}" for call in message.calls)

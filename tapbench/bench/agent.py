@@ -19,6 +19,7 @@ from tapbench.store.database import Db, path_of
 from tapbench.store.exchanges import Exchange
 from tapbench.store.runs import Result
 from tapbench.wire.model import ToolCall
+from tapbench.wire.plain_tools import plain_call, plain_name
 
 
 class AgentConversation:
@@ -53,8 +54,8 @@ class AgentConversation:
             why = last.error or (f"HTTP {last.status}" if last.outcome == "complete" else last.outcome)
             result = replace(result, status="error", error=f"the agent's last model call, #{last.id}, failed: {why}")
         lists = {exchange.tool_list_id for exchange in turns}
-        offered = tuple(tool.name for each in lists for tool in prompts.load_tools(db, each))
-        calls = tuple(call for reply in replies for call in reply.calls)
+        offered = tuple(plain_name(tool) for each in lists for tool in prompts.load_tools(db, each))
+        calls = tuple(plain_call(call) for reply in replies for call in reply.calls)
         tokens = total(reply.completion_tokens for reply in replies)
         performance = scoring.Performance(calls, result.answer or "", tokens, hit_cap, offered)
         score = scoring.score(task, performance, tool_state.simulator_after(self.scenario, self._mcp_calls))

@@ -19,6 +19,7 @@ from tapbench.store.prompts import OPENCLAW_CONTEXT_PREFIX
 from tapbench.wire.calls import call_key
 from tapbench.wire.jsontext import dumps, loads_clean
 from tapbench.wire.model import Json, Message, Reply, Request, Tool, ToolCall
+from tapbench.wire.plain_tools import plain_call, plain_tool
 
 _HEADER = """\
 # The checks describe what the model did. Change them to what it should have done.
@@ -46,9 +47,8 @@ class _UserTurn:
 
 def scenario_yaml(request: Request, reply: Reply | None, name: str) -> str:
     """Write a conversation as YAML, from its last request, which holds its history. `name` names the tasks."""
-    tools = list(
-        {tool.name: replace(tool, parameters=_valid_schema(tool.parameters)) for tool in request.tools}.values()
-    )
+    plain = map(plain_tool, request.tools)
+    tools = list({tool.name: replace(tool, parameters=_valid_schema(tool.parameters)) for tool in plain}.values())
     tools = [tool for tool in tools if tool.name.strip()]
     turns = _turns(request.messages, reply, tools)
     if not turns:
@@ -102,7 +102,7 @@ def _turns(messages: Sequence[Message], reply: Reply | None, tools: list[Tool]) 
         elif message.role == "user":
             turns.append(_UserTurn(message.text))
         elif turns and message.role == "assistant":
-            turns[-1].steps += [_RecordedCall(call, _arguments(call, tools)) for call in message.calls]
+            turns[-1].steps += [_RecordedCall(call, _arguments(call, tools)) for call in map(plain_call, message.calls)]
             turns[-1].answer = "" if message.calls else message.text
         elif turns:
             waiting = [step for step in turns[-1].steps if step.result is None]

@@ -71,7 +71,7 @@ def budget_report(db: Db, exchange_id: int, counts: LiveCounts | None = None) ->
     received, probed = bodies.load_received(db, exchange_id), snapshots.of_exchange(db, exchange_id)
     budget = stored_budget(sent, request, received, probed, counts)
     requests, always_sent, called = findings.tool_use(db, sent.client)
-    called |= {call.name for message in request.messages for call in message.calls if call.name}
+    called |= {call.full_name for message in request.messages for call in message.calls if call.name}
     # A model that cannot see the tools has had no chance to call them.
     idle = set() if budget.tools_dropped else always_sent - called
     tools = (part for group in budget.groups if group.kind == "tools" for part in group.parts)

@@ -32,7 +32,7 @@ def exchange_report(db: Db, exchange_id: int, mute: Collection[str], *, full: bo
     if tools:
         blocks += [
             Heading(f"{counted(len(tools), 'tool')}, {number(exchange.tools_chars)} characters"),
-            textwrap.fill(", ".join(tool.name for tool in tools), 100),
+            textwrap.fill(", ".join(tool.full_name for tool in tools), 100),
         ]
     if messages:
         blocks += [Heading(counted(len(messages), "message")), *(_message_text(message, full) for message in messages)]
@@ -79,7 +79,8 @@ def _message_text(message: Message, full: bool) -> str:
     lines += [folded(message.text)] if message.text else []
     lines += [f"[{kind}]" for kind in message.attachments]
     lines += [
-        f"-> {call.name or '(no name)'}({folded(call.arguments)})  {call.id or ''}".rstrip() for call in message.calls
+        f"-> {call.full_name or '(no name)'}({folded(call.arguments)})  {call.id or ''}".rstrip()
+        for call in message.calls
     ]
     about = " ".join(filter(None, (message.role, message.name, message.call_id)))
     return f"[{about}]\n" + textwrap.indent("\n".join(lines) or "(empty)", "  ")

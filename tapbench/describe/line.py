@@ -48,6 +48,6 @@ def state(exchange: Exchange) -> str:
 
 
 def _calls(calls: Sequence[ToolCall]) -> str:
-    names = ", ".join(call.name or "(no name)" for call in calls[:_NAMED_CALLS])
+    names = ", ".join(call.full_name or "(no name)" for call in calls[:_NAMED_CALLS])
     more = ", …" if len(calls) > _NAMED_CALLS else ""
     return counted(len(calls), "call") + (f" ({names}{more})" if calls else "")

@@ -129,7 +129,7 @@ def _pieces(request: Request, count: Callable[[str], int] | None) -> dict[GroupK
         weight = count(text) if count else estimate(text) + framing * len(texts)
         return _Piece(printable(clip(name, 60)), sum(map(len, texts)), weight)
 
-    called = {step.result_index: step.call.name for step in pair_up(request)[0]}
+    called = {step.result_index: step.call.full_name for step in pair_up(request)[0]}
     opening = sum(1 for _ in takewhile(lambda message: message.role == "system", request.messages))
     history: dict[str, list[str]] = defaultdict(list)
     results: dict[str, list[str]] = defaultdict(list)
@@ -140,7 +140,7 @@ def _pieces(request: Request, count: Callable[[str], int] | None) -> dict[GroupK
             history[f"{message.role} messages"].append(message_text(message))
     return {
         "system": [piece(name, [text], 0) for name, text in _sections(system_text(request))],
-        "tools": [_Piece(tool.name, tool.chars, tool.chars / CHARS_PER_TOKEN) for tool in request.tools],
+        "tools": [_Piece(tool.full_name, tool.chars, tool.chars / CHARS_PER_TOKEN) for tool in request.tools],
         "history": [piece(name, texts, TOKENS_PER_MESSAGE) for name, texts in history.items()],
         "results": [piece(name, texts, TOKENS_PER_MESSAGE) for name, texts in results.items()],
     }

@@ -17,6 +17,7 @@ _TYPES = ("object", "array", "string", "number", "integer", "boolean", "null")
 _MAPS_OF_SCHEMAS = ("properties", "patternProperties", "$defs", "definitions")
 _HOLDERS_OF_SCHEMAS = ("items", "prefixItems", "additionalProperties", "anyOf", "oneOf", "allOf", "not")
 _DEEPEST = 32
+_INDEX = r"(?:\[|\.|['\"], )\d{1,6}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -88,15 +89,25 @@ _KNOWN_BREAKS = (
 )
 
 
-def named_tool(tools: Sequence[Tool], message: str) -> str | None:
-    """Return the tool that an error names, or gives the position of."""
-    position = re.search(r"\btools(?:\[|\.|['\"], )(\d{1,6})", message)
-    position = position or re.search(r"\b(\d{1,6})\W{1,20}function\W{1,20}parameters", message)  # LM Studio
-    if position and int(position[1]) < len(tools):
-        return tools[int(position[1])].name
-    names = {tool.name for tool in tools}
-    quoted = re.findall(r"(?:function|tool|\"name\":) ?['\"`]([^'\"`]{1,128})['\"`]", message)
-    return next((name for name in quoted if name in names), None)
+def named_tools(tools: Sequence[Tool], message: str) -> list[Tool]:
+    """Return the tool that an error names or gives the position of. The position of a namespace gives all of its."""
+    if place := _place_in(message):
+        return [tool for tool in tools if f"{tool.place}.".startswith(f"{place}.")] or _quoted(tools, message)
+    return _quoted(tools, message)
+
+
+def _place_in(message: str) -> str | None:
+    """Read a path such as `tools[2].tools[0]` from an error, in the form of `Tool.place`."""
+    if path := re.search(rf"\b(?:input{_INDEX}\W{{1,4}})?tools{_INDEX}(?:\W{{1,4}}tools{_INDEX})?", message):
+        return ".".join(re.findall(r"\w+", path[0]))
+    position = re.search(r"\b(\d{1,6})\W{1,20}function\W{1,20}parameters", message)  # LM Studio
+    return f"tools.{position[1]}" if position else None
+
+
+def _quoted(tools: Sequence[Tool], message: str) -> list[Tool]:
+    names = re.findall(r"(?:function|tool|\"name\":) ?['\"`]([^'\"`]{1,128})['\"`]", message)
+    found = ([tool for tool in tools if name in (tool.name, tool.full_name)] for name in names)
+    return next(filter(None, found), [])
 
 
 def suspects(tools: Sequence[Tool], message: str) -> list[SuspectField]:
@@ -104,7 +115,7 @@ def suspects(tools: Sequence[Tool], message: str) -> list[SuspectField]:
     words = message.lower()
     fitting = [known for known in _KNOWN_BREAKS if re.search(known.error, words)]
     if "unique" in words or "duplicate" in words:
-        doubled = [name for name, count in Counter(tool.name for tool in tools).items() if count > 1]
+        doubled = [name for name, count in Counter(tool.full_name for tool in tools).items() if count > 1]
         return [SuspectField(name, "name", "used twice", "give each tool a name of its own") for name in doubled]
     return list(_matching(tools, fitting)) or list(_matching(tools, _KNOWN_BREAKS[:4]))
 
@@ -115,7 +126,9 @@ def _matching(tools: Sequence[Tool], breaks: Sequence[_KnownBreak]) -> Iterator[
             for path, schema in _subschemas(tool.parameters, "parameters", 0):
                 for keyword in known.keywords:
                     if keyword in schema and known.applies(schema[keyword], schema):
-                        yield SuspectField(tool.name, f"{path}.{keyword}", clip(str(schema[keyword]), 60), known.fix)
+                        yield SuspectField(
+                            tool.full_name, f"{path}.{keyword}", clip(str(schema[keyword]), 60), known.fix
+                        )
 
 
 def _subschemas(schema: Json, path: str, depth: int) -> Iterator[tuple[str, dict[str, Json]]]:

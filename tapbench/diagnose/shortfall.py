@@ -55,7 +55,7 @@ def shortfall_of(seen: Observation, request: Request) -> Shortfall | None:
 
 def tools_expected(seen: Observation, request: Request) -> bool:
     """Tell whether the tools should be in the prompt. With `tool_choice: none`, a server may leave them out."""
-    return bool(request.tools) and request.tool_choice.mode != "none" and seen.answered
+    return any(not tool.deferred for tool in request.tools) and request.tool_choice.mode != "none" and seen.answered
 
 
 def tools_arrived(seen: Observation, count: int) -> bool:

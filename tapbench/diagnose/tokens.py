@@ -62,7 +62,7 @@ def floor_of_tools(tools: Iterable[Tool]) -> int:
     """Count what the tersest templates, such as Harmony's, keep: names, descriptions and top-level parameters."""
     texts: list[str] = []
     syntax = 0
-    for tool in tools:
+    for tool in (tool for tool in tools if not tool.deferred):
         texts += (tool.name, tool.description)
         syntax += 7
         for name, schema in as_object(as_object(tool.parameters).get("properties")).items():

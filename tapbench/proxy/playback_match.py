@@ -64,7 +64,7 @@ def _compared_fields(request: Request) -> Object:
         "response_format": reply_format(request.settings),
         "previous_response_id": request.previous_response_id,
         "tools": {
-            tool.name: {"description": tool.description, "parameters": tool.parameters} for tool in request.tools
+            tool.full_name: {"description": tool.description, "parameters": tool.parameters} for tool in request.tools
         },
         "messages": {str(number): turn for number, turn in enumerate(_compared_messages(request.messages), 1)},
     }
@@ -80,7 +80,7 @@ def _compared_messages(messages: Sequence[Message]) -> Iterator[Object]:
             continue
         for message in run:
             places |= {call.id: place for place, call in enumerate(message.calls) if call.id}
-            calls = [{"name": call.name, "arguments": arguments_or_text(call)} for call in message.calls]
+            calls = [{"name": call.full_name or None, "arguments": arguments_or_text(call)} for call in message.calls]
             extras = {"reasoning": message.reasoning, "calls": calls}
             yield {"role": message.role, "text": message.text} | {key: part for key, part in extras.items() if part}
 

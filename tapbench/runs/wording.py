@@ -9,7 +9,7 @@ from tapbench.wire.model import Reply, ToolCall
 
 
 def call_name(call: ToolCall) -> str:
-    return call.name or "(no name)"
+    return call.full_name or "(no name)"
 
 
 def format_call(call: ToolCall) -> str:

@@ -117,15 +117,18 @@ def set_parse_error(db: Db, exchange_id: int, parse_error: str) -> None:
 
 
 def calls_of(db: Db, exchange_id: int) -> tuple[ToolCall, ...]:
-    sql = "select call_id, name, arguments, freeform from tool_calls where exchange_id = ? order by position"
-    return tuple(ToolCall(call[0], call[1], call[2], bool(call[3])) for call in db.execute(sql, (exchange_id,)))
+    sql = "select call_id, name, arguments, freeform, namespace from tool_calls where exchange_id = ? order by position"
+    return tuple(
+        ToolCall(call[0], call[1], call[2], bool(call[3]), call[4]) for call in db.execute(sql, (exchange_id,))
+    )
 
 
 def _add_calls(db: Db, exchange_id: int, reply: Reply | None) -> None:
     calls = enumerate(reply.calls if reply else ())
     db.executemany(
-        "insert into tool_calls (exchange_id, position, call_id, name, arguments, freeform) values (?, ?, ?, ?, ?, ?)",
-        [(exchange_id, at, call.id, call.name, call.arguments, call.freeform) for at, call in calls],
+        """insert into tool_calls (exchange_id, position, call_id, name, arguments, freeform, namespace)
+           values (?, ?, ?, ?, ?, ?, ?)""",
+        [(exchange_id, at, call.id, call.name, call.arguments, call.freeform, call.namespace) for at, call in calls],
     )
 
 

@@ -14,7 +14,7 @@ from tapbench.diagnose.observation import EARLIER_LIMIT, SEVERITIES, EarlierExch
 from tapbench.store import exchanges, prompts, transcript
 from tapbench.store.database import Db, insert, update
 from tapbench.store.selection import Selection, condition_in_id_order, pinned_to_ids, reporting_bad_where
-from tapbench.wire.model import Request
+from tapbench.wire.model import Request, full_name
 
 TOOL_USE_WINDOW = 20_000
 
@@ -111,9 +111,10 @@ def tool_use(db: Db, client: str) -> tuple[int, set[str], set[str]]:
     latest = f"(select id, tool_list_id from exchanges where client = ? order by id desc limit {TOOL_USE_WINDOW})"
     sql = f"select tool_list_id, count(*) from {latest} where tool_list_id is not null group by 1"
     lists = db.execute(sql, (client,)).fetchall()
-    offered = [{tool.name for tool in prompts.load_tools(db, list_id)} for list_id, _ in lists]
-    called = db.execute(f"select distinct name from {latest} cross join tool_calls on exchange_id = id", (client,))
-    return sum(count for _, count in lists), set.intersection(*offered or [set()]), {name for (name,) in called}
+    offered = [{tool.full_name for tool in prompts.load_tools(db, list_id)} for list_id, _ in lists]
+    sql = f"select distinct namespace, name from {latest} cross join tool_calls on exchange_id = id"
+    called = {full_name(namespace, name) for namespace, name in db.execute(sql, (client,)) if name}
+    return sum(count for _, count in lists), set.intersection(*offered or [set()]), called
 
 
 def _changed_prefix(db: Db, previous: sqlite3.Row, this: sqlite3.Row, request: Request) -> Prefix | None:

@@ -9,13 +9,30 @@ from tapbench.store.bodies import content_hash, known_ids
 from tapbench.store.database import Db, insert, json_list
 from tapbench.wire import jsontext
 from tapbench.wire.model import Message, Tool, ToolCall
+from tapbench.wire.write import present
 
 OPENCLAW_CONTEXT_PREFIX = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
 """OpenClaw ends each request with a user message of its own, which starts with this text."""
 
 
 def message_hash(m: Message) -> bytes:
-    return content_hash(orjson.dumps((m.role, m.text, m.reasoning, m.calls, m.call_id, m.name, m.attachments)))
+    return content_hash(orjson.dumps((m.role, m.text, m.reasoning, _calls(m), m.call_id, m.name, m.attachments)))
+
+
+def _calls(message: Message) -> list[dict[str, object]]:
+    """Write a message's calls. Here and in a tool, newer fields are left out if unset, so old hashes still hold."""
+    return [
+        {"id": c.id, "name": c.name, "arguments": c.arguments, "freeform": c.freeform} | present(namespace=c.namespace)
+        for c in message.calls
+    ]
+
+
+def _definition(tool: Tool) -> dict[str, object]:
+    fields = {"name": tool.name, "description": tool.description, "parameters": tool.parameters, "chars": tool.chars}
+    kind = None if tool.kind == "function" else tool.kind
+    return fields | present(
+        namespace=tool.namespace, kind=kind, deferred=tool.deferred or None, added_later=tool.added_later or None
+    )
 
 
 def save_messages(db: Db, exchange_id: int, messages: Sequence[Message]) -> list[int]:
@@ -30,7 +47,7 @@ def save_messages(db: Db, exchange_id: int, messages: Sequence[Message]) -> list
                 "call_id": message.call_id,
                 "name": message.name,
                 "attachments": orjson.dumps(message.attachments).decode() if message.attachments else None,
-                "calls": orjson.dumps(message.calls).decode() if message.calls else None,
+                "calls": orjson.dumps(_calls(message)).decode() if message.calls else None,
                 "text": message.text,
                 "reasoning": message.reasoning or None,
             }
@@ -41,9 +58,7 @@ def save_messages(db: Db, exchange_id: int, messages: Sequence[Message]) -> list
 def save_tools(db: Db, tools: Sequence[Tool]) -> int | None:
     if not tools:
         return None
-    definitions = jsontext.dumps(
-        [{"name": t.name, "description": t.description, "parameters": t.parameters, "chars": t.chars} for t in tools]
-    )
+    definitions = jsontext.dumps([_definition(tool) for tool in tools])
     digest = content_hash(definitions.encode())
     known = known_ids(db, "tool_lists", [digest])
     return known.get(digest) or insert(db, "tool_lists", {"hash": digest, "definitions": definitions})

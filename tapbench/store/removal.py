@@ -110,7 +110,7 @@ def narrow_to_text(db: Db, holds: Callable[..., bool], bytes_hold: Callable[[int
              holds(content, reasoning, error, client, path, query, upstream, upstream_url)
              or exists (select 1 from probes join snapshots s on s.id = snapshot_id
                         where exchange_id = e.id and holds(model_file))
-             or exists (select 1 from tool_calls where exchange_id = e.id and holds(name, arguments))
+             or exists (select 1 from tool_calls where exchange_id = e.id and holds(name, namespace, arguments))
              or exists (select 1 from requests, json_each(message_ids) j
                         where exchange_id = e.id and j.value in matching_messages))""",
     )

@@ -65,7 +65,7 @@ def _server(url: str) -> dict[str, Any]:
 def _request_attributes(request: Request) -> dict[str, Any]:
     settings = {**as_object(request.settings.get("options")), **request.settings}
     tools = [
-        present(type="function", name=tool.name, description=tool.description or None, parameters=tool.parameters)
+        present(type="function", name=tool.full_name, description=tool.description or None, parameters=tool.parameters)
         for tool in request.tools
     ]
     numbers = {name: settings.get(name) for name in _SAMPLING}
@@ -96,4 +96,4 @@ def _parts(message: Message) -> Iterator[Object]:
         yield {"type": "text", "content": message.text}
     yield from ({"type": kind} for kind in message.attachments)
     for call in message.calls:
-        yield {"type": "tool_call", "id": call.id, "name": call.name or "", "arguments": arguments_or_text(call)}
+        yield {"type": "tool_call", "id": call.id, "name": call.full_name, "arguments": arguments_or_text(call)}

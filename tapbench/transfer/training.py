@@ -17,6 +17,7 @@ from tapbench.store.selection import Selection
 from tapbench.wire.calls import arguments_of
 from tapbench.wire.dialects import server_keeps_history
 from tapbench.wire.model import Message, Tool, ToolCall
+from tapbench.wire.plain_tools import plain_message, plain_tool
 from tapbench.wire.shapes import Object
 from tapbench.wire.write import chat_tool, present, with_ids
 
@@ -103,7 +104,8 @@ def _transcript(db: Db, exchange: Exchange, *, any_reply: bool = False) -> _Exam
         raise _Unusable("no whole reply")
     if not any_reply and (not usable(received, reply) or reply.stop in ("length", "filter", "error")):
         raise _Unusable("no whole reply")
-    return _Example(_history(db, exchange), [reply.as_message()], prompts.load_tools(db, exchange.tool_list_id))
+    tools = tuple(map(plain_tool, prompts.load_tools(db, exchange.tool_list_id)))
+    return _Example(list(map(plain_message, _history(db, exchange))), [plain_message(reply.as_message())], tools)
 
 
 def _history(db: Db, exchange: Exchange) -> list[Message]:

@@ -66,9 +66,9 @@ def call_key(call: ToolCall, tools: Sequence[Tool] = ()) -> str:
     try:
         arguments = arguments_of(call)
     except ValueError:
-        return dumps([call.name or "", "not JSON", call.arguments.strip()])
+        return dumps([call.full_name, "not JSON", call.arguments.strip()])
     schema = _schema(call, tools)
-    return dumps([call.name or "", _canonical(arguments, [schema], schema, 0)])
+    return dumps([call.full_name, _canonical(arguments, [schema], schema, 0)])
 
 
 def argument_differences(a: ToolCall, b: ToolCall, tools: Sequence[Tool] = ()) -> list[Difference]:
@@ -83,7 +83,7 @@ def argument_differences(a: ToolCall, b: ToolCall, tools: Sequence[Tool] = ()) -
 
 
 def _schema(call: ToolCall, tools: Sequence[Tool]) -> Json:
-    return next((tool.parameters for tool in tools if tool.name == call.name), None)
+    return next((tool.parameters for tool in tools if tool.full_name == call.full_name), None)
 
 
 def _canonical(value: Json, schemas: list[Json], root: Json, depth: int) -> Json:

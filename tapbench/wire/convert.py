@@ -1,35 +1,35 @@
 """Converts requests to chat completions, for servers that have no other API.
 
-A request is converted only if the model would see the same conversation and the same tools. What chat has no place
-for, and no other model could use, is dropped: signatures, encrypted reasoning, cache marks, a result's error flag.
+A request is converted only if the model would see the same conversation, and could make the same calls. What chat has
+no place for, and no other model could use, is dropped: signatures, encrypted reasoning, cache marks, a result's error
+flag, and a provider's own web search.
 """
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from tapbench.wire.convert_tools import Unconvertible, chat_tool_fields
 from tapbench.wire.dialect_spec import DialectSpec
 from tapbench.wire.dialects import DIALECTS, chat
 from tapbench.wire.jsontext import dumps, loads_verbatim
 from tapbench.wire.model import Dialect, Json, Message, Tool
+from tapbench.wire.offered_tools import TOOL_CHANGES, tools_of
 from tapbench.wire.parse import request_object
+from tapbench.wire.plain_tools import plain_message, plain_name
 from tapbench.wire.request_fields import (
     TEXT_KINDS,
     THOUGHT_KINDS,
     LocatedMessage,
-    definition_of,
+    defines_tools,
     kind_of,
-    tool_choice_of,
-    tool_name,
 )
 from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text
-from tapbench.wire.write import chat_tool, function_tool, present, with_ids
+from tapbench.wire.write import chat_tool, present, with_ids
 
 # Ollama sends an image as bare base64. These are the formats' first bytes in that form.
 _IMAGE_TYPES = {"/9j/": "image/jpeg", "R0lGOD": "image/gif", "UklGR": "image/webp"}
 
-
-class Unconvertible(ValueError):
-    """The request cannot be expressed as chat completions. The message gives the reason."""
+__all__ = ["Unconvertible", "chat_body", "chat_settings", "dialect_to_send", "to_chat"]
 
 
 def chat_body(model: str | None, messages: Sequence[Message], tools: Sequence[Tool] = (), **settings: Json) -> bytes:
@@ -58,12 +58,13 @@ def to_chat(dialect: Dialect, body: bytes) -> bytes:
         raise Unconvertible(f"chat completions has no {kind!r} item")
     read = spec.read_messages(fields)
     paired = zip(read, with_ids([each.message for each in read]), strict=True)
-    items = [_convert_message(spec, fields, each._replace(message=message)) for each, message in paired]
-    tools = [_convert_tool(entry, conversion.function_type) for entry in as_objects(fields.get("tools"))]
+    converted = (_convert_message(spec, fields, each._replace(message=message)) for each, message in paired)
+    items = [item for item in converted if item is not None]
+    tools = chat_tool_fields(fields)
     not_settings = ("model", "messages", "tools", "tool_choice", spec.items_key, spec.system_key)
     settings = chat_settings(dialect, {key: value for key, value in fields.items() if key not in not_settings})
     if tools:
-        settings = {"tools": tools} | _convert_tool_choice(fields) | settings
+        settings = tools | settings
     else:
         settings.pop("parallel_tool_calls", None)
     return dumps(present(model=fields.get("model"), messages=items) | settings).encode()
@@ -90,30 +91,16 @@ def chat_settings(dialect: Dialect, settings: Mapping[str, Json]) -> Object:
     return converted
 
 
-def _convert_tool(entry: Object, function_type: str) -> Object:
-    if kind_of(entry) not in ("", function_type):
-        raise Unconvertible(f"the tool {tool_name(entry)!r} is of type {kind_of(entry)!r}, not a function")
-    source = definition_of(entry)
-    schema, strict = source.get("parameters", source.get("input_schema")), source.get("strict")
-    return function_tool(
-        name=source.get("name"), description=source.get("description"), parameters=schema, strict=strict
-    )
-
-
-def _convert_tool_choice(fields: Object) -> Object:
-    if not fields.get("tool_choice"):
-        return {}
-    sent, choice = as_object(fields["tool_choice"]), tool_choice_of(fields)
-    written: Json = function_tool(name=choice.name) if choice.name else choice.mode
-    if kind_of(sent) == "allowed_tools":
-        allowed = [function_tool(name=tool_name(entry)) for entry in as_objects(sent.get("tools"))]
-        written = {"type": "allowed_tools", "allowed_tools": {"mode": choice.mode, "tools": allowed}}
-    return present(tool_choice=written, parallel_tool_calls=False if sent.get("disable_parallel_tool_use") else None)
-
-
-def _convert_message(spec: DialectSpec, fields: Object, located: LocatedMessage) -> Object:
-    message = located.message
-    parts = [_convert_part(part) for part in _sent_parts(spec, fields, located)]
+def _convert_message(spec: DialectSpec, fields: Object, located: LocatedMessage) -> Object | None:
+    """Convert one message. Return None if it only changes the tools, which the converted tool list shows."""
+    message = plain_message(located.message)
+    attachments = tuple(kind for kind in message.attachments if kind not in TOOL_CHANGES)
+    if message.role == "tool":
+        message = replace(message, text="\n".join(filter(None, [message.text, _found_tools(spec, fields, located)])))
+    elif message.attachments and not (attachments or message.text or message.calls or message.reasoning):
+        return None
+    message = replace(message, attachments=attachments)
+    parts = [_convert_part(part) for part in _sent_parts(spec, fields, located) if kind_of(part) not in TOOL_CHANGES]
     if message.role != "user" and (message.attachments or any(kind_of(part) != "text" for part in parts)):
         kind = message.attachments[0] if message.attachments else "attachment"
         raise Unconvertible(f"chat completions takes only text from the {message.role}, and this request has {kind!r}")
@@ -122,6 +109,19 @@ def _convert_message(spec: DialectSpec, fields: Object, located: LocatedMessage)
     if message.attachments or (message.role == "system" and len(parts) > 1):
         item["content"] = parts
     return item
+
+
+def _found_tools(spec: DialectSpec, fields: Object, result: LocatedMessage) -> str:
+    """Say in words what a search for tools found. Its result holds definitions or references, and no text."""
+    item = as_list(fields.get(spec.items_key))[result.items[0]]
+    if defines_tools(item):
+        names = [plain_name(tool) for tool in tools_of({"tools": item["tools"]})]
+    elif "tool_reference" in result.message.attachments and result.blocks:
+        blocks = as_objects(as_list(item["content"])[result.blocks[0]].get("content"))
+        names = [as_text(block.get("tool_name")) for block in blocks if kind_of(block) == "tool_reference"]
+    else:
+        return ""
+    return f"These tools can now be called: {', '.join(names)}." if names else "No tools were found."
 
 
 def _sent_parts(spec: DialectSpec, fields: Object, located: LocatedMessage) -> list[Object]:

@@ -20,7 +20,6 @@ class ChatConversion:
     defaults: Object = field(default_factory=dict)  # where they differ from chat's
     server_state: Sequence[str] = ()  # top-level fields that refer to something that only the original server holds
     unsupported_item: Callable[[Object], str | None] = lambda item: None  # its type, if chat has no such item
-    function_type: str = "function"  # the `type` of a tool that the client defines
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)

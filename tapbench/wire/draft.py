@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 from tapbench.wire.jsontext import clean, clean_all, dumps
-from tapbench.wire.model import Json, Reply, ServerError, Stop, Timings, ToolCall, Usage
+from tapbench.wire.model import Interlude, Json, Reply, ServerError, Stop, Timings, ToolCall, Usage
 from tapbench.wire.shapes import Object, as_amount, as_count, as_object, as_text, first_count, type_name
 
 _FINISH_REASONS: dict[Stop, str] = {
@@ -17,7 +17,7 @@ _FINISH_REASONS: dict[Stop, str] = {
     "calls": "tool_calls function_call tool_use tool_call",
     "length": "length max_tokens max_output_tokens model_length model_context_window_exceeded incomplete",
     "filter": "content_filter refusal safety",
-    "error": "error failed abort",
+    "error": "error failed abort server_timeout schema_enforcement_failed",
 }
 _STOPS = {word: stop for stop, words in _FINISH_REASONS.items() for word in words.split()}
 
@@ -30,6 +30,7 @@ class CallDraft:
     needs_id: bool = True
     freeform: bool = False
     wrong_type: str | None = None
+    namespace: str = ""
 
     def add(self, arguments: Json, expected: type) -> None:
         """Add the arguments, or a fragment of them, and note a defect if they are not of the expected type."""
@@ -39,9 +40,8 @@ class CallDraft:
             self.pieces.append(text)
 
     def freeze(self) -> ToolCall:
-        return ToolCall(
-            self.id and clean(self.id), clean(self.name) or None, clean("".join(self.pieces)), self.freeform
-        )
+        name, namespace = clean(self.name) or None, clean(self.namespace) or None
+        return ToolCall(self.id and clean(self.id), name, clean("".join(self.pieces)), self.freeform, namespace)
 
 
 def arguments_text(arguments: Json) -> str:
@@ -64,6 +64,7 @@ class ReplyReader(ABC):
         self.calls: list[CallDraft] = []
         self.finish_reason = ""
         self.finished = False
+        self.interlude: Interlude | None = None
         self.error: ServerError | None = None
         self.usage_fields: Object = {}
         self.timing_fields: Object = {}
@@ -135,6 +136,7 @@ class ReplyReader(ABC):
             error=self.error,
             finished=self.finished,
             call_defects=tuple(map(clean, self._defects())),
+            interlude=self.interlude,
         )
 
     def _defects(self) -> Iterator[str]:

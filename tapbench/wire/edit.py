@@ -11,7 +11,8 @@ from typing import Self
 from tapbench.wire.dialect_spec import DialectSpec
 from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.jsontext import dumps, loads_verbatim
-from tapbench.wire.model import Dialect, Json, Message
+from tapbench.wire.model import Dialect, Json, Message, Tool
+from tapbench.wire.offered_tools import TOOL_CHANGES, read_tool, tools_of
 from tapbench.wire.parse import request_object
 from tapbench.wire.request_fields import (
     defines_tools,
@@ -20,7 +21,6 @@ from tapbench.wire.request_fields import (
     plain_text,
     tool_choice_of,
     tool_name,
-    tools_of,
 )
 from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text, type_name
 
@@ -92,10 +92,13 @@ class Body:
                 del items[at]
         return body if list(items.values()) == self._items() else body._with_items(list(items.values()))
 
-    def with_tools(self, keep: Callable[[str], bool]) -> Self:
-        """Keep the tools for which `keep(name)` is true, and drop the settings that depend on a removed tool."""
-        if all(keep(tool.name) for tool in tools_of(self._fields)):
+    def with_tools(self, keep: Callable[[Tool], bool]) -> Self:
+        """Keep the tools for which `keep(tool)` is true, and drop the settings that depend on a removed tool."""
+        offered = tools_of(self._fields)
+        if all(map(keep, offered)):
             return self
+        # A choice or a reference gives only a name, which holds as long as any tool has it.
+        gone = {tool.name for tool in offered} - {tool.name for tool in offered if keep(tool)}
         fields = dict(self._fields)
         for key in fields.keys() & _TOOL_LISTS:
             fields[key] = _kept_tools(fields[key], keep)
@@ -103,13 +106,15 @@ class Body:
             fields["input"] = [
                 {**item, "tools": _kept_tools(item["tools"], keep)} if defines_tools(item) else item for item in items
             ]
+        if isinstance(fields.get("messages"), list):
+            fields["messages"] = _without_references(fields["messages"], gone)
         dropped = {key for key in _TOOL_LISTS if not fields.get(key)}
         if not tools_of(fields):
             dropped |= {*_CHOICES, "parallel_tool_calls"}
         elif kind_of(as_object(fields.get("tool_choice"))) == "allowed_tools":
-            fields["tool_choice"] = _filter_allowed_tools(fields["tool_choice"], keep)
+            fields["tool_choice"] = _filter_allowed_tools(fields["tool_choice"], lambda tool: tool.name not in gone)
             dropped |= set() if fields["tool_choice"] else {"tool_choice"}
-        elif not _choice_is_still_valid(self._fields, keep):
+        elif (tool_choice_of(fields).name or kind_of(as_object(fields.get("tool_choice")))) in gone:
             dropped |= set(_CHOICES)
         return self._with({key: value for key, value in fields.items() if key not in dropped})
 
@@ -195,15 +200,16 @@ def _append_text(system: Json, text: str) -> Json:
     return [*blocks, {"type": "text", "text": text}] if blocks else text
 
 
-def _kept_tools(entries: Json, keep: Callable[[str], bool]) -> list[Object]:
+def _kept_tools(entries: Json, keep: Callable[[Tool], bool]) -> list[Object]:
     kept = []
     for entry in as_objects(entries):
-        if members := [member for member in members_of(entry) if keep(tool_name(member))]:
+        namespace = as_text(entry.get("name")) or None if kind_of(entry) == "namespace" else None
+        if members := [member for member in members_of(entry) if keep(read_tool(member, namespace))]:
             kept.append({**entry, "tools": members} if kind_of(entry) == "namespace" else entry)
     return kept
 
 
-def _filter_allowed_tools(choice: Object, keep: Callable[[str], bool]) -> Object | None:
+def _filter_allowed_tools(choice: Object, keep: Callable[[Tool], bool]) -> Object | None:
     """Remove the dropped tools from an `allowed_tools` choice. Chat nests its list, and Responses does not."""
     nested = as_object(choice.get("allowed_tools"))
     tools = _kept_tools((nested or choice).get("tools"), keep)
@@ -212,7 +218,21 @@ def _filter_allowed_tools(choice: Object, keep: Callable[[str], bool]) -> Object
     return {**choice, "allowed_tools": {**nested, "tools": tools}} if nested else {**choice, "tools": tools}
 
 
-def _choice_is_still_valid(fields: Object, keep: Callable[[str], bool]) -> bool:
-    """Check that the tool choice forces no dropped tool. It names a built-in tool by type, and others by name."""
-    forced = tool_choice_of(fields).name or kind_of(as_object(fields.get("tool_choice")))
-    return keep(forced) or all(tool.name != forced for tool in tools_of(fields))
+def _without_references(items: list[Json], gone: set[str]) -> list[Json]:
+    """Remove the blocks that define or name a dropped tool, and a message that had no others."""
+
+    def pruned(holder: Json, levels: int) -> Json:
+        if not levels or not isinstance(blocks := as_object(holder).get("content"), list):
+            return holder
+        kept = [pruned(block, levels - 1) for block in blocks if _tool_named_by(as_object(block)) not in gone]
+        return {**holder, "content": kept}
+
+    edited = ((item, pruned(item, 2)) for item in items)
+    return [new for old, new in edited if new == old or new["content"]]
+
+
+def _tool_named_by(block: Object) -> str | None:
+    if kind_of(block) not in TOOL_CHANGES:
+        return None
+    named = as_object(block.get("tool"))
+    return as_text(block.get("tool_name")) or tool_name(as_object(named.get("definition")) or named)

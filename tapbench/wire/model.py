@@ -12,6 +12,7 @@ Json: TypeAlias = Any
 Dialect: TypeAlias = str  # the name of an API: a key of `dialects.DIALECTS`
 Role: TypeAlias = Literal["system", "user", "assistant", "tool"]
 Stop: TypeAlias = Literal["end", "calls", "length", "filter", "error", "other"]
+Interlude: TypeAlias = Literal["compaction", "approval"]
 Outcome: TypeAlias = Literal[
     "running", "complete", "client-left", "upstream-cut", "unreachable", "too-large", "interrupted"
 ]
@@ -19,6 +20,13 @@ PROXY_ERROR = "proxy_error"
 """The `kind` of an error that the relay itself returns."""
 REFERENCE = "item_reference"
 """The kind of attachment that stands for an item which the server keeps."""
+DEFAULT_NAMESPACE = "functions"
+"""The namespace that a tool or a call is in if it names none."""
+
+
+def full_name(namespace: str | None, name: str) -> str:
+    """Write NAMESPACE.NAME, by which tools are told apart and shown."""
+    return name if namespace in (None, DEFAULT_NAMESPACE) else f"{namespace}.{name}"
 
 
 @dataclass(frozen=True, slots=True)
@@ -29,6 +37,12 @@ class ToolCall:
     """As sent; JSON text where an object was sent."""
     freeform: bool = False
     """A call of a custom tool, whose input is plain text and need not be JSON."""
+    namespace: str | None = None
+
+    @property
+    def full_name(self) -> str:
+        """Empty if the call has no name."""
+        return full_name(self.namespace, self.name) if self.name else ""
 
 
 @dataclass(frozen=True, slots=True)
@@ -55,6 +69,19 @@ class Tool:
     """The JSON Schema as sent; None if there is none."""
     chars: int = 0
     """The length of the whole definition as compact JSON."""
+    namespace: str | None = None
+    kind: str = "function"
+    """The entry's type, such as `custom` (it takes plain text) or `web_search`. A function is `function` in any API."""
+    deferred: bool = False
+    """It is marked `defer_loading` and the history has not loaded it, so a server may keep it out of the prompt."""
+    added_later: bool = False
+    """The history loads or defines it, by a tool search or otherwise."""
+    place: str = field(default="", compare=False)
+    """Where the request defines it, such as `tools.2.tools.0`. It is not stored."""
+
+    @property
+    def full_name(self) -> str:
+        return full_name(self.namespace, self.name)
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,6 +99,7 @@ class Request:
     messages: tuple[Message, ...] = ()
     """A top-level `system` or `instructions` comes first, as a system message."""
     tools: tuple[Tool, ...] = ()
+    """Those on offer at the end of the history, which may add and withdraw some."""
     tool_choice: ToolChoice = ToolChoice()
     max_output_tokens: int | None = None
     requested_context: int | None = None  # in tokens, where the API lets a request set the size
@@ -144,6 +172,8 @@ class Reply:
     """A sentence for each way in which the calls break their dialect's rules."""
     unreadable: str | None = None
     """Why the body, or a part of it, could not be parsed."""
+    interlude: Interlude | None = None
+    """It holds a summary of the history, or asks leave to run a tool. Either may stand in place of an answer."""
 
     def as_message(self) -> Message:
         return Message("assistant", self.content, self.reasoning, self.calls)

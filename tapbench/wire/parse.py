@@ -15,7 +15,8 @@ from tapbench.wire.error_bodies import error_from_json, error_from_text, reporte
 from tapbench.wire.framing import Event
 from tapbench.wire.jsontext import loads, loads_clean
 from tapbench.wire.model import Dialect, Json, Reply, Request
-from tapbench.wire.request_fields import tool_choice_of, tools_of
+from tapbench.wire.offered_tools import tools_of
+from tapbench.wire.request_fields import tool_choice_of
 from tapbench.wire.shapes import Object, as_count, as_object, as_text, type_name
 
 # Other APIs keep a collection of messages under one of these; MCP's older transport posts to /mcp/messages.

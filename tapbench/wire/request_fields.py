@@ -4,7 +4,7 @@ from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from tapbench.wire.jsontext import dumps
-from tapbench.wire.model import Json, Message, Role, Tool, ToolChoice
+from tapbench.wire.model import Json, Message, Role, ToolChoice
 from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text
 
 TEXT_KINDS = ("text", "input_text", "output_text", "refusal", "")
@@ -100,14 +100,6 @@ def tool_name(entry: Object) -> str:
     return as_text(definition_of(entry).get("name")) or ("" if kind in ("function", "custom") else kind)
 
 
-def tools_of(body: Object) -> tuple[Tool, ...]:
-    entries = as_objects(body.get("tools")) + as_objects(body.get("functions"))
-    entries += (
-        entry for item in as_list(body.get("input")) if defines_tools(item) for entry in as_objects(item["tools"])
-    )
-    return tuple(_tool(member) for entry in entries for member in members_of(entry))
-
-
 def defines_tools(item: Json) -> bool:
     """Check whether a history item defines tools, as the Responses API allows."""
     return isinstance(item, dict) and "tools" in item and kind_of(item) in ("additional_tools", "tool_search_output")
@@ -152,12 +144,6 @@ def attached_data(items: Json) -> Iterator[str]:
             pending += ((key, item) for item in value)
         elif key in _DATA_KEYS and isinstance(value, str):
             yield value
-
-
-def _tool(entry: Object) -> Tool:
-    definition = definition_of(entry)
-    schema = definition.get("parameters", definition.get("input_schema"))
-    return Tool(tool_name(entry), as_text(definition.get("description")), schema, len(dumps(entry)))
 
 
 def _is_bare_data(content: Json) -> bool:

@@ -34,9 +34,9 @@ def check_request(dialect, data):
     body = Body.parse(dialect, data)
     assert body.encode() == data
     assert parse_request(dialect, body.with_system("Hush.").encode()).system_chars == 5
-    assert parse_request(dialect, body.with_tools(lambda name: False).encode()).tools == ()
+    assert parse_request(dialect, body.with_tools(lambda tool: False).encode()).tools == ()
     assert parse_request(dialect, body.keeping_messages([]).encode()).messages == ()
-    edited = body.with_tools(lambda name: name != "weather").keeping_messages(range(0, len(request.messages), 2))
+    edited = body.with_tools(lambda tool: tool.name != "weather").keeping_messages(range(0, len(request.messages), 2))
     assert parse_request(dialect, edited.appending([Message("user", "On.")]).encode()).messages[-1].text == "On."
     parse_request(dialect, body.keeping_messages([]).appending(request.messages).encode())
     with suppress(Unconvertible):

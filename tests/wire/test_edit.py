@@ -11,6 +11,10 @@ from tests.wire.samples import DIALECTS, REQUESTS, encoded, request
 each_dialect = pytest.mark.parametrize("dialect", DIALECTS)
 
 
+def named(name):
+    return lambda tool: tool.name == name
+
+
 def sample(dialect):
     return Body.parse(dialect, encoded(REQUESTS[dialect]))
 
@@ -25,7 +29,7 @@ def sent(body):
 
 @each_dialect
 def test_edits_that_change_nothing_leave_the_same_bytes(dialect):
-    body = sample(dialect).with_field("model", "m").with_system("Be brief.").with_tools(lambda name: True)
+    body = sample(dialect).with_field("model", "m").with_system("Be brief.").with_tools(lambda tool: True)
     assert body.keeping_messages(range(6)).appending([]).encode() == encoded(REQUESTS[dialect])
 
 
@@ -64,14 +68,14 @@ def test_a_developer_message_keeps_its_role():
 
 @each_dialect
 def test_a_tool_choice_goes_with_its_tool(dialect):
-    kept, lost = (read(sample(dialect).with_tools(name.__eq__)) for name in ("weather", "clock"))
+    kept, lost = (read(sample(dialect).with_tools(named(name))) for name in ("weather", "clock"))
     assert ([tool.name for tool in kept.tools], kept.tool_choice) == (["weather"], ToolChoice("required", "weather"))
     assert ([tool.name for tool in lost.tools], "tool_choice" in lost.settings) == (["clock"], False)
 
 
 def test_the_last_tool_takes_its_settings_with_it():
     body = Body.parse("chat", b'{"tools":[{"name":"a"}],"tool_choice":"auto","parallel_tool_calls":true,"n":1}')
-    assert body.with_tools(lambda name: False).encode() == b'{"n":1}'
+    assert body.with_tools(lambda tool: False).encode() == b'{"n":1}'
 
 
 def test_allowed_and_grouped_tools_are_narrowed():
@@ -80,14 +84,14 @@ def test_allowed_and_grouped_tools_are_narrowed():
         "tools": [{"type": "namespace", "tools": [a, b]}],
         "tool_choice": {"type": "allowed_tools", "tools": [a, b]},
     }
-    edited = sent(Body.parse("responses", encoded(fields)).with_tools("a".__eq__))
+    edited = sent(Body.parse("responses", encoded(fields)).with_tools(named("a")))
     assert (edited["tools"][0]["tools"], edited["tool_choice"]["tools"]) == ([a], [a])
 
 
 def test_tools_that_the_history_offers_are_narrowed():
     a, b, asked = {"name": "a"}, {"name": "b"}, {"role": "user", "content": "Hi"}
     body = Body.parse("responses", encoded({"input": [{"type": "additional_tools", "tools": [a, b]}, asked]}))
-    assert sent(body.with_tools("a".__eq__)) == {"input": [{"type": "additional_tools", "tools": [a]}, asked]}
+    assert sent(body.with_tools(named("a"))) == {"input": [{"type": "additional_tools", "tools": [a]}, asked]}
 
 
 @pytest.mark.parametrize("count", range(7))

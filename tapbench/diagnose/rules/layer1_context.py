@@ -132,7 +132,7 @@ def _fixed_part(request: Request, tokens: int, exact: bool) -> str:
 def _shorter_prompt_fix(request: Request) -> str:
     if request.tools_chars < len(system_text(request)):
         return "Shorten the system prompt; `tapbench show ID --budget` sizes its sections."
-    largest = [tool.name for tool in sorted(request.tools, key=lambda tool: -tool.chars)[:3]]
+    largest = [tool.full_name for tool in sorted(request.tools, key=lambda tool: -tool.chars)[:3]]
     return f"Send fewer tools (the largest: {listed(largest)}); `tapbench show ID --budget` sizes each."
 
 
@@ -174,7 +174,7 @@ def _handed_off(request: Request) -> bool:
 
 def _as_rendered(tool: Tool) -> tuple[str, str, str]:
     """Return what a template renders of a tool: the schema's keys in order, and no field such as `cache_control`."""
-    return tool.name, tool.description, str(tool.parameters)
+    return tool.full_name, tool.description, str(tool.parameters)
 
 
 def _text_change(old: str, new: str) -> str:
@@ -190,7 +190,7 @@ def _common_length(old: str, new: str) -> int:
 
 
 def _tools_change(old: tuple[Tool, ...], new: tuple[Tool, ...]) -> str:
-    was, now = ({tool.name: tool for tool in tools} for tools in (old, new))
+    was, now = ({tool.full_name: tool for tool in tools} for tools in (old, new))
     added, removed = [name for name in now if name not in was], [name for name in was if name not in now]
     if added or removed:
         return "; ".join(f"{verb} {listed(names)}" for verb, names in (("added", added), ("removed", removed)) if names)

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tapbench.diagnose.excerpts import listed
 from tapbench.diagnose.observation import Observation, system_text
 from tapbench.diagnose.prose import offered_in_prompt
-from tapbench.diagnose.refused_tools import named_tool, suspects
+from tapbench.diagnose.refused_tools import named_tools, suspects
 from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.diagnose.servers import OTHER_TEMPLATE, TOOL_TEMPLATE, Fixes, fix_for
@@ -21,6 +21,9 @@ _TURN_TOOLS_ON: Fixes = {
     None: "Choose a model that supports tools, and turn tool calling on in the server "
     "(llama-server --jinja, vLLM --enable-auto-tool-choice --tool-call-parser NAME).",
 }
+_ENTRY_TYPE = re.compile(
+    r"(?<!\d\.)(?<!\]\.)tools\W{1,3}\d+\W{1,4}type\b"
+)  # of a whole entry, not of a namespace's tool
 _TEMPLATE_DEMANDS = (
     (r"system message must|system role", "system message", "Have the framework send one system message, first"),
     (r"alternate", "role order", "Have the framework merge neighbouring messages of one role"),
@@ -90,8 +93,11 @@ def tools_rejected(seen: Observation, request: Request) -> Iterator[Symptom]:
 
 
 def _schema_refused(request: Request, message: str, said: str) -> Symptom:
-    named = named_tool(request.tools, message)
-    found = suspects([tool for tool in request.tools if named in (None, tool.name)], message)
+    blamed = named_tools(request.tools, message)
+    if blamed and (namespace := blamed[0].namespace) and _ENTRY_TYPE.search(message):
+        return _namespace_refused(request, namespace, said)
+    named = listed([tool.full_name for tool in blamed]) or None
+    found = suspects(blamed or request.tools, message)
     # Only a function has a schema. A built-in or free-form tool has none.
     if "of tool must be" in message and (built_in := [tool.name for tool in request.tools if tool.parameters is None]):
         evidence = f"{said}. These tools have no schema, so they are likely not functions: {listed(built_in)}."
@@ -112,7 +118,16 @@ def _schema_refused(request: Request, message: str, said: str) -> Symptom:
         f"{said}. The likely cause is the tool {first.tool}, whose {first.field} is {first.value}.{also}",
         f"In {first.tool}, at {first.field}: {first.fix}. Or turn that tool off.",
         first.tool,
-        inferred=named is None,
+        inferred=len(blamed) != 1,
+    )
+
+
+def _namespace_refused(request: Request, namespace: str, said: str) -> Symptom:
+    members = [tool.name for tool in request.tools if tool.namespace == namespace]
+    return Symptom(
+        f"{said}. That entry is the namespace {namespace}, which holds {listed(members)}.",
+        "This server takes no tools of type namespace. Update it or use one that does, or turn those tools off.",
+        namespace,
     )
 
 

@@ -15,11 +15,13 @@ from tapbench.diagnose.schema import Violation, violations
 from tapbench.diagnose.servers import REASONING_PARSER, Fixes, fix_for, parser_fix
 from tapbench.output.text import counted
 from tapbench.wire.calls import arguments_of, broken_arguments, call_key
-from tapbench.wire.model import Request
+from tapbench.wire.model import Request, Tool, ToolCall
+from tapbench.wire.offered_tools import tool_called
+from tapbench.wire.plain_tools import plain_name
 
 _CALLS_CHECKED = 32
 _LOOP_CALLS = 3
-_NOT_FINAL = ("pause_turn", "compaction", "queued", "in_progress", "cancelled")
+_NOT_FINAL = ("pause_turn", "compaction", "queued", "in_progress", "cancelled", "steered", "max_messages")
 """Finish reasons of a reply that was never meant to hold the answer."""
 _OUTPUT_LIMIT: Fixes = {
     "llama-server": "Raise llama-server's -n (--n-predict), or its -c if the context is full.",
@@ -57,21 +59,35 @@ def unknown_tool(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The model called a name that was not offered."""
     if not (seen.answered and seen.request and seen.reply.calls):
         return
-    offered = dict.fromkeys(tool.name for tool in request.tools)
-    for name in (call.name for call in seen.reply.calls if call.name and call.name not in offered):
-        shown = clip(name, 80)
+    offered = dict.fromkeys(tool.full_name for tool in request.tools)
+    for call in (call for call in seen.reply.calls if call.name and not tool_called(call, request.tools)):
+        shown = clip(call.full_name, 80)
         among = (
             f"not among the tools offered: {listed(list(offered), 8)}" if offered else "and the request has no tools"
         )
         evidence = f"The model called {shown}, {among}."
-        stem = name.partition("<")[0].strip().removeprefix("functions.")
-        if stem in offered:
+        stem = call.full_name.partition("<")[0].strip().removeprefix("functions.")
+        if meant_tool := _in_lost_namespace(call, request):
+            yield Symptom(
+                f"The call to {shown} has no namespace field, so the client cannot match it to the tool "
+                f"{meant_tool.name} in the namespace {meant_tool.namespace}.",
+                "The server does not return a call's namespace. Use a server that does, or update this one; "
+                "or have the client offer these tools as plain functions.",
+                shown,
+            )
+        elif stem in offered:
             yield Symptom(evidence, f"The server left markup around the name {stem}. {parser_fix(seen)}", shown)
         else:
             close = difflib.get_close_matches(shown, [each[:80] for each in list(offered)[:200]], n=1)
             meant = f"It may have meant {close[0]}. " if close else ""
             advice = "Make the prompt name only tools that the request offers, and return an error that lists them."
             yield Symptom(evidence, meant + advice, shown)
+
+
+def _in_lost_namespace(call: ToolCall, request: Request) -> Tool | None:
+    """Return the namespace's tool that a call names without the namespace field: alone, or joined to the namespace."""
+    spelled = (tool for tool in request.tools if call.name in (tool.name, tool.full_name, plain_name(tool)))
+    return None if call.namespace else next(spelled, None)
 
 
 @rule("bad-arguments", 2, "error", Trait.INVALID_CALL)
@@ -82,10 +98,10 @@ def bad_arguments(seen: Observation, request: Request) -> Iterator[Symptom]:
     for call in filter(broken_arguments, seen.reply.calls):
         cut = call is seen.reply.calls[-1] and seen.hit_output_limit
         yield Symptom(
-            f"The arguments of {clip(call.name or 'a call', 80)} are not JSON"
+            f"The arguments of {clip(call.full_name or 'a call', 80)} are not JSON"
             f"{', because the reply was cut off' if cut else ''}: {quote(call.arguments)}.",
             _output_fix(seen, request) if cut else f"Have the server hold the model to the schema. {parser_fix(seen)}",
-            call.name or "",
+            call.full_name,
         )
 
 
@@ -94,20 +110,18 @@ def schema_violation(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A call's arguments break its tool's schema. Remote references, formats and some patterns are not checked."""
     if not (seen.answered and seen.reply.calls):
         return
-    schemas = {tool.name: tool.parameters for tool in request.tools}
     calls, cut = seen.reply.calls[:_CALLS_CHECKED], seen.cut_call
     for call in calls:
         # A call that the limit cut before its first argument is the limit's fault.
-        if call.name not in schemas or broken_arguments(call) or call is cut:
+        if not (tool := tool_called(call, request.tools)) or broken_arguments(call) or call is cut:
             continue
         arguments = arguments_of(call)
         if not isinstance(arguments, dict) and (call.freeform or seen.reply.call_defects):
             continue
-        if found := violations({} if arguments is None else arguments, schemas[call.name], among=len(calls)):
+        if found := violations({} if arguments is None else arguments, tool.parameters, among=len(calls)):
             faults = "; ".join(f"{each.path or 'the arguments'}: {clip(each.message)}" for each in found)
-            yield Symptom(
-                f"The call to {call.name} breaks its schema. In {faults}.", _schema_fix(call.name, found[0]), call.name
-            )
+            name = call.full_name
+            yield Symptom(f"The call to {name} breaks its schema. In {faults}.", _schema_fix(name, found[0]), name)
 
 
 def _schema_fix(tool: str, violation: Violation) -> str:
@@ -136,7 +150,7 @@ def tool_loop(seen: Observation, request: Request) -> Iterator[Symptom]:
     for step in pair_up(request)[0]:
         # Results that hold an image may differ in it.
         if step.result_index is not None and not (result := request.messages[step.result_index]).attachments:
-            alike[step.turn, step.call.name, result.text].append(step)
+            alike[step.turn, step.call.full_name, result.text].append(step)
     new = first_unreported(seen, request, "tool-loop")
     for (_, name, text), steps in alike.items():
         if len(steps) < _LOOP_CALLS:
@@ -163,7 +177,7 @@ def budget_exhausted(seen: Observation, request: Request) -> Iterator[Symptom]:
     if not seen.answered or not seen.hit_output_limit or request.max_output_tokens in (0, 1):
         return
     if call := seen.cut_call:
-        where = f"inside the call to {clip(call.name or 'a tool', 80)}"
+        where = f"inside the call to {clip(call.full_name or 'a tool', 80)}"
     elif reply.calls:
         return
     elif not outside_thinking(reply.content):
@@ -201,6 +215,8 @@ def empty_reply(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The reply has no text and no call."""
     reply = seen.reply
     if not seen.answered or not request.messages or reply.calls or reply.stop in ("length", "filter"):
+        return
+    if reply.interlude:
         return
     if split_thinking(reply.content)[1] != "" or reply.finish_reason in _NOT_FINAL or "audio" in request.settings:
         return

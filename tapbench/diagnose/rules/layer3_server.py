@@ -16,6 +16,7 @@ from tapbench.diagnose.servers import OTHER_TEMPLATE, REASONING_PARSER, fix_for,
 from tapbench.output.text import counted
 from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.model import Reply, Request
+from tapbench.wire.plain_tools import plain_name
 
 _TOKENS_CHECKED = 16
 _END_CHARS = 100_000
@@ -63,7 +64,7 @@ def _was_parsed(leak: TextCall, text: str, reply: Reply) -> bool:
     return any(
         all(word in near for word in re.findall(r"\w+", re.sub(r"\\(?:u\w{0,4}|.)", " ", call.arguments[:200])))
         for call in reply.calls[:32]
-        if leak.tool in (call.name, None)
+        if leak.tool in (call.name, plain_name(call), None)
     )
 
 

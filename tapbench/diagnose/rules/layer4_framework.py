@@ -27,10 +27,10 @@ def result_missing(seen: Observation, request: Request) -> Iterator[Symptom]:
         if step.index >= new:
             evidence = f"Message {step.index + 1} calls {_named(step.call)}, and no result for it follows."
             evidence += _refusal(seen)
-            yield Symptom(evidence, _SEND_EVERY_RESULT, step.call.name or "")
+            yield Symptom(evidence, _SEND_EVERY_RESULT, step.call.full_name)
     for call in _forgotten_calls(seen, request):
         evidence = f"The previous reply called {_named(call)}, and this request goes on without the call or its result."
-        yield Symptom(evidence, _SEND_EVERY_RESULT, call.name or "", inferred=not request.previous_response_id)
+        yield Symptom(evidence, _SEND_EVERY_RESULT, call.full_name, inferred=not request.previous_response_id)
 
 
 def _forgotten_calls(seen: Observation, request: Request) -> list[ToolCall]:
@@ -105,7 +105,7 @@ def poisoned_history(seen: Observation, request: Request) -> Iterator[Symptom]:
                 f"Message {step.index + 1} sends back the call {_named(call)}, {defect}. {failure.summary}.",
                 "Start a new conversation, or remove that message: every retry will fail the same way. "
                 "Have the framework replace broken arguments with {} before it stores a call.",
-                call.name or "",
+                call.full_name,
                 inferred=not blamed,
             )
             return
@@ -126,5 +126,5 @@ def _refusal(seen: Observation) -> str:
 
 
 def _named(call: ToolCall) -> str:
-    name = clip(call.name or "a tool", 80)
+    name = clip(call.full_name or "a tool", 80)
     return f"{name} (id {clip(call.id, 60)})" if call.id else name

@@ -17,6 +17,7 @@ from tapbench.web.visit import Visit
 from tapbench.wire import jsontext
 from tapbench.wire.calls import Difference, arguments_of
 from tapbench.wire.model import Tool, ToolCall
+from tapbench.wire.plain_tools import original_call
 
 
 @dataclass(slots=True)
@@ -94,6 +95,9 @@ def _originals(db: Db, trials: Sequence[Trial]) -> list[Exchange]:
 
 def _compare(first: ReplyColumn, other: ReplyColumn, tools: Sequence[Tool]) -> None:
     theirs, ours = first.calls, other.calls
+    if {each.dialect for each, _ in first.replies} != {each.dialect for each, _ in other.replies}:
+        for each in ours:  # the request was converted, and its tools with it
+            each.call = original_call(each.call, tools)
     pairs = pair_calls([each.call for each in theirs], [each.call for each in ours], tools)
     for each in ours:
         each.unmatched = True

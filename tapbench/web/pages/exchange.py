@@ -139,7 +139,7 @@ def _diff(before: str, after: str) -> list[str]:
 def _tool_changes(before: Request, now: Request) -> list[str]:
     if before.tools == now.tools:
         return ["The tools are the same."] if now.tools else []
-    old, new = ({tool.name: tool for tool in request.tools} for request in (before, now))
+    old, new = ({tool.full_name: tool for tool in request.tools} for request in (before, now))
     named = {
         "added": [name for name in new if name not in old],
         "removed": [name for name in old if name not in new],

@@ -41,8 +41,9 @@ def _read_item(item: Object, position: int) -> Iterator[LocatedMessage]:
             continue
         rest.append(number)
         if kind_of(fields) == "tool_use":
-            name = as_text(fields.get("name")) or None
-            calls.append(ToolCall(as_id(fields.get("id")), name, arguments_text(fields.get("input"))))
+            name, toolset = (as_text(fields.get(key)) or None for key in ("name", "toolset_name"))
+            arguments = arguments_text(fields.get("input"))
+            calls.append(ToolCall(as_id(fields.get("id")), name, arguments, namespace=toolset))
         else:
             others.append(block)
     if rest or not blocks:
@@ -102,10 +103,13 @@ class MessagesReader(ReplyReader):
 
     def _read_block(self, block: Json) -> CallDraft | None:
         fields = as_object(block)
+        if kind_of(fields) == "compaction":
+            self.interlude = "compaction"
         if kind_of(fields) != "tool_use":
             self.add_text(*content_of([block])[:2])
             return None
         call = CallDraft(as_id(fields.get("id")), as_text(fields.get("name")))
+        call.namespace = as_text(fields.get("toolset_name"))
         if "input" in fields:
             call.add(fields["input"], dict)
         self.calls.append(call)
@@ -143,7 +147,8 @@ def _write_blocks(message: Message) -> Iterator[Object]:
     if message.text:
         yield {"type": "text", "text": message.text}
     for call in message.calls:
-        yield {"type": "tool_use", "id": call.id, "name": call.name or "", "input": arguments_as_object(call)}
+        block = {"type": "tool_use", "id": call.id, "name": call.name or "", "input": arguments_as_object(call)}
+        yield block | present(toolset_name=call.namespace)
 
 
 def _output_config_as_chat(config: Json) -> Object:
@@ -169,7 +174,6 @@ SPEC = DialectSpec(
         dropped="metadata service_tier cache_control context_management betas anthropic_version anthropic_beta "
         "inference_geo speed mcp_servers container",
         server_state=("mcp_servers", "container", "thread"),
-        function_type="custom",
     ),
     required_headers=lambda api_key: {"anthropic-version": "2023-06-01"} | ({"x-api-key": api_key} if api_key else {}),
     feature_headers=("anthropic-version", "anthropic-beta"),

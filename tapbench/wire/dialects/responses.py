@@ -11,7 +11,7 @@ from itertools import groupby
 from tapbench.wire.dialect_spec import ChatConversion, DialectSpec
 from tapbench.wire.draft import CallDraft, ReplyReader
 from tapbench.wire.error_bodies import reported_error
-from tapbench.wire.model import REFERENCE, Json, Message, Reply, Request
+from tapbench.wire.model import REFERENCE, Interlude, Json, Message, Reply, Request
 from tapbench.wire.request_fields import LocatedMessage, content_of, kind_of, plain_text, role_of, system_messages
 from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_objects, as_text
 from tapbench.wire.write import (
@@ -31,6 +31,11 @@ _CLIENT_TOOLS = {
 }
 _CALL_KINDS = ("function_call", "custom_tool_call", *_CLIENT_TOOLS)
 _RESULT_KINDS = ("tool_search_output", *(f"{kind}_output" for kind in _CALL_KINDS))
+_INTERLUDES: dict[str, Interlude] = {
+    "compaction": "compaction",
+    "compaction_summary": "compaction",
+    "mcp_approval_request": "approval",
+}
 # The event's name without ".delta" or ".done": the kind of item, the part of it, and the field of the ".done" event.
 _TEXT_EVENTS = {
     "response.output_text": ("message", "text", "text"),
@@ -62,6 +67,7 @@ class _OutputItem:
         self.summary = later.summary or self.summary
         if self.call and later.call:
             later.call.id, later.call.name = later.call.id or self.call.id, later.call.name or self.call.name
+            later.call.namespace = later.call.namespace or self.call.namespace
             later.call.pieces = later.call.pieces or self.call.pieces
         self.call = later.call or self.call
 
@@ -87,6 +93,7 @@ def _runs_on_client(item: Object) -> bool:
 def _parse_call(fields: Object) -> CallDraft:
     kind = kind_of(fields)
     call = CallDraft(as_id(fields.get("call_id")), as_text(fields.get("name")), freeform=kind == "custom_tool_call")
+    call.namespace = as_text(fields.get("namespace"))
     if kind == "computer_call" and fields.get("actions"):  # the preview of this tool has one action a call
         call.name = "computer"
         call.add({"actions": fields["actions"]}, dict)
@@ -235,6 +242,7 @@ class ResponsesReader(ReplyReader):
 
     def _note_output(self, item: _OutputItem) -> _OutputItem:
         self._has_output = self._has_output or bool(item.text or item.reasoning or item.call)
+        self.interlude = self.interlude or _INTERLUDES.get(item.kind)
         return item
 
 
@@ -267,7 +275,7 @@ def _write_message(message: Message, position: int, custom_ids: set[str | None])
         envelope = {"type": "message", "id": f"msg_{position}", "status": "completed"}
         yield {**envelope, "role": "assistant", "content": content}
     for call in message.calls:
-        named = {"call_id": call.id, "name": call.name or ""}
+        named = {"call_id": call.id, "name": call.name or ""} | present(namespace=call.namespace)
         if call.freeform:
             yield {"type": "custom_tool_call", **named, "input": call.arguments}
         else:
@@ -280,7 +288,9 @@ def _text_as_chat(text: Json) -> Object:
 
 def _unsupported_in_chat(item: Object) -> str | None:
     kind = kind_of(item) or ("message" if "role" in item else REFERENCE)
-    return None if kind in ("message", "reasoning", "function_call", "function_call_output") else kind
+    calls = ("function_call", "function_call_output", "custom_tool_call", "custom_tool_call_output")
+    searches = ("tool_search_call", "tool_search_output") if _runs_on_client(item) else ()
+    return None if kind in ("message", "reasoning", "additional_tools", *calls, *searches) else kind
 
 
 SPEC = DialectSpec(
