@@ -62,6 +62,8 @@ class ReplyReader(ABC):
         self.content: list[str] = []
         self.reasoning: list[str] = []
         self.calls: list[CallDraft] = []
+        self.hosted_calls = 0
+        self.has_media = False
         self.finish_reason = ""
         self.finished = False
         self.interlude: Interlude | None = None
@@ -129,6 +131,8 @@ class ReplyReader(ABC):
             content=clean("".join(self.content)),
             reasoning=clean("".join(self.reasoning)),
             calls=tuple(call.freeze() for call in self.calls),
+            hosted_calls=self.hosted_calls,
+            has_media=self.has_media,
             finish_reason=clean(self.finish_reason) or None,
             stop="calls" if stop == "end" and self.calls and self.stop_means_calls else stop,
             usage=self.usage(),

@@ -156,6 +156,10 @@ class Reply:
     content: str = ""
     reasoning: str = ""
     calls: tuple[ToolCall, ...] = ()
+    hosted_calls: int = 0
+    """How many times the model used a tool that the server runs, or asks leave to run."""
+    has_media: bool = False
+    """The answer holds audio or an image, which is not in `content`."""
     finish_reason: str | None = None
     """Exactly as the server spelled it."""
     stop: Stop | None = None

@@ -4,8 +4,9 @@ from tapbench.wire.dialect_spec import DialectSpec
 from tapbench.wire.draft import CallDraft, ReplyReader, arguments_text
 from tapbench.wire.error_bodies import reported_error
 from tapbench.wire.fragments import CallAssembler
+from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Json, Message, ToolCall
-from tapbench.wire.request_fields import LocatedMessage, content_of, definition_of, plain_text, role_of
+from tapbench.wire.request_fields import LocatedMessage, content_of, definition_of, kind_of, plain_text, role_of
 from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_objects, as_text
 from tapbench.wire.write import arguments_as_text, present, with_ids
 
@@ -36,10 +37,25 @@ def _message(item: Object) -> Message:
         return Message(role, content.text, call_id=call_id, name=name or None, attachments=attachments)
     if role != "assistant":
         return Message(role, content.text, attachments=attachments)
-    entries = as_objects(item.get("tool_calls")) or as_objects(item.get("function_call"))
+    entries = as_objects(item.get("tool_calls")) or _function_call_of(item)
     text = content.text or as_text(item.get("refusal"))
     reasoning = reasoning_of(item) or content.reasoning
     return Message(role, text, reasoning, tuple(map(_sent_call, entries)), attachments=attachments)
+
+
+def _function_call_of(message: Object) -> list[Object]:
+    """Return the older `function_call` in a list. A server that writes every field sends a blank one for no call."""
+    return [call for call in as_objects(message.get("function_call")) if any(call.values())]
+
+
+def _is_text_part(content: Object) -> bool:
+    """Check whether an object is a content part sent without its list, and not an answer in JSON."""
+    return content.keys() <= {"type", "text", "thinking"} and kind_of(content) in ("text", "thinking")
+
+
+def _has_media(message: Object) -> bool:
+    audio = as_object(message.get("audio"))
+    return bool(audio.get("data") or audio.get("transcript") or as_list(message.get("images")))
 
 
 def _sent_call(entry: Object) -> ToolCall:
@@ -91,10 +107,13 @@ class ChatReader(ReplyReader):
         if len(message) == 1 and isinstance(content, str):  # nearly every event of a stream
             self.add_text(content)
             return
-        text, thought, _ = content_of(content)
+        if isinstance(content, dict) and not _is_text_part(content):  # Cloudflare parses an answer that is JSON
+            content = dumps(content)
+        text, thought, attachments = content_of(content)
+        self.has_media = self.has_media or "image" in attachments or _has_media(message)
         self.add_text(text or as_text(message.get("refusal")), reasoning_of(message) or thought)
         entries = as_objects(message.get("tool_calls"))
-        for entry in entries or as_objects(message.get("function_call")):
+        for entry in entries or _function_call_of(message):
             call_id, name, arguments, is_custom = _call_fields(entry)
             call: CallDraft | None
             if is_whole:

@@ -70,6 +70,7 @@ class MessagesReader(ReplyReader):
             self._read_message(as_object(event.get("message")))
             self.usage_fields.pop("output_tokens", None)  # a placeholder until message_delta
         elif kind == "message_delta":
+            self._note_recount(as_object(event.get("usage")))
             self.note_envelope(event)
             self._note_stop(as_object(event.get("delta")))
         elif kind == "message_stop":
@@ -97,6 +98,12 @@ class MessagesReader(ReplyReader):
             self._read_block(block)
         self._note_stop(message)
 
+    def _note_recount(self, usage: Object) -> None:
+        """Take the cache figures too, even zeros, where the server counts the prompt again, as after it compacts."""
+        first, now = self.usage_fields.get("input_tokens"), usage.get("input_tokens")
+        if first and now and first != now:
+            self.usage_fields.update({key: usage[key] for key in _PROMPT_KEYS if usage.get(key) is not None})
+
     def _note_stop(self, fields: Object) -> None:
         if reason := as_text(fields.get("stop_reason")):
             self.finish_reason, self.finished = reason, True
@@ -106,6 +113,7 @@ class MessagesReader(ReplyReader):
         if kind_of(fields) == "compaction":
             self.interlude = "compaction"
         if kind_of(fields) != "tool_use":
+            self.hosted_calls += kind_of(fields).endswith("_tool_use")
             self.add_text(*content_of([block])[:2])
             return None
         call = CallDraft(as_id(fields.get("id")), as_text(fields.get("name")))
