@@ -10,6 +10,7 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass
 from itertools import chain, islice
 
+from tapbench.diagnose.documenting import documents_call
 from tapbench.diagnose.formats import FORMATS
 from tapbench.diagnose.prose import last_user_text, promises_action
 from tapbench.diagnose.quoting import ends_in_prose, quoting_at
@@ -200,8 +201,10 @@ def _is_quoted(text: str, leak: TextCall, request: Request) -> bool:
     prose_follows = ends_in_prose(text)
     asked = last_user_text(request).lower()
     asked_to_see = bool(_ASKS_TO_SEE.search(asked) and (_ABOUT_CALLS.search(asked) or (leak.tool or "\0") in asked))
-    if quoting == "fenced" and _is_part_of_a_listing(text, opening, leak):
-        return True
+    if quoting == "fenced":
+        parameters = next((_parameters(tool) for tool in request.tools if tool.name == leak.tool), frozenset[str]())
+        if _is_part_of_a_listing(text, opening, leak) or documents_call(text, opening, leak.tool, parameters, asked):
+            return True
     if not lead_in and not prose_follows:
         # The markup is the whole reply, so only the user's own request can make it an example.
         return asked_to_see and (quoting != "bare" or not leak.native)
