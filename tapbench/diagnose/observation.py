@@ -14,6 +14,9 @@ from tapbench.wire.model import PROXY_ERROR, Outcome, Reply, Request, Tool, Tool
 
 Severity: TypeAlias = Literal["error", "warning", "note"]
 ServerKind: TypeAlias = Literal["llama-server", "ollama", "vllm", "lm-studio", "openai", "anthropic"]
+ConversationKind: TypeAlias = Literal["main", "subagent", "side"]
+Compaction: TypeAlias = Literal["summary", "resumed"]
+"""The request for a summary of the history, and the first request in which a summary has replaced it."""
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 """Worst first."""
@@ -92,6 +95,7 @@ class EarlierExchange:
     codes: frozenset[str] = frozenset()
     """The codes of its findings, muted ones included."""
     outcome: Outcome = "complete"
+    compaction: Compaction | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,10 +120,23 @@ class Observation:
     """Up to EARLIER_LIMIT exchanges before this one in its conversation, oldest first."""
     previous_prefix: Prefix | None = None
     """The prefix of `earlier[-1]`. It may be left out when it is known to equal this request's."""
+    kind: ConversationKind = "main"
+    """What its conversation is to its session."""
+    compaction: Compaction | None = None
 
     @property
     def previous(self) -> EarlierExchange | None:
         return self.earlier[-1] if self.earlier else None
+
+    @property
+    def at_compaction(self) -> bool:
+        """The prompt differs from the previous one on purpose: either asks for a summary, or this one has it."""
+        return self.compaction is not None or (self.previous is not None and self.previous.compaction == "summary")
+
+    @property
+    def is_chore(self) -> bool:
+        """It is a side call or asks for a summary, so the framework has cut the history and the tools to suit that."""
+        return self.kind == "side" or self.compaction == "summary"
 
     @property
     def answered_by_proxy(self) -> bool:

@@ -145,6 +145,8 @@ def cache_bust(seen: Observation, request: Request) -> Iterator[Symptom]:
     before, previous = seen.previous_prefix, seen.previous
     if before is None or not seen.answered or (previous and (previous.status or 0) >= 400) or _handed_off(request):
         return
+    if seen.at_compaction or seen.is_chore:
+        return
     cached = seen.reply.usage.cached_tokens
     if cached and previous and previous.prompt_tokens and cached >= previous.prompt_tokens - _CACHE_SLACK:
         return

@@ -41,7 +41,7 @@ def tools_not_sent(seen: Observation, request: Request) -> Iterator[Symptom]:
     own."""
     if request.tools or request.tool_choice.mode == "none" or not seen.answered or seen.reply.calls:
         return
-    if names := offered_in_prompt(request):
+    if seen.kind == "main" and not seen.is_chore and (names := offered_in_prompt(request)):
         yield Symptom(
             f"The system prompt ({len(system_text(request)):,} characters) offers {listed(names)}, "
             "but the request has no tools, and the prompt teaches no other way to call them.",

@@ -20,6 +20,9 @@ _SEND_EVERY_RESULT = (
 @rule("result-missing", 4, "error", Trait.CALLS_STILL_RUN, Trait.ABOUT_HISTORY)
 def result_missing(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The conversation goes on without a call's result."""
+    is_fork = seen.kind == "subagent" and seen.previous is None  # it may have the call that started it
+    if (seen.is_chore or is_fork) and not _refusal(seen):
+        return
     steps = pair_up(request)[0]
     unanswered = [step for step in steps if step.result_index is None]
     new = _first_to_report(seen, request, "result-missing") if unanswered else 0
@@ -36,7 +39,7 @@ def result_missing(seen: Observation, request: Request) -> Iterator[Symptom]:
 def _forgotten_calls(seen: Observation, request: Request) -> list[ToolCall]:
     """Return the calls of the previous reply that the request does not bring back in any form."""
     previous = seen.previous
-    if not (previous and previous.calls and previous.outcome == "complete"):
+    if seen.at_compaction or not (previous and previous.calls and previous.outcome == "complete"):
         return []
     if not previous.codes <= codes_with(Trait.CALLS_STILL_RUN):
         return []
