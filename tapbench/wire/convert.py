@@ -29,13 +29,29 @@ from tapbench.wire.write import chat_tool, present, with_ids
 # Ollama sends an image as bare base64. These are the formats' first bytes in that form.
 _IMAGE_TYPES = {"/9j/": "image/jpeg", "R0lGOD": "image/gif", "UklGR": "image/webp"}
 
-__all__ = ["Unconvertible", "chat_body", "chat_settings", "dialect_to_send", "to_chat"]
+__all__ = ["Unconvertible", "chat_body", "chat_settings", "dialect_to_send", "new_request", "to_chat"]
 
 
 def chat_body(model: str | None, messages: Sequence[Message], tools: Sequence[Tool] = (), **settings: Json) -> bytes:
     """Write the body of a chat completions request that tapbench itself sends."""
     offered = [chat_tool(tool) for tool in tools] or None
     return dumps(present(model=model, messages=chat.SPEC.write_items(messages, 0), tools=offered) | settings).encode()
+
+
+def new_request(
+    dialect: Dialect,
+    model: str | None,
+    messages: Sequence[Message],
+    tools: Sequence[Tool],
+    limit: int,
+    sampling: Object,
+) -> Object:
+    """Write a request in any dialect, not streamed, with a limit on its reply."""
+    spec, body = DIALECTS[dialect], present(model=model)
+    if spec.system_key and messages and messages[0].role == "system":
+        body[spec.system_key], messages = messages[0].text, messages[1:]
+    body |= {spec.items_key: spec.write_items(messages, 0), "stream": False}
+    return body | present(tools=list(map(spec.write_tool, tools)) or None) | spec.write_sampling(limit, sampling)
 
 
 def dialect_to_send(captured: Dialect, wanted: Dialect | None) -> Dialect:

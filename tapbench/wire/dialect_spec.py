@@ -4,9 +4,10 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tapbench.wire.draft import ReplyReader
-from tapbench.wire.model import Json, Message, Request
+from tapbench.wire.model import Json, Message, Request, Tool
 from tapbench.wire.request_fields import LocatedMessage
 from tapbench.wire.shapes import Object
+from tapbench.wire.write import chat_tool
 
 
 @dataclass(frozen=True, slots=True, kw_only=True)
@@ -32,6 +33,9 @@ class DialectSpec:
     reply_reader: Callable[[], ReplyReader]
     write_items: Callable[[Sequence[Message], int], list[Object]]
     """Write messages as items. The number says how many items precede them, and keeps made-up ids unique."""
+    write_tool: Callable[[Tool], Object] = chat_tool
+    write_sampling: Callable[[int, Object], Object] = lambda limit, sampling: {"max_tokens": limit} | sampling
+    """Write the limit on the reply, and settings such as the temperature, as top-level fields."""
     to_chat: ChatConversion | None  # None only for chat itself
     read_own_settings: Callable[[Request], Request] = lambda request: request
     required_headers: Callable[[str | None], Mapping[str, str]] = lambda api_key: {}

@@ -1,4 +1,5 @@
 import ast
+import json
 import pkgutil
 import re
 from pathlib import Path
@@ -6,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from tapbench.wire import dialects
-from tapbench.wire.convert import to_chat
+from tapbench.wire.convert import new_request, to_chat
 from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.edit import Body
-from tapbench.wire.model import Message, ToolCall
+from tapbench.wire.model import Message, Tool, ToolCall
 from tapbench.wire.parse import dialect_of, parse_request
 
 ROOT = Path(__file__).parents[2]
@@ -94,6 +95,15 @@ def test_a_dialect_is_found_by_its_path_reads_what_it_writes_and_converts_it_to_
     assert dialect_of("POST", DIALECTS[name].path) == name
     assert parse_request(name, body).messages == HISTORY
     assert parse_request("chat", to_chat(name, body)).messages == HISTORY
+
+
+@pytest.mark.parametrize("name", DIALECTS)
+def test_a_new_request_reads_back_the_same_in_every_dialect(name):
+    messages, schema = (Message("system", "Be brief."), *HISTORY), {"type": "object"}
+    body = new_request(name, "m", messages, [Tool("weather", "Tells it.", schema)], 7, {"temperature": 0})
+    read = parse_request(name, json.dumps(body).encode())
+    assert (read.model, read.messages, read.max_output_tokens, read.stream) == ("m", messages, 7, False)
+    assert [(tool.name, tool.description, tool.parameters) for tool in read.tools] == [("weather", "Tells it.", schema)]
 
 
 def test_an_unknown_dialect_is_not_written_in_the_form_of_another():

@@ -172,6 +172,7 @@ SPEC = DialectSpec(
     read_messages=read_messages,
     reply_reader=MessagesReader,
     write_items=lambda messages, after: _write_items(list(with_ids(messages, after))),
+    write_tool=lambda tool: {"name": tool.name, "description": tool.description, "input_schema": tool.parameters},
     to_chat=ChatConversion(
         renamed={
             "stop_sequences": lambda stops: {"stop": stops} if stops else {},

@@ -96,6 +96,7 @@ SPEC = DialectSpec(
     read_messages=read_messages,
     reply_reader=OllamaReader,
     write_items=lambda messages, after: [_write_item(message) for message in messages],
+    write_sampling=lambda limit, sampling: {"options": {"num_predict": limit} | sampling},
     to_chat=ChatConversion(
         renamed={
             "options": _options_as_chat,

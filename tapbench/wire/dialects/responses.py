@@ -16,6 +16,7 @@ from tapbench.wire.request_fields import LocatedMessage, content_of, kind_of, pl
 from tapbench.wire.shapes import Object, as_count, as_id, as_list, as_object, as_objects, as_text
 from tapbench.wire.write import (
     arguments_as_text,
+    chat_tool,
     present,
     response_format,
     with_ids,
@@ -306,6 +307,8 @@ SPEC = DialectSpec(
     read_messages=read_messages,
     reply_reader=ResponsesReader,
     write_items=_write_items,
+    write_tool=lambda tool: {"type": "function"} | chat_tool(tool)["function"],
+    write_sampling=lambda limit, sampling: {"max_output_tokens": limit} | sampling,
     to_chat=ChatConversion(
         renamed={
             "max_output_tokens": lambda limit: {"max_tokens": limit},
