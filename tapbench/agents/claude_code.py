@@ -43,6 +43,9 @@ class ClaudeCode(Agent):
     name = "claude"
     title = "Claude Code"
 
+    api = "messages"
+    first_request_bytes = 49_000
+
     settings_file = "~/.claude/settings.json"
     advice = (
         "Claude Code needs a server that answers /v1/messages. Settings that an administrator manages win over all."

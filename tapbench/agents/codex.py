@@ -19,6 +19,7 @@ from tapbench.agents.interface import (
 from tapbench.agents.reading import member, tagged, text_member
 from tapbench.agents.writing import known, stdio_servers
 from tapbench.wire.model import Request, ToolCall
+from tapbench.wire.shapes import Object
 
 _TURN = "x-codex-turn-metadata"
 _QUIET = {"check_for_update_on_startup": False, "analytics.enabled": False, "feedback.enabled": False}
@@ -29,6 +30,9 @@ _SHELL_TOOLS = ("exec_command", "shell_command", "shell")
 class Codex(Agent):
     name = "codex"
     title = "Codex"
+
+    api = "responses"
+    first_request_bytes = 37_000
 
     settings_file = "the top of ~/.codex/config.toml"
     advice = "Codex needs a server that answers /v1/responses."
@@ -70,6 +74,15 @@ class Codex(Agent):
         in_body = request and member(request.settings.get("client_metadata"), _TURN)
         return bool(in_body) or any(name.startswith("x-codex-") for name in headers)
 
+    def in_own_form(self, body: Object) -> Object:
+        """Send two developer messages, and a tool in a namespace, where Codex puts those of MCP and sub-agents."""
+        texts = (body["instructions"], "Use a tool when one fits.")
+        opening = [{"type": "message", "role": "developer", "content": [_text_part(text)]} for text in texts]
+        clock = {"type": "function", "name": "get_time", "parameters": {"type": "object", "properties": {}}}
+        namespace = {"type": "namespace", "name": "mcp__clock", "description": "A clock.", "tools": [clock]}
+        rest = {key: value for key, value in body.items() if key != "instructions"}
+        return rest | {"input": [*opening, *body["input"]], "tools": [*body["tools"], namespace]}
+
     def marks(self, headers: Headers, request: Request) -> Marks:
         # The body comes first, since a database from 0.1.0 has it and has the headers masked.
         sent = request.settings.get("client_metadata")
@@ -92,6 +105,10 @@ def _settings(connection: Connection, env_key: str | None = None) -> dict[str, A
     provider = known(name=PROVIDER, base_url=connection.v1, wire_api="responses", env_key=env_key)
     chosen = known(model=connection.model, model_provider=PROVIDER, model_context_window=connection.context)
     return chosen | {f"model_providers.{PROVIDER}": provider}
+
+
+def _text_part(text: str) -> Object:
+    return {"type": "input_text", "text": text}
 
 
 def _as_toml(value: Any) -> str:

@@ -36,6 +36,9 @@ class Hermes(Agent):
     name = "hermes"
     title = "Hermes Agent"
 
+    least_context = 64_000
+    first_request_bytes = 60_000
+
     settings_file = "~/.hermes/config.yaml"
     advice = "Hermes Agent refuses a context under 64,000 tokens."
     model_flags = ("--model", "-m")

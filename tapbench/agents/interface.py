@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import ClassVar, Literal, TypeAlias
 
 from tapbench.agents.reading import user_texts
-from tapbench.wire.model import Request, ToolCall
+from tapbench.wire.model import Dialect, Request, ToolCall
+from tapbench.wire.shapes import Object
 
 PLACEHOLDER_KEY = "sk-local"
 """Most clients refuse to start without a key, and a server that checks none ignores this one."""
@@ -109,6 +110,14 @@ class Agent:
     model_flags: ClassVar[tuple[str, ...]] = ()
     takes_mcp: ClassVar[bool] = True
 
+    # What it asks of a server.
+    api: ClassVar[Dialect] = "chat"
+    """The API that it uses when tapbench connects it."""
+    first_request_bytes: ClassVar[int] = 0
+    """The size of its first request with no settings of the user's, to the nearest thousand; 0 if not measured."""
+    least_context: ClassVar[int] = 0
+    """It refuses to start with fewer tokens of context."""
+
     # How its traffic reads.
     user_agent: ClassVar[re.Pattern[str] | None] = None
     signature: ClassVar[re.Pattern[str] | None] = None
@@ -141,6 +150,10 @@ class Agent:
     def one_shot(self, prompt: str, around: Surroundings) -> list[str]:
         """Return the arguments with which it does one task, asks nobody for approval, and prints its answer."""
         raise NotImplementedError
+
+    def in_own_form(self, body: Object) -> Object | None:
+        """Rewrite a plain request to its API with the habits that servers fail on. Return None if it has none."""
+        return None
 
     def has_stored_key(self, around: Surroundings) -> bool:
         """Say whether the user's settings hold a key, which a placeholder must not hide."""

@@ -39,6 +39,8 @@ class OpenClaw(Agent):
     name = "openclaw"
     title = "OpenClaw"
 
+    first_request_bytes = 38_000
+
     settings_file = "~/.openclaw/openclaw.json"
     advice = (
         "A gateway that is already running keeps the settings that it started with. "

@@ -31,6 +31,8 @@ class Opencode(Agent):
     name = "opencode"
     title = "opencode"
 
+    first_request_bytes = 31_000
+
     settings_file = "~/.config/opencode/opencode.json"
     model_flags = ("--model", "-m")
 

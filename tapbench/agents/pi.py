@@ -27,6 +27,8 @@ class Pi(Agent):
     name = "pi"
     title = "pi"
 
+    first_request_bytes = 6_000
+
     settings_file = "~/.pi/agent/models.json"
     advice = f"Choose the model with `pi --provider {PROVIDER} --model NAME`."
     model_flags = ("--model",)

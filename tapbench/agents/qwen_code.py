@@ -32,6 +32,8 @@ class QwenCode(Agent):
     name = "qwen"
     title = "Qwen Code"
 
+    first_request_bytes = 76_000
+
     settings_file = "~/.qwen/settings.json"
     model_flags = ("--model", "-m")
 
