@@ -157,7 +157,7 @@ class Reply:
     reasoning: str = ""
     calls: tuple[ToolCall, ...] = ()
     hosted_calls: int = 0
-    """How many times the model used a tool that the server runs, or asks leave to run."""
+    """How many times the model used a tool that the server runs."""
     has_media: bool = False
     """The answer holds audio or an image, which is not in `content`."""
     finish_reason: str | None = None

@@ -71,7 +71,13 @@ def tool_called(call: ToolCall, tools: Sequence[Tool]) -> Tool | None:
         if tool.name == call.name and (tool.namespace or DEFAULT_NAMESPACE) == namespace:
             return tool
     # A request names only the family of one of Anthropic's toolsets, and not its members.
-    return next((tool for tool in tools if tool.kind.startswith(f"{namespace}_toolset")), None)
+    toolsets = (tool for tool in tools if tool.kind.startswith(f"{namespace}_toolset"))
+    return next(toolsets, None) or next((tool for tool in tools if _is_own_namespace(tool, call)), None)
+
+
+def _is_own_namespace(tool: Tool, call: ToolCall) -> bool:
+    """Check for a function that was loaded late and by itself. OpenAI calls it in a namespace of the same name."""
+    return (tool.deferred or tool.added_later) and not tool.namespace and tool.name == call.name == call.namespace
 
 
 def _read_list(entries: Json, place: str, namespace: str | None = None) -> Iterator[SentTool]:

@@ -4,7 +4,8 @@ import json
 
 import pytest
 
-from tapbench.wire.model import Usage
+from tapbench.wire.model import Tool, ToolCall, Usage
+from tapbench.wire.offered_tools import tool_called
 from tapbench.wire.parse import parse_reply, parse_request
 
 BLANK = {"function_call": {"name": "", "arguments": ""}, "audio": {"id": "", "data": "", "transcript": ""}}
@@ -79,3 +80,9 @@ def test_a_closing_zero_replaces_the_cache_figure_only_if_the_prompt_was_counted
         {"type": "message_delta", "usage": closing},
     )
     assert reply.usage == usage
+
+
+def test_a_function_that_was_loaded_late_may_be_called_in_a_namespace_of_its_own_name():
+    call = ToolCall("c1", "tides", "{}", namespace="tides")
+    tools = (Tool("tides", deferred=True), Tool("tides", added_later=True), Tool("tides"))
+    assert [tool_called(call, [tool]) is tool for tool in tools] == [True, True, False]

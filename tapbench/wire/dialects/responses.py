@@ -63,10 +63,6 @@ class _OutputItem:
     def reasoning(self) -> list[str]:
         return self.thought or self.summary
 
-    @property
-    def is_hosted_call(self) -> bool:
-        return self.kind.endswith(("_call", "_approval_request"))
-
     def update(self, later: "_OutputItem") -> None:
         self.text, self.thought = later.text or self.text, later.thought or self.thought
         self.summary = later.summary or self.summary
@@ -189,7 +185,7 @@ class ResponsesReader(ReplyReader):
             self.content = self.content or [piece for item in items for piece in item.text]
             self.reasoning = self.reasoning or [piece for item in items for piece in item.reasoning]
             self.calls = self.calls or [item.call for item in items if item.call]
-            self.hosted_calls = self.hosted_calls or sum(item.is_hosted_call for item in items)
+            self.hosted_calls = self.hosted_calls or sum(item.kind.endswith("_call") for item in items)
         return super().reply()
 
     def _read_response(self, response: Object, ending: str | None) -> None:
