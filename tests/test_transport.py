@@ -141,3 +141,53 @@ def test_a_body_that_is_wrongly_sent_after_head_does_not_spoil_the_next_request(
 def test_a_stream_that_breaks_after_whole_chunks_is_an_error(last, then, error):
     [reply], _ = exchange([([CHUNKED, chunk(b"a"), chunk(b"b"), last], then)], 1)
     assert reply == f"ab{last[3:4].decode()}[{error}]"
+
+
+def upload(upstream, headers, *pieces):
+    """What the server answers to a body that is sent in these pieces."""
+
+    async def body():
+        for piece in pieces:
+            yield piece
+
+    async def main():
+        async with Transport() as transport:
+            reply = await transport.open(Endpoint.parse(upstream.url), "POST", "/blob", headers, body())
+            async with contextlib.aclosing(reply):
+                return reply.status
+
+    return asyncio.run(main())
+
+
+@pytest.mark.parametrize("framing", [(b"content-length", b"3000003"), (b"transfer-encoding", b"chunked")])
+def test_a_body_in_pieces_arrives_whole(upstream, framing):
+    assert upload(upstream, [framing], b"one", b"", b"x" * 3_000_000) == 200
+    assert upstream.seen[0].body == b"one" + b"x" * 3_000_000
+
+
+@pytest.mark.parametrize("length", [b"2", b"4"])
+def test_a_body_in_pieces_that_is_not_of_its_declared_length_is_an_error(upstream, length):
+    with pytest.raises(httpx.LocalProtocolError):
+        upload(upstream, [(b"content-length", length)], b"one")
+
+
+@pytest.mark.parametrize(
+    ("method", "target", "header"),
+    [
+        ("GET", "/", (b"authorization", b"secret\r\nhost: other")),
+        ("GET", "/", (b"authorization", b"secret\nhost: other")),
+        ("GET", "/", (b"a name", b"secret")),
+        ("GET", "/a b", (b"a", b"b")),
+        ("GET", "/é", (b"a", b"b")),
+        ("GET / HTTP/1.1\r\nX:", "/", (b"a", b"b")),
+        ("POST", "/", (b"content-length", b"5")),
+    ],
+)
+def test_a_request_that_could_be_read_as_another_is_not_sent_or_quoted(upstream, method, target, header):
+    async def main():
+        async with Transport() as transport:
+            await transport.send(Endpoint.parse(upstream.url), method, target, [header])
+
+    with pytest.raises(httpx.LocalProtocolError, match=r"^the request cannot be written as HTTP/1\.1$"):
+        asyncio.run(main())
+    assert upstream.seen == []

@@ -14,7 +14,7 @@ from tapbench.endpoint import Endpoint
 from tapbench.proxy.asgi import TooLarge, read_body, refuse
 from tapbench.proxy.route import end_to_end, route
 from tapbench.record.journal import Entry, Journal, Source
-from tapbench.transport import Transport, explain
+from tapbench.transport import OpenReply, Transport, explain
 
 _POLLED_PATHS = frozenset({"/health", "/v1/health", "/metrics", "/slots"})
 _CHUNKED = (b"transfer-encoding", b"chunked")
@@ -42,7 +42,7 @@ class Relay:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         method, headers, query = scope["method"], scope["headers"], scope["query_string"].decode("latin-1")
         routed = route(scope["raw_path"], headers)
-        name, opened = routed.upstream or self._names[0], None
+        name = routed.upstream or self._names[0]
 
         def begin(body: bytes) -> Entry:
             endpoint = self._upstreams.get(name)
@@ -59,8 +59,7 @@ class Relay:
             await refuse(send, begin(b""), 413, "too-large", str(error))
             return
         if self._falls_back and whole and not routed.upstream:
-            position, opened = await self._transport.first_listening(self._endpoints)
-            name = self._names[position]
+            name = self._names[await self._transport.first_listening(self._endpoints)]
         entry, endpoint = begin(body), self._upstreams.get(name)
         if not whole:
             entry.end("client-left", "the client left before it had sent the whole request")
@@ -70,7 +69,7 @@ class Relay:
         else:
             target = endpoint.path_for(routed.path) + (f"?{query}" if query else "")
             chunked = [_CHUNKED] if any(name == b"transfer-encoding" for name, _ in headers) else []
-            request = self._transport.send(endpoint, method, target, end_to_end(headers) + chunked, body, opened)
+            request = self._transport.open(endpoint, method, target, end_to_end(headers) + chunked, body)
             with _cancelled_if_client_leaves(entry, receive) as watcher:
                 await _forward(endpoint, request, entry, watcher, send)
 
@@ -98,19 +97,18 @@ def _cancelled_if_client_leaves(entry: Entry, receive: Receive) -> Iterator[asyn
 
 
 async def _forward(
-    endpoint: Endpoint, request: Awaitable[httpx.Response], entry: Entry, watcher: asyncio.Task[None], send: Send
+    endpoint: Endpoint, request: Awaitable[OpenReply], entry: Entry, watcher: asyncio.Task[None], send: Send
 ) -> None:
     try:
-        response = await request
+        reply = await request
     except httpx.TransportError as error:
         connected = not isinstance(error, httpx.ConnectError)
         await refuse(send, entry, 502, "upstream-cut" if connected else "unreachable", explain(endpoint, error))
         return
     try:
-        status, reply_headers = response.status_code, response.headers.raw
-        entry.reply(status, reply_headers)
-        await send({"type": "http.response.start", "status": status, "headers": end_to_end(reply_headers)})
-        async for chunk in response.stream:  # type: ignore[union-attr]
+        entry.reply(reply.status, reply.headers)
+        await send({"type": "http.response.start", "status": reply.status, "headers": end_to_end(reply.headers)})
+        while chunk := await reply.read():
             entry.chunk(chunk)
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
         entry.end("complete")
@@ -120,4 +118,4 @@ async def _forward(
         # Returning with the response unfinished makes the server drop the connection, so the client sees the cut.
         entry.end("upstream-cut", explain(endpoint, error))
     finally:
-        await response.aclose()
+        reply.close()
