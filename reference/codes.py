@@ -3,15 +3,15 @@
 from reference.markdown import table
 from tapbench.diagnose.formats import FORMATS
 from tapbench.diagnose.judge import RULES
-from tapbench.diagnose.observation import LAYERS
 from tapbench.diagnose.registry import Rule
+from tapbench.diagnose.stages import STAGES, stage_of
 
 _OPENING = """\
 # Finding codes
 
 Tool calling passes through four layers. A finding names the layer that broke, gives the exchange's own figures or
 text as evidence, and says what to change on the server at hand. If the evidence points to a fault but does not prove
-it, the finding says that it is inferred.
+it, the finding says that it is inferred. A fault of the connection is shown apart, and stored with `layer` 3.
 
 A finding gives way to one that explains it, so that only the first cause is blamed. A fault in a request's history is
 raised on the exchange where it first shows, not on every later turn.
@@ -37,10 +37,13 @@ _LIMITS = """\
 
 def page() -> str:
     parts = [_OPENING]
-    for layer, title in LAYERS.items():
-        rules = sorted((rule for rule in RULES.values() if rule.layer == layer), key=lambda rule: rule.code)
+    for stage in STAGES:
+        rules = sorted((rule for rule in RULES.values() if stage_of(rule) == stage), key=lambda rule: rule.code)
         rows = [(_code(r.code), r.severity, " ".join((r.detect.__doc__ or "").split()), _gives_way(r)) for r in rules]
-        parts += [f"## Layer {layer}: {title}", table(("code", "severity", "raised when", "gives way to"), rows)]
+        parts += [
+            f"## {stage.name.capitalize()}: {stage.meaning}",
+            table(("code", "severity", "raised when", "gives way to"), rows),
+        ]
     families = sorted({form.family for form in FORMATS}, key=str.lower)
     markers = [(name, ", ".join(_markers(name))) for name in families]
     parts += [_FORMATS, table(("format", "markers"), markers), _LIMITS]

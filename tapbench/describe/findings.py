@@ -5,13 +5,14 @@ from collections.abc import Collection, Sequence
 
 from tapbench.describe.line import local_time
 from tapbench.diagnose.observation import SEVERITIES, Finding, Severity
+from tapbench.diagnose.stages import stage_of
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, safe
 from tapbench.store.findings import Cause
 
 
 def title(finding: Finding | Cause) -> str:
-    return f"{finding.severity}: {finding.code} (layer {finding.layer})"
+    return f"{finding.severity}: {finding.code} ({stage_of(finding).name})"
 
 
 def explanation(finding: Finding | Cause) -> str:

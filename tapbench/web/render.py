@@ -8,7 +8,7 @@ import jinja2
 from markupsafe import Markup
 
 from tapbench.describe.line import local_time, state
-from tapbench.diagnose.observation import LAYERS
+from tapbench.diagnose.stages import stage_of
 from tapbench.output import text
 from tapbench.output.document import Heading, Table
 from tapbench.wire import jsontext
@@ -47,7 +47,7 @@ _ENVIRONMENT = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_ENVIRONMENT.globals["LAYERS"] = LAYERS
+_ENVIRONMENT.globals["stage_of"] = stage_of
 _ENVIRONMENT.tests |= {"heading": lambda b: isinstance(b, Heading), "table": lambda b: isinstance(b, Table)}
 _ENVIRONMENT.filters |= {
     "number": text.number,

@@ -5,7 +5,7 @@ import pytest
 from tests.support.captures import capture
 from tests.support.fake_llama import FakeLlama
 from tests.support.product import Proxy, rows, tapbench
-from tests.support.upstream import call, chat_reply, tool
+from tests.support.upstream import call, chat_reply, json_reply, tool
 
 
 def asking(text):
@@ -32,6 +32,13 @@ def test_findings_are_grouped_by_cause_worst_first(database, faults):
     ]
     assert causes(database, "--limit", 1) == [("unknown-tool", "look", 1)]
     assert causes(database, "--where", "id = 2 and client = 'test'") == [("unknown-tool", "find", 1)]
+
+
+def test_a_fault_of_the_connection_is_named_so_and_keeps_its_layer_in_json(database, db):
+    capture(db, asking("One"), json_reply({"error": "no luck"}, 502))
+    for command in (["findings"], ["show", 1]):
+        assert "error: upstream-error (connection)" in tapbench(*command, "--db", database).stdout
+    assert json.loads(tapbench("findings", "--json", "--db", database).stdout)[0]["layer"] == 3
 
 
 def test_fail_on_counts_that_severity_and_worse(database, faults):

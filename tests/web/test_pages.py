@@ -81,6 +81,17 @@ def test_the_strip_and_the_budget_show_where_a_refused_request_broke(site):
     assert "5,000 tokens, which is 904 over the context of 4,096" in words(ui, f"/-/exchange/{refused}")
 
 
+def test_a_failed_connection_is_shown_apart_from_the_layers(site):
+    ui, db = site
+    failed = capture(db, {"messages": [user("down?")], "tools": TOOLS}, json_reply({"error": "no luck"}, 502))
+    states = re.findall(r'<li class="(\w+)"><span class="role">([\w ]+)', ui.client.get(f"/-/exchange/{failed}").text)
+    assert (states[0], states[3]) == (("error", "Connection"), ("unseen", "Layer 3"))
+    assert "upstream-error error · connection, where the server takes" in words(ui, f"/-/exchange/{failed}")
+    assert "Connection: the server takes the request, and its whole reply arrives upstream-error" in words(
+        ui, "/-/overview"
+    )
+
+
 def test_raw_bytes_are_exact_and_never_served_as_the_type_recorded(site):
     ui, db = site
     body = b"<script>1</script>\xff"

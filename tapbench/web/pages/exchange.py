@@ -9,7 +9,8 @@ from datasette import Response
 
 from tapbench.describe.budget import stored_budget
 from tapbench.describe.curl import curl_for
-from tapbench.diagnose.observation import LAYERS, SEVERITIES, Finding, system_text
+from tapbench.diagnose.observation import SEVERITIES, Finding, system_text
+from tapbench.diagnose.stages import CONNECTION, LAYERS, Stage, stage_of
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted
 from tapbench.record import ingest
@@ -29,10 +30,10 @@ _MAX_MESSAGES = 600
 
 
 @dataclass(frozen=True, slots=True)
-class LayerSummary:
-    number: int
+class StageSummary:
+    stage: Stage
     state: str
-    """A severity, `clean`, or `unseen` where the exchange does not show this layer at work."""
+    """A severity, `clean`, or `unseen` where the exchange does not show this stage at work."""
     codes: list[str]
     seen: str
 
@@ -60,7 +61,7 @@ def page(visit: Visit) -> Response:
         reply=reply and ShownMessage(reply),
         entries=attach_results([ShownMessage(message) for message in messages[-_MAX_MESSAGES:]]),
         findings=found,
-        layers=_layers(exchange, messages, found) if exchange.dialect else [],
+        stages=_stages(exchange, messages, found) if exchange.dialect else [],
         budget=request and stored_budget(sent, request, received, probed),
         server=probed and probed.snapshot,
         changes=_changes(db, exchange, request),
@@ -92,22 +93,25 @@ def _preview(stored: Sent | Received) -> str:
     return stored.body[:_PREVIEW_BYTES].decode(errors="backslashreplace") + "…" * (len(stored.body) > _PREVIEW_BYTES)
 
 
-def _layers(exchange: Exchange, messages: Sequence[Message], found: Sequence[Finding]) -> list[LayerSummary]:
+def _stages(exchange: Exchange, messages: Sequence[Message], found: Sequence[Finding]) -> list[StageSummary]:
     calls, results = exchange.tool_calls_count, sum(message.role == "tool" for message in messages)
     no_reply = "no reply yet" if exchange.outcome == "running" else "no reply"
+    replied = calls is not None and not any(stage_of(finding) == CONNECTION for finding in found)
+    no_output = no_reply if calls is None else "no whole reply"
     seen = {
-        1: (exchange.tools_count, f"{counted(exchange.tools_count or 0, 'tool')} sent"),
-        2: (calls is not None, no_reply if calls is None else "it replied"),
-        3: (calls is not None, no_reply if calls is None else f"{counted(calls, 'call')} parsed"),
-        4: (results, f"{counted(results, 'result')} sent"),
+        CONNECTION: (exchange.outcome == "complete", f"status {exchange.status}" if exchange.status else no_reply),
+        LAYERS[1]: (exchange.tools_count, f"{counted(exchange.tools_count or 0, 'tool')} sent"),
+        LAYERS[2]: (replied, "it replied" if replied else no_output),
+        LAYERS[3]: (replied, f"{counted(calls or 0, 'call')} parsed" if replied else no_output),
+        LAYERS[4]: (results, f"{counted(results, 'result')} sent"),
     }
-    layers = []
-    for number in LAYERS:
-        own = [finding for finding in found if finding.layer == number]
+    summaries = []
+    for stage, (at_work, words) in seen.items():
+        own = [finding for finding in found if stage_of(finding) == stage]
         worst = next((severity for severity in SEVERITIES if any(f.severity == severity for f in own)), None)
-        state = worst or ("clean" if seen[number][0] and exchange.outcome != "running" else "unseen")
-        layers.append(LayerSummary(number, state, sorted({finding.code for finding in own}), seen[number][1]))
-    return layers
+        state = worst or ("clean" if at_work and exchange.outcome != "running" else "unseen")
+        summaries.append(StageSummary(stage, state, sorted({finding.code for finding in own}), words))
+    return summaries
 
 
 def _changes(db: Db, exchange: Exchange, now: Request | None) -> Changes | None:

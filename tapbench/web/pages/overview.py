@@ -7,6 +7,7 @@ from datetime import datetime
 
 from datasette import Response
 
+from tapbench.diagnose.stages import STAGES, Stage, stage_of
 from tapbench.output.text import duration, number
 from tapbench.runs import state
 from tapbench.runs.stats import spread
@@ -60,7 +61,7 @@ def page(visit: Visit) -> Response:
         count=count,
         since=since,
         unrecorded=overview.unrecorded(db, since),
-        faults=_by_code(cause for cause in causes if cause.code not in muted),
+        faults=_by_stage_and_code(cause for cause in causes if cause.code not in muted),
         muted=sorted({cause.code for cause in causes if cause.code in muted}),
         clients=[_client(name, by_client[name], faulty_ids) for name in busiest[:_MAX_CLIENTS]],
         clients_count=len(busiest),
@@ -71,12 +72,13 @@ def page(visit: Visit) -> Response:
     )
 
 
-def _by_code(causes: Iterable[Cause]) -> list[list[Cause]]:
-    """Group the causes by code. The codes keep their order, worst first, and each group starts with its latest."""
+def _by_stage_and_code(causes: Iterable[Cause]) -> dict[Stage, list[list[Cause]]]:
+    """Group the causes. The codes keep their order, worst first, and each code's group starts with its latest."""
     grouped: dict[str, list[Cause]] = defaultdict(list)
     for cause in causes:
         grouped[cause.code].append(cause)
-    return [sorted(group, key=lambda cause: -cause.last_exchange_id) for group in grouped.values()]
+    groups = [sorted(group, key=lambda cause: -cause.last_exchange_id) for group in grouped.values()]
+    return {stage: [group for group in groups if stage_of(group[0]) == stage] for stage in STAGES}
 
 
 def _median(values: Iterable[float | None]) -> float | None:
