@@ -99,6 +99,10 @@ class Codex(Agent):
         # A model that Codex does not know gets no apply_patch tool, and runs a command of that name.
         return super().changes_something(call) or (call.name in _SHELL_TOOLS and "*** Begin Patch" in call.arguments)
 
+    def stable_result(self, text: str) -> str:
+        # Asking again after a command that still runs is how Codex waits for it, so no two such results are alike.
+        return text if "\nProcess running with session ID" in text[:200] else super().stable_result(text)
+
 
 def _settings(connection: Connection, env_key: str | None = None) -> dict[str, Any]:
     """A provider of its own is used, since with the built-in one Codex first tries a WebSocket."""

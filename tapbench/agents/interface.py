@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import ClassVar, Literal, TypeAlias
 
 from tapbench.agents.reading import user_texts
+from tapbench.diagnose.habits import Habits
 from tapbench.wire.model import Dialect, Request, ToolCall
 from tapbench.wire.shapes import Object
 
@@ -92,7 +93,7 @@ class Invocation:
     files: Mapping[Path, str] = field(default_factory=dict)
 
 
-class Agent:
+class Agent(Habits):
     name: ClassVar[str]
     """The name of its program, which is also its client label."""
     title: ClassVar[str]
@@ -130,7 +131,7 @@ class Agent:
     """Matches the text that it adds to a user's message, or sends as one."""
     changing_tools: ClassVar[frozenset[str]] = frozenset()
     volatile_results: ClassVar[re.Pattern[str] | None] = None
-    """Matches what differs between two results of the same call, such as a duration."""
+    """Matches what differs between two results of the same call, besides the usual ids and timings."""
     volatile_prompt: ClassVar[re.Pattern[str] | None] = None
     """Matches what differs between two runs of the same task, such as the date."""
     setting_names: ClassVar[Mapping[AgentSetting, str]] = {}
@@ -176,12 +177,10 @@ class Agent:
         return next(filter(None, map(self.typed_text, user_texts(request))), "")
 
     def changes_something(self, call: ToolCall) -> bool:
-        """Say whether a call is known to change something, so that repeating an earlier check after it is no loop."""
         return call.name in self.changing_tools
 
     def stable_result(self, text: str) -> str:
-        """Return a tool's result without the parts that differ on every call."""
-        return _without(self.volatile_results, text)
+        return super().stable_result(_without(self.volatile_results, text))
 
     def stable_prompt(self, text: str) -> str:
         """Return a system or user message without the parts that differ on every run."""

@@ -15,6 +15,7 @@ from tapbench.diagnose.formats import FORMATS
 from tapbench.diagnose.prose import last_user_text, promises_action
 from tapbench.diagnose.quoting import ends_in_prose, quoting_at
 from tapbench.wire.model import Request, Tool
+from tapbench.wire.plain_tools import plain_name, plain_tool
 from tapbench.wire.shapes import as_object
 
 _CANDIDATES = 24
@@ -71,6 +72,8 @@ def calls_in_text(text: str, request: Request) -> Iterator[TextCall]:
     if not _SYNTAX.search(text):
         return
     tools = {tool.name: tool for tool in request.tools if tool.name}
+    # vLLM shows the model a namespace's tool under one joined name.
+    tools |= {plain_name(tool): plain_tool(tool) for tool in request.tools if tool.name and tool.namespace}
     for candidates in (_in_known_formats(text, tools), _around_names(text, tools)):
         yield from (leak for leak in islice(candidates, _CANDIDATES) if not _is_quoted(text, leak, request))
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Literal, TypeAlias
 
+from tapbench.diagnose.habits import Habits
 from tapbench.wire.calls import broken_arguments
 from tapbench.wire.model import PROXY_ERROR, Outcome, Reply, Request, Tool, ToolCall
 
@@ -120,6 +121,8 @@ class Observation:
     """Up to EARLIER_LIMIT exchanges before this one in its conversation, oldest first."""
     previous_prefix: Prefix | None = None
     """The prefix of `earlier[-1]`. It may be left out when it is known to equal this request's."""
+    habits: Habits = field(default_factory=Habits)
+    """Those of the agent that sent the request."""
     kind: ConversationKind = "main"
     """What its conversation is to its session."""
     compaction: Compaction | None = None

@@ -114,6 +114,22 @@ def test_only_hop_by_hop_headers_and_host_differ(proxy):
     assert reply.getheaders() == [("X-Mixed-Case", "caf\xe9"), ("Set-Cookie", "s=1"), ("Content-Length", "2")]
 
 
+def test_a_websocket_is_refused_with_a_426_and_recorded(proxy):
+    upgrade = [("connection", "keep-alive, Upgrade"), ("upgrade", "WebSocket"), ("sec-websocket-version", "13")]
+    reply = send(proxy, "/t/socket/v1/responses", b"", upgrade, "GET").getresponse()
+    reason = "a WebSocket cannot be recorded, so it is not passed on. Send the request over HTTP."
+    assert (reply.status, json.load(reply)["error"]["message"]) == (426, f"tapbench: {reason}")
+    assert stored(proxy, "socket", "status, outcome, error") == [(426, "complete", reason)]
+    assert proxy.upstream.seen == []
+
+
+def test_an_offer_of_h2c_is_a_plain_request(proxy):
+    offer = [("connection", "Upgrade, HTTP2-Settings"), ("upgrade", "h2c"), ("http2-settings", "AAMAAABk")]
+    replies = [send(proxy, CHAT, body, offer, method).getresponse() for method, body in (("GET", b""), ("POST", BODY))]
+    assert [reply.status for reply in replies] == [200, 200]
+    assert [(seen.body, seen.header("upgrade")) for seen in proxy.upstream.seen] == [(b"", None), (BODY, None)]
+
+
 def test_a_chunked_request_stays_chunked(proxy):
     proxy.client.post(CHAT, content=iter([BODY[:9], BODY[9:]]))
     [seen] = proxy.upstream.seen

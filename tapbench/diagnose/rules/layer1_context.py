@@ -160,12 +160,33 @@ def cache_bust(seen: Observation, request: Request) -> Iterator[Symptom]:
             "into the latest message.",
             "system prompt",
         )
-    if list(map(_as_rendered, now.tools)) != list(map(_as_rendered, before.tools)):
+    if list(map(_as_rendered, now.tools)) == list(map(_as_rendered, before.tools)):
+        return
+    if _only_loaded(before.tools, now.tools, request):
+        # A server may render these where the history has them. Only its figures, or a longer list at the top, tell.
+        known = {tool.full_name for tool in before.tools}
+        if cached is not None or any(t.place.startswith("tools.") and t.full_name not in known for t in now.tools):
+            yield Symptom(
+                f"The history changed the tools on offer, as a tool search does: "
+                f"{_tools_change(before.tools, now.tools)}. {_reread_cost(seen)}",
+                "Turn the framework's tool search off, so that it sends all of its tools from the start.",
+                "tool search",
+            )
+    else:
         yield Symptom(
             f"The tools changed: {_tools_change(before.tools, now.tools)}. {_reread_cost(seen)}",
             "Send the same tools in the same order on every turn: sort them, and use tool_choice to limit them.",
             "tools",
         )
+
+
+def _only_loaded(before: tuple[Tool, ...], now: tuple[Tool, ...], request: Request) -> bool:
+    """Tell whether the tools differ only by those that are deferred, or that the history adds or withdraws."""
+    later = {tool.full_name for tool in (*before, *now) if tool.added_later or tool.deferred}
+    if any("tool_removal" in message.attachments for message in request.messages):
+        later |= {tool.full_name for tool in before} - {tool.full_name for tool in now}
+    old, new = ([_as_rendered(tool) for tool in tools if tool.full_name not in later] for tools in (before, now))
+    return old == new
 
 
 def _handed_off(request: Request) -> bool:

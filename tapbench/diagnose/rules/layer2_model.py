@@ -1,11 +1,9 @@
 """Layer 2: does the model write a call, and a good one?"""
 
 import difflib
-from collections import defaultdict
 from collections.abc import Iterator
 
 from tapbench.diagnose.excerpts import clip, listed, quote
-from tapbench.diagnose.history import PairedCall, first_unreported, pair_up
 from tapbench.diagnose.markup import calls_in_text
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prose import promised_call
@@ -14,13 +12,12 @@ from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.schema import Violation, violations
 from tapbench.diagnose.servers import REASONING_PARSER, Fixes, fix_for, parser_fix
 from tapbench.output.text import counted
-from tapbench.wire.calls import arguments_of, broken_arguments, call_key
+from tapbench.wire.calls import arguments_of, broken_arguments
 from tapbench.wire.model import Request, Tool, ToolCall
 from tapbench.wire.offered_tools import tool_called
 from tapbench.wire.plain_tools import plain_name
 
 _CALLS_CHECKED = 32
-_LOOP_CALLS = 3
 _NOT_FINAL = ("pause_turn", "compaction", "queued", "in_progress", "cancelled", "steered", "max_messages")
 """Finish reasons of a reply that was never meant to hold the answer."""
 _OUTPUT_LIMIT: Fixes = {
@@ -135,38 +132,6 @@ def _schema_fix(tool: str, violation: Violation) -> str:
         f"Spell out `{violation.keyword}` in the description of {field}, with an example, or loosen it; "
         "and return the validation error to the model so that it can try again."
     )
-
-
-@rule("tool-loop", 2, "warning", Trait.ABOUT_EARLIER_CALLS)
-def tool_loop(seen: Observation, request: Request) -> Iterator[Symptom]:
-    """Three or more equal calls got equal results in one user turn, in a row or not.
-
-    It is raised on the request that brings the third result, so not if a cap on turns stops the agent before that.
-    """
-    results = [message.text for message in request.messages if message.role == "tool"]
-    if len(results) - len(set(results)) < _LOOP_CALLS - 1:
-        return
-    alike: dict[tuple[int, str | None, str], list[PairedCall]] = defaultdict(list)
-    for step in pair_up(request)[0]:
-        # Results that hold an image may differ in it.
-        if step.result_index is not None and not (result := request.messages[step.result_index]).attachments:
-            alike[step.turn, step.call.full_name, result.text].append(step)
-    new = first_unreported(seen, request, "tool-loop")
-    for (_, name, text), steps in alike.items():
-        if len(steps) < _LOOP_CALLS:
-            continue
-        equal: dict[object, list[PairedCall]] = defaultdict(list)
-        for step in steps:
-            equal[call_key(step.call, request.tools)].append(step)
-        for loop in equal.values():
-            if len(loop) >= _LOOP_CALLS and (loop[_LOOP_CALLS - 1].result_index or 0) >= new:
-                yield Symptom(
-                    f"In one user turn, {clip(name or 'a tool', 80)} was called {len(loop)} times with "
-                    f"{quote(loop[0].call.arguments)}, and each time returned {quote(text)}.",
-                    "Make the result say what to do next, and have the framework stop repeated calls. "
-                    "Check that the chat template renders tool results.",
-                    name or "",
-                )
 
 
 @rule("budget-exhausted", 2, "error", unless=("context-overflow",))
