@@ -11,7 +11,7 @@ import httpx
 from starlette.types import Receive, Scope, Send
 
 from tapbench.endpoint import Endpoint
-from tapbench.proxy.asgi import TooLarge, read_body, refuse
+from tapbench.proxy.asgi import NO_WEBSOCKET, TooLarge, read_body, refuse, wants_websocket
 from tapbench.proxy.route import end_to_end, route
 from tapbench.record.journal import Entry, Journal, Source
 from tapbench.transport import OpenReply, Transport, explain
@@ -58,7 +58,7 @@ class Relay:
         except TooLarge as error:
             await refuse(send, begin(b""), 413, "too-large", str(error))
             return
-        if self._falls_back and whole and not routed.upstream:
+        if self._falls_back and whole and not routed.upstream and not wants_websocket(method, headers):
             name = self._names[await self._transport.first_listening(self._endpoints)]
         entry, endpoint = begin(body), self._upstreams.get(name)
         if not whole:
@@ -66,6 +66,8 @@ class Relay:
         elif endpoint is None:
             message = f"there is no upstream named {name!r}. Choose from: {', '.join(self._upstreams)}."
             await refuse(send, entry, 404, "unreachable", message)
+        elif wants_websocket(method, headers):
+            await refuse(send, entry, 426, "complete", NO_WEBSOCKET)
         else:
             target = endpoint.path_for(routed.path) + (f"?{query}" if query else "")
             chunked = [_CHUNKED] if any(name == b"transfer-encoding" for name, _ in headers) else []
