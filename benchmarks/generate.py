@@ -22,19 +22,20 @@ from tapbench.store.removal import SEARCH_INDEXES
 _YEAR_S = 365 * 86_400
 _MODELS = ("model-first", "model-later", "model-newer", "model-today")
 _TABLES = (
-    *("exchanges", "tool_calls", "conversations", "thread_marks", "messages", "responses", "findings", "probes"),
-    *("runs", "contenders", "tasks", "trials", "votes", "scores", "search_parts"),
+    *("exchanges", "tool_calls", "sessions", "conversations", "thread_marks", "messages", "responses", "findings"),
+    *("probes", "runs", "contenders", "tasks", "trials", "votes", "scores", "search_parts"),
 )
 # The columns that hold an id of each table. Ids move up by the sample's size with each copy.
 _IDS = {
     "exchanges": "exchange_id previous_id latest_exchange_id first_exchange_id source_exchange_id end_order",
-    "conversations": "conversation_id",
+    "sessions": "session_id",
+    "conversations": "conversation_id parent_id",
     "runs": "run_id",
     "trials": "trial_id trial_a trial_b",
 }
 _TIMES = "started_at ended_at rated_at"
 _TEXTS = "content text calls call_id arguments title prompt answer evidence detail reason"
-_KEYS = "request_key head stem tail last_call before_last_call"
+_KEYS = "request_key head stem tail last_call before_last_call mark"
 _SPECIAL = {
     "uid": "substr(uid, 1, 24) || printf('%08x', :copy)",
     "exchanges.uid": "printf('%016x', (strftime('%s', started_at, :shift) * 1000000 + id) * 1000) "
@@ -80,7 +81,7 @@ class _Copier:
         counted = ("exchanges", "conversations", "messages", "pieces", "findings", "runs", "tasks", "trials")
         self._sizes = {
             table: sample.execute(f"select max(id) from {table}").fetchone()[0]
-            for table in (*counted, "votes", "scores")
+            for table in (*counted, "sessions", "votes", "scores")
         }
         self._own_messages = {row[0] for row in sample.execute(f"select id from messages where {_OWN_MESSAGE}")}
         self._pieces = {row[0]: unpack(row[1]) for row in sample.execute("select id, data from pieces")}

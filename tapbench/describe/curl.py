@@ -5,7 +5,7 @@ import shlex
 
 from tapbench.endpoint import Endpoint
 from tapbench.output.text import safe
-from tapbench.record.redact import MASK
+from tapbench.record.redact import is_hidden
 from tapbench.wire.exchange import Sent
 
 _SET_BY_CURL = frozenset({"host", "content-length", "connection", "transfer-encoding", "accept-encoding", "expect"})
@@ -21,7 +21,7 @@ def curl_for(sent: Sent) -> str:
     for name, value in sent.headers:
         if name in _KEYS:
             words.append(f'-H "{name}: {_KEYS[name]}"')
-        elif name not in _SET_BY_CURL and value != MASK and _is_printable(value):
+        elif name not in _SET_BY_CURL and not is_hidden(value) and _is_printable(value):
             words.append(f"-H {shlex.quote(f'{name}: {value}')}")
     if not body:
         return " \\\n  ".join(words)

@@ -20,7 +20,7 @@ from tapbench.proxy.known_hosts import is_known_host
 from tapbench.proxy.playback_match import ComparableRequest
 from tapbench.proxy.playback_recording import Matched, Recording, Unmatched
 from tapbench.proxy.route import end_to_end, route
-from tapbench.record.redact import MASK
+from tapbench.record.redact import is_hidden
 from tapbench.store.playback import bare_path
 from tapbench.store.selection import Selection
 from tapbench.wire.exchange import Received, header
@@ -88,7 +88,7 @@ async def _play(received: Received, started: float | None, send: Send) -> None:
     async def wait_until(milliseconds: float) -> None:
         await asyncio.sleep(0 if started is None else started + milliseconds / 1000 - time.monotonic())
 
-    kept = [(name.encode("latin-1"), value.encode("latin-1")) for name, value in received.headers if value != MASK]
+    kept = [(name.encode("latin-1"), text.encode("latin-1")) for name, text in received.headers if not is_hidden(text)]
     await wait_until(received.chunk_ms[0] if received.chunks else received.latency_ms or 0)
     await send({"type": "http.response.start", "status": received.status, "headers": end_to_end(kept)})
     for chunk, milliseconds in zip(received.chunks, received.chunk_ms, strict=True):

@@ -1,116 +1,41 @@
 """Finds the conversation that a request continues.
 
-Frameworks respell assistant turns and rewrite the system text, so only user messages and tool results identify a
-history. They are hashed into a chain, seeded with the *scope* (the client and the trial). A conversation keeps these
-marks of its latest request:
-
-    head       the whole chain
-    stem       the chain without a last user message that may be synthetic: OpenClaw moves one along with each request
-    tail       the last message of the stem, or else of the head, by itself
-    last_call  its last tool call, with the chain before that call
-
-A request joins the conversation whose head or stem is its longest prefix. Failing that it joins one that it compacts.
-Otherwise it starts its own, as a branch or a side call does.
+A request joins the conversation whose latest turn is the longest prefix of its history; history_hashes.py says how
+they are compared. Failing that it joins one whose history it rewrites, or the one that has its agent's id. Otherwise
+it starts its own, as a branch or a side call does.
 """
 
-import functools
-import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator
+from dataclasses import dataclass
 from datetime import datetime
+from typing import Literal, NamedTuple
 
-from tapbench.output.text import one_line
-from tapbench.store import conversations
-from tapbench.store.conversations import LatestExchange, Marks
-from tapbench.store.database import Db
+from tapbench.record.arrival import Arrival
+from tapbench.record.history_hashes import History, has_unique_id
+from tapbench.record.side_calls import is_aside_from
+from tapbench.store import conversations, exchanges, transcript
+from tapbench.store.conversations import LatestTurn
+from tapbench.store.neighbours import RECENT_S
 from tapbench.wire.calls import broken_arguments, call_key
-from tapbench.wire.exchange import Received, Sent
-from tapbench.wire.model import Message, Reply, Request, ToolCall
-
-_SHORTEST_CALL_ID = 8  # some servers number calls from call_0 in every reply
-_RETRY_WITHIN_S = 900  # a local model can take minutes over the summary that a compaction needs
-
-
-def _hash(*parts: object) -> int:
-    digest = hashlib.sha256("\0".join(map(str, parts)).encode()).digest()
-    return int.from_bytes(digest[:8], signed=True)
-
-
-def _message_hash(message: Message) -> int:
-    """Hash a message. Frameworks trim or clear old tool results, so a result with an id is hashed by that alone."""
-    if message.role == "tool" and message.call_id:
-        return _hash("result", message.call_id)
-    if len(message.text) < 4096:
-        return _words_hash(message.role, message.text)
-    return _hash(message.role, message.text.strip())
-
-
-@functools.lru_cache(maxsize=512)  # each turn brings the earlier ones again
-def _words_hash(role: str, text: str) -> int:
-    return _hash(role, " ".join(text.split()))
-
-
-def _call_mark(scope: int, call: ToolCall) -> int:
-    return _hash(scope, call.id, call_key(call))
-
-
-@dataclass(slots=True)
-class _History:
-    scope: int
-    system: int
-    identities: list[int] = field(default_factory=list)
-    chain: list[int] = field(default_factory=list)
-    answers: dict[int, Message] = field(default_factory=dict)
-    """The assistant turn that follows a link of the chain."""
-    calls: list[tuple[ToolCall, int]] = field(default_factory=list)
-    """Each call whose id is long enough to be unique, and the chain before it."""
-    maybe_synthetic: bool = False
-
-    def marks(self) -> Marks:
-        head = self.chain[-1] if self.chain else None
-        stem = self.chain[-2] if self.maybe_synthetic else None
-        tail = self.identities[-2 if self.maybe_synthetic else -1] if self.chain else None
-        last_call = (_call_mark(self.scope, self.calls[-1][0]), self.calls[-1][1]) if self.calls else (None, None)
-        return Marks(self.scope, head, stem, tail, self.system, *last_call)
-
-
-def _history(sent: Sent, messages: Sequence[Message]) -> _History:
-    link = _hash(sent.client, sent.trial_id)
-    history = _History(link, _hash(*(message.text for message in messages if message.role == "system")))
-    for message in messages:
-        if message.role == "assistant":
-            history.answers.setdefault(link, message)
-            history.calls += [(call, link) for call in message.calls if len(call.id or "") >= _SHORTEST_CALL_ID]
-            history.maybe_synthetic = False
-        elif message.role != "system":
-            history.maybe_synthetic = message.role == "user" and bool(history.chain) and link not in history.answers
-            history.identities.append(_message_hash(message))
-            history.chain.append(link := _hash(link, history.identities[-1]))
-    return history
+from tapbench.wire.exchange import Received
+from tapbench.wire.model import Message, Reply
 
 
 @dataclass(frozen=True, slots=True)
-class Place:
-    """An imported exchange's position, as its own recorder found it. With no `conversation_id` it starts a new one."""
-
-    conversation_id: int | None
-    previous_id: int | None
-
-
-def marks(sent: Sent, request: Request | None) -> Marks:
-    return _history(sent, request.messages if request else ()).marks()
+class Continuation:
+    conversation_id: int
+    previous_id: int
+    grew: bool
+    """The request repeats the latest turn, or carries it with its reply. Otherwise the history was rewritten."""
 
 
-def thread(db: Db, exchange_id: int, sent: Sent, request: Request | None, place: Place | None = None) -> None:
-    """Put a new exchange into its conversation. A request that could not be parsed gets one of its own."""
-    history = _history(sent, request.messages if request else ())
-    placed = (place.conversation_id, place.previous_id) if place and place.conversation_id else None
-    found = _find_conversation(db, sent, request, history) if request and not place else placed
-    conversation_id, previous_id = found or (
-        conversations.begin(db, exchange_id, sent.client, sent.started_at, title(request)),
-        None,
-    )
-    conversations.extend(db, conversation_id, exchange_id, previous_id, history.marks())
+class _Candidate(NamedTuple):
+    turn: LatestTurn
+    grew: bool = False
+    depth: int = 0
+    """How many links of the chain it shares."""
+    answer: Message | None = None
+    """What the request has in the place of the turn's reply."""
 
 
 def usable(received: Received, reply: Reply | None) -> bool:
@@ -122,55 +47,114 @@ def usable(received: Received, reply: Reply | None) -> bool:
     return bool(reply.content.strip())
 
 
-def _find_conversation(db: Db, sent: Sent, request: Request, history: _History) -> tuple[int, int] | None:
-    if request.previous_response_id:
-        return conversations.answered_by(db, request.previous_response_id, sent.client)
-    # A side call (for a title, say) has no tools, and does not end in a tool result.
-    may_be_side_call = not request.tools and not any(message.role == "tool" for message in request.messages[-1:])
-    for group in _candidates(db, sent, history):
-        for latest in group:
-            side_call = may_be_side_call and latest.tools_count and latest.system != history.system
-            if not side_call:
-                return latest.conversation_id, latest.exchange_id
-    return None
+def find_continuation(arrival: Arrival) -> tuple[Continuation | None, int | None]:
+    """Return what a request continues. If that is nothing, also return the conversation that it is aside from."""
+    db, held_id, host_id = arrival.db, arrival.request.previous_response_id, None
+    if held_id and (answered := conversations.answered_by(db, held_id, arrival.sent.client)):
+        return Continuation(*answered, grew=True), None
+    for candidate in _candidates(arrival):
+        turn, relation = candidate.turn, _relation(arrival, candidate)
+        if relation == "next":
+            return Continuation(turn.conversation_id, turn.latest_exchange_id, candidate.grew), None
+        if relation == "aside":
+            host_id = host_id or turn.conversation_id
+    return None, host_id
 
 
-def _candidates(db: Db, sent: Sent, history: _History) -> Iterator[list[LatestExchange]]:
-    """Yield groups of conversations that the request may continue, the likeliest first."""
-    known = conversations.known_marks(db, history.chain)
-    for link in reversed(history.chain):
+def _relation(arrival: Arrival, candidate: _Candidate) -> Literal["next", "aside", "none"]:
+    """Say whether a request is a conversation's next turn, a side call or sub-agent of it, or neither."""
+    stated, turn, tools = arrival.marks.kind, candidate.turn, arrival.request.tools
+    same_system = turn.system == arrival.history.system
+    if turn.kind == "side":
+        alike = same_system or bool(tools and turn.tool_list_id)
+        follows = stated not in ("main", "subagent") and alike and _reply_likeness(arrival, candidate) > 0
+        return "next" if follows else "none"
+    if stated == "side" or (stated == "subagent" and turn.kind == "main" and not arrival.thread_scope):
+        return "aside"
+    if tools and not turn.tool_list_id and not same_system and not arrival.history.answers:
+        return "none"  # that was a request for a title, which came before the work
+    if stated is None and not arrival.request.previous_response_id and is_aside_from(arrival, turn):
+        return "aside"
+    return "next"
+
+
+def _candidates(arrival: Arrival) -> Iterator[_Candidate]:
+    """Yield the conversations that the request may continue, the likeliest first."""
+    db, history, is_held = arrival.db, arrival.history, bool(arrival.request.previous_response_id)
+    if not is_held:
+        yield from _prefixes(arrival, history)
+        yield from map(_Candidate, _rewritten(arrival))
+    if arrival.thread_scope and (leading := conversations.leading_in(db, arrival.thread_scope)):
+        yield _Candidate(leading, grew=is_held)
+    elif history.scope != arrival.unmarked_scope and history.answers and arrival.marks.kind != "subagent":
+        # The conversation may have begun before its marks were recorded.
+        earlier = _prefixes(arrival, History.of(arrival.unmarked_scope, arrival.request.messages))
+        yield from (each for each in earlier if each.answer and _reply_likeness(arrival, each) > 0)
+
+
+def _prefixes(arrival: Arrival, history: History) -> list[_Candidate]:
+    """List the conversations whose latest turn the request repeats or extends, the likeliest first."""
+    db, found = arrival.db, []
+    known = conversations.known_hashes(db, history.chain)
+    for depth, link in enumerate(history.chain):
         if link in known:
             answer = history.answers.get(link)
             extends = answer is not None or link != history.chain[-1]
-            found = [c for c in conversations.latest_with(db, "head", link) if extends or c.usable == 0]
-            found += [c for c in conversations.latest_with(db, "stem", link) if answer or (extends and c.usable == 0)]
-            yield sorted(found, key=lambda c: (_last_reply_is(c, answer), c.system == history.system), reverse=True)
-    for call, before in reversed(history.calls[-8:]):
-        same_call = conversations.latest_with(db, "last_call", _call_mark(history.scope, call))
-        yield [latest for latest in same_call if latest.before_last_call != before]
-    recent, call_ids = conversations.latest_with(db, "scope", history.scope), {call.id for call, _ in history.calls}
-    yield [latest for latest in recent if latest.call_id in call_ids or _is_shortened_retry(latest, sent, history)]
+            turns = [t for t in conversations.latest_with(db, "head", link) if extends or t.usable == 0]
+            turns += [t for t in conversations.latest_with(db, "stem", link) if answer or (extends and t.usable == 0)]
+            found += [_Candidate(turn, answer is not None or not extends, depth, answer) for turn in turns]
+    if len(found) < 2:
+        return found
+    own_messages = set(transcript.message_ids(db, arrival.exchange_id))
+    return sorted(found, key=lambda candidate: _rank(arrival, candidate, own_messages), reverse=True)
 
 
-def _last_reply_is(latest: LatestExchange, answer: Message | None) -> bool:
-    """Check whether the conversation's last reply is the assistant message that the new request carries."""
+def _rank(arrival: Arrival, candidate: _Candidate, own_messages: set[int]) -> tuple[int, ...]:
+    """Rank one of several prefixes.
+
+    Agents that start from one prompt, on a server that numbers its calls, have the same chain for ever. Only the calls'
+    arguments and the results' texts tell them apart.
+    """
+    turn, answer, likeness = candidate.turn, candidate.answer, _reply_likeness(arrival, candidate)
+    lacking = len(set(transcript.message_ids(arrival.db, turn.exchange_id)) - own_messages)
     if answer is None:
-        return latest.usable == 0
-    if answer.calls and latest.call_id:
-        return answer.calls[0].id == latest.call_id
-    said, carried = ("".join(text.split()) for text in (latest.content or "", answer.text[:400]))
-    return bool(said and carried) and (said.startswith(carried) or carried.startswith(said))
+        fits = turn.usable == 0 and not lacking
+    else:
+        fits = likeness >= 0 or not (answer.calls or turn.tool_calls_count)  # a framework may respell a text
+    return fits, candidate.depth, likeness >= 0, -lacking, likeness, turn.system == arrival.history.system
 
 
-def _is_shortened_retry(latest: LatestExchange, sent: Sent, history: _History) -> bool:
+def _reply_likeness(arrival: Arrival, candidate: _Candidate) -> int:
+    """Say whether the request carries the turn's reply: above 0 if so, below 0 if not, and 0 if that is not known."""
+    turn, answer = candidate.turn, candidate.answer
+    if answer is None:
+        return 1 if turn.usable == 0 else -1
+    if answer.calls and turn.tool_calls_count:
+        made, carried = exchanges.calls_of(arrival.db, turn.exchange_id)[0], answer.calls[0]
+        likeness = (has_unique_id(made) and made.id == carried.id) + (call_key(made) == call_key(carried))
+    else:
+        said, repeated = ("".join(text.split()) for text in (turn.content or "", answer.text[:400]))
+        likeness = bool(said and repeated) and (said.startswith(repeated) or repeated.startswith(said))
+    return likeness or (-1 if turn.usable else 0)
+
+
+def _rewritten(arrival: Arrival) -> Iterator[LatestTurn]:
+    """Yield the conversations whose latest call the request keeps, or whose failed request it shortens."""
+    db, history = arrival.db, arrival.history
+    for call, before in reversed(history.calls[-8:]):
+        same_call = conversations.latest_with(db, "last_call", history.call_hash(call))
+        yield from (turn for turn in same_call if turn.before_last_call != before)
+    call_ids = {call.id for call, _ in history.calls}
+    for turn in conversations.latest_with(db, "scope", history.scope):
+        if turn.call_id in call_ids or _is_shortened_retry(arrival, turn):
+            yield turn
+
+
+def _is_shortened_retry(arrival: Arrival, turn: LatestTurn) -> bool:
     """Check whether the request is a shorter form of one that has just failed."""
-    if not latest.failed or len(sent.body) >= latest.request_bytes:
+    sent, history = arrival.sent, arrival.history
+    if not turn.failed or len(sent.body) >= turn.request_bytes:
         return False
-    waited = datetime.fromisoformat(sent.started_at) - datetime.fromisoformat(latest.started_at)
-    summarised = bool(history.answers) and latest.system == history.system
-    return waited.total_seconds() < _RETRY_WITHIN_S and (latest.tail in history.identities or summarised)
-
-
-def title(request: Request | None) -> str | None:
-    asked = (m.text for m in (request.messages if request else ()) if m.role == "user" and m.text.strip())
-    return one_line(next(asked, ""), 120) or None
+    waited = datetime.fromisoformat(sent.started_at) - datetime.fromisoformat(turn.started_at)
+    summarised = bool(history.answers) and turn.system == history.system
+    return waited.total_seconds() < RECENT_S and (turn.tail in history.identities or summarised)

@@ -1,12 +1,17 @@
 """Parses one exchange, finds its conversation, runs the rules and stores it. Its bytes are kept whatever fails."""
 
+import contextlib
 import dataclasses
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tapbench.diagnose.judge import judge
+from tapbench.errors import TapbenchError
 from tapbench.output.text import one_line
-from tapbench.record import judging, locks
-from tapbench.record.conversations import Place, thread, usable
+from tapbench.record import judging, locks, placing
+from tapbench.record.arrival import Arrival
+from tapbench.record.conversations import usable
+from tapbench.record.placing import Place
 from tapbench.store import bodies, conversations, exchanges, findings, runs, snapshots
 from tapbench.store.database import Db, is_storage_error, path_of, writing
 from tapbench.store.snapshots import Probed
@@ -86,6 +91,8 @@ def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> bool:
     seen = judging.observation(sent.upstream_url, parsed.request, received, parsed.reply, parsed.probed)
     earlier, prefix = findings.history_of(db, exchange_id, seen.request)
     seen = dataclasses.replace(seen, request_bytes=len(sent.body), earlier=earlier, previous_prefix=prefix)
+    kind, compaction = conversations.role_of(db, exchange_id)
+    seen = dataclasses.replace(seen, kind=kind, compaction=compaction)
     # A rule that raises is noted in `parse_error`, and the other rules still run.
     found = judge(
         seen, lambda code, error: exchanges.set_parse_error(db, exchange_id, _crash_message(error, f"the rule {code}"))
@@ -94,13 +101,21 @@ def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> bool:
     return True
 
 
+def diagnose_again(db: Db, exchange_ids: Iterable[int]) -> None:
+    """Run the rules on stored exchanges whose place has changed. One that is damaged keeps its findings."""
+    for exchange_id in exchange_ids:
+        with contextlib.suppress(TapbenchError):
+            diagnose(db, exchange_id, load(db, exchange_id))
+
+
 def _add(db: Db, parsed: Parsed, place: Place | None) -> int:
     sent = parsed.sent
     if place is None and sent.trial_id is None and sent.origin == "proxy" and (trial_id := _find_agent_trial(db, sent)):
         sent = dataclasses.replace(sent, trial_id=trial_id)
     exchange_id = exchanges.add(db, sent, parsed.request, parsed.problem)
     if sent.dialect:
-        thread(db, exchange_id, sent, parsed.request, place)
+        arrival = Arrival(db, exchange_id, sent, parsed.request)
+        diagnose_again(db, placing.place_imported(arrival, place) if place else placing.place(arrival))
     return exchange_id
 
 

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 
 from tapbench.errors import NotFound, TapbenchError
 from tapbench.record import ingest
-from tapbench.record.conversations import thread
+from tapbench.record.arrival import Arrival
 from tapbench.record.ingest import Parsed
+from tapbench.record.placing import place_again
 from tapbench.store import exchanges, findings
 from tapbench.store.database import Db, writing
 from tapbench.store.selection import Selection, selected_ids
@@ -66,8 +67,8 @@ def _update(db: Db, exchange_id: int, parsed: Parsed) -> bool:
     if exchanges.find(db, sent.uid) is None:
         return False
     exchanges.reparse(db, exchange_id, sent, parsed.request, received, parsed.reply, parsed.problem)
-    if sent.dialect and exchanges.get(db, exchange_id).conversation_id is None:
-        thread(db, exchange_id, sent, parsed.request)
+    if sent.dialect:
+        ingest.diagnose_again(db, place_again(Arrival(db, exchange_id, sent, parsed.request)))
     if not ingest.diagnose(db, exchange_id, parsed):
         findings.save(db, exchange_id, ())
     return True

@@ -1,8 +1,9 @@
-"""Rebuilds what was derived from a removed exchange: conversation titles, marks and findings."""
+"""Rebuilds what was derived from a removed exchange: titles, hashes of histories, and findings."""
 
 from tapbench.errors import TapbenchError
 from tapbench.record import ingest
-from tapbench.record.conversations import marks, title, usable
+from tapbench.record.arrival import Arrival
+from tapbench.record.conversations import usable
 from tapbench.store import conversations, findings, removal
 from tapbench.store.database import Db
 
@@ -10,11 +11,14 @@ from tapbench.store.database import Db
 def rederive(db: Db) -> None:
     for conversation_id, first, latest in removal.shortened_conversations(db):
         opening = _loaded(db, first)
-        conversations.set_title(db, conversation_id, title(opening.request if opening else None))
+        title = Arrival(db, first, opening.sent, opening.request).title if opening else None
+        conversations.set_title(db, conversation_id, title)
         if latest and (parsed := opening if latest == first else _loaded(db, latest)):
-            conversations.mark(db, conversation_id, latest, marks(parsed.sent, parsed.request))
+            history = Arrival(db, latest, parsed.sent, parsed.request).history
+            conversations.set_hashes(db, conversation_id, latest, history.hashes())
             if parsed.received:
                 conversations.set_reply_usable(db, latest, usable(parsed.received, parsed.reply))
+    removal.refresh_sessions(db)
     for exchange_id in removal.relinked(db):  # a finding may quote the exchange before
         findings.save(db, exchange_id, ())
         if parsed := _loaded(db, exchange_id):

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, fields
 from typing import Any
 
+from tapbench.diagnose.observation import Compaction
 from tapbench.store import bodies, prompts
 from tapbench.store.database import Db, insert, update
 from tapbench.store.playback import request_key
@@ -35,6 +36,8 @@ class Exchange:
     outcome: Outcome
     conversation_id: int | None
     previous_id: int | None
+    session_id: int | None
+    compaction: Compaction | None
     system_chars: int | None
     has_tools: int | None
     tools_count: int | None
@@ -63,7 +66,8 @@ class Exchange:
 
 _FOLLOW_BATCH = 200
 _FOLLOW_S = 0.1
-_COLUMNS = ", ".join(field.name for field in fields(Exchange) if field.name != "calls")
+_COMPUTED = {"session_id": "(select session_id from conversations c where c.id = conversation_id) as session_id"}
+_COLUMNS = ", ".join(_COMPUTED.get(field.name, field.name) for field in fields(Exchange) if field.name != "calls")
 
 
 def add(db: Db, sent: Sent, request: Request | None, parse_error: str | None) -> int:

@@ -62,7 +62,7 @@ def by_cause(db: Db, selection: Selection, mute: Collection[str] = ()) -> list[C
     where, values = condition_in_id_order(selection)
     chosen = f"(select id as chosen, client, upstream from exchanges where {where})"
     # Most exchanges have no finding, so the join starts from exchanges only if an index narrows them.
-    narrowed = any((selection.ids, selection.conversations, selection.runs, selection.since, selection.until))
+    narrowed = bool(selection.filters().keys() & {"ids", "sessions", "conversations", "runs", "since", "until"})
     joined = f"{chosen} cross join findings" if narrowed else f"findings not indexed cross join {chosen}"
     with reporting_bad_where(selection):
         rows = db.execute(
@@ -86,7 +86,7 @@ def history_of(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple
              select ?, 0 union all
              select previous_id, depth + 1 from chain join exchanges using (id) where depth < ?)
            select id, status, outcome, messages_count, request_bytes, prompt_tokens, tool_list_id, tool_calls_count,
-                  (select group_concat(code) from findings where exchange_id = chain.id) as codes
+                  compaction, (select group_concat(code) from findings where exchange_id = chain.id) as codes
            from chain cross join exchanges using (id) order by depth desc""",
         (exchange_id, EARLIER_LIMIT),
     ).fetchall()
@@ -100,6 +100,7 @@ def history_of(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple
             exchanges.calls_of(db, row["id"]) if row is older[-1] and row["tool_calls_count"] else (),
             frozenset(row["codes"].split(",") if row["codes"] else ()),
             row["outcome"],
+            compaction=row["compaction"],
         )
         for row in older
     )

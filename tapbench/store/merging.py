@@ -84,3 +84,7 @@ def link_to_trial(db: Db, exchange_id: int, trial_id: int) -> None:
     sql = "update exchanges set trial_id = ? where id = ? and trial_id is null returning conversation_id"
     for (conversation_id,) in db.execute(sql, (trial_id, exchange_id)).fetchall():
         db.execute("delete from thread_marks where conversation_id = ?", (conversation_id,))
+        db.execute(
+            "update sessions set mark = null where id = (select session_id from conversations where id = ?)",
+            (conversation_id,),
+        )

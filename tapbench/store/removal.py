@@ -6,7 +6,7 @@ Public ids come from `autoincrement`, so a removed one is never given out again.
 import sqlite3
 from collections.abc import Callable, Collection, Iterator
 
-from tapbench.store import choosing, conversations
+from tapbench.store import choosing, conversations, sessions
 from tapbench.store.choosing import ABLATED_EXCHANGE, FOLLOWED_EXCHANGES, TASK_OF_TRIAL
 from tapbench.store.database import Db, json_list
 from tapbench.store.selection import Selection, condition
@@ -49,6 +49,7 @@ DELETIONS = {
     **dict.fromkeys(("findings", "probes", "tool_calls", "requests", "responses", "thread_marks"), _OF_EXCHANGES),
     "exchanges": "id in chosen_exchanges",
     "conversations": "id in touched and not exists (select 1 from exchanges where conversation_id = conversations.id)",
+    "sessions": "id in touched_sessions and not exists (select 1 from conversations where session_id = sessions.id)",
     "messages": "id not in (select id from first_uses)",
     "pieces": "id not in (select j.value from requests, json_each(piece_ids) j)",
     "tool_lists": "id not in (select tool_list_id from exchanges where tool_list_id is not null)",
@@ -187,6 +188,7 @@ def runs_keeping_prompts(db: Db) -> list[int]:
 def delete_chosen(db: Db) -> None:
     """Delete the chosen rows. In the same transaction, repair what `shortened_conversations` and `relinked` list."""
     _fill(db, "touched", "select conversation_id from exchanges where id in chosen_exchanges and conversation_id")
+    _fill(db, "touched_sessions", "select session_id from conversations where id in touched and session_id")
     _fill(
         db, "relinked", "select id from exchanges where previous_id in chosen_exchanges and id not in chosen_exchanges"
     )
@@ -214,6 +216,10 @@ def delete_chosen(db: Db) -> None:
     )
     db.execute("drop table first_uses")
     db.execute(
+        """update conversations set parent_id = null
+           where parent_id in (select id from touched except select id from conversations where id in touched)"""
+    )
+    db.execute(
         """update conversations set (exchanges_count, latest_exchange_id, started_at) =
              (select count(*), max(id), min(started_at) from exchanges where conversation_id = conversations.id)
            where id in touched"""
@@ -221,12 +227,19 @@ def delete_chosen(db: Db) -> None:
 
 
 def shortened_conversations(db: Db) -> list[sqlite3.Row]:
-    """List each conversation that lost exchanges: its id, its first exchange, and its latest if that needs marks."""
+    """List each conversation that lost exchanges: its id, its first exchange, and any turn that needs hashes."""
     return db.execute(
         """select id, (select min(id) from exchanges where conversation_id = c.id),
-                  iif(id in (select conversation_id from thread_marks), null, latest_exchange_id)
+                  iif(id in (select conversation_id from thread_marks), null,
+                      (select id from exchanges where conversation_id = c.id
+                       order by compaction is 'summary', id desc limit 1))
            from conversations c where id in touched"""
     ).fetchall()
+
+
+def refresh_sessions(db: Db) -> None:
+    """Take the start and the title of each session that lost exchanges from the conversations that it has left."""
+    db.execute(f"update sessions set {sessions.SUMMARY_FROM_CONVERSATIONS} where id in touched_sessions")
 
 
 def relinked(db: Db) -> list[int]:

@@ -33,6 +33,9 @@ class Selection:
     clients: tuple[str, ...] = ()
     models: tuple[str, ...] = ()
     """The name in the request, or the one in the reply."""
+    upstreams: tuple[str, ...] = ()
+    """Names, or the addresses as they are stored."""
+    sessions: tuple[int, ...] = ()
     conversations: tuple[int, ...] = ()
     runs: tuple[int, ...] = ()
     origins: tuple[str, ...] = ()
@@ -70,10 +73,14 @@ def parse_time(text: str) -> str:
 
 def condition(selection: Selection) -> tuple[str, list[Any]]:
     """Build the SQL condition on `exchanges`, with its parameters. It leaves out the sample and the limit."""
+    has_address = any("://" in name for name in selection.upstreams)  # only the name has an index
+    by_upstream = "(upstream in ({0}) or upstream_url in ({0}))" if has_address else "upstream in ({})"
     lists = (
         ("id in ({})", selection.ids),
         ("client in ({})", selection.clients),
         ("(model in ({0}) or served_model in ({0}))", selection.models),
+        (by_upstream, selection.upstreams),
+        ("conversation_id in (select id from conversations where session_id in ({}))", selection.sessions),
         ("conversation_id in ({})", selection.conversations),
         ("trial_id in (select id from trials where run_id in ({}))", selection.runs),
         ("origin in ({})", selection.origins),

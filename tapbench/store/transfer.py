@@ -38,8 +38,10 @@ def choose_referenced_rows(db: Db) -> None:
 
 def chosen_exchanges(db: Db) -> Iterator[sqlite3.Row]:
     return db.execute(
-        """select e.id, e.outcome, e.conversation_id, (select uid from exchanges where id = e.previous_id) as previous
-           from exchanges e where e.id in chosen_exchanges order by e.id"""
+        """select e.id, e.outcome, e.conversation_id, (select uid from exchanges where id = e.previous_id) as previous,
+                  s.uid as session, c.parent_id, c.kind, e.compaction
+           from exchanges e left join conversations c on c.id = e.conversation_id
+           left join sessions s on s.id = c.session_id where e.id in chosen_exchanges order by e.id"""
     )
 
 

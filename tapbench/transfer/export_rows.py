@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import re
+import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 
@@ -23,7 +24,7 @@ def rows(db: Db, selection: Selection, left_out: Counter[str], *, scrubbed: bool
         if chosen["outcome"] == "running":
             left_out["still running"] += 1
             continue
-        yield writer.exchange(chosen["id"], chosen["conversation_id"], chosen["previous"])
+        yield writer.exchange(chosen)
         count += 1
     for kind in format.ROWS:
         if kind != "exchange" and (kind != "gap" or not selection.filters()):
@@ -39,7 +40,8 @@ class _Writer:
     db: Db
     scrubbed: bool
 
-    def exchange(self, exchange_id: int, conversation_id: int | None, previous: str | None) -> Object:
+    def exchange(self, chosen: sqlite3.Row) -> Object:
+        exchange_id = chosen["id"]
         sent, received = bodies.load_sent(self.db, exchange_id), bodies.load_received(self.db, exchange_id)
         if self.scrubbed:
             sent, received = scrub.sent(sent), scrub.received(received)
@@ -48,8 +50,9 @@ class _Writer:
         row = {
             "type": "exchange",
             **{name: getattr(sent, name, None) for name in format.ROWS["exchange"]},
-            "conversation": conversations.uid_of(self.db, conversation_id),
-            "previous": previous,
+            "conversation": conversations.uid_of(self.db, chosen["conversation_id"]),
+            "parent": conversations.uid_of(self.db, chosen["parent_id"]),
+            **{name: chosen[name] for name in ("previous", "session", "kind", "compaction")},
             "request": {"headers": sent.headers},
             "response": response | {"chunks": list(zip(map(len, received.chunks), received.chunk_ms, strict=True))},
             "probe": probed and dataclasses.asdict(probed),

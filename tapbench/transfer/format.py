@@ -13,6 +13,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta
 
+from tapbench.diagnose.observation import Compaction, ConversationKind
 from tapbench.store.ratings import Choice
 from tapbench.store.runs import RunStatus, TrialStatus
 from tapbench.validation import FieldTypes, Text, Texts, check_fields
@@ -54,7 +55,9 @@ ROWS: Mapping[str, FieldTypes] = {
         "uid": _Uid,
         "started_at": _Time,
         **_all(Text, "writer client upstream upstream_url origin method path query"),
-        **_all(_Uid | None, "conversation previous"),
+        **_all(_Uid | None, "conversation previous session parent"),
+        "kind": ConversationKind | None,
+        "compaction": Compaction | None,
         **_all(_Object, "request response"),
         "probe": _Object | None,
     },

@@ -22,7 +22,7 @@ from tapbench.errors import TapbenchError, UsageError
 from tapbench.files import reason
 from tapbench.output.text import tally
 from tapbench.record import ingest, locks
-from tapbench.record.conversations import Place
+from tapbench.record.placing import Place
 from tapbench.store import exchanges, merging
 from tapbench.store.database import Db, opened, writing
 from tapbench.store.merging import Row
@@ -107,14 +107,15 @@ class _Merger:
     def exchange(self, row: Object) -> bool:
         request, received = checked(row.pop("request"), "request"), _received(checked(row.pop("response"), "response"))
         probed, conversation, previous = _probed(row.pop("probe")), row.pop("conversation"), row.pop("previous")
+        session, parent, kind, compaction = map(row.pop, ("session", "parent", "kind", "compaction"))
         sent = Sent(**row, trial_id=None, headers=request["headers"], body=format.body_of(request))
         if exchanges.find(self.db, sent.uid):
             return False
         conversation_id = merging.conversation_with_uid(self.db, conversation) if conversation else None
         before = merging.find(self.db, "exchanges", {"uid": previous}) if previous and conversation_id else None
-        place = Place(
-            conversation_id, before["id"] if before and before["conversation_id"] == conversation_id else None
-        )
+        previous_id = before["id"] if before and before["conversation_id"] == conversation_id else None
+        parent_id = merging.conversation_with_uid(self.db, parent) if parent else None
+        place = Place(conversation_id, previous_id, session, parent_id, kind or "main", compaction)
         parsed = ingest.parse_received(replace(ingest.parse_sent(sent), probed=probed), received)
         exchange_id = ingest.store(self.db, parsed, place)
         if conversation and not conversation_id:

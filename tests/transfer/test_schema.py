@@ -15,7 +15,7 @@ CARRIED = {
     "probes": "probe",
     "snapshots": "snapshot",
 }
-BYTES = {"exchanges", "requests", "responses", "pieces", "conversations"}
+BYTES = {"exchanges", "requests", "responses", "pieces", "conversations", "sessions"}
 DERIVED = {"tool_calls", "messages", "tool_lists", "thread_marks", "findings", "search_parts"}
 LOCAL = {"counters", "bookmarks", "telegram_updates", "_sqlite_migrations", "sqlite_sequence"}
 WITHOUT_TRAFFIC = LOCAL | {"gaps"}

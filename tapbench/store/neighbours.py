@@ -1,0 +1,51 @@
+"""The exchanges that a client made just before a given one, among which a new request may find its session."""
+
+from dataclasses import dataclass
+
+from tapbench.diagnose.observation import Compaction, ConversationKind
+from tapbench.store.database import Db
+from tapbench.wire.exchange import Sent
+
+RECENT_S = 900  # a local model can take minutes over one reply, and so can a tool
+_LOOK_BACK = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Neighbour:
+    """An earlier exchange, with the facts of its conversation."""
+
+    exchange_id: int
+    conversation_id: int
+    session_id: int
+    session_mark: int | None
+    parent_id: int | None
+    kind: ConversationKind
+    title: str | None
+    exchanges_count: int
+    is_latest: bool
+    """It is the latest exchange of its conversation."""
+    age_s: float
+    """From its start to the start of the later request."""
+    messages_count: int | None
+    tool_list_id: int | None
+    tool_calls_count: int | None
+    compaction: Compaction | None
+    reply_end: str | None
+    """The last few hundred characters of the reply's text."""
+
+
+def before(db: Db, exchange_id: int, sent: Sent) -> list[Neighbour]:
+    """List the client's proxied calls to a model, in the same trial, that began or ended lately, newest first."""
+    rows = db.execute(
+        f"""select e.id, c.id, s.id, s.mark, c.parent_id, c.kind, c.title, c.exchanges_count,
+                   c.latest_exchange_id = e.id, (julianday(:at) - julianday(e.started_at)) * 86400 as age_s,
+                   e.messages_count, e.tool_list_id, e.tool_calls_count, e.compaction, substr(e.content, -300)
+            from (select id from exchanges indexed by exchanges_by_client
+                  where client = :client and id < :id order by id desc limit {_LOOK_BACK}) recent
+            cross join exchanges e on e.id = recent.id
+            cross join conversations c on c.id = e.conversation_id cross join sessions s on s.id = c.session_id
+            where e.trial_id is :trial and e.origin = 'proxy'
+            and age_s between -1 and {RECENT_S} + ifnull(e.latency_ms, 0) / 1000 order by e.id desc""",
+        {"id": exchange_id, "client": sent.client, "trial": sent.trial_id, "at": sent.started_at},
+    )
+    return [Neighbour(*row) for row in rows]
