@@ -62,7 +62,7 @@ selection = stacked(
     _repeatable("--conversation", "conversations", "Only these conversations.", **_IDS),
     _repeatable("--run", "runs", "Only those of these runs.", **_IDS),
     _repeatable("--client", "clients", "Only this client's.", metavar="NAME"),
-    _repeatable("--upstream", "upstreams", "Only those sent to this server, by its name or URL.", metavar="NAME"),
+    _repeatable("--upstream", "upstreams", "Only those sent to this server, by name or URL.", metavar="TARGET"),
     _repeatable("--from-model", "models", "Only those asked of or answered by this model.", metavar="NAME"),
     _repeatable("--origin", "origins", "Only the proxy's traffic, or one command's.", type=_ORIGINS),
     _repeatable("--finding", "findings", "Only those with this finding.", type=values.CODE),

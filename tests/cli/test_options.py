@@ -33,6 +33,7 @@ OWN_HELP = {
     "--run": {"rate", "report"},
     "--tag": {"report"},
     "--to": {"ablate"},
+    "--upstream": {"connect", "launch", "serve"},
 }
 
 
