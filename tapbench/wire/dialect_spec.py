@@ -45,3 +45,5 @@ class DialectSpec:
     items_may_be_text: bool = False  # a string in place of the list is one user message
     takes_system_items: bool = True
     refuses_text_arguments: bool = False  # in the calls of a request's history
+    streams_usage_on_request: bool = False  # only with `stream_options.include_usage`
+    needs_finish_reason: bool = True  # clients wait for one

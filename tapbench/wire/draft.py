@@ -65,6 +65,7 @@ class ReplyReader(ABC):
         self.hosted_calls = 0
         self.has_media = False
         self.finish_reason = ""
+        self.stop_sequence = ""
         self.finished = False
         self.interlude: Interlude | None = None
         self.error: ServerError | None = None
@@ -103,6 +104,7 @@ class ReplyReader(ABC):
         """Return the token counts under either of OpenAI's spellings, or else from llama-server's timings."""
         fields, timings = self.usage_fields, self.timing_fields
         details = as_object(fields.get("prompt_tokens_details") or fields.get("input_tokens_details"))
+        written = as_object(fields.get("completion_tokens_details") or fields.get("output_tokens_details"))
         # No prompt is empty, so a zero here means that the server does not count.
         prompt = first_count(fields.get("prompt_tokens"), fields.get("input_tokens")) or None
         completion = first_count(fields.get("completion_tokens"), fields.get("output_tokens"))
@@ -117,6 +119,7 @@ class ReplyReader(ABC):
             cached_tokens=first_count(cached, reused),
             completion_tokens=first_count(completion, timings.get("predicted_n")),
             cost_usd=as_amount(fields.get("cost")),
+            reasoning_tokens=as_count(written.get("reasoning_tokens")),
         )
 
     def timings(self) -> Timings:
@@ -135,6 +138,7 @@ class ReplyReader(ABC):
             has_media=self.has_media,
             finish_reason=clean(self.finish_reason) or None,
             stop="calls" if stop == "end" and self.calls and self.stop_means_calls else stop,
+            stop_sequence=clean(self.stop_sequence) or None,
             usage=self.usage(),
             timings=self.timings(),
             error=self.error,

@@ -124,6 +124,8 @@ class Usage:
     cached_tokens: int | None = None
     completion_tokens: int | None = None
     cost_usd: float | None = None
+    reasoning_tokens: int | None = None
+    """A part of `completion_tokens`."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -164,6 +166,8 @@ class Reply:
     """Exactly as the server spelled it."""
     stop: Stop | None = None
     """The finish reason, normalised across APIs; None if the server gave none."""
+    stop_sequence: str | None = None
+    """The stop sequence that ended it, if the server says which."""
     usage: Usage = Usage()
     timings: Timings = field(default_factory=Timings)
     error: ServerError | None = None

@@ -96,6 +96,8 @@ class ChatReader(ReplyReader):
             # A gateway may follow the true reason with a "stop" of its own, beside the usage.
             if reason != "stop" or not self.finish_reason:
                 self.finish_reason = reason
+            # vLLM and SGLang give the stop sequence, or a number for a stop token.
+            self.stop_sequence = self.stop_sequence or as_text(choice.get("stop_reason") or choice.get("matched_stop"))
             self.finished = True
         if "usage" in choice:
             self.note_usage(choice["usage"])
@@ -154,4 +156,5 @@ SPEC = DialectSpec(
     write_items=lambda messages, after: [chat_item(message) for message in with_ids(messages, after)],
     to_chat=None,
     feature_headers=("openai-beta",),
+    streams_usage_on_request=True,
 )

@@ -107,6 +107,7 @@ class MessagesReader(ReplyReader):
     def _note_stop(self, fields: Object) -> None:
         if reason := as_text(fields.get("stop_reason")):
             self.finish_reason, self.finished = reason, True
+            self.stop_sequence = as_text(fields.get("stop_sequence"))
 
     def _read_block(self, block: Json) -> CallDraft | None:
         fields = as_object(block)

@@ -109,4 +109,5 @@ SPEC = DialectSpec(
     read_own_settings=_read_options,
     only_server="ollama",
     refuses_text_arguments=True,
+    needs_finish_reason=False,
 )
