@@ -13,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from tapbench.record import ingest
+from tapbench.servers.base import Snapshot
 from tapbench.store import ratings, runs
 from tapbench.store.database import Db, opened, timestamp, writing
-from tapbench.store.snapshots import Probed, Snapshot
+from tapbench.store.snapshots import Probed
 from tapbench.wire.exchange import Received, Sent
 from tests.support.product import tapbench
 from tests.support.upstream import Scripted, Seen, Upstream, call, chat_reply, json_reply, tool
@@ -132,7 +133,7 @@ def traffic(seed: int, count: int) -> Iterator[tuple[Sent, Received, Probed]]:
         uid = time.time_ns().to_bytes(8) + chance.randbytes(8)  # rising, as the journal's are
         began = (uid.hex(), timestamp(start + _SPAN_S * at / count), "generated", client.name)
         route = ("local", "http://127.0.0.1:9", "proxy", None, "POST", "/v1/chat/completions", "")
-        probed = Probed(Snapshot(f"{client.model}.gguf", "template", client.context, 1, "b1", True))
+        probed = Probed(Snapshot(f"{client.model}.gguf", "template", client.context, 1, "b1", True, "llama-server"))
         yield Sent(*began, *route, _JSON, body), received, probed
 
 

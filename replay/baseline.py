@@ -11,9 +11,11 @@ from collections.abc import Sequence
 from tapbench.config import Config, Target
 from tapbench.endpoint import Endpoint
 from tapbench.errors import TapbenchError, UsageError
-from tapbench.record import probes
+from tapbench.record.probes import Address
 from tapbench.runs.runner import Attempt, Perform
 from tapbench.runs.sender import key_headers
+from tapbench.servers.asking import NoAnswer
+from tapbench.servers.finding import find_server
 from tapbench.store import replay as stored
 from tapbench.store import snapshots
 from tapbench.store.database import Db
@@ -21,7 +23,6 @@ from tapbench.store.replay import CapturedServer
 from tapbench.store.runs import Contender, Result
 from tapbench.transport import Transport
 from tapbench.wire.dialects import DIALECTS
-from tapbench.wire.shapes import as_objects, as_text
 
 NAME = "baseline"
 
@@ -93,21 +94,22 @@ class _Inspection:
 async def _inspect(db: Db, transport: Transport, target: Target, then: CapturedServer) -> _Inspection:
     probed, headers = snapshots.of_exchange(db, then.exchange_id), key_headers(target)
     before = probed.snapshot if probed else None
-    now = await probes.snapshot(transport, target.endpoint, headers, then.model) if before else None
-    if before and now and before.model_file and now.model_file:
+    # A name that only echoes the request's may never have been in the list.
+    is_echo = then.served_model in (None, then.model)
+    if is_echo and not before:
+        return _Inspection()
+    try:
+        running = await find_server(Address(transport, target.endpoint, headers), then.model)
+        names = [] if is_echo else await running.models()
+    except NoAnswer:
+        return _Inspection()
+    now = running.snapshot
+    if before and before.model_file and now.model_file:
         if before.model_file != now.model_file:
             return _Inspection(_model_changed(target, now.model_file, before.model_file))
         if before.template_hash != now.template_hash:
             return _Inspection(f"{target.endpoint.root} now has another chat template than in the captures.")
         return _Inspection(same_file=True)
-    # A name that only echoes the request's may never have been in the list.
-    if then.served_model in (None, then.model):
-        return _Inspection()
-    try:
-        _, listing = await probes.Address(transport, target.endpoint, headers).ask("/v1/models")
-    except probes.Silent:
-        return _Inspection()
-    names = [as_text(model.get("id")) for model in as_objects(listing.get("data"))]
     replaced = len(names) == 1 and names[0] not in (then.model, then.served_model)
     return _Inspection(_model_changed(target, names[0], then.served_model) if replaced else None)
 

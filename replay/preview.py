@@ -6,7 +6,7 @@ A size is an estimate, unless it is near enough to the limit to matter and a lla
 import asyncio
 import contextlib
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from replay import captures
 from replay.captures import Capture, Unsendable
@@ -16,9 +16,13 @@ from tapbench.config import Target
 from tapbench.diagnose.tokens import estimate_request
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, number, one_line, size
-from tapbench.record import probes
+from tapbench.record.probes import Address
 from tapbench.runs.sender import key_headers
 from tapbench.runs.wording import first_rows
+from tapbench.servers.asking import NoAnswer
+from tapbench.servers.base import Running
+from tapbench.servers.finding import find_server
+from tapbench.servers.proving import examine_prompt
 from tapbench.store.database import Db
 from tapbench.store.runs import Contender
 from tapbench.transport import Transport
@@ -26,9 +30,7 @@ from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.exchange import header
 from tapbench.wire.model import Request
 from tapbench.wire.parse import parse_request
-from tapbench.wire.shapes import as_count, as_objects
 
-_CONTEXT_KEYS = ("max_model_len", "context_length")  # vLLM's and OpenRouter's, in /v1/models
 _MAX_ERROR_FACTOR = 2
 _LISTED = 20
 
@@ -87,32 +89,27 @@ class _ContextProbe:
     """Asks a target, once for each model, how large its context is, and has it count a prompt's tokens."""
 
     def __init__(self, transport: Transport, target: Target) -> None:
-        self._address = probes.Address(transport, target.endpoint, key_headers(target))
-        self._known: dict[str | None, probes.Llama | int | None] = {}
+        self._address = Address(transport, target.endpoint, key_headers(target))
+        self._known: dict[str | None, Running | None] = {}
 
-    async def context(self, model: str | None) -> int | None:
-        if model not in self._known:
-            self._known[model] = None
-            with contextlib.suppress(probes.Silent):
-                found = await probes.find(self._address, model)
-                self._known[model] = found if isinstance(found, probes.Llama) else await self._listed_context(model)
-        known = self._known[model]
-        return known.snapshot.context if isinstance(known, probes.Llama) else known
+    async def context(self, request: Request) -> int | None:
+        if request.model not in self._known:
+            self._known[request.model] = None
+            with contextlib.suppress(NoAnswer):
+                self._known[request.model] = await find_server(self._address, request.model)
+        running = self._known[request.model]
+        return request.requested_context or (running.snapshot.context if running else None)
 
-    async def count(self, model: str | None, chat_request: bytes) -> int | None:
-        if not isinstance(llama := self._known[model], probes.Llama):
+    async def count(self, request: Request) -> int | None:
+        running = self._known[request.model]
+        if not (running and running.server.counts_tokens) or any(each.attachments for each in request.messages):
             return None
         try:
-            prompt = await llama.render(chat_request)
-            return await llama.count(prompt) if prompt else None
-        except probes.Silent:
-            self._known[model] = llama.snapshot.context
+            examined = await examine_prompt(running, request, None)
+        except NoAnswer:
+            self._known[request.model] = replace(running, ready=False)
             return None
-
-    async def _listed_context(self, model: str | None) -> int | None:
-        listed = as_objects((await self._address.ask("/v1/models"))[1].get("data"))
-        entries = listed if len(listed) == 1 else [entry for entry in listed if entry.get("id") == model]
-        return next(filter(None, (as_count(entry.get(key)) for entry in entries for key in _CONTEXT_KEYS)), None)
+        return examined.rendering.tokens if examined and examined.rendering.exact else None
 
 
 async def _planned(db: Db, exchange_id: int, contender: Contender, server: _ContextProbe) -> PlannedRequest:
@@ -123,10 +120,9 @@ async def _planned(db: Db, exchange_id: int, contender: Contender, server: _Cont
         return PlannedRequest(exchange_id, skip_reason=str(reason))
     spec, encoding = DIALECTS[sent.dialect], header(sent.headers, "content-encoding")
     request = parse_request(sent.dialect, sent.body, encoding)
-    tokens, context = _estimate(capture, request), await server.context(request.model)
+    tokens, context = _estimate(capture, request), await server.context(request)
     near = context and context / _MAX_ERROR_FACTOR < tokens < context * _MAX_ERROR_FACTOR
-    can_be_counted = spec.to_chat is None and not encoding  # the server renders only plain chat completions
-    exact = await server.count(request.model, sent.body) if near and can_be_counted else None
+    exact = await server.count(request) if near else None
     return PlannedRequest(
         exchange_id,
         path=spec.path,

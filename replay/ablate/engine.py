@@ -16,14 +16,17 @@ from replay.ablate.parts import SplitPrompt
 from replay.ablate.settings import KIND, AblationSettings, BestSoFar, CandidateSpec, Kept, SampleDetail, was_seen
 from tapbench.config import Target
 from tapbench.diagnose.judge import judge
-from tapbench.diagnose.observation import system_text
 from tapbench.errors import UsageError
-from tapbench.record import probes
 from tapbench.record.judging import observation
+from tapbench.record.probes import Address
+from tapbench.record.prompt_probes import PromptProbes
 from tapbench.runs.lifecycle import NewRun, RunKind
 from tapbench.runs.runner import Attempt, Runner, failure_result
 from tapbench.runs.sender import Answer, key_headers
 from tapbench.runs.wording import format_answer
+from tapbench.servers.asking import NoAnswer
+from tapbench.servers.base import Running
+from tapbench.servers.finding import find_server
 from tapbench.store import bodies, runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Result, Task
@@ -72,8 +75,8 @@ class _Ablation:
         self._repeats: Counter[str] = Counter()
         self._stored: dict[str, list[bool]] = defaultdict(list)
         """For each task, the samples from before a resume that the search has yet to be handed."""
-        self._llama: probes.Llama | bool = True
-        """True until the server has said what it is."""
+        self._servers: dict[str | None, Running | None] = {}
+        self._probes = PromptProbes()
 
     async def run(self) -> None:
         self._load_stored_samples()
@@ -129,21 +132,18 @@ class _Ablation:
     async def _codes(self, outgoing: edits.Outgoing, answer: Answer) -> list[str]:
         """Run the rules on an answer and return their codes. The recorder does so too, but later."""
         request = parse_request(outgoing.dialect, outgoing.body, header(outgoing.headers, "content-encoding"))
-        root, probed = self._contender.target.endpoint.root, await self._probed(request)
+        root, probed = self._contender.target.endpoint.root, await self._probed(request, answer)
         return [finding.code for finding in judge(observation(root, request, answer.received, answer.reply, probed))]
 
-    async def _probed(self, request: Request) -> Probed | None:
-        target = self._contender.target
-        with contextlib.suppress(probes.Silent):
-            if self._llama is True:
-                address = probes.Address(self._runner.transport, target.endpoint, key_headers(target))
-                self._llama = False  # a server that does not answer is not asked again
-                self._llama = await probes.find(address, request.model)
-            if isinstance(self._llama, probes.Llama):
-                tools = await self._llama.tools(request.tools) if request.tools else (None, None, None)
-                system_tokens = await self._llama.count(system_text(request))
-                return dataclasses.replace(Probed(self._llama.snapshot, *tools), system_tokens=system_tokens)
-        return None
+    async def _probed(self, request: Request, answer: Answer) -> Probed | None:
+        if request.model not in self._servers:
+            self._servers[request.model] = None  # a server that does not answer is not asked again
+            target = self._contender.target
+            with contextlib.suppress(NoAnswer):
+                address = Address(self._runner.transport, target.endpoint, key_headers(target))
+                self._servers[request.model] = await find_server(address, request.model)
+        running = self._servers[request.model]
+        return await self._probes.probe(running, request, answer.reply) if running else None
 
     def _save(self, ending: Ending) -> None:
         runner, search, parts = self._runner, self._search, self._prompt.parts

@@ -6,7 +6,7 @@ import click
 from tapbench.cli import _options as options
 from tapbench.cli import _values as values
 from tapbench.cli._printing import emit
-from tapbench.errors import UsageError
+from tapbench.errors import TapbenchError, UsageError
 
 if TYPE_CHECKING:
     from tapbench.config import Config
@@ -18,6 +18,7 @@ if TYPE_CHECKING:
 @click.option("--raw", type=click.Choice(["request", "response"]), help="Write that body's exact bytes.")
 @click.option("--curl", is_flag=True, help="Print a command that sends the request again.")
 @click.option("--budget", is_flag=True, help="Show where the context goes.")
+@click.option("--prompt", is_flag=True, help="Show what the model saw, with the missing parts marked.")
 @options.as_json
 @options.database
 @options.config
@@ -27,6 +28,7 @@ def command(
     raw: str | None,
     curl: bool,
     budget: bool,
+    prompt: bool,
     form: str,
     database: Path,
     config: "Config",
@@ -39,6 +41,7 @@ def command(
     Examples:
       tapbench show 12
       tapbench show 12 --budget
+      tapbench show 12 --prompt
       tapbench show 12 --raw request > request.json
     """
     import sys
@@ -52,6 +55,8 @@ def command(
 
     if sum((bool(raw), curl, form == "json" or budget)) > 1:
         raise UsageError("--raw and --curl cannot be combined with each other, --budget or --json.")
+    if prompt and (raw or curl or budget):
+        raise UsageError("--prompt cannot be combined with --raw, --curl or --budget.")
     with opened(database) as db:
         if raw:
             body = (bodies.load_sent if raw == "request" else bodies.load_received)(db, exchange_id).body
@@ -65,5 +70,12 @@ def command(
 
             report = budget_report(db, exchange_id, recount(db, exchange_id, config))
             emit(form, report, budget_page(report))
+        elif prompt:
+            from tapbench.doctor.rendered import prompt_page, prompt_report
+
+            rendered = prompt_report(db, exchange_id, config.targets)
+            if rendered.prompt is None:
+                raise TapbenchError(f"cannot show the prompt of exchange {exchange_id}. {rendered.note}")
+            emit(form, rendered, prompt_page(rendered))
         else:
             emit(form, *exchange_report(db, exchange_id, muted(config), full=full))

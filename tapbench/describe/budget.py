@@ -133,6 +133,8 @@ def _remarks(report: BudgetReport) -> Iterator[str]:
         fixed = _tokens(report.fixed, report.fixed_estimated)
         yield f"Compaction cannot help: the system prompt and the tools alone take {fixed} tokens."
     if report.tools_dropped:
-        yield "This server's template drops the tools. They are sized as if they reached the prompt."
+        yield "Some or all of the tools never reach this server's prompt. Those take no tokens."
+    if report.scaled_down:
+        yield "The server counted far less than was sent, as if it cut the prompt. The parts are scaled to its count."
     if report.total_estimated or any(part.estimated for group in report.groups for part in group.parts):
         yield "~ marks an estimate. The other figures are the server's own counts."

@@ -8,10 +8,10 @@ from tapbench.describe.findings import explanation, title
 from tapbench.describe.line import local_time, state
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, duration, number, size
+from tapbench.servers.base import Snapshot
 from tapbench.store import exchanges, findings, prompts, snapshots
 from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange
-from tapbench.store.snapshots import Snapshot
 from tapbench.wire.model import Json, Message
 
 _FOLD_AT = 600
@@ -41,17 +41,22 @@ def exchange_report(db: Db, exchange_id: int, mute: Collection[str], *, full: bo
         blocks += [Heading("Reply"), _message_text(reply, full=True)]
     elif exchange.response_bytes:
         blocks.append(f"For the reply's bytes: tapbench show {exchange.id} --raw response")
-    return asdict(exchange) | {"findings": found, "server": server, "messages": messages, "tools": tools}, blocks
+    about_server = {"server": server, "server_name": exchange.server}
+    return asdict(exchange) | about_server | {"findings": found, "messages": messages, "tools": tools}, blocks
 
 
 def _summary_rows(e: Exchange, server: Snapshot | None) -> Iterator[tuple[str, str | None]]:
     yield "started", local_time(e.started_at)
     yield "client", f"{e.client} ({e.origin}, trial {e.trial_id})" if e.trial_id else e.client
     yield "upstream", e.upstream_url if e.upstream in e.upstream_url else f"{e.upstream}, {e.upstream_url or 'unknown'}"
-    if server:
-        context = server.context and f"context {number(server.context)}"
-        template = server.template_hash and f"template {server.template_hash}"
-        yield "llama-server", ", ".join(filter(None, (server.build, server.model_file, context or None, template)))
+    server = server or Snapshot()
+    context = server.context and f"context {number(server.context)}"
+    template = server.template_hash and f"template {server.template_hash}"
+    behind = f"behind {server.gateway}" if server.gateway not in (None, e.server) else None
+    yield (
+        "program",
+        ", ".join(filter(None, (e.server, behind, server.build, server.model_file, context or None, template))),
+    )
     yield "outcome", state(e) or "complete, HTTP 200"
     yield "size", f"{size(e.request_bytes)} sent" + (f", {size(e.response_bytes)} back" if e.response_bytes else "")
     if e.latency_ms is not None:

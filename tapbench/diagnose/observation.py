@@ -10,14 +10,16 @@ from itertools import takewhile
 from typing import Literal, TypeAlias
 
 from tapbench.diagnose.habits import Habits
+from tapbench.diagnose.proof import Proof
+from tapbench.diagnose.traits import Adviser, ServerTraits
 from tapbench.wire.calls import broken_arguments
 from tapbench.wire.model import PROXY_ERROR, Outcome, Reply, Request, Tool, ToolCall
 
 Severity: TypeAlias = Literal["error", "warning", "note"]
-ServerKind: TypeAlias = Literal["llama-server", "ollama", "vllm", "lm-studio", "openai", "anthropic"]
 ConversationKind: TypeAlias = Literal["main", "subagent", "side"]
 Compaction: TypeAlias = Literal["summary", "resumed"]
 """The request for a summary of the history, and the first request in which a summary has replaced it."""
+ServerKind: TypeAlias = str
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 """Worst first."""
@@ -55,12 +57,16 @@ class ServerFacts:
     supports_tools: bool | None = None
     """`chat_template_caps.supports_tools` in /props."""
     same_prompt_without_tools: bool | None = None
-    """/apply-template gave one prompt with this request's tools and without them."""
+    """The server rendered one prompt with this request's tools and without them."""
     tokens_with_tools: int | None = None
     tokens_without_tools: int | None = None
     """Two counts of the same messages. Only their difference is used, so any messages will do."""
     system_tokens: int | None = None
     """The count of `system_text(request)`."""
+    gateway: str | None = None
+    slots: int | None = None
+    renderer: str | None = None
+    proof: Proof | None = None
 
     @property
     def tools_tokens(self) -> int | None:
@@ -97,6 +103,8 @@ class EarlierExchange:
     """The codes of its findings, muted ones included."""
     outcome: Outcome = "complete"
     compaction: Compaction | None = None
+    reasoning_chars: int = 0
+    """Of its reply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -113,7 +121,7 @@ class Observation:
     upstream: str = ""
     """The server's URL, without credentials. Its host and port hint at which server it is."""
     fingerprint: str | None = None
-    """The reply's `system_fingerprint`, a further hint: see `servers.fingerprint_in`."""
+    """The reply's `system_fingerprint`, a further hint."""
     failure: str | None = None
     """Why the connection failed or broke, in the transport's words."""
     facts: ServerFacts | None = None
@@ -126,6 +134,17 @@ class Observation:
     kind: ConversationKind = "main"
     """What its conversation is to its session."""
     compaction: Compaction | None = None
+    server: ServerTraits = field(default_factory=ServerTraits)
+    """The likeliest program. `servers.recognising.recognise` fills in this and the next two."""
+    gateway: ServerTraits | None = None
+    server_name: str | None = None
+    """The server's name, or else the gateway's, where that is sure."""
+    agent: Adviser | None = None
+
+    @property
+    def proof(self) -> Proof | None:
+        """What the server showed of this request's prompt. Only a reply that came whole has one."""
+        return self.facts.proof if self.facts and self.answered else None
 
     @property
     def previous(self) -> EarlierExchange | None:

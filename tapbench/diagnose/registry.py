@@ -10,7 +10,11 @@ from enum import Enum, auto
 from typing import TypeAlias
 
 from tapbench.diagnose.observation import Observation, Severity
+from tapbench.diagnose.remedies import Remedy
 from tapbench.wire.model import Request
+
+Fix: TypeAlias = str | Remedy | tuple[str | Remedy, ...]
+"""What to do, in order: remedies, which each program words in its own way, and sentences that name no program."""
 
 
 class Trait(Enum):
@@ -27,7 +31,7 @@ class Trait(Enum):
 @dataclass(frozen=True, slots=True)
 class Symptom:
     evidence: str
-    fix: str
+    fix: Fix
     cause: str = ""
     inferred: bool = False
 

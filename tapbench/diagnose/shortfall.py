@@ -10,7 +10,7 @@ from typing import Literal
 
 from tapbench.diagnose import tokens
 from tapbench.diagnose.observation import Observation
-from tapbench.diagnose.servers import server_kind
+from tapbench.diagnose.prompt_parts import tool_parts
 from tapbench.wire.model import Request
 
 _ORDINARY = 0.85  # A count of this share of the estimate, or more, is not looked into.
@@ -18,8 +18,6 @@ _MARGIN = 0.95  # A real count may be as low as this share of the floor.
 _MESSAGES_CUT = 0.8  # Under this share of the messages' own floor, missing tools cannot explain a count.
 _LEAST_CUT = 200  # No context is smaller, and a template's tidying can remove nearly as many tokens.
 _LEAST_WINDOW = 1000  # A smaller count is more likely the uncached part of a prompt than a full context.
-_EDGE = 8  # A cut prompt ends within this many tokens of the context's size, or of half of it.
-_USUAL_WINDOWS = tuple(2**power for power in range(10, 19))
 _TURN_FACTOR, _TURN_EXTRA = 1.3, 64  # The latest turn takes at most its estimate times the one, plus the other.
 
 
@@ -35,21 +33,22 @@ def shortfall_of(seen: Observation, request: Request) -> Shortfall | None:
     count = seen.reply.usage.prompt_tokens
     if not seen.answered or not count or request.previous_response_id:
         return None
-    kind, at_edge = server_kind(seen), _at_window_edge(count, tokens.context_of(seen))
-    if kind in ("openai", "anthropic") or (not at_edge and count >= _ORDINARY * tokens.estimate_request(request)):
+    at_edge = tokens.at_window_edge(count, tokens.context_of(seen))
+    if seen.server.hosted or (not at_edge and count >= _ORDINARY * tokens.estimate_request(request)):
         return None
     messages = tokens.floor_of_messages(request.messages)
-    tools = tokens.floor_of_tools(request.tools) if tools_expected(seen, request) else 0
+    owed = (part for part in tool_parts(request) if not seen.server.skips_tool(part.form, request))
+    tools = tokens.floor_of_tools(request.tools[part.position] for part in owed) if tools_expected(seen, request) else 0
     if count >= _MARGIN * (messages + tools):
         return None
     too_few_for_messages = count < _MESSAGES_CUT * messages
-    ollama_had_tools = kind == "ollama" and count > _LEAST_WINDOW  # It refuses a model whose template has none.
-    if not (too_few_for_messages or at_edge or ollama_had_tools or tools_arrived(seen, count)):
+    had_tools = seen.server.truncates and count > _LEAST_WINDOW  # Ollama refuses a model whose template has none.
+    if not (too_few_for_messages or at_edge or had_tools or tools_arrived(seen, count)):
         return Shortfall("tools", count, messages, tools) if tools else None
     cache_explains = count < _LEAST_CUT or (not at_edge and _may_be_cache(seen, request, count))
-    ollama_cut = kind == "ollama" and messages > _LEAST_WINDOW and too_few_for_messages
+    surely_cut = seen.server.truncates and messages > _LEAST_WINDOW and too_few_for_messages
     much_is_missing = messages + tools - count >= _LEAST_CUT
-    cut = much_is_missing and (ollama_cut or not cache_explains)
+    cut = much_is_missing and (surely_cut or not cache_explains)
     return Shortfall("messages", count, messages, tools) if cut else None
 
 
@@ -65,12 +64,6 @@ def tools_arrived(seen: Observation, count: int) -> bool:
     if not previous or "tools-dropped" in previous.codes or seen.reply.usage.cached_tokens is not None:
         return False
     return bool(previous.calls) or (previous.prompt_tokens or 0) > count
-
-
-def _at_window_edge(count: int, context: int | None) -> bool:
-    """Tell whether the count fills the context or half of it, as that of a cut prompt does."""
-    edges = (context, context // 2) if context else _USUAL_WINDOWS
-    return any(abs(count - edge) <= _EDGE for edge in edges)
 
 
 def _may_be_cache(seen: Observation, request: Request, count: int) -> bool:

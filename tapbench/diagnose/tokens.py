@@ -3,6 +3,7 @@
 An estimate sizes things up. Report a loss only if a count is below the floor.
 """
 
+import string
 from collections.abc import Iterable
 
 from tapbench.diagnose.observation import Observation, system_text
@@ -14,6 +15,11 @@ CHARS_PER_TOKEN = 4.0
 TOKENS_PER_MESSAGE = 4
 """The role and the markers around it."""
 
+SMALLEST_USUAL_CONTEXT = 2048
+
+_EDGE = 8  # A cut prompt ends within this many tokens of the context's size, or of half of it.
+_USUAL_WINDOWS = tuple(2**power for power in range(10, 19))
+_LETTERS_AND_SPACE = (string.ascii_letters + " ").encode()
 _SAMPLE_CHARS = 500
 _WORDS = bytes(ord("a") if chr(byte).isalnum() or byte > 127 else ord(" ") for byte in range(256))
 _MARKS = bytes(ord(" ") if byte <= 32 else ord("a") if _WORDS[byte] == ord("a") else ord(".") for byte in range(256))
@@ -42,11 +48,24 @@ def estimate_request(request: Request) -> float:
     return estimate_messages(request.messages) + request.tools_chars / CHARS_PER_TOKEN
 
 
-def _floor(text: str) -> int:
+def floor_of_text(text: str) -> int:
     """Count the words and runs of punctuation. Tokenizers never merge across them, so each is a token at least."""
     data = b" " + text.encode(errors="replace") + b" "
     pieces = data.translate(_WORDS).count(b" a") + data.translate(_MARKS).count(b". ")
     return max(pieces, (len(data) - len(text)) // 6)
+
+
+def ceiling_of_text(text: str) -> int:
+    """Give a count that a real one hardly goes over: a token for three letters, and one for any other byte."""
+    data = text.encode(errors="replace")
+    others = len(data.translate(None, _LETTERS_AND_SPACE))
+    return others + max((len(data) - others) // 3, data.count(b" ") // 2) + 1
+
+
+def at_window_edge(count: int, context: int | None) -> bool:
+    """Tell whether the count fills the context or half of it, as that of a cut prompt does."""
+    edges = (context, context // 2) if context else _USUAL_WINDOWS
+    return any(abs(count - edge) <= _EDGE for edge in edges)
 
 
 def floor_of_messages(messages: Iterable[Message]) -> int:
@@ -55,7 +74,7 @@ def floor_of_messages(messages: Iterable[Message]) -> int:
         message_text(message).rpartition("</think>")[2] if message.role == "assistant" else message.text
         for message in messages
     ]
-    return _floor(" ".join(texts)) + 2 * len(texts)
+    return floor_of_text(" ".join(texts)) + 2 * len(texts)
 
 
 def floor_of_tools(tools: Iterable[Tool]) -> int:
@@ -68,7 +87,7 @@ def floor_of_tools(tools: Iterable[Tool]) -> int:
         for name, schema in as_object(as_object(tool.parameters).get("properties")).items():
             texts += (name, as_text(as_object(schema).get("description")))
             syntax += 4
-    return _floor(" ".join(texts)) + syntax
+    return floor_of_text(" ".join(texts)) + syntax
 
 
 def context_of(seen: Observation) -> int | None:

@@ -13,16 +13,20 @@ from tapbench.config import Target
 from tapbench.diagnose.judge import judge
 from tapbench.diagnose.observation import Finding
 from tapbench.doctor import layers
-from tapbench.doctor.context import context_check, default_model, real_context
+from tapbench.doctor.context import context_check
 from tapbench.doctor.layers import JudgedAnswer
 from tapbench.doctor.report import CHECKS, Check, DoctorReport, check
-from tapbench.record import probes
 from tapbench.record.journal import Journal, Source
 from tapbench.record.judging import observation
-from tapbench.record.probes import Address, Llama, Silent
+from tapbench.record.probes import Address
 from tapbench.record.process import journal_upkeep, recording
+from tapbench.record.prompt_probes import PromptProbes
 from tapbench.runs.sender import Sender, key_headers
-from tapbench.store.snapshots import Probed
+from tapbench.servers import server_named
+from tapbench.servers.asking import NoAnswer
+from tapbench.servers.base import Running
+from tapbench.servers.finding import find_server
+from tapbench.servers.proving import cost_of_tools
 from tapbench.transport import Transport
 from tapbench.wire.convert import chat_body
 from tapbench.wire.model import Message, Tool
@@ -66,15 +70,15 @@ class _Examination:
         self._model = target.model
         self._limit_name = "max_tokens"
         self._sampling: dict[str, Any] = {"temperature": 0}
-        self._llama: Llama | None = None
-        self._probed: Probed | None = None
+        self._running: Running | None = None
+        self._probes = PromptProbes()
         self._context: int | None = None
         self._answers: list[JudgedAnswer] = []
         self._checks = {name: check(name, "not checked") for name in CHECKS}
 
     async def check_server(self, wanted: int | None) -> bool:
         """Check that the server answers, then its context, which many know only once the model is loaded."""
-        self._model = self._model or await default_model(self._address)
+        self._model = self._model or await self._default_model()
         plain = await self._ask(_OTHER_QUESTION, (), 1)
         if plain.seen.status == 400 and "max_completion_tokens" in (plain.answer.failure or ""):
             # OpenAI's reasoning models take neither max_tokens nor a temperature, and fail on a limit of one token.
@@ -82,19 +86,16 @@ class _Examination:
             plain = await self._ask(_OTHER_QUESTION, (), _OUTPUT_LIMIT)
         if not self._add([layers.server_check(plain)]):
             return False
-        with contextlib.suppress(Silent):
-            if isinstance(found := await probes.find(self._address, self._model), Llama):
-                self._llama, self._probed = found, Probed(found.snapshot)
-                self._probed = Probed(found.snapshot, *await found.tools([_WEATHER]))
-        real = await real_context(self._address, self._llama, self._model)
-        self._context = real[0] if real else None
-        return self._add([await context_check(real, wanted, self._llama, plain.seen)])
+        with contextlib.suppress(NoAnswer):
+            likely = server_named(plain.seen.server_name)
+            self._running = await find_server(self._address, self._model, likely=likely)
+        self._context = self._running.snapshot.context if self._running else None
+        return self._add([await context_check(self._running, wanted, plain.seen)])
 
     async def check_layers(self) -> bool:
         # vLLM refuses a limit that does not fit the context. One token will do if the tool is known to be dropped.
         limit = min(_OUTPUT_LIMIT, self._context // 2 if self._context else _OUTPUT_LIMIT)
-        dropped = self._probed and self._probed.same_prompt_without_tools
-        first = await self._ask(_QUESTION, [_WEATHER], 1 if dropped else limit)
+        first = await self._ask(_QUESTION, [_WEATHER], 1 if await self._drops_tools() else limit)
         if not (self._add(layers.first_call_checks(self._answers[0], first)) and self._checks["call"].status == "ok"):
             return False
         streamed = await self._ask(_QUESTION, [_WEATHER], limit, stream=True)
@@ -104,7 +105,7 @@ class _Examination:
         results = [Message("tool", _RESULT, call_id=call.id) for call in reply.calls]
         history = [*_QUESTION, reply.as_message(), *results]
         last = await self._ask(history, [_WEATHER], limit)
-        return self._add([layers.result_check(last, _RESULT_MARKER, await self._result_is_rendered(history))])
+        return self._add([layers.result_check(last, _RESULT_MARKER)])
 
     def report(self, ok: bool) -> DoctorReport:
         checks = tuple(self._checks.values())
@@ -130,12 +131,22 @@ class _Examination:
         url = self._address.endpoint.root
         source = Source("tapbench-doctor", self._target.name, url, "doctor")
         answer = await self._sender.send(self._target, source, "chat", body)
-        seen = observation(url, parse_request("chat", body), answer.received, answer.reply, self._probed)
+        request = parse_request("chat", body)
+        probed = await self._probes.probe(self._running, request, answer.reply) if self._running else None
+        seen = observation(url, request, answer.received, answer.reply, probed)
         self._answers.append(JudgedAnswer(answer, seen, tuple(judge(seen))))
         return self._answers[-1]
 
-    async def _result_is_rendered(self, history: Sequence[Message]) -> bool | None:
-        with contextlib.suppress(Silent):
-            if self._llama and (prompt := await self._llama.render(chat_body(self._model, history, [_WEATHER]))):
-                return "temperature_celsius" in prompt
+    async def _default_model(self) -> str | None:
+        """Return the first model that the server lists, or a router's first loaded one."""
+        with contextlib.suppress(NoAnswer):
+            running = await find_server(self._address, None)
+            return next((name for name in await running.models() if "embed" not in name), None)
         return None
+
+    async def _drops_tools(self) -> bool:
+        request = parse_request("chat", chat_body(self._model, _QUESTION, [_WEATHER]))
+        with contextlib.suppress(NoAnswer):
+            cost = await cost_of_tools(self._running, request) if self._running else None
+            return bool(cost and cost.same_prompt)
+        return False

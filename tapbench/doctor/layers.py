@@ -96,9 +96,9 @@ def _tools_check(plain: JudgedAnswer, turn: JudgedAnswer) -> Check:
         return check("tools", "failed", evidence, "Turn tool calling on in the server, or choose a model that has it.")
     if turn.answer.failure and not turn.lost_call:
         return server_failure(turn, "With a tool in the request: ")
-    if facts and facts.same_prompt_without_tools is False:
+    if facts and (seen.proof or facts.same_prompt_without_tools is False):
         added = f", which adds {facts.tools_tokens:,} tokens" if facts.tools_tokens else ""
-        return check("tools", "ok", f"/apply-template renders the tool{added}.")
+        return check("tools", "ok", f"The server renders the tool{added}.")
     before, after = plain.seen.reply.usage.prompt_tokens, seen.reply.usage.prompt_tokens
     counts = (
         f"The server counted {after:,} prompt tokens with the tool, and {before:,} without." if before and after else ""
@@ -134,8 +134,8 @@ def streamed_call_check(turn: JudgedAnswer) -> Check:
     return check("parse", "ok", f"The call came whole, {how}.")
 
 
-def result_check(turn: JudgedAnswer, marker: str, in_prompt: bool | None) -> Check:
-    """Check that a result can be sent back. `marker` is a word of it; `in_prompt` is what /apply-template shows."""
+def result_check(turn: JudgedAnswer, marker: str) -> Check:
+    """Check that a result can be sent back. `marker` is a word of it."""
     seen = turn.seen
     if turn.answer.failure:
         if finding := turn.finding("template-error", "poisoned-history"):
@@ -144,10 +144,9 @@ def result_check(turn: JudgedAnswer, marker: str, in_prompt: bool | None) -> Che
             return server_failure(turn, "After the tool's result: ")
         fix = f"Check that the server takes messages with the role tool. {fix_for(seen, TOOL_TEMPLATE)}"
         return check("result", "failed", f"The server refused its own call with a result: {turn.answer.failure}", fix)
+    if finding := turn.finding("message-dropped"):
+        return _failed_by("result", finding)
     if marker in seen.reply.content:
         return check("result", "ok", f"The model used it: {quote(seen.reply.content)}.")
-    if in_prompt is False:
-        evidence = "/apply-template leaves the tool's result out of the prompt."
-        return check("result", "failed", evidence, fix_for(seen, TOOL_TEMPLATE))
-    taken = "It reached the prompt" if in_prompt else "The server took it"
+    taken = "It reached the prompt" if seen.proof else "The server took it"
     return check("result", "ok", f"{taken}, though the model's reply does not use it.")

@@ -2,69 +2,46 @@
 
 import asyncio
 import contextlib
-import dataclasses
 
 from tapbench.config import Config
 from tapbench.describe.budget import LiveCounts
 from tapbench.diagnose.budget import budget_of
-from tapbench.endpoint import Endpoint
-from tapbench.errors import UsageError
-from tapbench.record import ingest, probes
-from tapbench.record.probes import Address, Llama, Silent
-from tapbench.store import bodies, snapshots
+from tapbench.doctor.revisit import server_now
+from tapbench.record import ingest
+from tapbench.record.ingest import Parsed
+from tapbench.servers.asking import NoAnswer
+from tapbench.servers.proving import examine_prompt
 from tapbench.store.database import Db
-from tapbench.store.snapshots import Probed
-from tapbench.transport import Headers, Transport
-from tapbench.wire.convert import to_chat
-from tapbench.wire.encoding import decode
-from tapbench.wire.exchange import Sent, header
-from tapbench.wire.model import Request
+from tapbench.transport import Transport
 
 _ALL_COUNTS_S = 10
 
 
 def recount(db: Db, exchange_id: int, config: Config) -> LiveCounts | None:
     """Ask the exchange's server for real counts. Return None if it was never probed, or has changed since."""
-    probed = snapshots.of_exchange(db, exchange_id)
-    parsed = ingest.parse_sent(bodies.load_sent(db, exchange_id))
-    if probed is None or parsed.request is None:
-        return None
-    with contextlib.suppress(Silent, TimeoutError, UsageError):
-        return asyncio.run(_ask(parsed.sent, parsed.request, probed, _key_header(config, parsed.sent.upstream_url)))
+    parsed = ingest.load(db, exchange_id)
+    if parsed.probed and parsed.request:
+        with contextlib.suppress(NoAnswer, TimeoutError):
+            return asyncio.run(_ask(db, parsed, config))
     return None
 
 
-def _key_header(config: Config, url: str) -> Headers:
-    targets = (each for each in config.targets.values() if each.url and each.api_key_env and each.endpoint.root == url)
-    return [(b"authorization", f"Bearer {target.api_key()}".encode()) for target in list(targets)[:1]]
-
-
-async def _ask(sent: Sent, request: Request, probed: Probed, key: Headers) -> LiveCounts | None:
+async def _ask(db: Db, parsed: Parsed, config: Config) -> LiveCounts | None:
+    request, probed = parsed.request, parsed.probed
+    assert request and probed
     async with Transport() as transport, asyncio.timeout(_ALL_COUNTS_S):
-        llama = await probes.find(Address(transport, Endpoint.parse(sent.upstream_url), key), request.model)
-        if not isinstance(llama, Llama) or llama.snapshot != probed.snapshot:
+        running = await server_now(db, parsed, transport, config.targets)
+        if running is None or running.snapshot != probed.snapshot:
             return None
         counts: dict[str, int] = {}
-        budget_of(request, count=lambda text: counts.setdefault(text, 0))  # to learn which texts it counts
+        budget_of(
+            request, facts=probed.facts, count=lambda text: counts.setdefault(text, 0)
+        )  # to learn which texts it counts
         for text in counts:
-            if (tokens := await llama.count(text)) is None:
+            if (tokens := await running.count_text(text)) is None:
                 return None
             counts[text] = tokens
-        if request.tools and probed.tokens_with_tools is None:
-            same, full, bare = await llama.tools(request.tools)
-            probed = dataclasses.replace(
-                probed, same_prompt_without_tools=same, tokens_with_tools=full, tokens_without_tools=bare
-            )
-        return LiveCounts(probed.facts, await _count_prompt(llama, sent, request), counts.__getitem__)
-
-
-async def _count_prompt(llama: Llama, sent: Sent, request: Request) -> int | None:
-    """Count the whole rendered prompt. Return None if it has an image, whose tokens are not in the text."""
-    if any(message.attachments for message in request.messages):
-        return None
-    try:
-        body = to_chat(request.dialect, decode(sent.body, header(sent.headers, "content-encoding")))
-    except ValueError:
-        return None
-    prompt = await llama.render(body)
-    return await llama.count(prompt) if prompt else None
+        # An image's tokens are not in the rendered text.
+        is_counted = (parsed.reply and parsed.reply.usage.prompt_tokens) or any(m.attachments for m in request.messages)
+        examined = None if is_counted else await examine_prompt(running, request, None)
+        return LiveCounts(probed.facts, examined.rendering.tokens if examined else None, counts.__getitem__)

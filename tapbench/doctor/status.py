@@ -9,18 +9,19 @@ from pathlib import Path
 from tapbench.config import Target
 from tapbench.errors import UsageError
 from tapbench.output.document import Block, Table
-from tapbench.output.text import counted, one_line, size
+from tapbench.output.text import counted, number, one_line, size
 from tapbench.ratings.pairs import waiting
 from tapbench.ratings.votes import default_rater
 from tapbench.record import locks, segments
-from tapbench.record.probes import Address, Silent
+from tapbench.record.probes import Address
 from tapbench.runs import state
 from tapbench.runs.sender import key_headers
+from tapbench.servers.asking import NoAnswer, NotReady
+from tapbench.servers.finding import find_server
 from tapbench.store import inventory, runs
 from tapbench.store.database import opened
 from tapbench.store.inventory import Inventory
 from tapbench.transport import Transport
-from tapbench.wire.shapes import as_objects, as_text
 
 _TIMEOUT_S = 5
 _LATEST_RUNS = 5
@@ -94,17 +95,23 @@ async def _check(transport: Transport, target: Target) -> TargetCheck:
     root = target.endpoint.root
     try:
         address = Address(transport, target.endpoint, key_headers(target), _TIMEOUT_S)
-        code, listing = await address.ask("/v1/models")
+        running = await find_server(address, target.model)
+        models = [] if running.server.listing_interrupts else await running.models()
+        if not (models or running.server.name):
+            code = (await address.ask("/v1/models")).status
+            return TargetCheck(target.name, code in (200, 404, 405), f"{root} says HTTP {code} to /v1/models")
     except UsageError as error:
         return TargetCheck(target.name, False, str(error))
-    except Silent:
+    except NotReady as absent:
+        return TargetCheck(
+            target.name, False, f"{root} says HTTP {absent.status}" if absent.status else f"cannot reach {root}"
+        )
+    except NoAnswer:
         return TargetCheck(target.name, False, f"{root} gave no answer within {_TIMEOUT_S} s")
-    if code is None:
-        return TargetCheck(target.name, False, f"cannot reach {root}")
-    models = ", ".join(as_text(model.get("id")) or "?" for model in as_objects(listing.get("data")))
-    if models:
-        return TargetCheck(target.name, True, f"{root} serves {one_line(models)}")
-    return TargetCheck(target.name, code in (200, 404, 405), f"{root} says HTTP {code} to /v1/models")
+    context = running.snapshot.context and f"context {number(running.snapshot.context)}"
+    about = ", ".join(filter(None, (running.server.name and running.server.title, context or None)))
+    serves = f"serves {one_line(', '.join(models))}" if models else "answers"
+    return TargetCheck(target.name, True, f"{root} {serves}" + (f" ({about})" if about else ""))
 
 
 def status_page(found: Status) -> Iterator[Block]:

@@ -89,6 +89,8 @@ def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> bool:
     if not (sent.dialect and received and (parsed.reply or received.status is None)):
         return False
     seen = judging.observation(sent.upstream_url, parsed.request, received, parsed.reply, parsed.probed)
+    if parsed.reply:
+        exchanges.set_server(db, exchange_id, seen.server_name, seen.reply)
     earlier, prefix = findings.history_of(db, exchange_id, seen.request)
     seen = dataclasses.replace(seen, request_bytes=len(sent.body), earlier=earlier, previous_prefix=prefix)
     kind, compaction = conversations.role_of(db, exchange_id)

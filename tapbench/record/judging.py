@@ -1,7 +1,7 @@
 """Builds the Observation that the rules read from an exchange."""
 
 from tapbench.diagnose.observation import Observation
-from tapbench.diagnose.servers import fingerprint_in
+from tapbench.servers.recognising import fingerprint_in, recognise
 from tapbench.store.snapshots import Probed
 from tapbench.wire.exchange import Received
 from tapbench.wire.model import Reply, Request
@@ -11,7 +11,7 @@ def observation(
     upstream_url: str, request: Request | None, received: Received, reply: Reply | None, probed: Probed | None
 ) -> Observation:
     """Describe an exchange by itself, without its conversation."""
-    return Observation(
+    seen = Observation(
         request,
         reply or Reply(),
         received.status,
@@ -22,6 +22,7 @@ def observation(
         failure=received.error,
         facts=probed.facts if probed else None,
     )
+    return recognise(seen)
 
 
 def fingerprint_of(received: Received) -> str | None:

@@ -1,7 +1,7 @@
-"""Decides when the recorder probes a server, caches the answers, and matches them to exchanges.
+"""Decides when the recorder probes a server, and which exchanges an answer applies to.
 
-/props is asked once for each batch of ended exchanges, so a restarted server is noticed at once. Counts are kept for as
-long as /props stays the same. A server that is not llama-server, or does not answer, is skipped for a while.
+A server is asked how it runs once for each batch of ended exchanges, so a restart is noticed at once. One that does not
+answer, or has nothing to tell, is skipped for a while. `prompt_probes` decides when a request is rendered.
 
 The answer comes after the exchange, and the server may have been restarted in between. So it applies to an exchange
 only if the same snapshot was seen before the exchange ended, or if the recorder was watching then and asked soon after.
@@ -10,36 +10,56 @@ only if the same snapshot was seen before the exchange ended, or if the recorder
 import asyncio
 import contextlib
 import dataclasses
-import hashlib
+import re
 import time
 from collections import defaultdict
-from collections.abc import Awaitable, Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
 from datetime import datetime
-from typing import Any, TypeAlias, TypeVar
+from typing import TypeAlias
 
-from tapbench.diagnose.observation import system_text
 from tapbench.endpoint import Endpoint
 from tapbench.output.warning import warn
-from tapbench.record import probes
 from tapbench.record.ingest import Parsed
-from tapbench.record.judging import fingerprint_of
+from tapbench.record.judging import fingerprint_of, observation
 from tapbench.record.keys import Keys
-from tapbench.record.probes import Address, Llama, Silent
-from tapbench.store.snapshots import Probed, Snapshot
+from tapbench.record.probes import Address
+from tapbench.record.prompt_probes import RETRY_AFTER_S, PromptProbes, remember
+from tapbench.servers import server_named
+from tapbench.servers.asking import NoAnswer, NotReady
+from tapbench.servers.base import Running, Snapshot
+from tapbench.servers.finding import find_server
+from tapbench.store.snapshots import Probed
 from tapbench.transport import Transport
 from tapbench.wire.exchange import header
-from tapbench.wire.model import Reply, Tool
+from tapbench.wire.model import Request
 
-_T = TypeVar("_T")
 _UrlAndModel: TypeAlias = tuple[str, str | None]
 
 _MAX_AGE_S = 30
 _MAX_AGE_AFTER_CHANGE_S = 2
 _LONG_DELAY_S = 1
-_RETRY_AFTER_S = 60
-_COUNT_TIMEOUT_S = 3
-_CACHE_SIZE = 1024
-_LONGEST_COUNTED = 2**21
+_SETTLED_S = 600
+_BATCH_TIMEOUT_S = 10
+
+
+@dataclass(frozen=True, slots=True)
+class _Sighting:
+    """A server's latest description, when its snapshot was first seen, and whether that replaced another."""
+
+    running: Running
+    first_seen: float
+    replaced: bool
+
+
+@dataclass(frozen=True, slots=True)
+class _Visit:
+    """A recent request, which may have made its server load a model in another way."""
+
+    url: str
+    request: Request | None
+    """Without its messages and tools."""
+    ended_at: float | None
 
 
 class Prober:
@@ -48,9 +68,9 @@ class Prober:
         self._since = watching_since
         self._loop = asyncio.Runner()
         self._transport = Transport()
-        self._snapshots: dict[Hashable, tuple[Snapshot, float, bool]] = {}
-        """Each server's latest snapshot, when that was first seen, and whether it replaced another."""
-        self._counts: dict[Hashable, Any] = {}
+        self._sightings: dict[Hashable, _Sighting] = {}
+        self._prompts: dict[Hashable, PromptProbes] = {}
+        self._visits: dict[Hashable, _Visit] = {}
         self._retry_at: dict[Hashable, float] = {}
         self._warned_urls: set[str] = set()
 
@@ -68,6 +88,14 @@ class Prober:
             if time.time() - started > _LONG_DELAY_S:
                 self._since = time.time()
 
+    def note_traffic(self, batch: Sequence[Parsed]) -> None:
+        """Keep track of the requests that have begun or ended, whether or not they may be probed."""
+        for parsed in batch:
+            if parsed.sent.method == "POST":
+                request = parsed.request and dataclasses.replace(parsed.request, messages=(), tools=(), as_sent={})
+                ended_at = _ended_at(parsed) if parsed.received else None
+                remember(self._visits, parsed.sent.uid, _Visit(parsed.sent.upstream_url, request, ended_at))
+
     def probe(self, batch: Sequence[Parsed]) -> dict[str, Probed]:
         """Probe the servers of these ended exchanges, and return the results by uid."""
         servers: dict[_UrlAndModel, list[Parsed]] = defaultdict(list)
@@ -75,7 +103,7 @@ class Prober:
             # 401, 403 and 503 come from a server that would give a probe the same.
             if parsed.request and parsed.received and parsed.received.status not in (None, 401, 403, 503):
                 server = (parsed.sent.upstream_url, parsed.request.model)
-                if server[0] and (server in self._snapshots or self._is_recent(parsed, _MAX_AGE_S)):
+                if server[0] and (server in self._sightings or self._is_recent(parsed, _MAX_AGE_S)):
                     servers[server].append(parsed)
         found: dict[str, Probed] = {}
 
@@ -92,107 +120,87 @@ class Prober:
         return found
 
     async def _probe(self, server: _UrlAndModel, batch: list[Parsed], found: dict[str, Probed]) -> None:
-        llama = await self._find(server, batch[-1])
-        if llama is None:
+        running = await self._find(server, batch[-1])
+        if running is None:
             return
-        before = self._snapshots.get(server)
-        if before is None or before[0] != llama.snapshot:
-            _remember(self._snapshots, server, (llama.snapshot, time.time(), before is not None))
-        deadline = time.monotonic() + _COUNT_TIMEOUT_S
-        for parsed in [parsed for parsed in batch if self._probe_applies_to(server, parsed)]:
-            found[parsed.sent.uid] = await self._count(llama, parsed, deadline)
+        before = self._sightings.get(server)
+        if before and before.running.snapshot == running.snapshot:
+            sighting = dataclasses.replace(before, running=running)
+        else:
+            sighting = _Sighting(running, time.time(), before is not None)
+        remember(self._sightings, server, sighting)
+        if running.snapshot == Snapshot():
+            return
+        remember(self._prompts, server[0], prompts := self._prompts.get(server[0]) or PromptProbes())
+        deadline = time.monotonic() + _BATCH_TIMEOUT_S
+        for parsed in [parsed for parsed in batch if self._probe_applies_to(sighting, parsed)]:
+            assert parsed.request
+            safe = self._as_loaded_for(parsed, running)
+            found[parsed.sent.uid] = await prompts.probe(
+                safe, parsed.request, parsed.reply, deadline - time.monotonic()
+            )
 
-    async def _find(self, server: _UrlAndModel, latest: Parsed) -> Llama | None:
+    async def _find(self, server: _UrlAndModel, latest: Parsed) -> Running | None:
         url, model = server
         assert latest.received
-        key = await self._keys.headers_for(latest.sent)
-        # Another key, or another program on the same port, is worth a new try.
-        attempt = (url, key, header(latest.received.headers, "server"))
-        if self._failed_recently(attempt):
+        seen = observation(url, latest.request, latest.received, latest.reply, None)
+        if seen.server.hosted:
             return None
+        key, sighting = await self._keys.headers_for(latest.sent), self._sightings.get(server)
+        # Another key, or another program on the same port, is worth a new try.
+        attempt = (server, key, header(latest.received.headers, "server"), seen.server_name)
+        if time.monotonic() < self._retry_at.get(attempt, 0):
+            return sighting.running if sighting and sighting.running.settled else None
+        named = seen.gateway.name if seen.gateway else seen.server_name
+        address, likely = Address(self._transport, Endpoint.parse(url), key), server_named(named)
         try:
-            found = await probes.find(Address(self._transport, Endpoint.parse(url), key), model)
-        except Silent:
-            found = False
-        if isinstance(found, Llama):
-            self._retry_at.pop(attempt, None)
-            return found
-        if not found:
-            # One that was a llama-server a moment ago is more likely restarting than gone, so it gets a second try.
-            second_try = server in self._snapshots and attempt not in self._retry_at
-            _remember(self._retry_at, attempt, time.monotonic() + (0 if second_try else _RETRY_AFTER_S))
-        return None
+            running = await find_server(address, model, likely=likely, before=sighting.running if sighting else None)
+        except NotReady:
+            return None
+        except NoAnswer:
+            # One that answered a moment ago is more likely restarting than gone, so it gets a second try.
+            second_try = sighting and attempt not in self._retry_at
+            remember(self._retry_at, attempt, time.monotonic() + (0 if second_try else RETRY_AFTER_S))
+            return None
+        self._retry_at.pop(attempt, None)
+        if running.settled:
+            was_known = sighting and not sighting.running.settled
+            remember(self._retry_at, attempt, time.monotonic() + (0 if was_known else _SETTLED_S))
+        return running
 
-    def _failed_recently(self, key: Hashable) -> bool:
-        return time.monotonic() < self._retry_at.get(key, 0)
+    def _as_loaded_for(self, parsed: Parsed, running: Running) -> Running:
+        """Forbid rendering if another request may be loading a model, or has loaded this one with other options."""
+        assert parsed.request
+        load_key = running.server.load_key
+        if (key := load_key(parsed.request)) is None:
+            return running
+        ended_at = _ended_at(parsed)
+        for visit in self._visits.values():
+            if visit.url != parsed.sent.upstream_url or (visit.ended_at or ended_at) < ended_at:
+                continue
+            other = load_key(visit.request) if visit.request else None
+            if other != key and (not other or other[0] == key[0]):  # The context that it gives may be the other's.
+                return dataclasses.replace(
+                    running, ready=False, snapshot=dataclasses.replace(running.snapshot, context=None)
+                )
+            if other != key and visit.ended_at is None:
+                return dataclasses.replace(running, ready=False)
+        return running
 
-    def _probe_applies_to(self, server: _UrlAndModel, parsed: Parsed) -> bool:
+    def _probe_applies_to(self, sighting: _Sighting, parsed: Parsed) -> bool:
         assert parsed.received
-        snapshot, first_seen, replaced = self._snapshots[server]
-        build = fingerprint_of(parsed.received)
-        if build and snapshot.build and build != snapshot.build:
+        server, build = sighting.running.server, sighting.running.snapshot.build or ""
+        is_fingerprint = server.fingerprint and re.match(server.fingerprint, build)
+        if is_fingerprint and fingerprint_of(parsed.received) not in (None, build):
             return False
-        seen_before = first_seen <= _ended_at(parsed)
-        return seen_before or self._is_recent(parsed, _MAX_AGE_AFTER_CHANGE_S if replaced else _MAX_AGE_S)
+        seen_before = sighting.first_seen <= _ended_at(parsed)
+        return seen_before or self._is_recent(parsed, _MAX_AGE_AFTER_CHANGE_S if sighting.replaced else _MAX_AGE_S)
 
     def _is_recent(self, parsed: Parsed, seconds: float) -> bool:
         return _ended_at(parsed) >= max(self._since, time.time() - seconds)
-
-    async def _count(self, llama: Llama, parsed: Parsed, deadline: float) -> Probed:
-        request, reply = parsed.request, parsed.reply
-        assert request
-        probed, system = Probed(llama.snapshot), system_text(request)
-        if tools := request.tools:
-            probed = await self._cached(llama, repr(tools), lambda: _with_tools(llama, tools), deadline) or probed
-        if system:
-            tokens = await self._cached(llama, f"system {system}", lambda: llama.count(system), deadline)
-            probed = dataclasses.replace(probed, system_tokens=tokens)
-        if reply and _is_short_of_context(reply, llama.snapshot.context):
-            trained = await self._cached(llama, "training context", llama.training_context, deadline)
-            probed = dataclasses.replace(probed, training_context=trained)
-        return probed
-
-    async def _cached(
-        self, llama: Llama, question: str, ask: Callable[[], Awaitable[_T | None]], deadline: float
-    ) -> _T | None:
-        server = (llama.address.endpoint, llama.identity)
-        key = (server, hashlib.sha256(question.encode()).digest())
-        answer: _T | None = self._counts.get(key)
-        failed = self._failed_recently(server) or self._failed_recently(key)
-        if answer is not None or failed or llama.asleep or len(question) > _LONGEST_COUNTED:
-            return answer
-        try:
-            async with asyncio.timeout(deadline - time.monotonic()):
-                answer = await ask()
-        except (Silent, TimeoutError):
-            _remember(self._retry_at, server, time.monotonic() + _RETRY_AFTER_S)
-        if answer is None:
-            _remember(self._retry_at, key, time.monotonic() + _RETRY_AFTER_S)
-        else:
-            _remember(self._counts, key, answer)
-        return answer
-
-
-async def _with_tools(llama: Llama, tools: Sequence[Tool]) -> Probed | None:
-    probed = Probed(llama.snapshot, *await llama.tools(tools))
-    return None if probed.same_prompt_without_tools is None else probed
-
-
-def _is_short_of_context(reply: Reply, context: int | None) -> bool:
-    """Check whether the context ran out or was over half full. Only then can a larger -c matter."""
-    if reply.error:
-        return "context" in reply.error.message.lower()
-    used = (reply.usage.prompt_tokens or 0) + (reply.usage.completion_tokens or 0)
-    return context is not None and used > context / 2
 
 
 def _ended_at(parsed: Parsed) -> float:
     """Return when the exchange ended, rounded up since `started_at` is cut to the millisecond."""
     assert parsed.received
     return datetime.fromisoformat(parsed.sent.started_at).timestamp() + ((parsed.received.latency_ms or 0) + 1) / 1000
-
-
-def _remember(memory: dict[Hashable, _T], key: Hashable, value: _T) -> None:
-    memory[key] = value
-    if len(memory) > _CACHE_SIZE:
-        del memory[next(iter(memory))]

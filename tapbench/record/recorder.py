@@ -77,6 +77,8 @@ class Recorder:
         """Parse the events and probe their servers, before the transaction, so that no other writer has to wait."""
         batch = [self._parse(event) for event in events]
         allowed = {event.sent.uid for event in events if isinstance(event, Ended) and event.may_probe}
+        if self._prober:
+            self._prober.note_traffic([item for item in batch if isinstance(item, Parsed)])
         if not (self._prober and allowed):
             return batch
         found = self._prober.probe([item for item in batch if isinstance(item, Parsed) and item.sent.uid in allowed])

@@ -31,6 +31,7 @@ class Exchange:
     dialect: Dialect | None
     model: str | None
     served_model: str | None
+    server: str | None
     stream: int | None
     status: int | None
     outcome: Outcome
@@ -116,6 +117,11 @@ def reparse(
         _add_calls(db, exchange_id, reply)
 
 
+def set_server(db: Db, exchange_id: int, server: str | None, reply: Reply) -> None:
+    """Store which program answered, and the reply's figures as that program means them."""
+    update(db, "exchanges", exchange_id, {"server": server} | _figure_columns(reply))
+
+
 def set_parse_error(db: Db, exchange_id: int, parse_error: str) -> None:
     update(db, "exchanges", exchange_id, {"parse_error": parse_error})
 
@@ -167,10 +173,16 @@ def _reply_columns(received: Received, reply: Reply | None, parse_error: str | N
         "tool_calls_count": len(reply.calls) if answered or reply.calls else None,
         "finish_reason": reply.finish_reason,
         "prompt_tokens": reply.usage.prompt_tokens,
-        "cached_tokens": reply.usage.cached_tokens,
         "completion_tokens": reply.usage.completion_tokens,
         "cost_usd": reply.usage.cost_usd,
         "ttft_ms": received.ttft_ms(reply),
+        **_figure_columns(reply),
+    }
+
+
+def _figure_columns(reply: Reply) -> dict[str, Any]:
+    return {
+        "cached_tokens": reply.usage.cached_tokens,
         "prompt_ms": reply.timings.prompt_ms,
         "generation_ms": reply.timings.generation_ms,
         "server_timings": jsontext.dumps(dict(reply.timings.raw)) if reply.timings.raw else None,
@@ -180,6 +192,11 @@ def _reply_columns(received: Received, reply: Reply | None, parse_error: str | N
 def find(db: Db, uid: str) -> tuple[int, Outcome] | None:
     row = db.execute("select id, outcome from exchanges where uid = ?", (uid,)).fetchone()
     return (row["id"], row["outcome"]) if row else None
+
+
+def latest_post_to(db: Db, upstream_url: str) -> int | None:
+    sql = "select id from exchanges where upstream_url = ? and method = 'POST' order by id desc limit 1"
+    return next((row["id"] for row in db.execute(sql, (upstream_url,))), None)
 
 
 def running(db: Db) -> dict[str, int]:

@@ -86,7 +86,8 @@ def history_of(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple
              select ?, 0 union all
              select previous_id, depth + 1 from chain join exchanges using (id) where depth < ?)
            select id, status, outcome, messages_count, request_bytes, prompt_tokens, tool_list_id, tool_calls_count,
-                  compaction, (select group_concat(code) from findings where exchange_id = chain.id) as codes
+                  compaction, ifnull(length(reasoning), 0) as reasoning_chars,
+                  (select group_concat(code) from findings where exchange_id = chain.id) as codes
            from chain cross join exchanges using (id) order by depth desc""",
         (exchange_id, EARLIER_LIMIT),
     ).fetchall()
@@ -101,6 +102,7 @@ def history_of(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple
             frozenset(row["codes"].split(",") if row["codes"] else ()),
             row["outcome"],
             compaction=row["compaction"],
+            reasoning_chars=row["reasoning_chars"],
         )
         for row in older
     )

@@ -10,6 +10,7 @@ from tapbench.store import choosing, conversations, sessions
 from tapbench.store.choosing import ABLATED_EXCHANGE, FOLLOWED_EXCHANGES, TASK_OF_TRIAL
 from tapbench.store.database import Db, json_list
 from tapbench.store.selection import Selection, condition
+from tapbench.store.snapshots import prompt_in
 
 SEARCH_INDEXES = ("search_messages", "search_replies")
 _CHECKPOINT_WAIT_MS = 5000
@@ -99,6 +100,7 @@ def choose_old(db: Db, before: str, last: int) -> None:
 def narrow_to_text(db: Db, holds: Callable[..., bool], bytes_hold: Callable[[int], bool]) -> None:
     """Keep chosen only the rows that contain a text. `holds` tests columns, and `bytes_hold` an exchange's bytes."""
     db.create_function("holds", -1, holds)
+    db.create_function("prompt_in", 1, prompt_in)
     _fill(db, "noted_votes", f"select id from votes where ({DELETIONS['votes']}) and holds(note)")
     _fill(db, "noted_scores", f"select id from scores where ({DELETIONS['scores']}) and holds(note)")
     _fill(db, "matching_messages", "select id from messages where holds(text, reasoning, calls)")
@@ -110,7 +112,7 @@ def narrow_to_text(db: Db, holds: Callable[..., bool], bytes_hold: Callable[[int
         """select id from exchanges e where id in chosen_exchanges and not (
              holds(content, reasoning, error, client, path, query, upstream, upstream_url)
              or exists (select 1 from probes join snapshots s on s.id = snapshot_id
-                        where exchange_id = e.id and holds(model_file))
+                        where exchange_id = e.id and holds(model_file, prompt_in(prompt)))
              or exists (select 1 from tool_calls where exchange_id = e.id and holds(name, namespace, arguments))
              or exists (select 1 from requests, json_each(message_ids) j
                         where exchange_id = e.id and j.value in matching_messages))""",

@@ -7,6 +7,8 @@ import sqlite3
 from collections import Counter
 from collections.abc import Iterator
 
+import msgspec
+
 from tapbench.store import bodies, choosing, conversations, snapshots, transfer
 from tapbench.store.database import Db
 from tapbench.store.selection import Selection
@@ -55,7 +57,7 @@ class _Writer:
             **{name: chosen[name] for name in ("previous", "session", "kind", "compaction")},
             "request": {"headers": sent.headers},
             "response": response | {"chunks": list(zip(map(len, received.chunks), received.chunk_ms, strict=True))},
-            "probe": probed and dataclasses.asdict(probed),
+            "probe": probed and {name: msgspec.to_builtins(getattr(probed, name)) for name in format.PARTS["probe"]},
         }
         described: Object = scrub.value(row) if self.scrubbed else row
         described["request"] |= format.body_fields(sent.body)

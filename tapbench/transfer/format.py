@@ -14,6 +14,7 @@ from typing import Annotated, Any, Literal, get_args
 from msgspec import Meta
 
 from tapbench.diagnose.observation import Compaction, ConversationKind
+from tapbench.diagnose.proof import Proof
 from tapbench.store.ratings import Choice
 from tapbench.store.runs import RunStatus, TrialStatus
 from tapbench.validation import FieldTypes, Text, Texts, check_fields
@@ -118,9 +119,11 @@ PARTS: Mapping[str, FieldTypes] = {
         "snapshot": _Object,
         "same_prompt_without_tools": _Flag | None,
         **_all(_Whole | None, "tokens_with_tools tokens_without_tools system_tokens training_context"),
+        "proof": Proof | None,
+        "prompt": Text | None,
     },
     "snapshot": {
-        **_all(Text | None, "model_file template_hash build"),
+        **_all(Text | None, "model_file template_hash build server gateway renderer"),
         **_all(_Whole | None, "context slots"),
         "supports_tools": _Flag | None,
     },

@@ -18,15 +18,19 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import cast
 
+import msgspec
+
+from tapbench.diagnose.proof import Proof
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.files import reason
 from tapbench.output.text import tally
 from tapbench.record import ingest, locks
 from tapbench.record.placing import Place
+from tapbench.servers.base import Snapshot
 from tapbench.store import exchanges, merging
 from tapbench.store.database import Db, opened, writing
 from tapbench.store.merging import Row
-from tapbench.store.snapshots import Probed, Snapshot
+from tapbench.store.snapshots import Probed
 from tapbench.transfer import format, import_lines
 from tapbench.transfer.format import checked
 from tapbench.wire import jsontext
@@ -237,4 +241,8 @@ def _probed(given: Object | None) -> Probed | None:
     if given is None:
         return None
     probe = checked(given, "probe")
-    return Probed(Snapshot(**checked(probe.pop("snapshot"), "snapshot")), **probe)
+    snapshot, proof = probe.pop("snapshot"), msgspec.convert(probe.pop("proof"), Proof | None)
+    # An export from 0.1.0 names no server, since only a llama-server had snapshots.
+    return Probed(
+        Snapshot(**checked({"server": "llama-server"} | snapshot, "snapshot")), proof=proof, imported=True, **probe
+    )

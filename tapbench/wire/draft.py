@@ -20,6 +20,8 @@ _FINISH_REASONS: dict[Stop, str] = {
     "error": "error failed abort server_timeout schema_enforcement_failed",
 }
 _STOPS = {word: stop for stop, words in _FINISH_REASONS.items() for word in words.split()}
+_TIMING_OBJECTS = ("metrics", "stats", "sglext")
+"""Where some servers give their own figures. These are kept as sent, for each server's file to read."""
 
 
 @dataclass(slots=True)
@@ -93,12 +95,17 @@ class ReplyReader(ABC):
             self.note_usage(envelope["usage"])
         if "timings" in envelope:
             self.timing_fields.update(as_object(envelope["timings"]))
+        for key in _TIMING_OBJECTS:
+            if key in envelope and as_object(envelope[key]):
+                self.timing_fields[key] = envelope[key]
 
     def note_usage(self, usage: Json) -> None:
         """Merge in token counts. A later count replaces an earlier one, unless it is zero or null."""
         for key, value in as_object(usage).items():
             if value or self.usage_fields.get(key) is None:
                 self.usage_fields[key] = value
+            if key.endswith("_time") and value is not None:
+                self.timing_fields[key] = value
 
     def usage(self) -> Usage:
         """Return the token counts under either of OpenAI's spellings, or else from llama-server's timings."""

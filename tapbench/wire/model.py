@@ -107,6 +107,8 @@ class Request:
     """Set when the server, not the request, holds the history."""
     settings: Mapping[str, Json] = field(default_factory=dict)
     """Every top-level field other than the model, the messages, the system text and the tools."""
+    as_sent: dict[str, Json] = field(default_factory=dict, compare=False, repr=False)
+    """The whole body. Its values are shared with the other fields, so it is never changed."""
 
     @property
     def system_chars(self) -> int:

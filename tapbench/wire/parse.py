@@ -59,6 +59,7 @@ def parse_request(dialect: Dialect, body: bytes, content_encoding: str | None = 
         tool_choice=tool_choice_of(fields),
         max_output_tokens=next(filter(None, map(as_count, limits)), None),
         settings={key: value for key, value in fields.items() if key not in not_settings},
+        as_sent=fields,
     )
     return spec.read_own_settings(request)
 

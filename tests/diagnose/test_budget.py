@@ -55,14 +55,15 @@ def test_compaction_cannot_help_when_the_fixed_part_does_not_fit():
     assert not budget_of(REQUEST, facts=ServerFacts(**COUNTS), context=400).compaction_cannot_help
 
 
-def test_the_count_of_a_cut_prompt_is_not_taken_for_the_requests():
-    assert budget_of(REQUEST, prompt_tokens=40) == budget_of(REQUEST)
+def test_no_estimate_stands_above_the_count_of_a_cut_prompt():
+    budget = budget_of(REQUEST, prompt_tokens=40)
+    assert (budget.total, budget.total_estimated, budget.scaled_down) == (40, False, True)
+    assert sum(part.tokens for group in budget.groups for part in group.parts if part.estimated) == 40
 
 
-def test_dropped_tools_are_sized_as_if_they_arrived():
+def test_dropped_tools_take_no_tokens():
     budget = budget_of(REQUEST, facts=ServerFacts(same_prompt_without_tools=True), prompt_tokens=150)
-    assert (budget.tools_dropped, budget.total_estimated) == (True, True)
-    assert budget.total - budget.groups[1].tokens == 150
+    assert (budget.tools_dropped, budget.total, budget.groups[1].tokens) == (True, 150, 0)
 
 
 def test_an_empty_request_takes_nothing():

@@ -16,14 +16,17 @@ NEXT = (assistant("Sunny."), user("And in Bergen?"))
 @pytest.mark.parametrize(
     ("message", "fix"),
     [
-        (TOO_LONG.message, "larger -c"),
-        ("This model's maximum context length is 2048 tokens. However, your request has 3100 input tokens.", "OLLAMA_"),
+        (TOO_LONG.message, "-c 4096 or more"),
+        ("This model's maximum context length is 2048 tokens. However, your request has 3100 input tokens.", "4096"),
         (
             "Trying to keep the first 3100 tokens. The model is loaded with context length of only 2048 tokens",
             "LM Studio",
         ),
-        ("This model's maximum context length is 2048 tokens. Your prompt contains 3100 input tokens", "vLLM"),
-        ("Input length (3100) exceeds model's maximum context length (2048).", "vLLM"),
+        (
+            "This model's maximum context length is 2048 tokens. Your prompt contains 3100 input tokens",
+            "a context of 4096 tokens or more",
+        ),
+        ("Input length (3100) exceeds model's maximum context length (2048).", "a context of 4096 tokens or more"),
         ("prompt is too long: 3100 tokens > 2048 maximum", "Send less"),
         ("The decoder prompt (length 3100) is longer than the maximum model length of 2048.", "--max-model-len"),
     ],

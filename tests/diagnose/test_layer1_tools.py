@@ -77,7 +77,7 @@ def test_a_terse_template_has_not_dropped_the_tools(talk):
 
 @pytest.mark.parametrize(
     ("facts", "proof"),
-    [(ServerFacts(same_prompt_without_tools=True), "/apply-template"), (ServerFacts(supports_tools=False), "/props")],
+    [(ServerFacts(same_prompt_without_tools=True), "the same prompt"), (ServerFacts(supports_tools=False), "/props")],
 )
 def test_probes_prove_dropped_tools_whatever_the_count(talk, facts, proof):
     finding = talk.only(Answer("Sunny.", prompt_tokens=400), facts=facts)

@@ -2,7 +2,7 @@ import pytest
 
 from tapbench.diagnose.judge import judge
 from tapbench.diagnose.observation import Observation, ServerFacts
-from tapbench.diagnose.servers import fingerprint_in
+from tapbench.servers.recognising import fingerprint_in
 from tapbench.wire.parse import parse_reply
 from tests.support.dialects import DIALECTS, Answer, call, user
 from tests.support.judging import ASKED, Conversation, Refusal

@@ -4,6 +4,7 @@ import pytest
 
 from tapbench.diagnose.judge import judge
 from tapbench.diagnose.observation import Observation
+from tapbench.servers.recognising import recognise
 from tapbench.wire.parse import parse_reply, parse_request
 from tests.support.dialects import assistant, call, request_body, result
 from tests.support.judging import ASKED, TOOLS, Refusal
@@ -18,7 +19,8 @@ LLAMAS_BODY = '{"error":{"code":400,"message":"' + LLAMAS_WORDS + '","type":"exc
 
 def judged(dialect, reply, status=200, body=None):
     request = parse_request(dialect, body or request_body(dialect, ASKED, TOOLS))
-    return judge(Observation(request, parse_reply(dialect, [json.dumps(reply).encode()], status=status), status))
+    parsed = parse_reply(dialect, [json.dumps(reply).encode()], status=status)
+    return judge(recognise(Observation(request, parsed, status)))
 
 
 @pytest.mark.parametrize(
@@ -99,11 +101,11 @@ def test_an_error_on_ollamas_own_api_gets_ollamas_fix():
     ("message", "observed", "fix"),
     [
         (LLAMAS_WORDS, {}, "Restart llama-server"),
-        (LLAMAS_WORDS, {"upstream": "http://localhost:11434"}, "Raise OLLAMA_"),
+        (LLAMAS_WORDS, {"upstream": "http://localhost:11434"}, "Set OLLAMA_"),
         (LLAMAS_WORDS, {"upstream": "http://localhost:11434", "headers": {"server": "llama.cpp"}}, "Restart llama"),
-        (LLAMAS_BODY, {}, "Raise OLLAMA_"),
+        (LLAMAS_BODY, {}, "Set OLLAMA_"),
         (f"Engine protocol predict request returned 400: {LLAMAS_BODY}", {}, "Load the model again in LM Studio"),
-        ("the prompt is longer than the context length currently available to the model", {}, "Raise OLLAMA_"),
+        ("the prompt is longer than the context length currently available to the model", {}, "Set OLLAMA_"),
     ],
 )
 def test_a_server_with_llama_server_inside_gets_its_own_fix(chat, message, observed, fix):

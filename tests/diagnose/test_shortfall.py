@@ -4,6 +4,7 @@ import pytest
 
 from tapbench.diagnose.observation import Observation, ServerFacts
 from tapbench.diagnose.shortfall import shortfall_of
+from tapbench.servers.recognising import recognise
 from tapbench.wire.model import Message, Reply, Request, Tool, Usage
 
 
@@ -17,7 +18,8 @@ def missing(count, *messages, tools=0, kind=None, context=None, cached=0):
     offered = (Tool("t", "abcdefg " * (tools - 8), chars=8 * tools),) if tools else ()
     reply = Reply(content="Hi", finished=True, usage=Usage(prompt_tokens=count, cached_tokens=cached))
     request = Request("chat", messages=messages, tools=offered)
-    short = shortfall_of(Observation(request, reply, facts=ServerFacts(kind=kind, context=context)), request)
+    seen = recognise(Observation(request, reply, facts=ServerFacts(kind=kind, context=context)))
+    short = shortfall_of(seen, request)
     return short and short.missing
 
 

@@ -30,14 +30,17 @@ def marks(report):
     return "".join(MARKS[checked.status] for checked in report.checks)
 
 
-def scripted(listing=None, **steps):
+def answering(listing):
+    answers = {"/v1/models": {"data": [{"id": "m"}]}} | listing
+    return {path: lambda seen, answer=answer: json_reply(answer) for path, answer in answers.items()}
+
+
+def scripted(**steps):
     """A server that is no llama-server, and is sound but for these steps."""
     sound = calling("get_weather", {"city": "Paris"})
     steps = {"plain": saying("It", (20, 1)), "tools": sound, "stream": sound, "result": saying("17 degrees.")} | steps
 
     def answer(seen):
-        if seen.method == "GET":
-            return json_reply((listing or {}).get(seen.path, {"data": [{"id": "m"}]}))
         body = seen.json
         step = "result" if len(body["messages"]) > 2 else "stream" if body.get("stream") else "tools"
         return steps[step if "tools" in body else "plain"](body.get("stream", False))
@@ -98,7 +101,7 @@ def test_dropped_tools_are_proved_and_later_layers_are_not_checked(database):
     ],
 )
 def test_the_running_context_of_other_servers_is_held_against_the_wanted_one(database, upstream, listing):
-    upstream.answer = scripted(listing)
+    upstream.answer, upstream.probes = scripted(), answering(listing)
     report = examine(database, Target("t", upstream.url), context=32768)
     assert (marks(report), report.context) == ("+X....", 4096)
 
@@ -120,9 +123,13 @@ def test_a_missing_server_or_key_blames_no_layer(database):
 
 
 def test_a_server_that_is_known_only_by_its_listing_gets_its_own_fix(database, upstream):
-    upstream.answer = scripted({"/api/v0/models": {"data": [{"id": "m", "loaded_context_length": 4096}]}})
+    upstream.answer = scripted()
+    upstream.probes = answering({"/api/v0/models": {"data": [{"id": "m", "loaded_context_length": 4096}]}})
     report = examine(database, Target("t", upstream.url), context=32768)
-    assert report.checks[1].fix == "Load the model again in LM Studio with a larger Context Length."
+    assert (
+        report.checks[1].fix
+        == "Load the model again in LM Studio with a Context Length of 32768 or more (lms load --context-length)."
+    )
 
 
 def test_a_refusal_in_unknown_words_still_gets_a_fix(database, upstream):

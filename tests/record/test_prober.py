@@ -4,11 +4,12 @@ import os
 import signal
 import sqlite3
 import threading
+from collections import Counter
 from pathlib import Path
 
 import pytest
 
-from tapbench.record import ingest, probes
+from tapbench.record import ingest
 from tapbench.record.keys import Keys
 from tapbench.record.prober import Prober
 from tapbench.store.database import timestamp
@@ -39,7 +40,7 @@ def test_probes_prove_dropped_tools_and_the_finding_stops_with_the_fix(database)
         rows(database, "select model_file, context, build from snapshots")
         == [("/models/small.gguf", 4096, "b9222-abc")] * 2
     )
-    assert len(server.asked("/apply-template")) == 4  # with and without the tools, for each template
+    assert len(server.asked("/apply-template")) == 6  # the request, and its tools and none, for each template
     assert [seen.path for seen in server.seen] == ["/v1/chat/completions"] * 4
 
 
@@ -51,7 +52,7 @@ def test_other_dialects_are_probed_with_a_chat_body_even_when_serve_stops_at_onc
         proxy.client.post("/v1/messages", json=body)
     assert rows(database, PROVED) == [(1,)]
     assert server.asked("/apply-template")[0].json["tools"] == [
-        {"type": "function", "function": {"name": "f", "parameters": {}}}
+        {"type": "function", "function": {"name": "f", "description": "", "parameters": {}}}
     ]
 
 
@@ -132,8 +133,7 @@ def test_a_router_is_never_made_to_load_a_model_nor_a_sleeper_to_wake(database):
     assert [seen.path for seen in server.probed] == [
         "/props",
         "/props?model=org%2Fsmall%3AQ4&autoload=false",
-        *["/apply-template?autoload=false"] * 2,
-        "/tokenize?autoload=false",
+        *["/apply-template?autoload=false", "/tokenize?autoload=false"] * 3,
         "/props",
         "/props?model=org%2Fsmall%3AQ4&autoload=false",
     ]
@@ -153,13 +153,13 @@ def test_a_server_without_props_is_asked_once(database, kind):
             proxy.chat(f"Hello {count}")
             stored(database, count)
         released.set()
-    assert (len(server.probed), rows(database, PROBED)) == (1, [])
+    assert (max(Counter(seen.path for seen in server.probed).values()), rows(database, PROBED)) == (1, [])
 
 
 def test_an_overflow_on_a_clamped_context_is_not_told_to_raise_it(database):
     refusal = {"error": {"message": "request (9000 tokens) exceeds the available context size (8192 tokens)"}}
     with FakeLlama(context=8192) as server, Proxy(database, server.url) as proxy:
-        server.answer = lambda seen: server.reply(seen) if seen.method == "GET" else json_reply(refusal, 400)
+        server.answer = lambda seen: json_reply(refusal, 400)
         proxy.chat("Long")
     assert "The model was trained on 8,192 tokens" in tapbench("findings", "--db", database).stdout
 
@@ -173,10 +173,10 @@ def test_a_reply_from_another_build_is_not_tied_to_the_snapshot(database):
 
 
 def test_a_fault_in_the_probes_is_told_once_without_its_text(monkeypatch, capsys):
-    def fail(*_):
+    def fail(*_, **__):
         raise KeyError("a prompt's words")
 
-    monkeypatch.setattr(probes, "find", fail)
+    monkeypatch.setattr("tapbench.record.prober.find_server", fail)
     route = ("local", "http://127.0.0.1:9", "proxy", None, "POST", "/v1/chat/completions", "")
     sent = Sent("00" * 16, timestamp(), "writer", "test", *route, [], b'{"messages": []}')
     ended = ingest.parse_received(ingest.parse_sent(sent), Received("complete", 200))

@@ -1,5 +1,6 @@
+from tapbench.servers.base import Snapshot
 from tapbench.store import snapshots
-from tapbench.store.snapshots import Probed, Snapshot
+from tapbench.store.snapshots import Probed
 from tests.support.captures import capture
 from tests.support.upstream import Upstream, call, chat_reply, json_reply
 
@@ -44,7 +45,7 @@ def test_another_model_file_is_refused_before_anything_is_sent(db, upstream, cli
 
 def test_another_model_in_the_servers_list_is_refused(db, upstream, cli):
     record(db, upstream)
-    upstream.answer = lambda seen: json_reply({"data": [{"id": "tiny"}]})
+    upstream.probes["/v1/models"] = lambda seen: json_reply({"data": [{"id": "tiny"}]})
     assert "now serves another model, tiny," in cli("--baseline", status=1).stderr
     assert generations(upstream) == []
 

@@ -12,11 +12,12 @@ from tapbench.errors import TapbenchError, UsageError
 from tapbench.record import locks
 from tapbench.record.journal import Journal, Source
 from tapbench.retention import remove
+from tapbench.servers.base import Snapshot
 from tapbench.store import bodies, removal, snapshots
 from tapbench.store.database import opened
 from tapbench.store.runs import Task
 from tapbench.store.selection import Selection
-from tapbench.store.snapshots import Probed, Snapshot
+from tapbench.store.snapshots import Probed
 from tests.support.captures import capture
 from tests.support.product import Proxy, rows, tapbench, wait_until
 from tests.support.recordings import ask, converse, fill, gzipped, run_with, score, streamed, traces, user, vote

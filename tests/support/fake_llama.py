@@ -12,6 +12,7 @@ class FakeLlama(Upstream):
         self.template, self.context, self.key = template, context, key
         self.more_props = {}
         probes = {"/props": self.props, "/apply-template": self._apply, "/tokenize": self._tokenize}
+        probes["/v1/models"] = lambda seen: json_reply({"data": [{"id": "small", "meta": {"n_ctx_train": 8192}}]})
         super().__init__(self._keyed(self.reply), probes={p: self._keyed(f) for p, f in probes.items()}, **options)
 
     def asked(self, path):
@@ -29,11 +30,10 @@ class FakeLlama(Upstream):
 
     def prompt(self, body):
         tools = [json.dumps(body["tools"])] if body.get("tools") and self.template != "chatml" else []
-        return " ".join([*tools, *(f"<{each['role']}> {each.get('content') or ''}" for each in body["messages"])])
+        turns = (f"<{m['role']}> {m.get('content') or ''} {m.get('tool_calls') or ''}" for m in body["messages"])
+        return " ".join([*tools, *turns])
 
     def reply(self, seen):
-        if seen.method == "GET":
-            return json_reply({"data": [{"id": "small", "meta": {"n_ctx_train": 8192}}]})
         body = seen.json
         options = {"stream": body.get("stream", False), "usage": (len(self.prompt(body).split()), 5)}
         if body["messages"][-1]["role"] == "tool":

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from tapbench.diagnose.judge import judge
 from tapbench.diagnose.observation import EARLIER_LIMIT, EarlierExchange, Observation, Prefix
+from tapbench.servers.recognising import recognise
 from tapbench.wire.parse import parse_reply, parse_request
 from tests.support.dialects import Answer, error_body, reply_chunks, request_body, system, user
 
@@ -49,12 +50,23 @@ class Conversation:
         request = parse_request(self.dialect, body)
         reply = parse_reply(self.dialect, chunks, status=status, content_type=kind)
         past = {"earlier": tuple(self.earlier[-EARLIER_LIMIT:]), "previous_prefix": self.prefix}
-        found = judge(Observation(request, reply, status, request_bytes=len(body), **past, **observed), _fail)
+        found = judge(
+            recognise(Observation(request, reply, status, request_bytes=len(body), **past, **observed)), _fail
+        )
         codes = frozenset(finding.code for finding in found)
         tokens = reply.usage.prompt_tokens
         outcome = observed.get("outcome", "complete")
         self.earlier.append(
-            EarlierExchange(status, len(request.messages), len(body), tokens, reply.calls, codes, outcome)
+            EarlierExchange(
+                status,
+                len(request.messages),
+                len(body),
+                tokens,
+                reply.calls,
+                codes,
+                outcome,
+                reasoning_chars=len(reply.reasoning),
+            )
         )
         self.prefix = Prefix.of(request)
         return found

@@ -7,11 +7,12 @@ import sqlite3
 import zlib
 
 from tapbench.config import Target
+from tapbench.servers.base import Snapshot
 from tapbench.store import runs, snapshots
 from tapbench.store.database import insert
 from tapbench.store.packing import unpack
 from tapbench.store.runs import Contender, Result, Task
-from tapbench.store.snapshots import Probed, Snapshot
+from tapbench.store.snapshots import Probed
 from tests.support.captures import capture
 from tests.support.upstream import Scripted, call, chat_reply, tool
 
@@ -75,7 +76,10 @@ def gzipped(reply):
 
 def fill(db):
     first, second = converse(db, "Hello\u2028there", "And Oslo?")
-    snapshots.save(db, first, Probed(Snapshot("m.gguf", "abc", 4096, 1, "b1", True), False, 90, 20, 5, 8192))
+    snapshots.save(
+        db, first, Probed(Snapshot("m.gguf", "abc", 4096, 1, "b1", True, "llama-server"), False, 90, 20, 5, 8192)
+    )
+    db.execute("update exchanges set server = 'llama-server' where id = ?", (first,))
     capture(db, {"messages": [user("call")], "tools": TOOLS}, chat_reply(calls=[call("nope")], stream=True))
     capture(db, {"messages": [user("zip")]}, gzipped(chat_reply("zipped")))
     capture(db, b"\xff\x00", Scripted([b"caf\xc3", b"\xa9"], 404), method="PUT", path="/x", query="a=1")

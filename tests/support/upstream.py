@@ -71,7 +71,6 @@ class Upstream(ThreadingHTTPServer):
     `probes` maps a probe's path to such a function; the other probes get 404.
     """
 
-    PROBES = ("/props", "/apply-template", "/tokenize")
     daemon_threads = True
     request_queue_size = 1024
 
@@ -111,9 +110,15 @@ class _Handler(BaseHTTPRequestHandler):
             body += part
         return body
 
+    def _probe_path(self, seen):
+        path = seen.path.split("?")[0]
+        is_probe = (seen.header("user-agent"), seen.header("connection")) == ("tapbench", "close")
+        named = (each for each in self.server.probes if path.endswith(each))
+        return next(named, path) if is_probe else None
+
     def _answer(self):
         seen = Seen(self.command, self.requestline.split()[1], self.headers.items(), self._body())
-        probe = next((path for path in Upstream.PROBES if seen.path.split("?")[0].endswith(path)), None)
+        probe = self._probe_path(seen)
         (self.server.probed if probe else self.server.seen).append(seen)
         answer = self.server.probes.get(probe, lambda _: json_reply({}, 404)) if probe else self.server.answer
         scripted = answer(seen)

@@ -56,7 +56,8 @@ def decisions_in(source):
 
 def test_no_code_outside_wire_decides_by_a_dialects_name():
     files = [path for package in ("tapbench", "replay") for path in (ROOT / package).rglob("*.py")]
-    outside = [path for path in files if not path.is_relative_to(ROOT / "tapbench/wire")]
+    # A server's file says how that server treats each API, which no DialectSpec can know.
+    outside = [path for path in files if not {ROOT / "tapbench/wire", ROOT / "tapbench/servers"} & {*path.parents}]
     assert ROOT / "replay/edits.py" in outside
     found = [f"{path.relative_to(ROOT)}:{line}" for path in outside for line in decisions_in(path.read_bytes())]
     assert found == [], "Add a field to DialectSpec, and read it from DIALECTS."

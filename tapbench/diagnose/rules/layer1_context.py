@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from tapbench.diagnose.excerpts import listed, quote
 from tapbench.diagnose.observation import EarlierExchange, Observation, Prefix, system_text
 from tapbench.diagnose.registry import Symptom, Trait, rule
+from tapbench.diagnose.remedies import MoreContext, Remedy
 from tapbench.diagnose.server_errors import failure_of
-from tapbench.diagnose.servers import MORE_CONTEXT, fix_for
-from tapbench.diagnose.shortfall import shortfall_of
 from tapbench.diagnose.tokens import context_of, estimate_request, fixed_tokens
 from tapbench.output.text import counted
 from tapbench.wire.model import Request, Tool
@@ -17,14 +16,16 @@ _CACHE_SLACK = 8
 """A template's closing tokens differ from turn to turn, and are read again even when the cache holds."""
 
 
-@rule("context-overflow", 1, "error", Trait.EXPLAINS_FAILURE)
+@rule("context-overflow", 1, "error", Trait.EXPLAINS_FAILURE, unless=("prompt-truncated",))
 def context_overflow(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The context ran out: the request was refused, the stream failed, or the context filled while generating."""
     failure, context = failure_of(seen), context_of(seen)
     if failure and failure.meaning == "overflow":
         size = f"{failure.prompt_tokens:,}" if failure.prompt_tokens else f"about {estimate_request(request):,.0f}"
         room = f", and the context holds {context:,}" if context else ""
-        yield Symptom(f"{failure.summary}. The prompt takes {size} tokens{room}.", _context_fix(seen))
+        yield Symptom(
+            f"{failure.summary}. The prompt takes {size} tokens{room}.", _context_fix(seen, failure.prompt_tokens)
+        )
     elif seen.answered:
         yield from _filled_while_generating(seen, request, context)
 
@@ -46,29 +47,9 @@ def _filled_while_generating(seen: Observation, request: Request, context: int |
         yield Symptom(evidence, _context_fix(seen), inferred=True)
 
 
-def _context_fix(seen: Observation) -> str:
-    facts = seen.facts
-    if facts and facts.context and facts.context == facts.training_context:
-        return (
-            f"The model was trained on {facts.context:,} tokens, and llama-server cuts any larger -c down to that. "
-            "Load a model with a longer context, or send less."
-        )
-    return fix_for(seen, MORE_CONTEXT)
-
-
-@rule("prompt-truncated", 1, "error", Trait.HIDES_TOOLS)
-def prompt_truncated(seen: Observation, request: Request) -> Iterator[Symptom]:
-    """The server cut the prompt and said nothing. It is inferred from the token count."""
-    short = shortfall_of(seen, request)
-    if short and short.missing == "messages":
-        characters = sum(len(message.text) for message in request.messages) + request.tools_chars
-        yield Symptom(
-            f"The server counted {short.counted:,} prompt tokens, but the request "
-            f"({characters:,} characters) takes about {estimate_request(request):,.0f}, "
-            f"and hardly fewer than {short.messages_floor + short.tools_floor:,}.",
-            _context_fix(seen),
-            inferred=True,
-        )
+def _context_fix(seen: Observation, needed: int | None = None) -> Remedy:
+    """Ask for room for the tokens that are needed, and in any case for more than there is now."""
+    return MoreContext(max(needed or 0, context_of(seen) or 0) or None)
 
 
 @rule(
@@ -88,7 +69,7 @@ def prompt_bloat(seen: Observation, request: Request) -> Iterator[Symptom]:
     if fixed > context / 2:
         yield Symptom(
             f"{_fixed_part(request, fixed, exact)}: {fixed / context:.0%} of the context of {context:,}.",
-            f"{_shorter_prompt_fix(request)} Or: {_context_fix(seen)}",
+            (_shorter_prompt_fix(request), "Or:", _context_fix(seen, 2 * fixed)),
             inferred=not exact,
         )
 
@@ -108,7 +89,7 @@ def overflow_spiral(seen: Observation, request: Request) -> Iterator[Symptom]:
             f"The context overflowed again after the framework reworked the history, now "
             f"{counted(len(request.messages), 'message')}. {_fixed_part(request, fixed, exact)}, "
             f"and the context holds {context:,}. No compaction can make that fit.",
-            f"{_context_fix(seen)} Or: {_shorter_prompt_fix(request)}",
+            (_context_fix(seen, 2 * fixed), "Or:", _shorter_prompt_fix(request)),
             inferred=not exact,
         )
 

@@ -10,7 +10,6 @@ from tapbench.diagnose.refused_tools import named_tools, suspects
 from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.diagnose.servers import OTHER_TEMPLATE, TOOL_TEMPLATE, Fixes, fix_for
-from tapbench.diagnose.shortfall import shortfall_of, tools_arrived, tools_expected
 from tapbench.output.text import counted
 from tapbench.wire.model import Request
 
@@ -47,33 +46,6 @@ def tools_not_sent(seen: Observation, request: Request) -> Iterator[Symptom]:
             "but the request has no tools, and the prompt teaches no other way to call them.",
             "Turn on native tool calling for this model in the framework, so that it sends the tools field; "
             "or take the tools out of the prompt.",
-            inferred=True,
-        )
-
-
-@rule("tools-dropped", 1, "error", Trait.HIDES_TOOLS)
-def tools_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
-    """A reply succeeded, but the tools never reached the prompt. llama-server's probes prove it; elsewhere it is
-    inferred from the token count. Not with `tool_choice: none`, nor where truncation explains the count."""
-    if not tools_expected(seen, request):
-        return
-    facts, count = seen.facts, seen.reply.usage.prompt_tokens
-    sent = f"The request has {counted(len(request.tools), 'tool')} ({request.tools_chars:,} characters)"
-    total = f" The server counted {count:,} prompt tokens." if count else ""
-    same = facts.same_prompt_without_tools if facts else None
-    if same:
-        proof = "/apply-template gives the same prompt with and without them"
-        yield Symptom(f"{sent}, but {proof}.{total}", fix_for(seen, TOOL_TEMPLATE))
-    elif facts and facts.supports_tools is False and same is None and not seen.reply.calls:
-        proof = "/props says that the chat template does not render tools (supports_tools is false)"
-        yield Symptom(f"{sent}, but {proof}.{total}", TOOL_TEMPLATE["llama-server"])
-    elif (
-        count and not tools_arrived(seen, count) and (short := shortfall_of(seen, request)) and short.missing == "tools"
-    ):
-        yield Symptom(
-            f"{sent}, but the server counted only {short.counted:,} prompt tokens. The messages alone take "
-            f"{short.messages_floor:,} or more, and the tools would add {short.tools_floor:,} or more.",
-            fix_for(seen, TOOL_TEMPLATE),
             inferred=True,
         )
 

@@ -11,6 +11,7 @@ from tapbench.describe.budget import stored_budget
 from tapbench.describe.curl import curl_for
 from tapbench.diagnose.observation import SEVERITIES, Finding, system_text
 from tapbench.diagnose.stages import CONNECTION, LAYERS, Stage, stage_of
+from tapbench.doctor.rendered import prompt_report
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted
 from tapbench.record import ingest
@@ -64,6 +65,8 @@ def page(visit: Visit) -> Response:
         stages=_stages(exchange, messages, found) if exchange.dialect else [],
         budget=request and stored_budget(sent, request, received, probed),
         server=probed and probed.snapshot,
+        # Only a server that has rendered before is asked, so that opening a page reaches no other address.
+        rendered=request and probed and probed.proof and prompt_report(db, exchange.id, visit.site.config.targets),
         changes=_changes(db, exchange, request),
         next_id=transcript.next_id(db, exchange.conversation_id, exchange.id),
         sides={"request": sent, "response": received},

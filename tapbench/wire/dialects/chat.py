@@ -12,6 +12,9 @@ from tapbench.wire.write import arguments_as_text, present, with_ids
 
 # vLLM sends the same text under the first two names, so only the first that is there counts.
 _REASONING_KEYS = ("reasoning_content", "reasoning", "thinking", "reasoning_text")
+_BANNER_RULE = "━━━━━"
+_BANNER_START = f"{_BANNER_RULE}\nllama-swap loading model:"
+_LONGEST_BANNER = 2**14
 
 
 def read_messages(body: Object) -> list[LocatedMessage]:
@@ -73,8 +76,11 @@ class ChatReader(ReplyReader):
     def __init__(self) -> None:
         super().__init__()
         self._assembler = CallAssembler(self.calls)
+        self._banner = ""
 
     def read(self, event: Object) -> bool:
+        if "id" not in event and "model" not in event and self._is_loading_banner(event):
+            return True
         self.note_envelope(event)
         if "x_groq" in event:
             self.note_usage(as_object(event["x_groq"]).get("usage"))
@@ -85,6 +91,23 @@ class ChatReader(ReplyReader):
                 self._read_choice(choice)
                 break
         return "choices" in event
+
+    def _is_loading_banner(self, event: Object) -> bool:
+        """Set aside the progress that llama-swap streams as reasoning, between two rules, while a model loads."""
+        delta = as_object(next(iter(as_objects(event.get("choices"))), {}).get("delta"))
+        text = as_text(delta.get("reasoning_content"))
+        if not text or self.id or self.has_output():
+            return False
+        banner = self._banner + text
+        is_over = self._banner.count(_BANNER_RULE) > 1 and text.strip()
+        if is_over or not (banner.startswith(_BANNER_START) or _BANNER_START.startswith(banner)):
+            if not self._banner.startswith(_BANNER_START):  # it was the model's own after all
+                self.add_text("", self._banner)
+            return False
+        self._banner = banner[:_LONGEST_BANNER]
+        if banner.startswith(_BANNER_START):
+            self.timing_fields["loading_banner"] = True
+        return True
 
     def _read_choice(self, choice: Object) -> None:
         if delta := as_object(choice.get("delta")):

@@ -1,0 +1,164 @@
+"""What would cure a fault, said without naming any program.
+
+A rule returns remedies. A server's or an agent's file turns each into `Advice`: its own words, and the edit that tries
+them. Where no file has words for a remedy, its `general_words` stand. As JSON, a remedy has its class name in kebab
+case under "remedy".
+"""
+
+import re
+
+import msgspec
+
+
+class Remedy(
+    msgspec.Struct, frozen=True, tag_field="remedy", tag=lambda name: re.sub(r"\B(?=[A-Z])", "-", name).lower()
+):
+    def general_words(self) -> str:
+        """Say what to do, in whole sentences that hold for any server and any agent."""
+        raise NotImplementedError
+
+
+class MoreContext(Remedy, frozen=True):
+    at_least: int | None = None
+    """The tokens that the request needs, where that is known."""
+
+    @property
+    def size(self) -> int | None:
+        """Round the need up to a power of two, which leaves the conversation room to grow."""
+        return 1 << self.at_least.bit_length() if self.at_least else None
+
+    def general_words(self) -> str:
+        wanted = f"a context of {self.size} tokens or more" if self.size else "a larger context"
+        return f"Give the server {wanted}, or send less."
+
+
+class FewerAtOnce(Remedy, frozen=True):
+    """Requests that ran at the same time filled a context that they share."""
+
+    def general_words(self) -> str:
+        return "Send fewer requests at a time, or give the server a larger context: parallel requests share it."
+
+
+class MoreOutput(Remedy, frozen=True):
+    """The server's own limit on a reply applied, and not one in the request."""
+
+    above: int | None = None
+
+    def general_words(self) -> str:
+        return "Set a larger max_tokens in the request: the server's own limit applied."
+
+
+class ToolTemplate(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return "Give the server a chat template that renders tools, or use a model that is trained for tools."
+
+
+class OtherTemplate(Remedy, frozen=True):
+    that: str = "fits the model"
+    """What the template must do, to follow "a template that"."""
+
+    def general_words(self) -> str:
+        return f"Give the server a chat template that {self.that}."
+
+
+class TurnToolsOn(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return "Turn tool calling on in the server, and choose a model that supports tools."
+
+
+class CallParser(Remedy, frozen=True):
+    call_format: str | None = None
+    """The format that the model writes its calls in, as `formats.py` names it."""
+
+    def general_words(self) -> str:
+        return "Update the server, turn on its tool-call parser for this model, and use the model's own chat template."
+
+
+class ReasoningParser(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return "Set the server's reasoning parser to the one for this model, and use the model's own chat template."
+
+
+class ThinkingOff(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return "Turn thinking off with this server's own switch, or use a model that does not think."
+
+
+class ForcedCalls(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return (
+            'This server does not enforce that tool_choice: try "required" with only the wanted tool, '
+            "and ask for it in the prompt."
+        )
+
+
+class PromptCacheOn(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return "Turn the server's prompt cache on."
+
+
+class PlainFunctionTools(Remedy, frozen=True):
+    kinds: tuple[str, ...] = ()
+    """The types of the entries that the server leaves out, such as "namespace"."""
+
+    def general_words(self) -> str:
+        return (
+            f"Have the framework send these tools as plain function tools, not as {' or '.join(self.kinds)}; "
+            "or turn them off, or use a server that reads them."
+        )
+
+
+class SendAsSystem(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return "Have the framework send its instructions with the role system, not developer."
+
+
+class OneSystemMessage(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return "Have the framework send one system message, first."
+
+
+class ContentAsString(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return "Have the framework send that content as one string, not as a list of parts."
+
+
+class SendReasoningBack(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return (
+            "Have the framework send the reasoning back with the call that it came with, in the field that it came "
+            "in (in chat completions, reasoning_content or reasoning)."
+        )
+
+
+class ReasoningField(Remedy, frozen=True):
+    """The reasoning is sent back, and something on the way does not read the field that holds it."""
+
+    sent_as: str | None = None
+
+    def general_words(self) -> str:
+        field = f" ({self.sent_as})" if self.sent_as else ""
+        return f"Check that the server, and any gateway before it, reads the field that holds the reasoning{field}."
+
+
+class DeclareImageInput(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return "Declare image input for this model in the framework's model settings."
+
+
+class ImageInUserMessage(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return "Have the framework send the image in a user message after the tool's result, or update the server."
+
+
+class VisionModel(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return "Load a vision model, with a chat template that has a place for images."
+
+
+class RemoveSetting(Remedy, frozen=True):
+    name: str
+    """A top-level field of the request."""
+
+    def general_words(self) -> str:
+        return f"Have the framework leave {self.name} out of the request."

@@ -1,0 +1,264 @@
+"""Layer 1: does each part of the request reach the prompt?
+
+Where the server rendered or counted the request, `seen.proof` says. Elsewhere it is inferred from the reply's counts.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from tapbench.diagnose import growth, remedies, tokens
+from tapbench.diagnose.excerpts import listed, quote
+from tapbench.diagnose.history import first_unreported
+from tapbench.diagnose.observation import Observation
+from tapbench.diagnose.prompt_parts import PromptPart, items_as_sent, parts_of, start_of_turn, tool_parts
+from tapbench.diagnose.proof import Proof
+from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
+from tapbench.diagnose.shortfall import shortfall_of, tools_arrived, tools_expected
+from tapbench.output.text import counted
+from tapbench.wire.model import Request
+
+_NAMED_TOOLS = 30
+_FEW_WORDS_CHARS = 120
+_CLIENTS_IMAGE_ERROR = re.compile(
+    r"\W{0,3}(?:error\W{1,3})?(?:(?:cannot|can't|unable to) (?:read|view|process) |image(?: content)? "
+    r"(?:was |is )?(?:omitted|removed|not supported))[^\n]{0,200}(?:does not|doesn't|do not) support image",
+    re.IGNORECASE,
+)
+
+
+@rule("prompt-truncated", 1, "error", Trait.HIDES_TOOLS)
+def prompt_truncated(seen: Observation, request: Request) -> Iterator[Symptom]:
+    """The server cut the prompt and said nothing. Where it renders the prompt, the turns that went are named."""
+    if not seen.answered:
+        return
+    proof, count, context = seen.proof, seen.reply.usage.prompt_tokens, tokens.context_of(seen)
+    limit = seen.server.prompt_limit(request)
+    if limit and (count == limit[1] or (proof and proof.needed_tokens)):
+        what = _what_was_cut(request, proof) if proof and proof.needed_tokens else "The prompt is just that long."
+        evidence = f"The request's {limit[0]} keeps {limit[1]:,} tokens. {what}"
+        yield Symptom(evidence, remedies.RemoveSetting(limit[0]), limit[0], not (proof and proof.needed_tokens))
+    elif loss := _cut_by_proof(request, proof, count, context) if proof else _cut_by_counts(seen, request, context):
+        room = f" The context holds {context:,} tokens." if context else ""
+        estimate = max(tokens.estimate_request(request), tokens.floor_of_messages(request.messages))
+        needed = (proof and proof.needed_tokens) or max(round(1.15 * estimate), context or count or 0)
+        yield Symptom(loss[0] + room, remedies.MoreContext(needed), inferred=not loss[1])
+
+
+def _cut_by_proof(request: Request, proof: Proof, count: int | None, context: int | None) -> tuple[str, bool] | None:
+    """Return the evidence of a cut, and whether it is proved."""
+    least = proof.least_tokens or 0
+    is_full = bool(count and context and context - 1 <= count <= context)
+    if (
+        least > (context or least)
+        or (count and least > count and tokens.at_window_edge(count, context))
+        or (is_full and least)
+    ):
+        read = f", but the server read {count:,}" if count else ""
+        rest = f"What was left takes {least:,} tokens or more{read}, so the server cut inside a message."
+        if proof.cut:
+            return f"{_what_was_cut(request, proof)} {rest}", proof.confirmed
+        evidence = f"The rendered prompt takes {least:,} tokens or more{read}: the server cut inside a message."
+        return evidence, is_full and proof.confirmed and max(least, tokens.estimate_request(request)) > (count or 0)
+    return (_what_was_cut(request, proof), proof.confirmed) if proof.cut or proof.needed_tokens else None
+
+
+def _what_was_cut(request: Request, proof: Proof) -> str:
+    parts = _with_keys(request, proof.cut)
+    whole = f" Uncut, it takes {proof.needed_tokens:,} tokens." if proof.needed_tokens else ""
+    gone = sorted({part.position + 1 for part in parts if part.kind != "tool"})
+    tools = [part.name for part in parts if part.kind == "tool"]
+    lost = [f"the tools {listed(tools)}"] if tools else []
+    if gone:
+        which = f"messages {gone[0]} to {gone[-1]}" if len(gone) > 1 else f"message {gone[0]}"
+        first = next(part for part in parts if part.kind != "tool")
+        lost.append(f"{which} of {len(request.messages)}, from {quote(first.text[:60])}")
+    return f"The server cut the prompt to fit, and left out {' and '.join(lost) or 'a part of it'}.{whole}"
+
+
+def _cut_by_counts(seen: Observation, request: Request, context: int | None) -> tuple[str, bool] | None:
+    count, estimate = seen.reply.usage.prompt_tokens, tokens.estimate_request(request)
+    if seen.server.truncates and context and estimate > context / 2 and not request.previous_response_id:
+        least = tokens.floor_of_messages(request.messages) + tokens.floor_of_tools(request.tools)
+        if least > context:
+            read = f" The server counted {count:,}." if count else ""
+            return f"The request takes about {estimate:,.0f} tokens, and hardly fewer than {least:,}.{read}", False
+    short = shortfall_of(seen, request)
+    if not short or short.missing != "messages" or _loses_messages(seen, request):
+        return None
+    characters = sum(len(message.text) for message in request.messages) + request.tools_chars
+    return (
+        f"The server counted {short.counted:,} prompt tokens, but the request ({characters:,} characters) "
+        f"takes about {estimate:,.0f}, and hardly fewer than {short.messages_floor + short.tools_floor:,}."
+    ), False
+
+
+def _loses_messages(seen: Observation, request: Request) -> bool:
+    """Tell whether messages that the template leaves out explain a small count."""
+    return bool((seen.previous and "message-dropped" in seen.previous.codes) or growth.unread_messages(seen, request))
+
+
+@rule("tools-dropped", 1, "error", Trait.HIDES_TOOLS)
+def tools_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
+    """A reply succeeded, but some or all of the tools never reached the prompt. They are named. Not with
+    `tool_choice: none`, nor for deferred tools, nor where truncation explains it."""
+    if not tools_expected(seen, request):
+        return
+    tools, facts, proof = list(tool_parts(request)), seen.facts, seen.proof
+    same = facts.same_prompt_without_tools if facts else None
+    if proof and (proof.confirmed or not same):
+        if missing := [part for part in tools if part.key in proof.dropped]:
+            yield _missing_tools(seen, request, missing, _shown_by(proof), inferred=not proof.confirmed)
+    elif tools and same:
+        yield _missing_tools(seen, request, tools, "The server renders the same prompt with and without them.")
+    elif tools and facts and facts.supports_tools is False and same is None and not seen.reply.calls:
+        why = "/props says that the chat template does not render tools (supports_tools is false)."
+        yield _missing_tools(seen, request, tools, why)
+    elif symptom := _tools_missing_by_counts(seen, request, tools):
+        yield symptom
+
+
+def _tools_missing_by_counts(seen: Observation, request: Request, tools: list[PromptPart]) -> Symptom | None:
+    count = seen.reply.usage.prompt_tokens
+    short = shortfall_of(seen, request) if count and not tools_arrived(seen, count) else None
+    if short and short.missing == "tools" and not _loses_messages(seen, request):
+        if _cut_by_counts(seen, request, tokens.context_of(seen)) or seen.server.prompt_limit(request):
+            return None
+        why = (
+            f"The server counted only {short.counted:,} prompt tokens. The messages alone take "
+            f"{short.messages_floor:,} or more, and the tools would add {short.tools_floor:,} or more."
+        )
+        return _missing_tools(seen, request, tools, why, inferred=True)
+    skipped = [part for part in tools if seen.server.skips_tool(part.form, request)]
+    if skipped and not {part.name for part in skipped} & {call.name for call in seen.reply.calls}:
+        return _missing_tools(seen, request, skipped, "This server is known to skip those types.", inferred=True)
+    return None
+
+
+def _missing_tools(
+    seen: Observation, request: Request, missing: Sequence[PromptPart], why: str, *, inferred: bool = False
+) -> Symptom:
+    total, count = len(request.tools), seen.reply.usage.prompt_tokens
+    kinds = tuple(sorted({part.form for part in missing})) if all(part.form for part in missing) else ()
+    how_many = "which" if len(missing) == total else f"of which {len(missing)}"
+    typed = f" They were sent as {' or '.join(kinds)}." if kinds else ""
+    size = f" The server counted {count:,} prompt tokens." if count and "counted" not in why else ""
+    return Symptom(
+        f"The request has {counted(total, 'tool')} ({request.tools_chars:,} characters), {how_many} never reached "
+        f"the prompt: {listed([part.name for part in missing], _NAMED_TOOLS)}.{typed} {why}{size}",
+        remedies.PlainFunctionTools(kinds) if kinds else remedies.ToolTemplate(),
+        "tool types" if kinds else "",
+        inferred,
+    )
+
+
+@rule("message-dropped", 1, "error")
+def message_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
+    """A system, developer or user message, a call or a result never reached the prompt. Not when truncation explains
+    it, or the server only moved it."""
+    missing, why, inferred = _lost(seen, request, growth.unread_messages)
+    calls = {(part.position, part.number) for part in missing if part.kind == "call"}
+    missing = [
+        part
+        for part in missing
+        if part.kind in ("system", "user", "call", "result")
+        or (part.kind == "arguments" and (part.position, part.number) not in calls)
+    ]
+    if not missing:
+        return
+    kinds = list(dict.fromkeys(_plural(part) for part in missing))
+    fixes: list[str | remedies.Remedy] = []
+    if all("developer" in part.form for part in missing):
+        fixes = [remedies.SendAsSystem(), "Or:"]
+    elif all("later" in part.form for part in missing):
+        fixes = [remedies.OneSystemMessage(), "Or:"]
+    elif all("list" in part.form for part in missing):
+        fixes = [remedies.ContentAsString(), "Or:"]
+    fix: Fix = (*fixes, remedies.OtherTemplate(f"renders {' and '.join(kinds)}"))
+    evidence = f"The model never saw {listed([part.label for part in missing])}. {why}"
+    yield Symptom(evidence, fix, ", ".join(sorted(kinds)), inferred)
+
+
+@rule("reasoning-dropped", 1, "warning", Trait.CALLS_STILL_RUN, Trait.COMPARES_REQUESTS, unless=("prompt-truncated",))
+def reasoning_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
+    """Within one user turn, reasoning that came with a call is not sent back, or is sent back and not rendered. Not
+    that of a finished turn, nor a few words."""
+    if length := _reasoning_not_sent_back(seen, request):
+        evidence = f"The model's last call came with {length:,} characters of reasoning, which this request lacks."
+        yield Symptom(evidence, remedies.SendReasoningBack(), "not sent back")
+    lost, why, inferred = _lost(seen, request, growth.unread_reasoning)
+    missing = [part for part in lost if part.sort.startswith("reasoning current") and len(part.text) > _FEW_WORDS_CHARS]
+    if missing:
+        field = missing[0].form.partition(" ")[2] or None
+        yield Symptom(
+            f"The model never saw {listed([part.label for part in missing])} of the turn under way. {why}",
+            (remedies.ReasoningField(field), "If it does:", remedies.OtherTemplate("renders this turn's reasoning")),
+            "not rendered",
+            inferred,
+        )
+
+
+def _reasoning_not_sent_back(seen: Observation, request: Request) -> int | None:
+    previous = seen.previous
+    if not previous or not previous.calls or previous.reasoning_chars <= _FEW_WORDS_CHARS or seen.server.hosted:
+        return None
+    ids = [(call.id, call.name) for call in previous.calls]
+    turn = range(start_of_turn(request), len(request.messages))
+    at = next((at for at in reversed(turn) if request.messages[at].calls), None)
+    if at is None or request.previous_response_id:
+        return None
+    message = request.messages[at]
+    is_that_call = any((call.id, call.name) in ids for call in message.calls)
+    if not is_that_call or message.reasoning or message.attachments or len(message.text) >= previous.reasoning_chars:
+        return None
+    # Encrypted or redacted reasoning has no text that tapbench could read.
+    sealed = re.search(r"'(encrypted_content|redacted_thinking|reasoning_details)'", repr(items_as_sent(request)[at]))
+    return None if sealed else previous.reasoning_chars
+
+
+@rule("image-dropped", 1, "error", Trait.CALLS_STILL_RUN)
+def image_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
+    """An image never reached the model, went as Base64 text, or was replaced by the client's error line. Not when the
+    count fits a picture."""
+    for message in request.messages[first_unreported(seen, request, "image-dropped") :]:
+        if message.role in ("user", "tool") and (line := _CLIENTS_IMAGE_ERROR.match(message.text)):
+            evidence = f"In place of an image, the client sent {quote(message.text[: line.end() + 20])}."
+            yield Symptom(evidence, remedies.DeclareImageInput(), "replaced by the client")
+    proof = seen.proof
+    if proof and (proof.saw_images or proof.images_as_text):
+        as_text = bool(proof.images_as_text)
+        images = [part for part in _with_keys(request, proof.images_as_text or proof.dropped) if part.kind == "image"]
+        why, inferred = _shown_by(proof), not proof.confirmed
+    elif found := growth.unread_images(seen, request):
+        images, why, as_text, inferred = list(found[0].parts), found[0].figures, found[1], True
+    else:
+        return
+    if images:
+        what = "got only the Base64 text of" if as_text else "never saw"
+        fix = remedies.ImageInUserMessage() if all(part.form for part in images) else remedies.VisionModel()
+        evidence = f"The model {what} {listed([part.label for part in images])}. {why}"
+        yield Symptom(evidence, fix, "as text" if as_text else "not rendered", inferred)
+
+
+def _lost(seen: Observation, request: Request, infer: growth.Inference) -> tuple[list[PromptPart], str, bool]:
+    """Return the parts that were left out, the sentence that says how that is known, and whether it is inferred."""
+    if proof := seen.proof:
+        return _with_keys(request, proof.dropped), _shown_by(proof), not proof.confirmed
+    unread = infer(seen, request)
+    return (list(unread.parts), unread.figures, True) if unread else ([], "", True)
+
+
+def _with_keys(request: Request, keys: Sequence[str]) -> list[PromptPart]:
+    wanted = set(keys)
+    return [part for part in parts_of(request) if part.key in wanted] if wanted else []
+
+
+def _shown_by(proof: Proof) -> str:
+    if proof.by_counts:
+        return "The server counts the same tokens when those parts are made longer."
+    which = "an earlier request of the same shape" if proof.carried else "this request"
+    return f"The server's rendering of {which} shows it (`tapbench show ID --prompt`)."
+
+
+def _plural(part: PromptPart) -> str:
+    role = "developer" if "developer" in part.form else part.kind
+    return {"call": "calls", "arguments": "calls", "result": "tool results"}.get(part.kind, f"{role} messages")

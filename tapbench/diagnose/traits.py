@@ -1,0 +1,51 @@
+"""What the rules may know of the program that answered. `tapbench.servers` has a subclass for each program.
+
+The defaults describe a server of which nothing is known.
+"""
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Literal, TypeAlias
+
+from tapbench.diagnose.advice import Advice
+from tapbench.diagnose.remedies import Remedy
+from tapbench.wire.model import Request
+
+if TYPE_CHECKING:
+    from tapbench.diagnose.observation import Observation
+
+Meaning: TypeAlias = Literal[
+    "parser", "arguments", "overflow", "tools-off", "schema", "template", "pairing", "unavailable", "unknown"
+]
+
+
+class Adviser:
+    """A program that has its own words for some remedies: a server, a gateway or an agent."""
+
+    def advise(self, remedy: Remedy, seen: "Observation") -> Advice | None:
+        """Put a remedy in this program's terms, or return None to leave it to the next adviser."""
+        return None
+
+
+class ServerTraits(Adviser):
+    name: str | None = None
+    """As `exchanges.server` holds it."""
+    hosted = False
+    """It runs its maker's own models, so its template and its parser are taken to be right."""
+    truncates = False
+    """It drops the oldest messages to fit its context and says nothing, and its counts include the cache."""
+    errors: Sequence[tuple[Meaning, str]] = ()
+    """What its own error texts mean. Each pattern is searched for in the text in lower case."""
+
+    def skips_tool(self, form: str, request: Request) -> bool:
+        """Say whether it is known to leave out tools of this form, such as "namespace", whatever the template."""
+        return False
+
+    def prompt_limit(self, request: Request) -> tuple[str, int] | None:
+        """Return the setting with which the request has its own prompt cut, and the tokens that it keeps."""
+        return None
+
+
+def advice_for(remedy: Remedy, seen: "Observation") -> Advice:
+    """Ask the agent, the gateway and the server in turn, and fall back on the remedy's general words."""
+    offers = (adviser.advise(remedy, seen) for adviser in (seen.agent, seen.gateway, seen.server) if adviser)
+    return next(filter(None, offers), None) or Advice(remedy.general_words())

@@ -1,0 +1,14 @@
+"""Anthropic's hosted API."""
+
+from tapbench.servers.hosted import HostedServer
+
+
+class Anthropic(HostedServer):
+    name = "anthropic"
+    title = "Anthropic"
+    host = "api.anthropic.com"
+    headers = (("anthropic-organization-id", ""),)
+    errors = (("overflow", r"prompt is too long: \d|exceed context limit"),)
+
+
+SERVER = Anthropic()

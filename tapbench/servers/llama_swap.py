@@ -1,0 +1,76 @@
+"""llama-swap, which starts and stops other servers as requests name their models.
+
+Anything under /upstream/MODEL, and /props?model=, loads that model and evicts others, even after the caller has left.
+So nothing is rendered through it, and only /running is asked, which gives each server's command line.
+"""
+
+import re
+
+from tapbench.diagnose import remedies
+from tapbench.diagnose.advice import Advice
+from tapbench.diagnose.observation import Observation
+from tapbench.servers.asking import Asker
+from tapbench.servers.base import Running, Server, Sign, Snapshot
+from tapbench.wire.shapes import as_objects, as_text
+
+_DIRECT_ROUTE = re.compile(r"(.*?)/upstream/(.+)")
+_PROGRAMS = (
+    ("llama-server", r"\bllama-server\b", r"-c|--ctx-size"),
+    ("vllm", r"\bvllm\b", r"--max-model-len"),
+    ("sglang", r"\bsglang\b", r"--context-length"),
+    ("mlx-lm", r"\bmlx_lm\b", None),
+    ("llama-cpp-python", r"\bllama_cpp\.server\b", r"--n_ctx"),
+)
+
+
+class LlamaSwap(Server):
+    name = title = "llama-swap"
+    is_gateway = True
+    asking_order = 15
+
+    def sign_in(self, seen: Observation) -> Sign:
+        return Sign.NAME if "loading_banner" in seen.reply.timings.raw else Sign.NONE
+
+    def claims_address(self, asker: Asker) -> bool:
+        return bool(_DIRECT_ROUTE.fullmatch(asker.prefix))
+
+    async def describe(self, asker: Asker, model: str | None, before: Running | None) -> Running | None:
+        direct = _DIRECT_ROUTE.fullmatch(asker.prefix)
+        status, fields = await (asker.under(direct[1]) if direct else asker).ask("/running")
+        if not isinstance(fields.get("running"), list):
+            # Only a 404 shows that the address is not llama-swap's, and that other questions are safe there.
+            return Running(self, asker, model, Snapshot(), ready=False) if direct and status != 404 else None
+        wanted = direct[2] if direct else model
+        entry = next((each for each in as_objects(fields["running"]) if each.get("model") == wanted), {})
+        return Running(self, asker, model, _read_command(as_text(entry.get("cmd"))), "/running", ready=False)
+
+    async def models(self, running: Running) -> list[str]:
+        direct = _DIRECT_ROUTE.fullmatch(running.asker.prefix)
+        return [direct[2]] if direct else await super().models(running)
+
+    def advise(self, remedy: remedies.Remedy, seen: Observation) -> Advice | None:
+        advice = seen.server.advise(remedy, seen)
+        if advice and advice.flags:
+            return Advice(
+                f"{advice.words} Its command line is the model's cmd in llama-swap's config.", fields=advice.fields
+            )
+        return advice
+
+
+def _read_command(command: str) -> Snapshot:
+    """Read the server and its context from a command line. The line itself may hold a key, and is not kept."""
+    server, flag = next(
+        ((name, flag) for name, program, flag in _PROGRAMS if re.search(program, command)), (None, None)
+    )
+    context, slots = _number_after(flag, command), _number_after(r"-np|--parallel", command)
+    if context and slots and not re.search(r"\s(-kvu|--kv-unified)(\s|$)", command):
+        context //= slots
+    return Snapshot(context=context, slots=slots, server=server, gateway=LlamaSwap.name)
+
+
+def _number_after(flag: str | None, command: str) -> int | None:
+    values = re.findall(rf"\s(?:{flag})[\s=]+(\d{{1,9}})(?!\S)", command) if flag else []
+    return int(values[-1]) or None if values else None
+
+
+SERVER = LlamaSwap()

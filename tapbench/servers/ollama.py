@@ -1,0 +1,289 @@
+"""Ollama.
+
+Its render, `_debug_render_only`, goes through the scheduler like any request: it loads a model that is not loaded, and
+loads it again for other options. A version that does not know the field generates. So a request is rendered only with
+its own options, on a version that is new enough, while /api/ps lists the model.
+"""
+
+import dataclasses
+import hashlib
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime
+
+from tapbench.diagnose import remedies
+from tapbench.diagnose.advice import Advice
+from tapbench.diagnose.observation import Observation
+from tapbench.diagnose.proof import Rendering
+from tapbench.diagnose.tokens import ceiling_of_text
+from tapbench.servers.as_chat import Reading, as_chat
+from tapbench.servers.asking import Asker, software_name
+from tapbench.servers.base import Running, Server, Sign, Snapshot, error_text
+from tapbench.wire.jsontext import dumps, loads
+from tapbench.wire.model import Dialect, Reply, Request
+from tapbench.wire.request_fields import plain_text
+from tapbench.wire.shapes import Object, as_count, as_object, as_objects, as_text
+from tapbench.wire.write import present
+
+_RENDERS_OWN_API = (0, 11, 5)
+_RENDERS_CHAT = (0, 12, 0)
+_RENDERS_UNCUT = (0, 12, 6)
+_READS_NAMESPACES = (0, 32, 7)
+_LOADING_OPTIONS = ("num_ctx", "num_batch", "num_gpu", "main_gpu", "use_mmap", "num_thread")
+_ABOUT_TO_UNLOAD_S = (-30, 5)
+"""A model that is listed long after its time is busy with a request, and stays."""
+
+
+class Ollama(Server):
+    name = "ollama"
+    title = "Ollama"
+    usual_ports = (11434,)
+    asking_order = 20
+    truncates = True
+    fingerprint = r"fp_ollama"
+    errors = (
+        ("parser", r"error parsing tool call|tool call parsing failed|xml syntax error on line"),
+        ("parser", r"expected element type <|failed to parse xml|llama-server returned invalid tool call"),
+        ("arguments", r"invalid tool call arguments|^failed to parse function call arguments: "),
+        ("arguments", r"^value looks like object, but"),
+        ("overflow", r"input length exceeds (the |maximum )?context|prompt too long; exceeded"),
+        ("overflow", r"longer than the context length currently available"),
+        ("tools-off", r"does not support tools"),
+        ("schema", r"cannot unmarshal .{0,80}\btools\."),
+        ("template", r"template: .{0,40}(executing|:\d+:)"),
+    )
+
+    def sign_in(self, seen: Observation) -> Sign:
+        """It wraps the errors of the llama-server inside it. KoboldCpp imitates its API, and names itself."""
+        has_own_figures = {"eval_duration", "total_duration"} & seen.reply.timings.raw.keys()
+        if has_own_figures or re.match(r'\{"error":\{"code":\d', error_text(seen)):
+            return max(Sign.SHAPE, super().sign_in(seen))
+        is_own_api = seen.request and seen.request.dialect == "ollama"
+        return super().sign_in(seen) or (Sign.USUAL_PORT if is_own_api else Sign.NONE)
+
+    def read_figures(self, reply: Reply, dialect: Dialect) -> Reply:
+        if dialect == "responses" and reply.usage.cached_tokens == 0:  # it always says 0 there
+            return dataclasses.replace(reply, usage=dataclasses.replace(reply.usage, cached_tokens=None))
+        return reply
+
+    def load_key(self, request: Request) -> tuple[str, str]:
+        own = request.settings if request.dialect == "ollama" else {}
+        options = as_object(own.get("options"))
+        return _full_name(request.model), dumps([own.get("shift"), *map(options.get, _LOADING_OPTIONS)])
+
+    async def describe(self, asker: Asker, model: str | None, before: Running | None) -> Running | None:
+        about = (await asker.ask("/api/version")).fields
+        version = as_text(about.get("version"))
+        # llama-swap also gives its commit there, and KoboldCpp names itself elsewhere.
+        if "commit" in about or (before is None and await software_name(asker)):
+            return None
+        listing = (await asker.ask("/api/ps")).fields
+        if not (version or isinstance(listing.get("models"), list)):
+            return None
+        loaded = _listed(model, listing)
+        snapshot = Snapshot(
+            context=as_count(loaded.get("context_length")) or None, build=version or None, server=self.name
+        )
+        if not loaded:
+            return Running(self, asker, model, snapshot, ready=False)
+        # /api/ps keeps the old digest when a model is created again with only another template.
+        digest = as_text(_listed(model, (await asker.ask("/api/tags")).fields).get("digest"))
+        if before and before.state == digest:
+            shown, trained = before.snapshot, before.training_context
+        else:
+            shown, trained = _read_shown((await asker.ask("/api/show", {"model": model})).fields)
+        snapshot = dataclasses.replace(
+            snapshot, template_hash=shown.template_hash if digest else None, renderer=shown.renderer
+        )
+        return Running(self, asker, model, snapshot, "/api/ps", digest, _stays_loaded(loaded), trained)
+
+    async def render(self, running: Running, request: Request, counted: int | None) -> Rendering | None:
+        version = tuple(map(int, re.findall(r"\d+", running.snapshot.build or "")[:3]))
+        if version < (_RENDERS_CHAT if request.dialect == "chat" else _RENDERS_OWN_API) or _would_reload(
+            running, request
+        ):
+            return None
+        try:
+            native = _as_native(request, version)
+        except ValueError:
+            return None
+        # Its Responses and Messages routes would ignore the field, and generate.
+        path, body = ("/v1/chat/completions", request.as_sent) if request.dialect == "chat" else ("/api/chat", native)
+        loaded = _listed(request.model, (await running.asker.ask("/api/ps")).fields)
+        if not (loaded and _stays_loaded(loaded) and loaded.get("context_length") == running.snapshot.context):
+            return None
+        text, images = await _ask_for_prompt(running, path, dict(body))
+        if not text:
+            return None
+        uncut = None
+        # Nothing can have been cut if the prompt would fit with all of the messages added once more.
+        if version >= _RENDERS_UNCUT and ceiling_of_text(text + dumps(native["messages"])) > (
+            running.snapshot.context or 0
+        ):
+            uncut = (await _ask_for_prompt(running, "/api/chat", native | {"truncate": False}))[0] or None
+        elif version >= _RENDERS_UNCUT:
+            uncut = text
+        return Rendering(text, exact=_is_read_as_converted(request), uncut=uncut, images=images)
+
+    def advise(self, remedy: remedies.Remedy, seen: Observation) -> Advice | None:
+        is_own_api = bool(seen.request and seen.request.dialect == "ollama")
+        match remedy:
+            case remedies.MoreContext():
+                return _more_context(remedy, seen)
+            case remedies.ToolTemplate() | remedies.TurnToolsOn():
+                other = "Use a model for which `ollama show MODEL` lists the tools capability."
+                return Advice(f"{_other_template('renders .Tools in every prompt', seen)} Or: {other}")
+            case remedies.OtherTemplate(that=that):
+                return Advice(_other_template(that, seen))
+            case remedies.ThinkingOff() if is_own_api:
+                return Advice("Send think: false.", fields={"think": False})
+            case remedies.ThinkingOff():
+                return _thinking_off(seen)
+            case remedies.MoreOutput():
+                field = "options.num_predict" if is_own_api else "max_tokens (Ollama ignores max_completion_tokens)"
+                return Advice(f"Send a larger {field}, or raise num_predict in the model's Modelfile.")
+            case remedies.ReasoningField() if seen.request and seen.request.dialect == "chat":
+                return Advice("Have the framework send it as reasoning: Ollama ignores reasoning_content.")
+        words = _FIXED_WORDS.get(type(remedy))
+        return Advice(words) if words else None
+
+
+_FIXED_WORDS: dict[type[remedies.Remedy], str] = {
+    remedies.CallParser: "Update Ollama and pull the model again, so that its parser matches the calls it writes.",
+    remedies.ReasoningParser: "Update Ollama and pull the model again, so that it knows the model's think tags.",
+    remedies.ForcedCalls: "Ollama ignores tool_choice: send only the wanted tool, and ask for it in the prompt.",
+    remedies.VisionModel: "Use a model for which `ollama show MODEL` lists the vision capability.",
+}
+
+
+def _more_context(remedy: remedies.MoreContext, seen: Observation) -> Advice:
+    context, trained = (seen.facts.context, seen.facts.training_context) if seen.facts else (None, None)
+    if trained and context == trained:
+        limit = f"The model was trained on {trained:,} tokens, and Ollama cuts any larger num_ctx down to that."
+        return Advice(f"{limit} Use a model with a longer context, or send less.")
+    size = remedy.size and min(remedy.size, trained or remedy.size)
+    to = f"to {size} or more" if size else "higher"
+    if seen.request and seen.request.requested_context:
+        options = as_object(seen.request.settings.get("options")) | {"num_ctx": size}
+        return Advice(f"Have the framework set options.num_ctx {to}.", fields={"options": options} if size else {})
+    on_v1 = "" if seen.request and seen.request.dialect == "ollama" else " Its /v1 routes ignore num_ctx in a request."
+    return Advice(
+        f"Set OLLAMA_CONTEXT_LENGTH {to} and restart Ollama (the desktop app has a slider). "
+        f"If the model's Modelfile has a num_ctx, that wins: set it {to} there.{on_v1}",
+        env={"OLLAMA_CONTEXT_LENGTH": str(size)} if size else {},
+    )
+
+
+def _other_template(that: str, seen: Observation) -> str:
+    if seen.facts and seen.facts.renderer:
+        return (
+            f"Ollama writes this model's prompts with its built-in {seen.facts.renderer} renderer, which no "
+            "template overrides: update Ollama, or use another model."
+        )
+    unless = "" if seen.facts and seen.facts.training_context else " A Modelfile that has a RENDERER ignores it."
+    return f"Create the model again from a Modelfile with a TEMPLATE that {that}.{unless}"
+
+
+def _thinking_off(seen: Observation) -> Advice:
+    dialect = seen.request.dialect if seen.request else "chat"
+    if dialect == "messages":
+        return Advice('Send thinking: {"type": "disabled"}.', fields={"thinking": {"type": "disabled"}})
+    if dialect == "responses":
+        return Advice('Send reasoning: {"effort": "none"}.', fields={"reasoning": {"effort": "none"}})
+    return Advice(
+        'Send reasoning_effort "none", which is the switch on Ollama\'s /v1.', fields={"reasoning_effort": "none"}
+    )
+
+
+def _full_name(model: str | None) -> str:
+    name = (model or "").lower().removeprefix("registry.ollama.ai/").removeprefix("library/")
+    return name if ":" in name.rpartition("/")[2] else f"{name}:latest"
+
+
+def _listed(model: str | None, listing: Object) -> Object:
+    entries = as_objects(listing.get("models"))
+    return next((each for each in entries if _full_name(as_text(each.get("name"))) == _full_name(model)), {})
+
+
+def _read_shown(shown: Object) -> tuple[Snapshot, int | None]:
+    """Read from /api/show how the prompt is written, and the context that the model was trained on."""
+    named = re.search(r"^RENDERER (\S+)", as_text(shown.get("modelfile")), re.MULTILINE)
+    renderer = as_text(shown.get("renderer")) or (named[1] if named else None)
+    written_by = dumps([shown.get("template"), shown.get("system"), renderer]).encode()
+    info = as_object(shown.get("model_info"))
+    trained = as_count(info.get(f"{info.get('general.architecture')}.context_length"))
+    return Snapshot(
+        template_hash=hashlib.sha256(written_by).hexdigest()[:16] if shown else None, renderer=renderer
+    ), trained
+
+
+def _stays_loaded(loaded: Object) -> bool:
+    try:
+        left = (datetime.fromisoformat(as_text(loaded.get("expires_at"))) - datetime.now(UTC)).total_seconds()
+    except (ValueError, TypeError):
+        return True
+    return not _ABOUT_TO_UNLOAD_S[0] < left < _ABOUT_TO_UNLOAD_S[1]
+
+
+def _would_reload(running: Running, request: Request) -> bool:
+    asked = request.requested_context
+    if asked and min(asked, running.training_context or asked) != running.snapshot.context:
+        return True
+    unloads = re.fullmatch(r"0+(\.0*)?[a-z]*", str(request.settings.get("keep_alive")))
+    return not request.messages or bool(unloads and request.dialect == "ollama")
+
+
+async def _ask_for_prompt(running: Running, path: str, body: Object) -> tuple[str, int]:
+    answer = await running.asker.ask(path, body | {"stream": False, "_debug_render_only": True})
+    info = as_object(answer.fields.get("_debug_info"))
+    return as_text(info.get("rendered_template")), as_count(info.get("image_count")) or 0
+
+
+def _is_read_as_converted(request: Request) -> bool:
+    """Say whether every version reads the request as `_as_native` does. No count can show it: Ollama has none."""
+    if request.dialect in ("chat", "ollama"):
+        return True
+    sent = request.as_sent
+    plain_tools = all(entry.get("type") in (None, "function", "namespace") for entry in as_objects(sent.get("tools")))
+    plain_items = (None, "message", "function_call", "function_call_output", "reasoning")
+    return (
+        plain_tools
+        and all(item.get("type") in plain_items for item in as_objects(sent.get("input")))
+        and not any(message.attachments for message in request.messages if message.role == "tool")
+    )
+
+
+def _as_native(request: Request, version: tuple[int, ...]) -> Object:
+    """Convert a request to /api/chat as Ollama does. Raise ValueError if a call's arguments are not JSON."""
+    if request.dialect == "ollama":
+        return dict(request.as_sent)
+    reading = Reading(
+        namespace_joiner="." if version >= _READS_NAMESPACES else None,
+        reasoning_of=lambda item: as_text(item.get("encrypted_content")),
+    )
+    body, is_chat = as_chat(request, reading), request.dialect == "chat"
+    messages = [each for message in as_objects(body.get("messages")) for each in _native_messages(message, is_chat)]
+    effort = body.get("reasoning_effort") or as_object(body.get("reasoning")).get("effort")
+    is_off = effort == "none" or as_object(request.settings.get("thinking")).get("type") == "disabled"
+    return present(model=request.model, messages=messages, tools=body.get("tools"), think=False if is_off else effort)
+
+
+def _native_messages(message: Object, is_chat: bool) -> Iterator[Object]:
+    """On the chat route each content part becomes a message, and reasoning is read from `reasoning` alone."""
+    calls = [
+        {"id": call.get("id"), "function": function | {"arguments": loads(as_text(function.get("arguments")) or "{}")}}
+        for call in as_objects(message.get("tool_calls"))
+        if (function := as_object(call.get("function")))
+    ]
+    parts = as_objects(message.get("content"))
+    contents = [[part] for part in parts] if is_chat and parts else [message.get("content")]
+    for content in contents:
+        links = (part.get("image_url") for part in as_objects(content) if "image_url" in part)
+        images = [as_text(as_object(link).get("url") or link).partition(",")[2] for link in links]
+        said = present(role=message.get("role"), content=plain_text(content), images=images or None)
+        thinking = message.get("reasoning" if is_chat else "reasoning_content")
+        extras = present(tool_calls=calls or None, thinking=thinking, tool_call_id=message.get("tool_call_id"))
+        yield said | extras if content is contents[-1] else said
+
+
+SERVER = Ollama()
