@@ -82,6 +82,9 @@ def _caveats(report: ReplayReport, contender: ReplayFigures) -> Iterator[str]:
         yield f"{name} was sent edited requests: {' '.join(edits)}"
     for reason, count in list(contender.skipped.items())[:_LISTED]:
         yield f"{name} skipped {counted(count, 'trial')}: {one_line(reason, 200)}"
+    if contender.tools_left_out:
+        tools = one_line(", ".join(contender.tools_left_out), 200)
+        yield f"{name} was not offered {tools}, which only the original provider can run."
     if uncounted := contender.failures - contender.verdicts["error"]:
         yield f"{name} failed {counted(uncounted, 'time')} where the original failed too (verdict: no-reference)."
     if contender.missing:

@@ -17,8 +17,11 @@ from tapbench.runs.usage import total
 from tapbench.store import replay as stored
 from tapbench.store import runs
 from tapbench.store.database import Db
+from tapbench.store.prompts import load_tools
 from tapbench.store.replay import Measure
 from tapbench.store.runs import Contender, Trial
+from tapbench.wire.convert import dialect_to_send
+from tapbench.wire.convert_tools import is_hosted
 from tapbench.wire.model import Json
 
 
@@ -43,6 +46,8 @@ class ReplayFigures:
     """Trials that ended in an error or a timeout, whether or not the original had answered."""
     skipped: Mapping[str, int]
     """How many trials were not sent, for each reason."""
+    tools_left_out: tuple[str, ...]
+    """The captures' tools that only their provider can run, and that a converted request therefore lacks."""
     missing: int
     agreement: Rate | None
     call_agreement: Rate | None
@@ -119,14 +124,19 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> ReplayReport:
             figures.valid_calls((units[key], seen) for key, seen in originals.items()),
             figures.speed(originals.values()),
         ),
-        contenders=tuple(_figures_of(c, sides[c.name], each, baseline, mute) for c in contenders),
+        contenders=tuple(_figures_of(db, c, sides[c.name], each, baseline, mute) for c in contenders),
         disagreements=tuple(_disagreement(trial) for trial in trials if trial.result.passed is False),
         journeys=tuple(_journey(trial, detail) for trial in trials if (detail := follow_detail(trial.result))),
     )
 
 
 def _figures_of(
-    contender: Contender, sides: Sequence[Sides], expected: int, baseline: Sequence[Trial] | None, mute: Collection[str]
+    db: Db,
+    contender: Contender,
+    sides: Sequence[Sides],
+    expected: int,
+    baseline: Sequence[Trial] | None,
+    mute: Collection[str],
 ) -> ReplayFigures:
     trials = [side.trial for side in sides]
     results = [trial.result for trial in trials]
@@ -140,6 +150,7 @@ def _figures_of(
         verdicts={verdict: verdicts[verdict] for verdict in VERDICTS},
         failures=sum(result.status in runs.NO_ANSWER for result in results),
         skipped=dict(Counter(result.reason or "" for result in results if result.status == "skipped")),
+        tools_left_out=_tools_left_out(db, contender, trials),
         missing=expected - len(trials),
         agreement=figures.agreement(trials),
         call_agreement=figures.agreement(trial for trial in trials if trial.result.verdict != "both-text"),
@@ -150,6 +161,15 @@ def _figures_of(
         speed=figures.speed(seen for side in sides for seen in side.own[1 if side.trial.result.warm_up else 0 :]),
         cost_usd=total(result.cost_usd for result in results if result.status == "done"),
     )
+
+
+def _tools_left_out(db: Db, contender: Contender, trials: Sequence[Trial]) -> tuple[str, ...]:
+    sent = {
+        source for trial in trials if trial.result.status != "skipped" and (source := trial.task.source_exchange_id)
+    }
+    lists = stored.tools_of_captures(db, sent) if contender.target.dialect else ()
+    converted = (list_id for dialect, list_id in lists if dialect_to_send(dialect, contender.target.dialect) != dialect)
+    return tuple(sorted({tool.name for each in converted for tool in load_tools(db, each) if is_hosted(tool)}))
 
 
 def _sides(trial: Trial, tries: Sequence[Measure], originals: Mapping[int | str, Measure]) -> Sides:

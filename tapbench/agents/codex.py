@@ -24,7 +24,7 @@ from tapbench.wire.shapes import Object
 _TURN = "x-codex-turn-metadata"
 _QUIET = {"check_for_update_on_startup": False, "analytics.enabled": False, "feedback.enabled": False}
 _TAGS = ("environment_context", "user_instructions", "turn_aborted", "subagent_notification", "user_shell_command")
-_SHELL_TOOLS = ("exec_command", "shell_command", "shell")
+_SHELL_TOOLS = ("exec_command", "shell_command", "shell", "exec")
 
 
 class Codex(Agent):

@@ -15,7 +15,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted, one_line, safe
-from tapbench.proxy.asgi import DEFAULT_MAX_BODY, TooLarge, read_body
+from tapbench.proxy.asgi import DEFAULT_MAX_BODY, NO_WEBSOCKET, TooLarge, read_body, wants_websocket
 from tapbench.proxy.known_hosts import is_known_host
 from tapbench.proxy.playback_match import ComparableRequest
 from tapbench.proxy.playback_recording import Matched, Recording, Unmatched
@@ -64,6 +64,8 @@ class Playback:
             return _error(
                 403, "unknown_host", "playback answers only to localhost, its own address and the name given as --host."
             )
+        if wants_websocket(method, scope["headers"]):
+            return _error(426, "upgrade_required", NO_WEBSOCKET)
         if method == "GET" and bare_path(routed.path) == "/health":  # the proxy records only the checks that fail
             return JSONResponse({"status": "ok"})
         try:

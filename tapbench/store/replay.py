@@ -106,6 +106,12 @@ def measures_of_captures(db: Db, keys: Collection[int | str]) -> dict[int | str,
     return {key: seen for seen in map(_measure, rows) for key in (seen.id, seen.uid) if key in keys}
 
 
+def tools_of_captures(db: Db, ids: Collection[int]) -> set[tuple[Dialect, int]]:
+    """Return the id of each tool list that these captures offer, with the dialect that it was sent in."""
+    sql = f"select distinct dialect, tool_list_id from exchanges where id {_AMONG} and tool_list_id is not null"
+    return {(dialect, list_id) for dialect, list_id in db.execute(sql, (json_list(ids),))}
+
+
 def measures_of_run(db: Db, run_id: int) -> Iterator[Measure]:
     """Yield the figures of a run's exchanges, oldest first. If a trial was run again, only its last attempt counts."""
     sql = f"""{_MEASURES} join trials t on t.id = e.trial_id

@@ -232,3 +232,18 @@ def test_a_damaged_capture_is_a_plain_error(db, database):
     with playing(database) as client:
         assert said(client.post(CHAT, json=ask())) == 500
     assert "exchange 1 is damaged" in client.told[0]
+
+
+def test_a_websocket_is_refused_as_the_proxy_refuses_it(db, database):
+    capture(db, ask())
+    with playing(database) as client:
+        assert client.get("/v1/responses", headers={"connection": "upgrade", "upgrade": "websocket"}).status_code == 426
+
+
+def test_tools_of_one_name_in_other_namespaces_are_another_request(db, database):
+    def asked(namespace):
+        return {"input": "hi", "tools": [{"type": "namespace", "name": namespace, "tools": [{"name": "search"}]}]}
+
+    capture(db, asked("notes"), json_reply({"output": []}), path="/v1/responses")
+    with playing(database) as client:
+        assert [client.post("/v1/responses", json=asked(each)).status_code for each in ("notes", "seeds")] == [200, 404]
