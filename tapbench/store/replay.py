@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from tapbench.store.database import Db, json_list
 from tapbench.store.prompts import OPENCLAW_CONTEXT_PREFIX
 from tapbench.store.selection import Selection, condition, condition_in_id_order, reporting_bad_where
-from tapbench.wire.model import Dialect
+from tapbench.wire.model import Dialect, full_name
 
 _AMONG = "in (select value from json_each(?))"
 _MEASURES = """select e.id, e.uid, e.trial_id, e.outcome = 'complete' and e.status / 100 is 2 and e.error is null,
@@ -87,10 +87,12 @@ def last_user_text(db: Db, exchange_id: int) -> str | None:
     return row[0] if row else None
 
 
-def tool_names(db: Db, exchange_ids: Iterable[int]) -> list[str]:
+def tool_names(db: Db, exchange_ids: Iterable[int]) -> set[str]:
+    """Return the names of the tools in these captures, each with and without its namespace."""
     lists = f"select tool_list_id from exchanges where id {_AMONG}"
-    sql = f"select distinct name from tools where tool_list_id in ({lists})"
-    return [name for (name,) in db.execute(sql, (json_list(exchange_ids),))]
+    sql = f"select distinct namespace, name from tools where tool_list_id in ({lists})"
+    rows = db.execute(sql, (json_list(exchange_ids),))
+    return {each for namespace, name in rows for each in (name, full_name(namespace, name))}
 
 
 def sources(db: Db, run_id: int) -> list[int]:

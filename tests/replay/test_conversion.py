@@ -2,8 +2,9 @@
 
 import pytest
 
-from replay import report
+from replay import plan, report
 from replay.edits import Edits
+from tapbench.store.selection import Selection
 from tests.support.captures import capture
 from tests.support.upstream import call, chat_reply, json_reply
 
@@ -52,6 +53,12 @@ def test_the_report_names_a_tool_that_was_left_out(db, upstream, replayed):
     assert offered(upstream.seen[-1]) == ["notes__search", "patch"]
     assert any("new was not offered web_search, which only" in str(block) for block in report.blocks(found))
     assert replayed().contenders[0].tools_left_out == ()
+
+
+def test_a_glob_may_name_a_namespace(db):
+    record(db, FOUND)
+    work, changes = plan.choose(db, Selection(), 1, False), Edits(keep_tools=["search", "seeds.*", "moss.*"])
+    assert plan.warnings(db, work, changes) == ["'moss.*' matches no tool in these captures."]
 
 
 def test_a_conversation_is_followed_through_a_namespace(db, upstream, replayed):
