@@ -14,8 +14,8 @@ from replay.ablate.behaviour import Behaviour
 from replay.ablate.minimise import Candidate, Ending, Search, TargetFailed
 from replay.ablate.parts import SplitPrompt
 from replay.ablate.settings import KIND, AblationSettings, BestSoFar, CandidateSpec, Kept, SampleDetail, was_seen
+from tapbench.assess import findings_of
 from tapbench.config import Target
-from tapbench.diagnose.judge import judge
 from tapbench.errors import UsageError
 from tapbench.record.judging import observation
 from tapbench.record.probes import Address
@@ -133,7 +133,9 @@ class _Ablation:
         """Run the rules on an answer and return their codes. The recorder does so too, but later."""
         request = parse_request(outgoing.dialect, outgoing.body, header(outgoing.headers, "content-encoding"))
         root, probed = self._contender.target.endpoint.root, await self._probed(request, answer)
-        return [finding.code for finding in judge(observation(root, request, answer.received, answer.reply, probed))]
+        return [
+            finding.code for finding in findings_of(observation(root, request, answer.received, answer.reply, probed))
+        ]
 
     async def _probed(self, request: Request, answer: Answer) -> Probed | None:
         if request.model not in self._servers:

@@ -5,12 +5,16 @@ The defaults describe a program that tapbench knows nothing about, so a file sta
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import ClassVar, Literal, TypeAlias
 
 from tapbench.agents.reading import user_texts
+from tapbench.diagnose.advice import Advice
 from tapbench.diagnose.habits import Habits
+from tapbench.diagnose.observation import Observation
+from tapbench.diagnose.remedies import Remedy
+from tapbench.diagnose.traits import Adviser
 from tapbench.wire.model import Dialect, Request, ToolCall
 from tapbench.wire.shapes import Object
 
@@ -93,7 +97,7 @@ class Invocation:
     files: Mapping[Path, str] = field(default_factory=dict)
 
 
-class Agent(Habits):
+class Agent(Habits, Adviser):
     name: ClassVar[str]
     """The name of its program, which is also its client label."""
     title: ClassVar[str]
@@ -163,6 +167,12 @@ class Agent(Habits):
     def left_its_mark(self, headers: Headers, request: Request | None) -> bool:
         """Say whether a request has a header or a field that only this agent sends."""
         return False
+
+    def advise(self, remedy: Remedy, seen: Observation) -> Advice | None:
+        """Add its own name for the setting that a remedy is about."""
+        name = next((name for setting, name in self.setting_names.items() if setting == remedy.agent_setting), None)
+        general = remedy.general_advice(seen.request)
+        return replace(general, words=f"{general.words} In {self.title}, set {name}.") if name else None
 
     def marks(self, headers: Headers, request: Request) -> Marks:
         """Read what a request says about its session, its conversation and its purpose."""

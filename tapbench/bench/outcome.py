@@ -2,8 +2,9 @@
 
 from dataclasses import replace
 
+from tapbench.assess import findings_of
 from tapbench.bench.scoring import Score
-from tapbench.diagnose.judge import RULES, judge
+from tapbench.diagnose.judge import RULES
 from tapbench.diagnose.observation import Observation
 from tapbench.store.runs import Result
 from tapbench.wire.exchange import Received
@@ -12,7 +13,7 @@ from tapbench.wire.model import Reply, Request
 
 def lost_call(request: Request | None, received: Received, reply: Reply | None) -> str | None:
     """Say why a call that the model wrote did not arrive as a tool call. Return None if none was lost."""
-    findings = judge(Observation(request, reply or Reply(), received.status, received.outcome))
+    findings = findings_of(Observation(request, reply or Reply(), received.status, received.outcome))
     return next((RULES[each.code].lost_call for each in findings if RULES[each.code].lost_call), None)
 
 

@@ -11,7 +11,7 @@ from typing import Literal, TypeAlias
 
 from tapbench.diagnose.habits import Habits
 from tapbench.diagnose.proof import Proof
-from tapbench.diagnose.traits import Adviser, ServerTraits
+from tapbench.diagnose.traits import Adviser, ErrorRow, ServerTraits
 from tapbench.wire.calls import broken_arguments
 from tapbench.wire.model import PROXY_ERROR, Outcome, Reply, Request, Tool, ToolCall
 
@@ -19,7 +19,6 @@ Severity: TypeAlias = Literal["error", "warning", "note"]
 ConversationKind: TypeAlias = Literal["main", "subagent", "side"]
 Compaction: TypeAlias = Literal["summary", "resumed"]
 """The request for a summary of the history, and the first request in which a summary has replaced it."""
-ServerKind: TypeAlias = str
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 """Worst first."""
@@ -50,7 +49,7 @@ class Finding:
 class ServerFacts:
     """What probes said about the server at the time of the exchange."""
 
-    kind: ServerKind | None = None
+    kind: str | None = None
     context: int | None = None
     """Tokens in one slot."""
     training_context: int | None = None
@@ -135,10 +134,12 @@ class Observation:
     """What its conversation is to its session."""
     compaction: Compaction | None = None
     server: ServerTraits = field(default_factory=ServerTraits)
-    """The likeliest program. `servers.recognising.recognise` fills in this and the next two."""
+    """The likeliest program. `servers.recognising.recognise` fills in this and the next three."""
     gateway: ServerTraits | None = None
     server_name: str | None = None
     """The server's name, or else the gateway's, where that is sure."""
+    known_errors: tuple[ErrorRow, ...] = ()
+    """The error rows of every known program, since one often passes on another's words."""
     agent: Adviser | None = None
 
     @property

@@ -6,16 +6,34 @@ case under "remedy".
 """
 
 import re
+from collections.abc import Mapping
+from typing import ClassVar
 
 import msgspec
+
+from tapbench.diagnose.advice import Advice
+from tapbench.diagnose.excerpts import listed
+from tapbench.wire.jsontext import dumps
+from tapbench.wire.model import Json, Request
+from tapbench.wire.shapes import as_object
 
 
 class Remedy(
     msgspec.Struct, frozen=True, tag_field="remedy", tag=lambda name: re.sub(r"\B(?=[A-Z])", "-", name).lower()
 ):
+    agent_setting: ClassVar[str | None] = None
+    """The key of `Agent.setting_names` under which an agent may have its own name for this."""
+
     def general_words(self) -> str:
         """Say what to do, in whole sentences that hold for any server and any agent."""
         raise NotImplementedError
+
+    def request_edits(self, request: Request) -> Mapping[str, Json]:
+        """Return the top-level fields that would try it on any server. None takes a field away."""
+        return {}
+
+    def general_advice(self, request: Request | None) -> Advice:
+        return Advice(self.general_words(), fields=self.request_edits(request) if request else {})
 
 
 class MoreContext(Remedy, frozen=True):
@@ -162,3 +180,62 @@ class RemoveSetting(Remedy, frozen=True):
 
     def general_words(self) -> str:
         return f"Have the framework leave {self.name} out of the request."
+
+    def request_edits(self, request: Request) -> Mapping[str, Json]:
+        return {self.name: None}
+
+
+class SendSetting(Remedy, frozen=True):
+    name: str
+    """A top-level field of the request."""
+    value: str | bool
+
+    def general_words(self) -> str:
+        return f"Have the framework set {self.name} to {dumps(self.value)}."
+
+    def request_edits(self, request: Request) -> Mapping[str, Json]:
+        return {self.name: self.value}
+
+
+class RaiseRequestLimit(Remedy, frozen=True):
+    """The request's own limit on the reply applied."""
+
+    agent_setting = "output-limit"
+    field: str
+    above: int
+
+    def general_words(self) -> str:
+        return f"Raise {self.field} above {self.above:,} in the framework's model settings."
+
+    def request_edits(self, request: Request) -> Mapping[str, Json]:
+        raised = {self.field: 4 * self.above}
+        if self.field in request.settings:
+            return raised
+        groups = ((name, group) for name, group in request.settings.items() if self.field in as_object(group))
+        return {name: group | raised for name, group in groups}
+
+
+class DeclareContext(Remedy, frozen=True):
+    agent_setting = "context"
+    tokens: int
+
+    def general_words(self) -> str:
+        return f"Tell the framework that the context is {self.tokens} tokens, so that it compacts its history in time."
+
+
+class FewerTools(Remedy, frozen=True):
+    agent_setting = "fewer-tools"
+    largest: tuple[str, ...]
+
+    def general_words(self) -> str:
+        return f"Send fewer tools (the largest: {listed(self.largest)}); `tapbench show ID --budget` sizes each."
+
+
+class StablePrompt(Remedy, frozen=True):
+    agent_setting = "stable-prompt"
+
+    def general_words(self) -> str:
+        return (
+            "Keep the system prompt the same from turn to turn: move what changes, such as a clock, "
+            "into the latest message."
+        )

@@ -1,94 +1,60 @@
 """What a server's error means.
 
-The first row that matches wins. Some errors quote the model's text or the request, which can hold any words, so
-those rows come first, and only the start of a message is read.
+The words of one program are rows in its file in `servers/`. The rows here are those that many programs share. The first
+row that matches wins. Some errors quote the model's text or the request, which can hold any words, so those rows come
+first, and only the start of a message is read.
 """
 
 import re
 from dataclasses import dataclass
 from functools import lru_cache
-from typing import Literal, TypeAlias
 
 from tapbench.diagnose.excerpts import quote
-from tapbench.diagnose.observation import Observation, ServerKind
+from tapbench.diagnose.observation import Observation
+from tapbench.diagnose.traits import ErrorRow, Meaning
 from tapbench.wire.shapes import as_text
 
-Meaning: TypeAlias = Literal[
-    "parser", "arguments", "overflow", "tools-off", "schema", "template", "pairing", "unavailable", "unknown"
-]
-
 _READ_CHARS = 1500
-_MESSAGES: tuple[tuple[Meaning, ServerKind | None, str], ...] = (
-    ("unavailable", None, r"^(the )?model \S{1,200} (not found|does not exist)"),
-    ("parser", "llama-server", r"failed to parse input at pos|invalid diff:|does not match the expected .{0,40}format"),
-    ("parser", "ollama", r"error parsing tool call|tool call parsing failed|xml syntax error on line"),
-    ("parser", "ollama", r"expected element type <|failed to parse xml|llama-server returned invalid tool call"),
-    ("parser", "vllm", r"error in extracting tool call|harmonyerror|unexpected tokens remaining in message header"),
-    ("parser", "vllm", r"unexpected token \d+ while expecting start token"),
-    ("arguments", "llama-server", r"failed to parse tool call arguments"),
-    ("arguments", "ollama", r"invalid tool call arguments|^failed to parse function call arguments: "),
-    ("arguments", "ollama", r"^value looks like object, but"),
-    ("parser", None, r"failed to (parse|generate) (a valid |the )?(tool|function).?call|tool_use_failed"),
-    (
-        "parser",
-        None,
-        r"failed to parse (the )?(model|chat|generated) (output|response)|tool.?(call.)?parser (error|fail)",
-    ),
-    ("overflow", "llama-server", r"exceed_context_size|exceeds the available context|context size has been exceeded"),
-    ("overflow", "llama-server", r"larger than the max context size|context shift is disabled"),
-    (
-        "overflow",
-        "lm-studio",
-        r"tokens to keep from the initial prompt|trying to keep the first \d|reached context length|with n_keep",
-    ),
-    ("overflow", "ollama", r"input length exceeds (the |maximum )?context|prompt too long; exceeded"),
-    ("overflow", "ollama", r"longer than the context length currently available"),
-    ("overflow", "vllm", r"longer than the maximum model length|(exceeds?|greater than) .{0,30}max_model_len"),
-    # vLLM takes what is left of the context for the output limit. -1 is a client's own word for no limit.
-    ("overflow", "vllm", r"context length is only \d|max_tokens must be at least 1, got -(?!1\b)"),
-    ("overflow", None, r"input length .{0,30}exceeds the maximum|tokens \+ .max_new_tokens. must be"),
-    ("overflow", "anthropic", r"prompt is too long: \d|exceed context limit"),
-    ("overflow", None, r"context.length.exceeded|maximum context length|context.?window.?exceeded|context overflow"),
-    ("overflow", None, r"(exceed(s|ed)?|(long|larg|great)er than) .{0,40}context (window|length|size|limit)"),
-    ("overflow", None, r"context (window|size|limit) (is |was )?(exceeded|full)|(prompt|input) is too long"),
-    ("tools-off", "llama-server", r"requires --jinja|cannot use (tools with stream|custom grammar constraints with)"),
-    ("tools-off", "vllm", r"--enable-auto-tool-choice|--tool-call-parser"),
-    ("tools-off", "ollama", r"does not support tools"),
-    ("schema", "llama-server", r"json schema conversion failed|failed to parse (grammar|tools)|unrecognized schema"),
-    ("schema", "llama-server", r"error (parsing grammar|resolving ref)|number of repetitions exceeds"),
-    ("schema", "ollama", r"cannot unmarshal .{0,80}\btools\."),
-    ("template", "lm-studio", r"error rendering prompt with jinja"),
-    (
-        "template",
-        "llama-server",
-        r"while executing \w+ at line|at row \d+, column \d|unable to generate parser for this template",
-    ),
-    ("template", "ollama", r"template: .{0,40}(executing|:\d+:)"),
-    ("template", None, r"jinja|template.?error|raise_exception|chat.template|undefinederror|roles must alternate"),
-    ("template", None, r"system message must be|no user query found|can only get item pairs from a mapping"),
-    ("template", None, r"only supports single tool.calls|tool call id(s should be| was)"),
-    # vLLM gives a template's own words, with nothing to say where they come from.
-    ("template", None, r"unexpected (message )?role|system role not supported|only [\w ,]{1,60} roles are supported"),
-    ("template", None, r"message has tool role, but|cannot pass both content and thinking|containing <\|channel"),
-    ("template", None, r"can only concatenate str|'\w+ object' has no attribute|assistant message must have a string"),
-    ("pairing", None, r"must be followed by tool messages|must be a response to a prece|no tool (output|call) found"),
-    ("pairing", None, r"tool_use.? ids were found without|unexpected .?tool_use_id|same number of function calls"),
-    ("arguments", None, r"(function|call|tool_calls?)\W.{0,40}arguments|tool_use\.input|arguments.{0,40}valid json"),
-    ("arguments", None, r"unterminated string|expecting (value|property name|.{1,3} delimiter)|extra data: line"),
-    ("schema", None, r"invalid (json )?schema for (function|tool)|\btools(\[|\.|['\"], )\d|input_schema"),
-    ("schema", None, r"invalid .?tools\b|tool names must be unique|too many tools|grammar (error|compilation)"),
-    ("schema", None, r"of tool must be|not supported by xgrammar|function name was |function\W{1,40}parameters\b"),
-    ("tools-off", None, r"(not|n't) support .{0,20}\b(tool|function.call)|support tool use"),
-    (
-        "tools-off",
-        None,
-        r"\b(tools?|tool.choice|function.calling)\b.{0,40}(not (supported|enabled|allowed)|unsupported)",
-    ),
-    ("tools-off", None, r"(unsupported|unrecognized|unknown|invalid) .{0,30}\b(tools|tool_choice)\b"),
-    ("unavailable", "llama-server", r"loading model"),
-    ("unavailable", None, r"out of memory|model.{0,120}(not found|not loaded|does not exist)|runner|overloaded"),
+_NO_SUCH_MODEL: ErrorRow = ("unavailable", r"^(the )?model \S{1,200} (not found|does not exist)")
+_TELLING_ROWS: tuple[ErrorRow, ...] = (
+    ("parser", r"failed to (parse|generate) (a valid |the )?(tool|function).?call|tool_use_failed"),
+    ("parser", r"failed to parse (the )?(model|chat|generated) (output|response)|tool.?(call.)?parser (error|fail)"),
+    ("overflow", r"input length .{0,30}exceeds the maximum|tokens \+ .max_new_tokens. must be"),
+    ("overflow", r"context.length.exceeded|maximum context length|context.?window.?exceeded|context overflow"),
+    ("overflow", r"(exceed(s|ed)?|(long|larg|great)er than) .{0,40}context (window|length|size|limit)"),
+    ("overflow", r"context (window|size|limit) (is |was )?(exceeded|full)|(prompt|input) is too long"),
 )
-_ERROR_KINDS: dict[str | None, ServerKind] = {"BadRequestError": "vllm", "unavailable_error": "llama-server"}
+"""These are tried among the programs' own rows, in the order of `_TURNS`."""
+_TURNS: tuple[tuple[Meaning, ...], ...] = (
+    ("parser", "arguments", "any-arguments"),
+    ("shared-overflow",),
+    ("overflow",),
+    ("tools-off",),
+    ("schema",),
+    ("template",),
+)
+_LOOSE_ROWS: tuple[ErrorRow, ...] = (
+    ("template", r"jinja|template.?error|raise_exception|chat.template|undefinederror|roles must alternate"),
+    ("template", r"system message must be|no user query found|can only get item pairs from a mapping"),
+    ("template", r"only supports single tool.calls|tool call id(s should be| was)"),
+    # Some servers give a template's own words, with nothing to say where they come from.
+    ("template", r"unexpected (message )?role|system role not supported|only [\w ,]{1,60} roles are supported"),
+    ("template", r"message has tool role, but|cannot pass both content and thinking|containing <\|channel"),
+    ("template", r"can only concatenate str|'\w+ object' has no attribute|assistant message must have a string"),
+    ("pairing", r"must be followed by tool messages|must be a response to a prece|no tool (output|call) found"),
+    ("pairing", r"tool_use.? ids were found without|unexpected .?tool_use_id|same number of function calls"),
+    ("arguments", r"(function|call|tool_calls?)\W.{0,40}arguments|tool_use\.input|arguments.{0,40}valid json"),
+    ("arguments", r"unterminated string|expecting (value|property name|.{1,3} delimiter)|extra data: line"),
+    ("schema", r"invalid (json )?schema for (function|tool)|\btools(\[|\.|['\"], )\d|input_schema"),
+    ("schema", r"invalid .?tools\b|tool names must be unique|too many tools|grammar (error|compilation)"),
+    ("schema", r"of tool must be|not supported by xgrammar|function name was |function\W{1,40}parameters\b"),
+    ("tools-off", r"(not|n't) support .{0,20}\b(tool|function.call)|support tool use"),
+    ("tools-off", r"\b(tools?|tool.choice|function.calling)\b.{0,40}(not (supported|enabled|allowed)|unsupported)"),
+    ("tools-off", r"(unsupported|unrecognized|unknown|invalid) .{0,30}\b(tools|tool_choice)\b"),
+    ("unavailable", r"out of memory|model.{0,120}(not found|not loaded|does not exist)|runner|overloaded"),
+)
+"""These are tried last."""
+_BROADER: dict[Meaning, Meaning] = {"any-arguments": "arguments", "shared-overflow": "overflow"}
 _NOT_ABOUT_THE_BODY = frozenset({401, 402, 403, 408, 429})
 _CONTEXT = (
     r"(?:context (?:size|length|window)(?: is| of)?(?: only)?|maximum model length of|n_ctx|tokens >"
@@ -103,7 +69,8 @@ _PROMPT = (
 @dataclass(frozen=True, slots=True)
 class ServerFailure:
     meaning: Meaning
-    server: ServerKind | None
+    exact_meaning: Meaning
+    """The same, or a narrower meaning such as "shared-overflow"."""
     message: str
     summary: str
     """A sentence, without its full stop, that gives the status and the server's words."""
@@ -126,11 +93,12 @@ def failure_of(seen: Observation) -> ServerFailure | None:
     if (field := as_text(fields.get("param"))) and field not in message:
         message = f"{message} ({field})"
     text = f"{message[:_READ_CHARS]} {kind or ''} {fields.get('code', '')!s:.80}".lower()
-    meaning, server = ("unavailable", None) if status in _NOT_ABOUT_THE_BODY else _classify(text)
+    exact = "unavailable" if status in _NOT_ABOUT_THE_BODY else _classify(text, seen.known_errors)
+    meaning = _BROADER.get(exact, exact)
     opening = f"The server answered {status}" if refused else f"The server reported an error inside a {status}"
     return ServerFailure(
         meaning=meaning,
-        server=server or _ERROR_KINDS.get(kind),
+        exact_meaning=exact,
         message=message[:_READ_CHARS],
         summary=f"{opening}: {quote(message, 300)}" if message.strip() else f"{opening}, with no message",
         context=_token_count(fields.get("n_ctx"), _CONTEXT, text) if meaning == "overflow" else None,
@@ -139,9 +107,13 @@ def failure_of(seen: Observation) -> ServerFailure | None:
 
 
 @lru_cache(maxsize=16)
-def _classify(text: str) -> tuple[Meaning, ServerKind | None]:
-    rows = ((meaning, server) for meaning, server, pattern in _MESSAGES if re.search(pattern, text))
-    return next(rows, ("unknown", None))
+def _classify(text: str, known: tuple[ErrorRow, ...]) -> Meaning:
+    rows = (_NO_SUCH_MODEL, *sorted((*known, *_TELLING_ROWS), key=_turn_of), *_LOOSE_ROWS)
+    return next((meaning for meaning, pattern in rows if re.search(pattern, text)), "unknown")
+
+
+def _turn_of(row: ErrorRow) -> int:
+    return next((turn for turn, meanings in enumerate(_TURNS) if row[0] in meanings), len(_TURNS))
 
 
 def _token_count(given: object, pattern: str, text: str) -> int | None:

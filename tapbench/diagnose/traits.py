@@ -14,8 +14,20 @@ if TYPE_CHECKING:
     from tapbench.diagnose.observation import Observation
 
 Meaning: TypeAlias = Literal[
-    "parser", "arguments", "overflow", "tools-off", "schema", "template", "pairing", "unavailable", "unknown"
+    "parser",  # Its parser failed on the model's output.
+    "arguments",  # It cannot read a call's arguments in the history.
+    "any-arguments",  # The same, in words that it also uses for the model's own call.
+    "overflow",
+    "shared-overflow",  # Requests that ran at the same time filled a context that they share.
+    "tools-off",
+    "schema",
+    "template",
+    "pairing",  # Calls and results do not match.
+    "unavailable",
+    "unknown",
 ]
+ErrorRow: TypeAlias = tuple[Meaning, str]
+"""What an error means, and a pattern that is searched for in its text in lower case."""
 
 
 class Adviser:
@@ -33,8 +45,8 @@ class ServerTraits(Adviser):
     """It runs its maker's own models, so its template and its parser are taken to be right."""
     truncates = False
     """It drops the oldest messages to fit its context and says nothing, and its counts include the cache."""
-    errors: Sequence[tuple[Meaning, str]] = ()
-    """What its own error texts mean. Each pattern is searched for in the text in lower case."""
+    errors: Sequence[ErrorRow] = ()
+    """What its own error texts mean."""
 
     def skips_tool(self, form: str, request: Request) -> bool:
         """Say whether it is known to leave out tools of this form, such as "namespace", whatever the template."""
@@ -48,4 +60,4 @@ class ServerTraits(Adviser):
 def advice_for(remedy: Remedy, seen: "Observation") -> Advice:
     """Ask the agent, the gateway and the server in turn, and fall back on the remedy's general words."""
     offers = (adviser.advise(remedy, seen) for adviser in (seen.agent, seen.gateway, seen.server) if adviser)
-    return next(filter(None, offers), None) or Advice(remedy.general_words())
+    return next(filter(None, offers), None) or remedy.general_advice(seen.request)

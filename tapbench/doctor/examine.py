@@ -9,8 +9,8 @@ from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import Any
 
+from tapbench.assess import findings_of
 from tapbench.config import Target
-from tapbench.diagnose.judge import judge
 from tapbench.diagnose.observation import Finding
 from tapbench.doctor import layers
 from tapbench.doctor.context import context_check
@@ -134,7 +134,7 @@ class _Examination:
         request = parse_request("chat", body)
         probed = await self._probes.probe(self._running, request, answer.reply) if self._running else None
         seen = observation(url, request, answer.received, answer.reply, probed)
-        self._answers.append(JudgedAnswer(answer, seen, tuple(judge(seen))))
+        self._answers.append(JudgedAnswer(answer, seen, tuple(findings_of(seen))))
         return self._answers[-1]
 
     async def _default_model(self) -> str | None:

@@ -7,9 +7,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from tapbench.diagnose.excerpts import quote
-from tapbench.diagnose.judge import RULES, Trait, codes_with
+from tapbench.diagnose.judge import RULES, Trait, codes_with, words_for
 from tapbench.diagnose.observation import Finding, Observation
-from tapbench.diagnose.servers import TOOL_TEMPLATE, fix_for, parser_fix
+from tapbench.diagnose.remedies import CallParser, ToolTemplate
 from tapbench.doctor.report import Check, CheckName, check
 from tapbench.output.text import duration
 from tapbench.runs.sender import Answer
@@ -79,7 +79,7 @@ def first_call_checks(plain: JudgedAnswer, turn: JudgedAnswer) -> Iterator[Check
         called = f"It called {reply.calls[0].name} with {quote(reply.calls[0].arguments)}."
         yield _failed_by("call", wrong) if wrong else check("call", "ok", called)
     elif reached.status == "unknown":
-        fix = f"If the model is trained for tools, suspect the template. {fix_for(turn.seen, TOOL_TEMPLATE)}"
+        fix = f"If the model is trained for tools, suspect the template. {words_for(ToolTemplate(), turn.seen)}"
         yield check("call", "unknown", f"It made no call, and wrote {quote(reply.content)}.", fix)
     elif finding := turn.finding("empty-reply", "narrated-call"):
         yield _failed_by("call", finding)
@@ -109,7 +109,7 @@ def _tools_check(plain: JudgedAnswer, turn: JudgedAnswer) -> Check:
         return check("tools", "ok", "The model knew the tool.")
     if before and after and abs(after - before) <= _SAME_COUNT and not turn.lost_call:
         evidence = f"{counts} This is inferred, not proved."
-        return check("tools", "failed", evidence, fix_for(seen, TOOL_TEMPLATE), "tools-dropped")
+        return check("tools", "failed", evidence, words_for(ToolTemplate(), seen), "tools-dropped")
     return check("tools", "unknown", "The server shows neither its prompt nor a token count that tells.")
 
 
@@ -122,7 +122,7 @@ def streamed_call_check(turn: JudgedAnswer) -> Check:
     if finding := turn.lost_call or broken:
         return _failed_by("parse", finding, lead)
     if turn.seen.status in _REFUSALS:
-        return check("parse", "failed", f"{lead}{turn.answer.failure}", parser_fix(turn.seen))
+        return check("parse", "failed", f"{lead}{turn.answer.failure}", words_for(CallParser(), turn.seen))
     if turn.answer.failure:
         return server_failure(turn, "With streaming on: ")
     if violation := turn.finding("schema-violation"):
@@ -142,7 +142,7 @@ def result_check(turn: JudgedAnswer, marker: str) -> Check:
             return _failed_by("result", finding)
         if seen.status not in (*_REFUSALS, 500) or turn.finding("context-overflow", "parser-error"):
             return server_failure(turn, "After the tool's result: ")
-        fix = f"Check that the server takes messages with the role tool. {fix_for(seen, TOOL_TEMPLATE)}"
+        fix = f"Check that the server takes messages with the role tool. {words_for(ToolTemplate(), seen)}"
         return check("result", "failed", f"The server refused its own call with a result: {turn.answer.failure}", fix)
     if finding := turn.finding("message-dropped"):
         return _failed_by("result", finding)

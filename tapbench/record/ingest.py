@@ -5,7 +5,9 @@ import dataclasses
 from collections.abc import Iterable
 from dataclasses import dataclass
 
-from tapbench.diagnose.judge import judge
+from tapbench.assess import diagnoses_of, findings_of, with_agent
+from tapbench.diagnose.judge import Diagnosis
+from tapbench.diagnose.observation import Observation
 from tapbench.errors import TapbenchError
 from tapbench.output.text import one_line
 from tapbench.record import judging, locks, placing
@@ -85,22 +87,35 @@ def _store(db: Db, parsed: Parsed, place: Place | None) -> int:
 
 def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> bool:
     """Run the rules on an exchange. Return False if it is not a call to a model, or its reply crashed the parser."""
-    sent, received = parsed.sent, parsed.received
-    if not (sent.dialect and received and (parsed.reply or received.status is None)):
+    if (seen := _observe(db, exchange_id, parsed)) is None:
         return False
-    seen = judging.observation(sent.upstream_url, parsed.request, received, parsed.reply, parsed.probed)
     if parsed.reply:
         exchanges.set_server(db, exchange_id, seen.server_name, seen.reply)
-    earlier, prefix = findings.history_of(db, exchange_id, seen.request)
-    seen = dataclasses.replace(seen, request_bytes=len(sent.body), earlier=earlier, previous_prefix=prefix)
-    kind, compaction = conversations.role_of(db, exchange_id)
-    seen = dataclasses.replace(seen, kind=kind, compaction=compaction)
     # A rule that raises is noted in `parse_error`, and the other rules still run.
-    found = judge(
+    found = findings_of(
         seen, lambda code, error: exchanges.set_parse_error(db, exchange_id, _crash_message(error, f"the rule {code}"))
     )
     findings.save(db, exchange_id, found)
     return True
+
+
+def stored_diagnoses(db: Db, exchange_id: int) -> list[Diagnosis]:
+    """Judge a stored exchange again, and write nothing. This is how a stored finding's remedies are had."""
+    seen = _observe(db, exchange_id, load(db, exchange_id))
+    return diagnoses_of(seen) if seen else []
+
+
+def _observe(db: Db, exchange_id: int, parsed: Parsed) -> Observation | None:
+    """Describe an exchange with its conversation, or return None if it cannot be judged."""
+    sent, received = parsed.sent, parsed.received
+    if not (sent.dialect and received and (parsed.reply or received.status is None)):
+        return None
+    seen = judging.observation(sent.upstream_url, parsed.request, received, parsed.reply, parsed.probed)
+    earlier, prefix = findings.history_of(db, exchange_id, seen.request)
+    seen = dataclasses.replace(seen, request_bytes=len(sent.body), earlier=earlier, previous_prefix=prefix)
+    kind, compaction = conversations.role_of(db, exchange_id)
+    seen = dataclasses.replace(seen, kind=kind, compaction=compaction)
+    return with_agent(seen, sent.client, {pair[0]: pair[1] for pair in sent.headers})
 
 
 def diagnose_again(db: Db, exchange_ids: Iterable[int]) -> None:

@@ -57,8 +57,9 @@ class LlamaServer(Server):
     )
     errors = (
         ("parser", r"failed to parse input at pos|invalid diff:|does not match the expected .{0,40}format"),
-        ("arguments", r"failed to parse tool call arguments"),
-        ("overflow", r"exceed_context_size|exceeds the available context|context size has been exceeded"),
+        ("any-arguments", r"failed to parse tool call arguments"),
+        ("overflow", r"exceed_context_size|exceeds the available context"),
+        ("shared-overflow", r"context size has been exceeded"),
         ("overflow", r"larger than the max context size|context shift is disabled"),
         ("tools-off", r"requires --jinja|cannot use (tools with stream|custom grammar constraints with)"),
         ("schema", r"json schema conversion failed|failed to parse (grammar|tools)|unrecognized schema"),

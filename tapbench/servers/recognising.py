@@ -1,9 +1,11 @@
 """Says which server answered an exchange, and through which gateway: by its probes, or else by the reply itself."""
 
 import dataclasses
+import functools
 import re
 
 from tapbench.diagnose.observation import Observation
+from tapbench.diagnose.traits import ErrorRow
 from tapbench.servers import UNKNOWN, known_servers, server_named
 from tapbench.servers.base import Server, Sign
 
@@ -33,7 +35,9 @@ def recognise(seen: Observation) -> Observation:
     is_sure = sign >= Sign.SHAPE
     reply = server.read_figures(seen.reply, seen.request.dialect) if seen.request and is_sure else seen.reply
     name = server.name if is_sure else in_front.name if in_front else None
-    return dataclasses.replace(seen, reply=reply, server=server, gateway=in_front, server_name=name)
+    return dataclasses.replace(
+        seen, reply=reply, server=server, gateway=in_front, server_name=name, known_errors=_known_errors()
+    )
 
 
 def likeliest(seen: Observation, *, gateways: bool = False) -> tuple[Sign, Server]:
@@ -45,6 +49,11 @@ def likeliest(seen: Observation, *, gateways: bool = False) -> tuple[Sign, Serve
     )
     sign, server = max(signs, key=lambda pair: pair[0])
     return sign, server if sign else UNKNOWN
+
+
+@functools.cache
+def _known_errors() -> tuple[ErrorRow, ...]:
+    return tuple(row for server in known_servers().values() for row in server.errors)
 
 
 def _port_sign(server: Server, url: str) -> Sign:

@@ -8,8 +8,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import tapbench
+from tapbench.assess import findings_of
 from tapbench.diagnose.formats import FORMATS
-from tapbench.diagnose.judge import RULES, Trait, judge
+from tapbench.diagnose.judge import RULES, Trait
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import rule
 from tapbench.wire.model import Reply, Request, Tool, ToolCall
@@ -37,7 +38,7 @@ def test_a_rule_that_raises_is_reported_and_the_others_still_speak():
     request = Request("chat", tools=(Tool("get_time", description=None),))
     reply = Reply(calls=(ToolCall("a", "nap", "{}"), ToolCall("b", "get_time", None)), finished=True)
     failed = {}
-    findings = judge(Observation(request, reply), failed.__setitem__)
+    findings = findings_of(Observation(request, reply), failed.__setitem__)
     assert [finding.code for finding in findings] == ["unknown-tool"]
     assert isinstance(failed["bad-arguments"], AttributeError)
 
@@ -80,13 +81,15 @@ def test_a_new_file_in_the_rules_folder_is_a_new_finding(tmp_path):
     (tmp_path / "tapbench/diagnose/rules/a_teapot.py").write_text(NEW_RULE)
     script = (
         "import tapbench.diagnose.rules.layer4_framework\n"
-        "from tapbench.diagnose.judge import RULES, Observation, judge\n"
-        "print(*list(RULES)[:2], [[f.code for f in judge(Observation(None, status=s))] for s in (418, 500)])"
+        "from tapbench.diagnose.judge import RULES\n"
+        "from tapbench.assess import Observation, findings_of\n"
+        "print(*list(RULES)[:2], [[f.code for f in findings_of(Observation(None, status=s))] for s in (418, 500)])"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
     assert printed == "teapot context-overflow [['teapot'], ['upstream-error']]\n"
 
 
-def test_importing_the_rules_does_not_import_jsonschema():
-    script = "import sys, tapbench.diagnose.judge; print('jsonschema' in sys.modules)"
-    assert subprocess.check_output([sys.executable, "-c", script]).strip() == b"False"
+def test_judging_imports_no_database_no_network_and_no_jsonschema():
+    script = "import sys, tapbench.assess as a; a.findings_of(a.Observation(None)); print(*sys.modules)"
+    loaded = subprocess.check_output([sys.executable, "-c", script], text=True).split()
+    assert {"jsonschema", "sqlite3", "httpx", "ssl", "tapbench.transport", "tapbench.store"} & set(loaded) == set()

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tapbench.diagnose.judge import judge
+from tapbench.assess import findings_of
 from tapbench.diagnose.observation import EarlierExchange, Observation, Prefix, ServerFacts
 from tapbench.wire.parse import parse_reply, parse_request
 from tests.support.dialects import Answer, assistant, call, reply_chunks, request_body, result, system, user
@@ -167,7 +167,7 @@ def test_the_servers_timings_give_the_cost_or_show_that_there_was_none(cached, c
         earlier=(EarlierExchange(200, prompt_tokens=950),),
         previous_prefix=Prefix("You plan walks.", parse_request("chat", request_body("chat", ASKED, TOOLS)).tools),
     )
-    assert [finding.evidence.partition("read ")[2] for finding in judge(observation)] == cost
+    assert [finding.evidence.partition("read ")[2] for finding in findings_of(observation)] == cost
 
 
 def test_old_messages_dropped_to_fit_are_a_cut(talk):
@@ -186,7 +186,7 @@ def test_a_count_of_only_the_latest_turn_is_a_cut_on_ollama_and_may_be_the_cache
 def test_num_ctx_is_the_context_only_where_ollama_obeys_it(dialect, codes):
     body = json.loads(request_body(dialect, [system(PROSE * 150), user("Hi")])) | {"options": {"num_ctx": 4096}}
     reply = parse_reply(dialect, reply_chunks(dialect, FINE)[1])
-    findings = judge(Observation(parse_request(dialect, json.dumps(body).encode()), reply))
+    findings = findings_of(Observation(parse_request(dialect, json.dumps(body).encode()), reply))
     assert [finding.code for finding in findings] == codes
 
 

@@ -111,7 +111,7 @@ def test_a_model_that_calls_has_seen_the_tools(talk):
 @pytest.mark.parametrize(
     ("message", "fix"),
     [
-        ("tools param requires --jinja flag", "--jinja"),
+        ("tools param requires --jinja flag", "without --no-jinja"),
         ('"auto" tool choice requires --enable-auto-tool-choice and --tool-call-parser to be set', "Restart vLLM"),
         ("registry.ollama.ai/library/gemma2:2b does not support tools", "ollama show"),
     ],

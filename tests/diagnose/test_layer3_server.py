@@ -1,6 +1,6 @@
 import pytest
 
-from tapbench.diagnose.judge import judge
+from tapbench.assess import findings_of
 from tapbench.diagnose.observation import Observation, ServerFacts
 from tapbench.servers.recognising import fingerprint_in
 from tapbench.wire.parse import parse_reply
@@ -156,7 +156,7 @@ def test_any_other_failure_is_an_upstream_error(talk):
 @pytest.mark.parametrize("dialect", DIALECTS)
 @pytest.mark.parametrize("body", [b"<html>Welcome</html>", b'{"status": "ok"}', b""])
 def test_a_200_that_is_no_reply_is_an_upstream_error(dialect, body):
-    [finding] = judge(Observation(None, parse_reply(dialect, [body])))
+    [finding] = findings_of(Observation(None, parse_reply(dialect, [body])))
     assert (finding.code, finding.cause) == ("upstream-error", "unreadable")
 
 
@@ -164,12 +164,12 @@ def test_a_200_that_is_no_reply_is_an_upstream_error(dialect, body):
     ("failure", "ending"), [(None, "."), ("refused", ": refused."), ("refused.", ": refused."), ("up?", ": up?")]
 )
 def test_the_transports_words_end_the_evidence_with_one_stop(failure, ending):
-    [finding] = judge(Observation(None, status=None, outcome="unreachable", failure=failure))
+    [finding] = findings_of(Observation(None, status=None, outcome="unreachable", failure=failure))
     assert finding.evidence == f"The request reached no server{ending}"
 
 
 def test_a_client_that_left_before_any_reply_raises_nothing():
-    assert judge(Observation(None, status=None, outcome="client-left")) == []
+    assert findings_of(Observation(None, status=None, outcome="client-left")) == []
 
 
 def test_thinking_that_goes_on_past_a_draft_until_the_limit_lost_no_call(talk):

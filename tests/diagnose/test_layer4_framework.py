@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from tapbench.diagnose.judge import judge
+from tapbench.assess import findings_of
 from tapbench.diagnose.observation import EarlierExchange, Observation, Prefix
 from tapbench.wire.model import Reply
 from tapbench.wire.parse import parse_request
@@ -73,7 +73,7 @@ def test_history_that_the_server_holds_is_checked_against_the_previous_reply(ans
     observation = Observation(
         request, status=None, outcome="client-left", earlier=(EarlierExchange(200, calls=(OSLO,)),)
     )
-    assert [finding.code for finding in judge(observation)] == codes
+    assert [finding.code for finding in findings_of(observation)] == codes
 
 
 @pytest.mark.parametrize(
@@ -119,7 +119,7 @@ def codes_of_responses(body, **past):
     seen = Observation(
         parse_request("responses", json.dumps(body).encode()), Reply(content="Ok", finished=True), **past
     )
-    return [finding.code for finding in judge(seen)]
+    return [finding.code for finding in findings_of(seen)]
 
 
 def output(call_id):

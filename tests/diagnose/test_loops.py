@@ -2,8 +2,7 @@
 
 import pytest
 
-from tapbench.agents.registry import agent_named
-from tapbench.diagnose.judge import judge
+from tapbench.assess import findings_of, with_agent
 from tapbench.diagnose.observation import EarlierExchange, Observation
 from tapbench.wire.model import Message, Reply, Request, ToolCall
 
@@ -25,8 +24,8 @@ def history(*steps):
 
 
 def loops(messages, agent="claude", **observed):
-    seen = Observation(Request("chat", messages=tuple(messages)), Reply(), habits=agent_named(agent), **observed)
-    return [finding.cause for finding in judge(seen) if finding.code == "tool-loop"]
+    seen = Observation(Request("chat", messages=tuple(messages)), Reply(), **observed)
+    return [finding.cause for finding in findings_of(with_agent(seen, agent, {})) if finding.code == "tool-loop"]
 
 
 def earlier(count, *codes, called=None):

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from tapbench.diagnose.judge import judge
+from tapbench.assess import findings_of
 from tapbench.diagnose.observation import EarlierExchange, Observation, Prefix
 from tapbench.wire.parse import parse_reply, parse_request
 
@@ -24,7 +24,7 @@ TOOLS = [
 def findings(reply, status=200, dialect="responses", request=None, **observed):
     sent = parse_request(dialect, json.dumps(request or {"input": "Hi", "tools": TOOLS}).encode())
     seen = Observation(sent, parse_reply(dialect, [json.dumps(reply).encode()], status=status), status, **observed)
-    return [(finding.code, finding.cause, finding.evidence) for finding in judge(seen)]
+    return [(finding.code, finding.cause, finding.evidence) for finding in findings_of(seen)]
 
 
 def called(name, **namespace):

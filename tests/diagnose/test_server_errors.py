@@ -2,9 +2,8 @@ import json
 
 import pytest
 
-from tapbench.diagnose.judge import judge
+from tapbench.assess import findings_of
 from tapbench.diagnose.observation import Observation
-from tapbench.servers.recognising import recognise
 from tapbench.wire.parse import parse_reply, parse_request
 from tests.support.dialects import assistant, call, request_body, result
 from tests.support.judging import ASKED, TOOLS, Refusal
@@ -20,7 +19,7 @@ LLAMAS_BODY = '{"error":{"code":400,"message":"' + LLAMAS_WORDS + '","type":"exc
 def judged(dialect, reply, status=200, body=None):
     request = parse_request(dialect, body or request_body(dialect, ASKED, TOOLS))
     parsed = parse_reply(dialect, [json.dumps(reply).encode()], status=status)
-    return judge(recognise(Observation(request, parsed, status)))
+    return findings_of(Observation(request, parsed, status))
 
 
 @pytest.mark.parametrize(

@@ -2,9 +2,8 @@
 
 from dataclasses import dataclass, field
 
-from tapbench.diagnose.judge import judge
+from tapbench.assess import findings_of
 from tapbench.diagnose.observation import EARLIER_LIMIT, EarlierExchange, Observation, Prefix
-from tapbench.servers.recognising import recognise
 from tapbench.wire.parse import parse_reply, parse_request
 from tests.support.dialects import Answer, error_body, reply_chunks, request_body, system, user
 
@@ -50,9 +49,7 @@ class Conversation:
         request = parse_request(self.dialect, body)
         reply = parse_reply(self.dialect, chunks, status=status, content_type=kind)
         past = {"earlier": tuple(self.earlier[-EARLIER_LIMIT:]), "previous_prefix": self.prefix}
-        found = judge(
-            recognise(Observation(request, reply, status, request_bytes=len(body), **past, **observed)), _fail
-        )
+        found = findings_of(Observation(request, reply, status, request_bytes=len(body), **past, **observed), _fail)
         codes = frozenset(finding.code for finding in found)
         tokens = reply.usage.prompt_tokens
         outcome = observed.get("outcome", "complete")

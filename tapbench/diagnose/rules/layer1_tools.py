@@ -3,34 +3,26 @@
 import re
 from collections.abc import Iterator
 
+from tapbench.diagnose import remedies
 from tapbench.diagnose.excerpts import listed
 from tapbench.diagnose.observation import Observation, system_text
 from tapbench.diagnose.prose import offered_in_prompt
 from tapbench.diagnose.refused_tools import named_tools, suspects
 from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.server_errors import failure_of
-from tapbench.diagnose.servers import OTHER_TEMPLATE, TOOL_TEMPLATE, Fixes, fix_for
 from tapbench.output.text import counted
 from tapbench.wire.model import Request
 
-_TURN_TOOLS_ON: Fixes = {
-    "llama-server": "Restart llama-server with --jinja, and without --no-jinja.",
-    "vllm": "Restart vLLM with --enable-auto-tool-choice and the model's --tool-call-parser, such as hermes.",
-    "ollama": TOOL_TEMPLATE["ollama"],
-    None: "Choose a model that supports tools, and turn tool calling on in the server "
-    "(llama-server --jinja, vLLM --enable-auto-tool-choice --tool-call-parser NAME).",
-}
-_ENTRY_TYPE = re.compile(
-    r"(?<!\d\.)(?<!\]\.)tools\W{1,3}\d+\W{1,4}type\b"
-)  # of a whole entry, not of a namespace's tool
-_TEMPLATE_DEMANDS = (
-    (r"system message must|system role", "system message", "Have the framework send one system message, first"),
-    (r"alternate", "role order", "Have the framework merge neighbouring messages of one role"),
-    (r"no user query", "no user message", "Have the framework keep a user message in the history"),
-    (r"single tool.call", "parallel calls", "Set parallel_tool_calls to false"),
-    (r"call id", "call ids", "Have the framework send back the server's own call ids"),
-    (r"role", "role", "Have the framework use only the roles that the template knows"),
-    (r"", "", "Change the messages as the error asks"),
+_ENTRY_TYPE = re.compile(r"(?<!\d\.)(?<!\]\.)tools\W{1,3}\d+\W{1,4}type\b")
+"""The type of a whole entry, not of a namespace's tool."""
+_TEMPLATE_DEMANDS: tuple[tuple[str, str, str | remedies.Remedy], ...] = (
+    (r"system message must|system role", "system message", remedies.OneSystemMessage()),
+    (r"alternate", "role order", "Have the framework merge neighbouring messages of one role."),
+    (r"no user query", "no user message", "Have the framework keep a user message in the history."),
+    (r"single tool.call", "parallel calls", remedies.SendSetting("parallel_tool_calls", False)),
+    (r"call id", "call ids", "Have the framework send back the server's own call ids."),
+    (r"role", "role", "Have the framework use only the roles that the template knows."),
+    (r"", "", "Change the messages as the error asks."),
 )
 
 
@@ -58,7 +50,7 @@ def tools_rejected(seen: Observation, request: Request) -> Iterator[Symptom]:
         return
     if failure.meaning == "tools-off":
         about_choice = "tool_choice" in failure.message and "--" not in failure.message
-        fix = "Have the framework send tool_choice auto." if about_choice else fix_for(seen, _TURN_TOOLS_ON)
+        fix = remedies.SendSetting("tool_choice", "auto") if about_choice else remedies.TurnToolsOn()
         yield Symptom(f"{failure.summary}. The request has {counted(len(request.tools), 'tool')}.", fix)
     elif failure.meaning == "schema":
         yield _schema_refused(request, failure.message, failure.summary)
@@ -113,6 +105,6 @@ def template_error(seen: Observation, request: Request) -> Iterator[Symptom]:
         roles = listed([message.role for message in request.messages], 12)
         yield Symptom(
             f"{failure.summary}. The roles sent were: {roles or 'none'}.",
-            f"{change}, or {fix_for(seen, OTHER_TEMPLATE)}.",
+            (change, "Or:", remedies.OtherTemplate("takes these messages")),
             cause,
         )

@@ -3,14 +3,14 @@
 import difflib
 from collections.abc import Iterator
 
+from tapbench.diagnose import remedies
 from tapbench.diagnose.excerpts import clip, listed, quote
 from tapbench.diagnose.markup import calls_in_text
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prose import promised_call
 from tapbench.diagnose.quoting import ends_in_prose, outside_thinking, split_thinking
-from tapbench.diagnose.registry import Symptom, Trait, rule
+from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
 from tapbench.diagnose.schema import Violation, violations
-from tapbench.diagnose.servers import REASONING_PARSER, Fixes, fix_for, parser_fix
 from tapbench.output.text import counted
 from tapbench.wire.calls import arguments_of, broken_arguments
 from tapbench.wire.model import Request, Tool, ToolCall
@@ -20,18 +20,6 @@ from tapbench.wire.plain_tools import plain_name
 _CALLS_CHECKED = 32
 _NOT_FINAL = ("pause_turn", "compaction", "queued", "in_progress", "cancelled", "steered", "max_messages")
 """Finish reasons of a reply that was never meant to hold the answer."""
-_OUTPUT_LIMIT: Fixes = {
-    "llama-server": "Raise llama-server's -n (--n-predict), or its -c if the context is full.",
-    "ollama": "Raise num_predict, or OLLAMA_CONTEXT_LENGTH if the context is full.",
-    None: "Set a larger max_tokens in the request: the server's own limit applied.",
-}
-_FORCED_CALLS: Fixes = {
-    "llama-server": 'llama-server reads tool_choice only as a word: send "required", with only the wanted tool.',
-    "ollama": "Ollama ignores tool_choice: send only the wanted tool, and ask for it in the prompt.",
-    "vllm": "Run a current vLLM with --enable-auto-tool-choice and the model's --tool-call-parser.",
-    None: 'This server does not enforce that tool_choice: try "required" with only the wanted tool, '
-    "and ask for it in the prompt.",
-}
 
 
 @rule("narrated-call", 2, "warning", unless=(Trait.HIDES_TOOLS, "unparsed-tool-call", "wrong-finish-reason"))
@@ -73,7 +61,7 @@ def unknown_tool(seen: Observation, request: Request) -> Iterator[Symptom]:
                 shown,
             )
         elif stem in offered:
-            yield Symptom(evidence, f"The server left markup around the name {stem}. {parser_fix(seen)}", shown)
+            yield Symptom(evidence, (f"The server left markup around the name {stem}.", remedies.CallParser()), shown)
         else:
             close = difflib.get_close_matches(shown, [each[:80] for each in list(offered)[:200]], n=1)
             meant = f"It may have meant {close[0]}. " if close else ""
@@ -97,7 +85,9 @@ def bad_arguments(seen: Observation, request: Request) -> Iterator[Symptom]:
         yield Symptom(
             f"The arguments of {clip(call.full_name or 'a call', 80)} are not JSON"
             f"{', because the reply was cut off' if cut else ''}: {quote(call.arguments)}.",
-            _output_fix(seen, request) if cut else f"Have the server hold the model to the schema. {parser_fix(seen)}",
+            _output_fix(seen, request)
+            if cut
+            else ("Have the server hold the model to the schema.", remedies.CallParser()),
             call.full_name,
         )
 
@@ -157,17 +147,17 @@ def budget_exhausted(seen: Observation, request: Request) -> Iterator[Symptom]:
     written, limit = reply.usage.completion_tokens, request.max_output_tokens
     figures = f" at {counted(written, 'token')}" if written else ""
     asked = f" The request allows {limit:,}." if limit and limit > 0 else ""
-    thinking = " Or turn the model's thinking down." if reply.reasoning else ""
-    yield Symptom(f"The output limit came{figures}, {where}.{asked}", _output_fix(seen, request) + thinking)
+    thinking = ("Or turn thinking off:", remedies.ThinkingOff()) if reply.reasoning else ()
+    yield Symptom(f"The output limit came{figures}, {where}.{asked}", (_output_fix(seen, request), *thinking))
 
 
-def _output_fix(seen: Observation, request: Request) -> str:
+def _output_fix(seen: Observation, request: Request) -> remedies.Remedy:
     limit, written = request.max_output_tokens, seen.reply.usage.completion_tokens
     if not limit or limit < 0 or (written and written < limit - 1):
-        return fix_for(seen, _OUTPUT_LIMIT)
+        return remedies.MoreOutput(written)
     fields = ("max_completion_tokens", "max_output_tokens", "max_tokens")
     field = next((name for name in fields if name in request.settings), "num_predict")
-    return f"Raise {field} above {limit:,} in the framework's model settings."
+    return remedies.RaiseRequestLimit(field, limit)
 
 
 @rule(
@@ -188,10 +178,10 @@ def empty_reply(seen: Observation, request: Request) -> Iterator[Symptom]:
     written = reply.usage.completion_tokens
     ended = f"The reply ended ({reply.finish_reason or 'no finish reason'}) with no text and no call"
     if thought := reply.reasoning.strip() or reply.content.strip():
-        fix = f"If that is the answer, it was filed as reasoning. {fix_for(seen, REASONING_PARSER)}"
+        fix: Fix = "If that is the answer, it was filed as reasoning.", remedies.ReasoningParser()
         yield Symptom(f"{ended}, only reasoning: {quote(thought)}.", fix, "reasoning only")
     elif written and written > 8:
-        fix = f"The server's parser may have swallowed a call. {parser_fix(seen)}"
+        fix = "The server's parser may have swallowed a call.", remedies.CallParser()
         yield Symptom(f"{ended}, although the model wrote {written:,} tokens.", fix, "output lost")
     else:
         yield Symptom(
@@ -220,6 +210,6 @@ def tool_choice_ignored(seen: Observation, request: Request) -> Iterator[Symptom
     got = f"called {listed(names)}" if names else f"made no call and wrote {quote(reply.content)}"
     yield Symptom(
         f"tool_choice demands {choice.name or 'a call'}, but the model {got}.",
-        fix_for(seen, _FORCED_CALLS),
+        remedies.ForcedCalls(),
         choice.name or "",
     )

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterator
 from itertools import chain, islice
 
+from tapbench.diagnose import remedies
 from tapbench.diagnose.excerpts import because, clip, quote
 from tapbench.diagnose.formats import CALL_TAG, SPECIAL_TOKEN, THINK_TAGS
 from tapbench.diagnose.history import pair_up
 from tapbench.diagnose.markup import TextCall, calls_in_text
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.quoting import ends_in_prose, quoting_at, split_thinking
-from tapbench.diagnose.registry import Symptom, Trait, rule
+from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
 from tapbench.diagnose.server_errors import failure_of
-from tapbench.diagnose.servers import OTHER_TEMPLATE, REASONING_PARSER, fix_for, parser_fix
 from tapbench.output.text import counted
 from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.model import Reply, Request
@@ -44,7 +44,7 @@ def unparsed_tool_call(seen: Observation, request: Request) -> Iterator[Symptom]
     thought, rest = split_thinking(reply.content)
     answer = rest or ""
     if leak := next((leak for leak in calls_in_text(answer, request) if not _was_parsed(leak, answer, reply)), None):
-        yield _left_as_text(seen, request, leak, answer, "content")
+        yield _left_as_text(request, leak, answer, "content")
     elif seen.answered and not reply.calls:
         thinking = reply.reasoning or thought
         # A model may draft a call as it thinks. The call is lost if the thinking ends on it, or nothing follows.
@@ -52,7 +52,7 @@ def unparsed_tool_call(seen: Observation, request: Request) -> Iterator[Symptom]
         for leak in calls_in_text(thinking, request):
             ends_on_it = not ends_in_prose(thinking)
             if (ends_on_it or stopped) if leak.native else (ends_on_it and stopped):
-                yield _left_as_text(seen, request, leak, thinking, "reasoning")
+                yield _left_as_text(request, leak, thinking, "reasoning")
                 return
 
 
@@ -68,14 +68,15 @@ def _was_parsed(leak: TextCall, text: str, reply: Reply) -> bool:
     )
 
 
-def _left_as_text(seen: Observation, request: Request, leak: TextCall, text: str, field: str) -> Symptom:
+def _left_as_text(request: Request, leak: TextCall, text: str, field: str) -> Symptom:
     call = f"a call to {leak.tool}" if leak.tool else "a call"
     form = f"{leak.family} form" if leak.family else "unknown markup"
-    fix = parser_fix(seen, leak.vllm_parser)
+    parser = remedies.CallParser(leak.vllm_parser)
+    fix: Fix = parser
     if request.tool_choice.mode == "none":
         fix = "With tool_choice none the server parses no calls. Leave the tools out of this request, or allow calls."
     elif field == "reasoning":
-        fix += " The model called before it closed its thinking; if that goes on, turn thinking off."
+        fix = parser, "If the model goes on calling before it closes its thinking:", remedies.ThinkingOff()
     return Symptom(
         f"The {field} holds {call} in {form}, which the server did not parse: {quote(text[leak.start :], 200)}.",
         fix,
@@ -98,13 +99,11 @@ def parser_error(seen: Observation, request: Request) -> Iterator[Symptom]:
     failure = failure_of(seen)
     if not failure:
         return
-    # llama-server words a failure on the model's arguments as it does one on the history's.
-    own_arguments = failure.meaning == "arguments" and failure.server == "llama-server"
-    if failure.meaning == "parser" or own_arguments:
-        yield Symptom(f"{failure.summary}.", parser_fix(seen))
+    if failure.meaning == "parser" or failure.exact_meaning == "any-arguments":
+        yield Symptom(f"{failure.summary}.", remedies.CallParser())
     elif request.tools and seen.status in (200, 500) and _GO_JSON_ERROR.match(failure.message):
-        evidence = f"{failure.summary}. Ollama passes on such an error from the JSON of the model's call."
-        yield Symptom(evidence, parser_fix(seen), inferred=True)
+        evidence = f"{failure.summary}. Servers written in Go pass on such an error from the JSON of a model's call."
+        yield Symptom(evidence, remedies.CallParser(), inferred=True)
 
 
 @rule("malformed-call", 3, "error", Trait.INVALID_CALL)
@@ -115,7 +114,7 @@ def malformed_call(seen: Observation, request: Request) -> Iterator[Symptom]:
     if seen.answered and defects:
         yield Symptom(
             f"In a reply with {counted(len(seen.reply.calls), 'call')}, {'; '.join(map(clip, defects[:3]))}.",
-            f"{parser_fix(seen)}{' Until then, try without streaming.' if seen.reply.streamed else ''}",
+            (remedies.CallParser(), "Until then, try without streaming." if seen.reply.streamed else ""),
         )
 
 
@@ -128,7 +127,7 @@ def wrong_finish_reason(seen: Observation, request: Request) -> Iterator[Symptom
     said = f"The finish reason is {quote(reply.finish_reason or '', 40)}"
     if reply.stop == "calls" and not reply.calls:
         yield Symptom(
-            f"{said}, but the reply has no call.", f"A call was lost in parsing. {parser_fix(seen)}", "no call"
+            f"{said}, but the reply has no call.", ("A call was lost in parsing.", remedies.CallParser()), "no call"
         )
     elif reply.stop in ("calls", "end") and seen.cut_call:
         yield Symptom(
@@ -152,7 +151,7 @@ def template_leak(seen: Observation, request: Request) -> Iterator[Symptom]:
         return
     for tag, position in _stray_think_tags(seen):
         if _is_leaked(tag, position, content, request):
-            yield Symptom(_leak_evidence("a stray", tag, position, content), fix_for(seen, REASONING_PARSER), tag)
+            yield Symptom(_leak_evidence("a stray", tag, position, content), remedies.ReasoningParser(), tag)
             return
     start = SPECIAL_TOKEN.finditer(content, 0, _END_CHARS)
     end = SPECIAL_TOKEN.finditer(content, max(_END_CHARS, len(content) - _END_CHARS))
@@ -163,7 +162,7 @@ def template_leak(seen: Observation, request: Request) -> Iterator[Symptom]:
         if ("tool" in token.lower() and not request.tools) or (token == "</s>" and "<s>" in content):
             continue
         if _is_leaked(token, match.start(), content, request) and not _closes_an_example(token, content, seen):
-            fix = f"The template or the stop tokens do not match the model: {fix_for(seen, OTHER_TEMPLATE)}."
+            fix = "The template or the stop tokens do not match the model.", remedies.OtherTemplate()
             yield Symptom(_leak_evidence("the special token", token, match.start(), content), fix, token)
             return
 
