@@ -23,6 +23,8 @@ if TYPE_CHECKING:
 def command(selection: "Selection", follow: bool, form: str, database: Path, config: "Config") -> None:
     """List exchanges, by default the newest 20.
 
+    Token-counting and discovery requests are listed only with --json, --id, --failed or --where.
+
     \b
     Example:
       tapbench log --client hermes --since 2h --follow
@@ -39,6 +41,8 @@ def command(selection: "Selection", follow: bool, form: str, database: Path, con
     mute = [code for code in muted(config) if code not in selection.findings]
     if not (selection.limit or selection.sample):
         selection = dataclasses.replace(selection, limit=20)
+    if form != "json" and not (selection.ids or selection.failed or selection.where):
+        selection = dataclasses.replace(selection, routine=False)
     with opened(database) as db, contextlib.suppress(KeyboardInterrupt):
         if follow:
             listed = exchanges.recent_then_new(db, selection)
@@ -53,6 +57,8 @@ def command(selection: "Selection", follow: bool, form: str, database: Path, con
             if form == "json":
                 print_json(dataclasses.asdict(exchange) | {"findings": found}, indent=None)
             else:
-                click.echo(exchange_line(exchange, found))
+                click.echo(exchange_line(exchange, found, with_session=True))
         if exchange is None:
-            click.echo("No exchange matches.", err=True)
+            hidden = selected_ids(db, dataclasses.replace(selection, routine=True, sample=None, limit=1))
+            only = "Only token-counting and discovery requests match. --json lists them."
+            click.echo(only if hidden else "No exchange matches.", err=True)

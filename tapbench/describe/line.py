@@ -16,8 +16,10 @@ def local_time(stamp: str) -> str:
     return f"{moment:%H:%M:%S}" if moment.date() == datetime.now().astimezone().date() else f"{moment:%Y-%m-%d %H:%M}"
 
 
-def exchange_line(exchange: Exchange, findings: Sequence[Finding] = ()) -> str:
+def exchange_line(exchange: Exchange, findings: Sequence[Finding] = (), *, with_session: bool = False) -> str:
     parts = [f"#{exchange.id}", local_time(exchange.started_at), exchange.client]
+    if with_session and exchange.session_id:
+        parts.append(f"session {exchange.session_id}")
     if exchange.messages_count is None:
         parts.append(f"{exchange.method} {exchange.path}")
     else:
@@ -26,6 +28,8 @@ def exchange_line(exchange: Exchange, findings: Sequence[Finding] = ()) -> str:
             f"system {number(exchange.system_chars)} chars",
             counted(exchange.tools_count or 0, "tool"),
         ]
+    if exchange.compaction == "summary":
+        parts.append("compaction")
     if exchange.tool_calls_count is not None:
         parts.append(_calls(exchange.calls))
     if exchange.prompt_tokens is not None or exchange.completion_tokens is not None:

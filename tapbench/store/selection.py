@@ -18,6 +18,12 @@ RATINGS = ("rated", "unrated", "won", "lost")
 _SECONDS = {"s": 1, "m": 60, "h": 3600, "d": 86_400, "w": 604_800}
 # The index exchanges_failed has this same text, or SQLite would not use it.
 _FAILED = "(outcome not in ('complete', 'running') or status >= 400 or error is not null)"
+_COUNTING = "count_tokens input_tokens tokenize tokencount token/encode"
+_DISCOVERY = "models model_info model/info server_info serviceinfo props version health api/tags api/show api/ps"
+_ROUTINE_PATH = " or ".join(f"path glob '*/{end}'" for end in f"{_COUNTING} {_DISCOVERY}".split())
+# The status does not count, since agents try the routes of several servers, and most of those are refused.
+_ROUTINE = f"""(dialect is null and outcome in ('complete', 'running') and ({_ROUTINE_PATH}
+               or method in ('HEAD', 'OPTIONS') or (method = 'GET' and (path = '/' or path glob '*/models/*'))))"""
 _SCORES = """select avg(score) from scores where dimension = 'overall'
              and (scores.exchange_id = exchanges.id or scores.trial_id = exchanges.trial_id)"""
 _CHOSEN = "trial_id in (select iif(choice = '{0}', trial_a, trial_b) from votes where choice in ('a', 'b'))"
@@ -47,6 +53,8 @@ class Selection:
     failed: bool = False
     generation: bool = False
     """Only ended requests for a generation whose body could be parsed."""
+    routine: bool | None = None
+    """If true, only token-counting and discovery requests. If false, none of them."""
     writer: str | None = None
     where: str | None = None
     sample: int | None = None
@@ -106,6 +114,8 @@ def condition(selection: Selection) -> tuple[str, list[Any]]:
         clauses.append(_FAILED)
     if selection.generation:
         clauses.append("messages_count is not null and outcome != 'running'")
+    if selection.routine is not None:
+        clauses.append(_ROUTINE if selection.routine else f"not {_ROUTINE}")
     if selection.where:
         clauses.append(f"({selection.where}\n)")
     return " and ".join(clauses), values

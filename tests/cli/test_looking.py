@@ -8,6 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.support.captures import capture
+from tests.support.histories import whole_session
 from tests.support.product import Process, tapbench
 from tests.support.upstream import call, chat_reply, json_reply, tool
 
@@ -26,6 +27,31 @@ def test_log_filters_and_prints_json(db, database):
         (1, 3000, "hello"),
         (3, 3000, "hello"),
     ]
+
+
+def test_log_is_not_crowded_by_token_counting_and_discovery(db, database):
+    capture(db, REQUEST)
+    capture(db, {"input": "Embed this."}, path="/v1/embeddings")
+    for _ in range(10):
+        capture(db, REQUEST, path="/v1/messages/count_tokens", client="asker")
+        capture(db, b"", json_reply({}, 404), method="GET", path="/api/tags", client="asker")
+    lines = tapbench("log", "--db", database).stdout.splitlines()
+    assert [(line.split()[0], "session 1" in line) for line in lines] == [("#1", True), ("#2", False)]
+    assert len(json.loads(tapbench("log", "--json", "--limit", 99, "--db", database).stdout)) == 22
+    assert len(tapbench("log", "--failed", "--db", database).stdout.splitlines()) == 10
+    only = "Only token-counting and discovery requests match. --json lists them.\n"
+    assert tapbench("log", "--client", "asker", "--db", database).stderr == only
+
+
+@pytest.mark.parametrize(
+    ("filters", "ids"),
+    [("--session 1", [1, 2, 3, 4, 5, 6]), ("--upstream far", [7]), ("--session 1,2 --upstream http://far:1", [7])],
+)
+def test_log_filters_by_session_and_upstream(db, database, filters, ids):
+    whole_session(db)
+    capture(db, REQUEST, upstream="far", upstream_url="http://far:1")
+    listed = json.loads(tapbench("log", *filters.split(), "--json", "--db", database).stdout)
+    assert [row["id"] for row in listed] == ids
 
 
 def test_log_follow_prints_what_is_there_and_then_what_comes(db, database):

@@ -3,34 +3,8 @@ import itertools
 import pytest
 
 from tests.support.captures import capture
-from tests.support.upstream import call, chat_reply, json_reply, tool
-
-TOOLS = [tool("look", q="string")]
-FAILED = json_reply({"error": {"message": "too long"}}, 400)
-
-
-def system(text):
-    return {"role": "system", "content": text}
-
-
-def user(text):
-    return {"role": "user", "content": text}
-
-
-def said(text):
-    return {"role": "assistant", "content": text}
-
-
-def looked(number, result="found"):
-    made = call("look", {"q": str(number)}, id=f"call_{number:08}")
-    return [
-        {"role": "assistant", "content": None, "tool_calls": [made]},
-        {"role": "tool", "tool_call_id": made["id"], "content": result},
-    ]
-
-
-def looks(number):
-    return chat_reply(calls=looked(number)[0]["tool_calls"])
+from tests.support.histories import FAILED, TOOLS, looked, looks, said, system, user
+from tests.support.upstream import call, chat_reply, json_reply
 
 
 @pytest.fixture

@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from tapbench.record import redact
@@ -21,6 +23,22 @@ from tapbench.record import redact
 )
 def test_a_header_is_kept_only_if_it_cannot_be_a_key(name, value, kept):
     assert redact.headers([(name.encode(), value.encode())]) == [(name.lower(), value if kept else "REDACTED")]
+
+
+@pytest.mark.parametrize("name", ["X-Claude-Code-Session-Id", "X-Session-Id", "Thread-Id", "Agent-Session-Id"])
+def test_an_agents_id_is_kept_as_a_hash(name):
+    [(_, stored)] = redact.headers([(name.encode(), b"abc")])
+    assert (stored, redact.is_hidden(stored)) == ("sha256:ba7816bf8f01cfea414140de5dae2223", True)
+
+
+def test_a_header_that_gives_a_requests_purpose_keeps_only_words_numbers_and_hashed_ids():
+    given = {"thread_id": "abc", "request_kind": "turn", "window_number": 1, "cwd": "/home/me", "api_key": "short"}
+    labels = [(b"x-codex-turn-metadata", json.dumps(given).encode())]
+    labels += [(b"x-claude-code-request-class", value) for value in (b"compaction", b"sk-0123456789", b"[1]")]
+    stored, *others = (value for _, value in redact.headers(labels))
+    hashed = "sha256:ba7816bf8f01cfea414140de5dae2223"
+    assert json.loads(stored) == {"thread_id": hashed, "request_kind": "turn", "window_number": 1}
+    assert others == ["compaction", "REDACTED", "REDACTED"]
 
 
 @pytest.mark.parametrize(
