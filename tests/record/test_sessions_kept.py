@@ -27,6 +27,7 @@ from tests.support.histories import (
 from tests.support.product import tapbench
 
 SESSION_FIELDS = ("session", "parent", "kind", "compaction")
+OLD_TABLES = ("exchanges", "conversations", "tool_calls", "messages", "tool_lists", "pieces", "requests", "responses")
 MARKS = {"x-claude-code-session-id": "5b1f0c1e"}
 
 
@@ -51,7 +52,7 @@ def migrate(db, database, tmp_path, monkeypatch):
             patch.setattr(databases, "_MIGRATIONS", folder)
             with opened(path, create=True) as old:
                 old.execute("attach ? as new", (str(database),))
-                for table in "exchanges conversations tool_calls messages tool_lists pieces requests responses".split():
+                for table in OLD_TABLES:
                     columns = ", ".join(row["name"] for row in old.execute(f"pragma main.table_info({table})"))
                     old.execute(f"insert into main.{table} select {columns} from new.{table}")
         return path

@@ -4,8 +4,8 @@ import bisect
 
 from datasette import Response
 
+from tapbench.describe.turns import turns_of
 from tapbench.store import exchanges, findings, prompts, transcript
-from tapbench.web.transcript import turns_of
 from tapbench.web.visit import Visit
 
 _TURNS_PER_PAGE = 250

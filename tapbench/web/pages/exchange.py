@@ -9,6 +9,7 @@ from datasette import Response
 
 from tapbench.describe.budget import stored_budget
 from tapbench.describe.curl import curl_for
+from tapbench.describe.turns import ShownMessage, attach_results, difference, reply_of
 from tapbench.diagnose.observation import SEVERITIES, Finding, system_text
 from tapbench.diagnose.stages import CONNECTION, LAYERS, Stage, stage_of
 from tapbench.doctor.rendered import prompt_report
@@ -18,7 +19,6 @@ from tapbench.record import ingest
 from tapbench.store import bodies, exchanges, findings, snapshots, transcript
 from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange
-from tapbench.web.transcript import ShownMessage, attach_results, difference, reply_of
 from tapbench.web.visit import Visit
 from tapbench.wire import jsontext
 from tapbench.wire.exchange import Received, Sent, header
