@@ -6,14 +6,24 @@ import click
 from tapbench.cli import _options as options
 from tapbench.cli import _values as values
 from tapbench.cli._printing import emit
-from tapbench.errors import TapbenchError, UsageError
+from tapbench.errors import NotFound, TapbenchError, UsageError
 
 if TYPE_CHECKING:
     from tapbench.config import Config
+    from tapbench.store.database import Db
+
+_IMPLIED = "implied"
 
 
 @click.command("show")
-@click.argument("exchange_id", metavar="ID", type=values.ID)
+@click.argument("exchange_id", metavar="[ID]", type=values.ID, required=False)
+@click.option(
+    "--session",
+    is_flag=False,
+    flag_value=_IMPLIED,
+    metavar="[ID]",
+    help="Print a session's transcript: this one, the exchange's own, or else the latest.",
+)
 @click.option("--full", is_flag=True, help="Do not fold long messages.")
 @click.option("--raw", type=click.Choice(["request", "response"]), help="Write that body's exact bytes.")
 @click.option("--curl", is_flag=True, help="Print a command that sends the request again.")
@@ -23,7 +33,8 @@ if TYPE_CHECKING:
 @options.database
 @options.config
 def command(
-    exchange_id: int,
+    exchange_id: int | None,
+    session: str | None,
     full: bool,
     raw: str | None,
     curl: bool,
@@ -33,13 +44,14 @@ def command(
     database: Path,
     config: "Config",
 ) -> None:
-    """Show one exchange.
+    """Show one exchange, or a whole session.
 
-    ID is its number in `tapbench log`.
+    ID is the exchange's number in `tapbench log`.
 
     \b
     Examples:
       tapbench show 12
+      tapbench show --session 3
       tapbench show 12 --budget
       tapbench show 12 --prompt
       tapbench show 12 --raw request > request.json
@@ -51,8 +63,19 @@ def command(
     from tapbench.diagnose.known_codes import muted
     from tapbench.output.text import safe
     from tapbench.store import bodies
-    from tapbench.store.database import opened
+    from tapbench.store.database import opened, reading
 
+    if session is not None:
+        from tapbench.describe.session import session_page, session_transcript
+
+        options.refuse({"--raw", "--curl", "--budget", "--prompt"}, "--session cannot be combined with {}.")
+        with opened(database) as db, reading(db):
+            session_id = _session_id(db, session, exchange_id)
+            shown = session_transcript(db, session_id, muted(config), whole=full or form == "json")
+        emit(form, shown, session_page(shown, full=full))
+        return
+    if exchange_id is None:
+        raise UsageError("give an exchange's ID, or --session.")
     if sum((bool(raw), curl, form == "json" or budget)) > 1:
         raise UsageError("--raw and --curl cannot be combined with each other, --budget or --json.")
     if prompt and (raw or curl or budget):
@@ -79,3 +102,21 @@ def command(
             emit(form, rendered, prompt_page(rendered))
         else:
             emit(form, *exchange_report(db, exchange_id, muted(config), full=full))
+
+
+def _session_id(db: "Db", given: str, exchange_id: int | None) -> int:
+    """Return the session that was named, or else the exchange's own, or else the latest."""
+    from tapbench.store import exchanges, sessions
+
+    if given != _IMPLIED:
+        if exchange_id is not None:
+            raise UsageError("give an exchange's ID or a session's, and not both.")
+        return int(values.ID(given))
+    if exchange_id is None:
+        found, why_not = sessions.latest_id(db), "no session has come through the proxy yet."
+    else:
+        found = exchanges.get(db, exchange_id).session_id
+        why_not = f"exchange {exchange_id} is in no session, since it is not a call to a model."
+    if found is None:
+        raise NotFound(why_not)
+    return found

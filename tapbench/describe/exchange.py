@@ -35,10 +35,10 @@ def exchange_report(db: Db, exchange_id: int, mute: Collection[str], *, full: bo
             textwrap.fill(", ".join(tool.full_name for tool in tools), 100),
         ]
     if messages:
-        blocks += [Heading(counted(len(messages), "message")), *(_message_text(message, full) for message in messages)]
+        blocks += [Heading(counted(len(messages), "message")), *(message_text(message, full) for message in messages)]
     if exchange.content or exchange.reasoning or exchange.calls:
         reply = Message("assistant", exchange.content or "", exchange.reasoning or "", exchange.calls)
-        blocks += [Heading("Reply"), _message_text(reply, full=True)]
+        blocks += [Heading("Reply"), message_text(reply, full=True)]
     elif exchange.response_bytes:
         blocks.append(f"For the reply's bytes: tapbench show {exchange.id} --raw response")
     about_server = {"server": server, "server_name": exchange.server}
@@ -68,6 +68,7 @@ def _summary_rows(e: Exchange, server: Snapshot | None) -> Iterator[tuple[str, s
         renamed = f" (the request said {e.model})" if e.served_model and e.model not in (None, e.served_model) else ""
         yield "dialect", e.dialect + (", streamed" if e.stream else "")
         yield "model", (e.served_model or e.model or "") + renamed
+        yield "session", f"{e.session_id}" + (f", compaction: {e.compaction}" if e.compaction else "")
         yield "conversation", f"{e.conversation_id}" + (f", after exchange {e.previous_id}" if e.previous_id else "")
         yield "system", f"{number(e.system_chars)} characters"
         cached = f" ({number(e.cached_tokens)} cached)" if e.cached_tokens else ""
@@ -75,7 +76,9 @@ def _summary_rows(e: Exchange, server: Snapshot | None) -> Iterator[tuple[str, s
         yield "finish", e.finish_reason
 
 
-def _message_text(message: Message, full: bool) -> str:
+def message_text(message: Message, full: bool) -> str:
+    """Format a message under its role. Unless `full`, a long text is cut short."""
+
     def folded(text: str) -> str:
         hidden = len(text) - _FOLD_AT
         return text if full or hidden < 100 else f"{text[:_FOLD_AT]}… [{hidden:,} more characters; --full shows them]"

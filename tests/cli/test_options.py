@@ -31,6 +31,7 @@ OWN_HELP = {
     "--model": {"connect"},
     "--port": {"mcp"},
     "--run": {"rate", "report"},
+    "--session": {"show"},
     "--tag": {"report"},
     "--to": {"ablate"},
     "--upstream": {"connect", "launch", "serve"},
@@ -49,7 +50,7 @@ def test_a_flag_takes_the_same_kind_of_value_in_every_command():
     def value(option):
         return "a choice" if isinstance(option.type, click.Choice) else option.make_metavar(click.Context(main))
 
-    assert by_flag(value) == {"--run": {"ID", "ID[,ID]"}}
+    assert by_flag(value) == {"--run": {"ID", "ID[,ID]"}, "--session": {"[ID]", "ID[,ID]"}}
 
 
 def test_a_flag_has_the_same_help_in_every_command():
