@@ -36,6 +36,8 @@ class DialectSpec:
     write_tool: Callable[[Tool], Object] = chat_tool
     write_sampling: Callable[[int, Object], Object] = lambda limit, sampling: {"max_tokens": limit} | sampling
     """Write the limit on the reply, and settings such as the temperature, as top-level fields."""
+    format_field: str  # the setting that asks for a reply in JSON; `a.b` is `b` in the object `a`
+    write_format: Callable[[Object | None], Json]  # its value for a schema, or for any JSON
     to_chat: ChatConversion | None  # None only for chat itself
     read_own_settings: Callable[[Request], Request] = lambda request: request
     required_headers: Callable[[str | None], Mapping[str, str]] = lambda api_key: {}
@@ -43,6 +45,7 @@ class DialectSpec:
     only_server: str | None = None  # the kind of server, if no other has this API
     server_keeps_history: bool = False
     items_may_be_text: bool = False  # a string in place of the list is one user message
+    sampling_prefix: str = ""  # what stands before the name of a sampling setting
     takes_system_items: bool = True
     refuses_text_arguments: bool = False  # in the calls of a request's history
     streams_usage_on_request: bool = False  # only with `stream_options.include_usage`

@@ -170,6 +170,12 @@ def _chat_call(call: ToolCall) -> Object:
     return {"id": call.id, "type": "function", "function": {"name": name, "arguments": arguments_as_text(call)}}
 
 
+def _write_format(schema: Object | None) -> Json:
+    if schema is None:
+        return {"type": "json_object"}
+    return {"type": "json_schema", "json_schema": {"name": "response", "schema": schema}}
+
+
 SPEC = DialectSpec(
     path="/v1/chat/completions",
     provider="openai",
@@ -177,6 +183,8 @@ SPEC = DialectSpec(
     read_messages=read_messages,
     reply_reader=ChatReader,
     write_items=lambda messages, after: [chat_item(message) for message in with_ids(messages, after)],
+    format_field="response_format",
+    write_format=_write_format,
     to_chat=None,
     feature_headers=("openai-beta",),
     streams_usage_on_request=True,

@@ -174,6 +174,8 @@ SPEC = DialectSpec(
     reply_reader=MessagesReader,
     write_items=lambda messages, after: _write_items(list(with_ids(messages, after))),
     write_tool=lambda tool: {"name": tool.name, "description": tool.description, "input_schema": tool.parameters},
+    format_field="output_config.format",
+    write_format=lambda schema: {"type": "json_schema", "schema": schema or {"type": "object"}},
     to_chat=ChatConversion(
         renamed={
             "stop_sequences": lambda stops: {"stop": stops} if stops else {},

@@ -97,6 +97,9 @@ SPEC = DialectSpec(
     reply_reader=OllamaReader,
     write_items=lambda messages, after: [_write_item(message) for message in messages],
     write_sampling=lambda limit, sampling: {"options": {"num_predict": limit} | sampling},
+    format_field="format",
+    write_format=lambda schema: schema or "json",
+    sampling_prefix="options.",
     to_chat=ChatConversion(
         renamed={
             "options": _options_as_chat,

@@ -305,6 +305,10 @@ SPEC = DialectSpec(
     write_items=_write_items,
     write_tool=lambda tool: {"type": "function"} | chat_tool(tool)["function"],
     write_sampling=lambda limit, sampling: {"max_output_tokens": limit} | sampling,
+    format_field="text.format",
+    write_format=lambda schema: (
+        {"type": "json_object"} if schema is None else {"type": "json_schema", "name": "response", "schema": schema}
+    ),
     to_chat=ChatConversion(
         renamed={
             "max_output_tokens": lambda limit: {"max_tokens": limit},
