@@ -5,6 +5,7 @@ count and reports no cached tokens. Ollama counts its cache in, and drops whole 
 is a cut.
 """
 
+import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -19,6 +20,7 @@ _MESSAGES_CUT = 0.8  # Under this share of the messages' own floor, missing tool
 _LEAST_CUT = 200  # No context is smaller, and a template's tidying can remove nearly as many tokens.
 _LEAST_WINDOW = 1000  # A smaller count is more likely the uncached part of a prompt than a full context.
 _TURN_FACTOR, _TURN_EXTRA = 1.3, 64  # The latest turn takes at most its estimate times the one, plus the other.
+_BARE_COUNT_MODELS = re.compile(r"(?:^|/)gemini-\d")  # Their counts leave out all markup, so the floors do not hold.
 
 
 @dataclass(frozen=True, slots=True)
@@ -32,6 +34,8 @@ class Shortfall:
 def shortfall_of(seen: Observation, request: Request) -> Shortfall | None:
     count = seen.reply.usage.prompt_tokens
     if not seen.answered or not count or request.previous_response_id:
+        return None
+    if _BARE_COUNT_MODELS.search(seen.reply.model or request.model or ""):
         return None
     at_edge = tokens.at_window_edge(count, tokens.context_of(seen))
     if seen.server.hosted or (not at_edge and count >= _ORDINARY * tokens.estimate_request(request)):
@@ -61,9 +65,13 @@ def tools_arrived(seen: Observation, count: int) -> bool:
     facts, previous = seen.facts, seen.previous
     if seen.reply.calls or (facts and (facts.same_prompt_without_tools is False or facts.supports_tools)):
         return True
-    if not previous or "tools-dropped" in previous.codes or seen.reply.usage.cached_tokens is not None:
+    if not previous or "tools-dropped" in previous.codes:
         return False
-    return bool(previous.calls) or (previous.prompt_tokens or 0) > count
+    has_shrunk = (previous.prompt_tokens or 0) > count
+    if seen.reply.usage.cached_tokens is not None:
+        # The model has just called one, so they were there, and only a shorter prompt can have lost them.
+        return bool(previous.calls) and not has_shrunk
+    return bool(previous.calls) or has_shrunk
 
 
 def _may_be_cache(seen: Observation, request: Request, count: int) -> bool:

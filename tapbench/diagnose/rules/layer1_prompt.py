@@ -142,13 +142,25 @@ def _missing_tools(
     how_many = "which" if len(missing) == total else f"of which {len(missing)}"
     typed = f" They were sent as {' or '.join(kinds)}." if kinds else ""
     size = f" The server counted {count:,} prompt tokens." if count and "counted" not in why else ""
-    return Symptom(
+    evidence = (
         f"The request has {counted(total, 'tool')} ({request.tools_chars:,} characters), {how_many} never reached "
-        f"the prompt: {listed([part.name for part in missing], _NAMED_TOOLS)}.{typed} {why}{size}",
-        remedies.PlainFunctionTools(kinds) if kinds else remedies.ToolTemplate(),
-        "tool types" if kinds else "",
-        inferred,
+        f"the prompt: {listed([part.name for part in missing], _NAMED_TOOLS)}.{typed} {why}{size}"
     )
+    if kinds:
+        return Symptom(evidence, remedies.PlainFunctionTools(kinds), "tool types", inferred)
+    if _lost_after_result(seen, request, inferred):
+        evidence += " The request ends in a tool's result, and some templates render tools only with a user's message."
+        return Symptom(evidence, remedies.OtherTemplate("renders the tools after a result too"), "result", inferred)
+    return Symptom(evidence, remedies.ToolTemplate(), "", inferred)
+
+
+def _lost_after_result(seen: Observation, request: Request, inferred: bool) -> bool:
+    """Tell whether the request ends in a result, and nothing shows that the tools were missing before the call."""
+    if not request.messages or request.messages[-1].role != "tool":
+        return False
+    if seen.previous:
+        return bool(seen.previous.calls) and "tools-dropped" not in seen.previous.codes
+    return inferred
 
 
 @rule("message-dropped", 1, "error")
