@@ -24,6 +24,7 @@ _SUBJECTS = {
     "last": "select max(id) from exchanges where client = 'coder'",
     "long": "select id from conversations order by exchanges_count desc, id desc limit 1",
     "deep": "select latest_exchange_id from conversations order by exchanges_count desc, id desc limit 1",
+    "session": "select session_id from conversations order by exchanges_count desc, id desc limit 1",
     "task": "select min(k.id) from tasks k join runs r on r.id = run_id where kind = 'replay'",
     **{kind: f"select min(id) from runs where kind = '{kind}'" for kind in _KINDS},
 }
@@ -39,6 +40,7 @@ _PAGES = (
 )
 _FILTERS = (
     *("", "--id 5", "--client coder", "--client nobody", "--client coder --client bloated", "--conversation {long}"),
+    *("--session {session}", "--upstream nowhere"),
     *("--from-model steady-14b", "--from-model model-first-30b", "--from-model unused", "--run {replay}"),
     *("--origin proxy", "--origin ask", "--origin doctor", "--since 2h", "--since 300d"),
     *("--older-than 7d", "--older-than 300d"),
@@ -49,7 +51,7 @@ _FILTERS = (
 )
 _COMMANDS = (
     *(f"log {flags}".strip() for flags in _FILTERS),
-    *("show {deep}", "show {last} --budget", "status", "report", "report --days 30"),
+    *("show {deep}", "show --session {session}", "show {last} --budget", "status", "report", "report --days 30"),
     *("findings", "findings --since 7d", "findings --client bloated", "findings --limit 1000"),
     *(f"report --run {{{kind}}}" for kind in _KINDS),
     *("rate", "replay --to {url} --dry-run --limit 20", "replay --to {url} --dry-run --follow --limit 20"),

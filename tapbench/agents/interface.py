@@ -133,6 +133,8 @@ class Agent(Habits, Adviser):
     """The headers that `marks` reads as words, or as JSON that holds words and ids."""
     wrappers: ClassVar[re.Pattern[str] | None] = None
     """Matches the text that it adds to a user's message, or sends as one."""
+    trailer: ClassVar[str | None] = None
+    """The start of a user message of its own, with which it ends every request."""
     changing_tools: ClassVar[frozenset[str]] = frozenset()
     volatile_results: ClassVar[re.Pattern[str] | None] = None
     """Matches what differs between two results of the same call, besides the usual ids and timings."""

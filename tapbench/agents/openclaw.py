@@ -53,6 +53,7 @@ class OpenClaw(Agent):
         r"<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>(?s:.*?)(?:<<<END_OPENCLAW_INTERNAL_CONTEXT>>>|\Z)"
         rf"|\A{_TIME}|{_RUNTIME}"
     )
+    trailer = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
     changing_tools = frozenset({"edit", "write", "apply_patch"})
     volatile_prompt = re.compile(f"{_TIME}|{_RUNTIME}")
     setting_names: ClassVar[Mapping[AgentSetting, str]] = {

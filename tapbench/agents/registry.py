@@ -50,6 +50,11 @@ def recognise(client: str, headers: Headers, request: Request | None = None) -> 
     return agent_named(client)
 
 
+def is_trailer(text: str) -> bool:
+    """Say whether a user message is one that some agent puts at the end of every request."""
+    return any(agent.trailer and text.startswith(agent.trailer) for agent in known_agents().values())
+
+
 @functools.cache
 def id_headers() -> frozenset[str]:
     """Return the headers in which any agent sends the id of a session or a conversation."""

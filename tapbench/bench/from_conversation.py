@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
+from tapbench.agents.registry import is_trailer
 from tapbench.bench import answer_text
 from tapbench.bench.matching import mentions
 from tapbench.bench.scenario import FORMAT_VERSION
 from tapbench.bench.schemas import BadArguments, checked_arguments, parameter_names, schema_fault
 from tapbench.bench.yamltree import MAX_DEPTH, plain_value, to_yaml
 from tapbench.errors import UsageError
-from tapbench.store.prompts import OPENCLAW_CONTEXT_PREFIX
 from tapbench.wire.calls import call_key
 from tapbench.wire.jsontext import dumps, loads_clean
 from tapbench.wire.model import Json, Message, Reply, Request, Tool, ToolCall
@@ -89,11 +89,7 @@ def _valid_schema(schema: Json) -> Json:
 
 
 def _turns(messages: Sequence[Message], reply: Reply | None, tools: list[Tool]) -> list[_UserTurn]:
-    spoken = [
-        m
-        for m in messages
-        if m.role != "system" and not (m.role == "user" and m.text.startswith(OPENCLAW_CONTEXT_PREFIX))
-    ]
+    spoken = [m for m in messages if m.role != "system" and not (m.role == "user" and is_trailer(m.text))]
     turns: list[_UserTurn] = []
     previous = None
     for message in [*spoken, *([reply.as_message()] if reply else [])]:

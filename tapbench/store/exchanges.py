@@ -163,6 +163,8 @@ def _reply_columns(received: Received, reply: Reply | None, parse_error: str | N
     columns: dict[str, Any] = {"error": received.error, "parse_error": parse_error}
     if reply is None:
         return columns
+    if reply.interlude == "compaction" and not (reply.content or reply.calls):  # the server wrote the summary itself
+        columns["compaction"] = "summary"
     answered = (received.status or 0) // 100 == 2 and (reply.streamed or not reply.unreadable)
     return columns | {
         "error": reply.error.message if reply.error else received.error,

@@ -11,9 +11,6 @@ from tapbench.wire import jsontext
 from tapbench.wire.model import Message, Tool, ToolCall
 from tapbench.wire.write import present
 
-OPENCLAW_CONTEXT_PREFIX = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
-"""OpenClaw ends each request with a user message of its own, which starts with this text."""
-
 
 def message_hash(m: Message) -> bytes:
     return content_hash(orjson.dumps((m.role, m.text, m.reasoning, _calls(m), m.call_id, m.name, m.attachments)))

@@ -5,8 +5,8 @@ import sqlite3
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import dataclass, field
 
+from tapbench.agents.registry import is_trailer
 from tapbench.store.database import Db, json_list
-from tapbench.store.prompts import OPENCLAW_CONTEXT_PREFIX
 from tapbench.store.selection import Selection, condition, condition_in_id_order, reporting_bad_where
 from tapbench.wire.model import Dialect, full_name
 
@@ -79,12 +79,8 @@ def first_requests(db: Db, selection: Selection, most: int | None) -> list[int]:
 
 
 def last_user_text(db: Db, exchange_id: int) -> str | None:
-    row = db.execute(
-        """select text from request_messages where exchange_id = ? and role = 'user'
-           order by instr(text, ?) = 1, position desc limit 1""",
-        (exchange_id, OPENCLAW_CONTEXT_PREFIX),
-    ).fetchone()
-    return row[0] if row else None
+    sql = "select text from request_messages where exchange_id = ? and role = 'user' order by position desc limit 2"
+    return min((text for (text,) in db.execute(sql, (exchange_id,))), key=is_trailer, default=None)
 
 
 def tool_names(db: Db, exchange_ids: Iterable[int]) -> set[str]:

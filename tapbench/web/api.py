@@ -40,8 +40,10 @@ _Scores = Annotated[dict[str, dict[str, Any]], Meta(description='an object such 
 _RUN_FIELDS = {"to": _Texts, "repeat": _Repeat}
 _FILTERS = {
     "exchanges": _Ids,
+    "sessions": _Ids,
     "conversations": _Ids,
     "clients": _Texts,
+    "upstreams": _Texts,
     "findings": _Texts,
     "since": Text,
     "limit": _Number,
@@ -63,6 +65,8 @@ def start_replay(visit: Visit) -> Response:
     check_codes(given.get("findings", ()), "findings")
     selection = Selection(
         ids=tuple(given.get("exchanges", ())),
+        sessions=tuple(given.get("sessions", ())),
+        upstreams=tuple(given.get("upstreams", ())),
         conversations=tuple(given.get("conversations", ())),
         clients=tuple(given.get("clients", ())),
         findings=tuple(given.get("findings", ())),

@@ -202,6 +202,13 @@ def test_the_title_waits_for_the_user_to_type(db):
     assert titles(db) == [TASK]
 
 
+def test_a_reply_that_is_only_the_servers_own_summary_is_a_compaction(db):
+    output = [{"type": "compaction", "encrypted_content": "opaque"}]
+    reply = json_reply({"object": "response", "status": "completed", "output": output})
+    capture(db, {"input": [user(TASK), {"type": "compaction_trigger"}]}, reply, path="/v1/responses")
+    assert places(db) == ["1.1 summary"]
+
+
 @pytest.mark.parametrize("conversation", ["conv_1", {"id": "conv_1"}])
 def test_turns_that_share_a_responses_conversation_are_one(db, conversation):
     for number, held in enumerate([conversation, "conv_2", conversation]):
