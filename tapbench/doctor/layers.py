@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from tapbench.diagnose.excerpts import quote
 from tapbench.diagnose.judge import RULES, Trait, codes_with, words_for
 from tapbench.diagnose.observation import Finding, Observation
-from tapbench.diagnose.remedies import CallParser, ToolTemplate
+from tapbench.diagnose.remedies import CallParser, ThinkingOff, ToolTemplate, TurnToolsOn
 from tapbench.doctor.report import Check, CheckName, check
 from tapbench.output.text import duration
 from tapbench.runs.sender import Answer
@@ -73,7 +73,7 @@ def first_call_checks(plain: JudgedAnswer, turn: JudgedAnswer) -> Iterator[Check
         yield check("call", "ok" if wrote else "unknown", "It wrote a call." if wrote else "Its output was not shown.")
         yield _failed_by("parse", lost)
     elif exhausted := turn.finding("budget-exhausted"):
-        yield check("call", "unknown", exhausted.evidence, "Turn the model's thinking down, and try again.")
+        yield check("call", "unknown", exhausted.evidence, f"{words_for(ThinkingOff(), turn.seen)} Then try again.")
     elif reply.calls:
         wrong = turn.error(2)
         called = f"It called {reply.calls[0].name} with {quote(reply.calls[0].arguments)}."
@@ -93,7 +93,7 @@ def _tools_check(plain: JudgedAnswer, turn: JudgedAnswer) -> Check:
         return _failed_by("tools", finding)
     if seen.status in _REFUSALS and not turn.lost_call:
         evidence = f"The server took a request without tools, and refused one with them: {turn.answer.failure}"
-        return check("tools", "failed", evidence, "Turn tool calling on in the server, or choose a model that has it.")
+        return check("tools", "failed", evidence, words_for(TurnToolsOn(), seen))
     if turn.answer.failure and not turn.lost_call:
         return server_failure(turn, "With a tool in the request: ")
     if facts and (seen.proof or facts.same_prompt_without_tools is False):

@@ -79,6 +79,7 @@ def test_a_sound_server_passes_in_four_recorded_requests(database, tmp_path, mon
         report = json.loads(tapbench("doctor", "local", "--context", 4096, "--json", "--db", database).stdout)
     assert [checked["status"] for checked in report["checks"]] == ["ok"] * 6
     assert (report["ok"], report["model"], report["context"]) == (True, "small", 4096)
+    assert [api["status"] for api in report["apis"]] == ["works", "not offered", "not offered"]
     assert rows(database, "select origin from exchanges join probes on exchange_id = id") == [("doctor",)] * 4
     assert rows(database, "select code from findings") == []
 
@@ -135,4 +136,4 @@ def test_a_server_that_is_known_only_by_its_listing_gets_its_own_fix(database, u
 def test_a_refusal_in_unknown_words_still_gets_a_fix(database, upstream):
     upstream.answer = scripted(tools=refusal(400, "out of cheese"))
     report = examine(database, Target("t", upstream.url))
-    assert report.checks[2].fix == "Turn tool calling on in the server, or choose a model that has it."
+    assert report.checks[2].fix == "Turn tool calling on in the server, and choose a model that supports tools."
