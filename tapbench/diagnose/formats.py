@@ -79,3 +79,13 @@ SPECIAL_TOKEN = re.compile(
 )
 CALL_TAG = re.compile(r"<(?:minimax:)?tool_call>|</(?:function|invoke|arg_value|atem:\w{1,20}|｜DSML｜[\w ]{1,20})>")
 """What a server may leave in the content of a call that it has parsed."""
+CALL_END = re.compile(
+    r"</(?:[\w｜]{0,12}[:｜])? ?(?:tool_calls?|function(?:_calls)?|invoke|TOOLCALL)>|<tool_call\|>|<end_function_call>"
+    r"|<[|｜](?:tool.call.end|call|eom_id|python_end|END_ACTION|tools_suffix)[|｜]>|<\|close\|>call"
+)
+"""What closes a call."""
+ARGUMENT_MARKUP = re.compile(
+    r"</?(?:\w{1,12}:)?(?:parameter[=>]|parameter name=|arg_key|arg_value|tool_call>)|</(?:\w{1,12}:)?parameter\b"
+    r"|</(?:function|invoke)>|</?｜DSML｜|<\|\\{0,3}\"\|>?|<escape>|<\|(?:tool_call|call|close|sep|channel)\w{0,20}\|?>"
+)
+"""What a parser may leave of a call's markup inside its arguments."""

@@ -22,12 +22,6 @@ Compaction: TypeAlias = Literal["summary", "resumed"]
 
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 """Worst first."""
-LAYERS = {
-    1: "the tool definitions reach the prompt",
-    2: "the model writes a call",
-    3: "the server parses the call out of the text",
-    4: "the framework runs the call and sends the result back",
-}
 EARLIER_LIMIT = 4
 """How many earlier exchanges of a conversation the rules can use."""
 
@@ -119,6 +113,8 @@ class Observation:
     """The response's headers, with names in lower case."""
     upstream: str = ""
     """The server's URL, without credentials. Its host and port hint at which server it is."""
+    path: str = ""
+    """The request's path, as the server got it after its URL."""
     fingerprint: str | None = None
     """The reply's `system_fingerprint`, a further hint."""
     failure: str | None = None

@@ -103,10 +103,45 @@ class ThinkingOff(Remedy, frozen=True):
 
 
 class ForcedCalls(Remedy, frozen=True):
+    by_name: bool = True
+    """The request named a tool. Otherwise it already sent "required"."""
+
+    def general_words(self) -> str:
+        if self.by_name:
+            return 'This server does not enforce a named tool_choice: try "required" with only the wanted tool.'
+        return (
+            "This server does not enforce tool_choice. Ask for the call in the prompt and retry a reply that has none, "
+            "or use a server that does enforce it."
+        )
+
+
+class SeparateCalls(Remedy, frozen=True):
     def general_words(self) -> str:
         return (
-            'This server does not enforce that tool_choice: try "required" with only the wanted tool, '
-            "and ask for it in the prompt."
+            "Calls are glued together when a stream gives them all the same index. Update the server or the gateway, "
+            "or have the framework start a new call at each new id. Until then, send parallel_tool_calls false, "
+            "or do not stream."
+        )
+
+    def request_edits(self, request: Request) -> Mapping[str, Json]:
+        return {"parallel_tool_calls": False}
+
+
+class StartBackend(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return "A gateway got no answer from the server behind it: start that server, or correct its address there."
+
+
+class LessMemory(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return "Give the server a smaller context, load a smaller model or quantisation, or free some memory."
+
+
+class AskForUsage(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return (
+            "Have the framework send stream_options.include_usage: without it a stream need not count tokens, "
+            "and the framework cannot tell how full the context is."
         )
 
 
@@ -133,7 +168,7 @@ class SendAsSystem(Remedy, frozen=True):
 
 class OneSystemMessage(Remedy, frozen=True):
     def general_words(self) -> str:
-        return "Have the framework send one system message, first."
+        return "Have the framework merge its system text into one system message, first."
 
 
 class ContentAsString(Remedy, frozen=True):
@@ -208,19 +243,36 @@ class RaiseRequestLimit(Remedy, frozen=True):
         return f"Raise {self.field} above {self.above:,} in the framework's model settings."
 
     def request_edits(self, request: Request) -> Mapping[str, Json]:
-        raised = {self.field: 4 * self.above}
-        if self.field in request.settings:
-            return raised
-        groups = ((name, group) for name, group in request.settings.items() if self.field in as_object(group))
-        return {name: group | raised for name, group in groups}
+        return _with_limit(request, self.field, 4 * self.above)
+
+
+class LowerRequestLimit(Remedy, frozen=True):
+    """The server keeps the request's whole limit free, and the prompt does not fit beside it."""
+
+    agent_setting = "output-limit"
+    field: str
+    to: int
+
+    def general_words(self) -> str:
+        return f"Lower {self.field} to {self.to} in the framework's model settings."
+
+    def request_edits(self, request: Request) -> Mapping[str, Json]:
+        return _with_limit(request, self.field, self.to)
+
+
+def _with_limit(request: Request, field: str, tokens: int) -> Mapping[str, Json]:
+    if field in request.settings:
+        return {field: tokens}
+    return {name: group | {field: tokens} for name, group in request.settings.items() if field in as_object(group)}
 
 
 class DeclareContext(Remedy, frozen=True):
     agent_setting = "context"
-    tokens: int
+    tokens: int | None
 
     def general_words(self) -> str:
-        return f"Tell the framework that the context is {self.tokens} tokens, so that it compacts its history in time."
+        size = f"{self.tokens} tokens" if self.tokens else "that of the server"
+        return f"Set the framework's context window to {size}, so that it compacts its history in time."
 
 
 class FewerTools(Remedy, frozen=True):

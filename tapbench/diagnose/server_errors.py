@@ -15,7 +15,7 @@ from tapbench.diagnose.traits import ErrorRow, Meaning
 from tapbench.wire.shapes import as_text
 
 _READ_CHARS = 1500
-_NO_SUCH_MODEL: ErrorRow = ("unavailable", r"^(the )?model \S{1,200} (not found|does not exist)")
+_NO_SUCH_MODEL: ErrorRow = ("no-model", r"^(the )?model \S{1,200} (not found|does not exist)")
 _TELLING_ROWS: tuple[ErrorRow, ...] = (
     ("parser", r"failed to (parse|generate) (a valid |the )?(tool|function).?call|tool_use_failed"),
     ("parser", r"failed to parse (the )?(model|chat|generated) (output|response)|tool.?(call.)?parser (error|fail)"),
@@ -23,6 +23,7 @@ _TELLING_ROWS: tuple[ErrorRow, ...] = (
     ("overflow", r"context.length.exceeded|maximum context length|context.?window.?exceeded|context overflow"),
     ("overflow", r"(exceed(s|ed)?|(long|larg|great)er than) .{0,40}context (window|length|size|limit)"),
     ("overflow", r"context (window|size|limit) (is |was )?(exceeded|full)|(prompt|input) is too long"),
+    ("no-memory", r"out of (\w+ )?memory|outofmemory|(failed|unable) to allocate"),
 )
 """These are tried among the programs' own rows, in the order of `_TURNS`."""
 _TURNS: tuple[tuple[Meaning, ...], ...] = (
@@ -32,6 +33,7 @@ _TURNS: tuple[tuple[Meaning, ...], ...] = (
     ("tools-off",),
     ("schema",),
     ("template",),
+    ("no-memory",),
 )
 _LOOSE_ROWS: tuple[ErrorRow, ...] = (
     ("template", r"jinja|template.?error|raise_exception|chat.template|undefinederror|roles must alternate"),
@@ -51,10 +53,21 @@ _LOOSE_ROWS: tuple[ErrorRow, ...] = (
     ("tools-off", r"(not|n't) support .{0,20}\b(tool|function.call)|support tool use"),
     ("tools-off", r"\b(tools?|tool.choice|function.calling)\b.{0,40}(not (supported|enabled|allowed)|unsupported)"),
     ("tools-off", r"(unsupported|unrecognized|unknown|invalid) .{0,30}\b(tools|tool_choice)\b"),
-    ("unavailable", r"out of memory|model.{0,120}(not found|not loaded|does not exist)|runner|overloaded"),
+    ("no-memory", r"(insufficient|not enough) (\w+ )?memory"),
+    ("no-model", r"model.{0,120}(not found|not loaded|does not exist)|(invalid|unknown) model (name|id)|no such model"),
+    ("no-route", r"^\W*(404:? )?(page |file |route )?not found\b|^http 40[45]\b|<title>40[45] |^method not allowed"),
+    ("no-route", r"cannot post /|(unknown|invalid) (request )?(url|endpoint|route)|route \S+ not found"),
+    ("no-backend", r"connection (error|refused)|econnrefused|(cannot|could not|failed to|unable to) connect"),
+    ("no-backend", r"no healthy upstream|upstream connect error|actively refused|all connection attempts failed"),
+    ("timeout", r"timed out|gateway time-?out|timeout (error|exceeded)|\.timeout\b|server_timeout"),
+    ("busy", r"overloaded|server (is )?busy"),
+    ("unavailable", r"runner"),
 )
 """These are tried last."""
 _BROADER: dict[Meaning, Meaning] = {"any-arguments": "arguments", "shared-overflow": "overflow"}
+_BROADER |= dict.fromkeys(
+    ("no-route", "no-model", "no-memory", "no-backend", "crash", "busy", "timeout"), "unavailable"
+)
 _NOT_ABOUT_THE_BODY = frozenset({401, 402, 403, 408, 429})
 _CONTEXT = (
     r"(?:context (?:size|length|window)(?: is| of)?(?: only)?|maximum model length of|n_ctx|tokens >"
@@ -62,7 +75,8 @@ _CONTEXT = (
 )
 _PROMPT = (
     r"(?:request \(|keep the first|resulted in|request has|too long:|n_keep(?::| \()|prompt \(length|you passed"
-    r"|prompt contains|input length \() ?(\d{3,9})\b(?! (?:input )?characters)"
+    r"|prompt contains|input length \(|\((?=\d+ (?:in the|from the input) messages))"
+    r" ?(\d{3,9})\b(?! (?:input )?characters)"
 )
 
 

@@ -24,6 +24,13 @@ Meaning: TypeAlias = Literal[
     "template",
     "pairing",  # Calls and results do not match.
     "unavailable",
+    "no-route",  # This and those below are kinds of "unavailable".
+    "no-model",
+    "no-memory",
+    "no-backend",  # A gateway cannot reach or start the server behind it.
+    "crash",
+    "busy",
+    "timeout",
     "unknown",
 ]
 ErrorRow: TypeAlias = tuple[Meaning, str]
@@ -45,11 +52,17 @@ class ServerTraits(Adviser):
     """It runs its maker's own models, so its template and its parser are taken to be right."""
     truncates = False
     """It drops the oldest messages to fit its context and says nothing, and its counts include the cache."""
+    parses_cut_calls = False
+    """It returns a call that a limit cut as a call. Most servers leave it as text, or drop it."""
     errors: Sequence[ErrorRow] = ()
     """What its own error texts mean."""
 
     def skips_tool(self, form: str, request: Request) -> bool:
         """Say whether it is known to leave out tools of this form, such as "namespace", whatever the template."""
+        return False
+
+    def may_hide_keyword(self, keyword: str, depth: int) -> bool:
+        """Say whether it may leave a keyword of a tool's schema out of the prompt. An argument's own have depth 1."""
         return False
 
     def prompt_limit(self, request: Request) -> tuple[str, int] | None:

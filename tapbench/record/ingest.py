@@ -112,7 +112,9 @@ def _observe(db: Db, exchange_id: int, parsed: Parsed) -> Observation | None:
         return None
     seen = judging.observation(sent.upstream_url, parsed.request, received, parsed.reply, parsed.probed)
     earlier, prefix = findings.history_of(db, exchange_id, seen.request)
-    seen = dataclasses.replace(seen, request_bytes=len(sent.body), earlier=earlier, previous_prefix=prefix)
+    seen = dataclasses.replace(
+        seen, path=sent.path, request_bytes=len(sent.body), earlier=earlier, previous_prefix=prefix
+    )
     kind, compaction = conversations.role_of(db, exchange_id)
     seen = dataclasses.replace(seen, kind=kind, compaction=compaction)
     return with_agent(seen, sent.client, {pair[0]: pair[1] for pair in sent.headers})

@@ -50,6 +50,7 @@ class LlamaServer(Server):
     usual_ports = (8080, 9931)
     asking_order = 10
     counts_tokens = True
+    parses_cut_calls = True
     fingerprint = r"b\d+-\w+$"
     headers = (
         ("server", r"^llama\.cpp"),
@@ -65,7 +66,7 @@ class LlamaServer(Server):
         ("schema", r"json schema conversion failed|failed to parse (grammar|tools)|unrecognized schema"),
         ("schema", r"error (parsing grammar|resolving ref)|number of repetitions exceeds"),
         ("template", r"while executing \w+ at line|at row \d+, column \d|unable to generate parser for this template"),
-        ("unavailable", r"loading model"),
+        ("busy", r"^loading model"),
     )
 
     def sign_in(self, seen: Observation) -> Sign:
@@ -154,6 +155,15 @@ class LlamaServer(Server):
                 return Advice(
                     f"Restart llama-server with --chat-template-file and a template that {that}.", _OWN_TEMPLATE
                 )
+            case remedies.ForcedCalls(by_name=True):
+                return Advice(
+                    'llama-server reads tool_choice only as a word: send "required", with only the wanted tool.'
+                )
+            case remedies.ForcedCalls():
+                words = (
+                    "Run a current llama-server with the model's own template, from which it learns to force a call."
+                )
+                return Advice(words, (_PARSING_ON, *_NO_BUILT_IN_TEMPLATE))
             case remedies.MoreOutput():
                 words = "Raise or remove llama-server's -n (--n-predict), or raise its -c if the context is full."
                 return Advice(words, (Flag(("-n", "--predict", "--n-predict"), "N", remove=True),))
@@ -214,9 +224,6 @@ _FIXED_ADVICE: dict[type[remedies.Remedy], Advice] = {
         'Restart llama-server with --reasoning off, or send reasoning_effort "none".',
         (Flag(("--reasoning", "-rea"), "off"),),
         fields={"reasoning_effort": "none"},
-    ),
-    remedies.ForcedCalls: Advice(
-        'llama-server reads tool_choice only as a word: send "required", with only the wanted tool.'
     ),
     remedies.PromptCacheOn: Advice(
         "Restart llama-server without --no-cache-prompt, and do not send cache_prompt false.",

@@ -27,9 +27,10 @@ class LlamaSwap(Server):
     name = title = "llama-swap"
     is_gateway = True
     asking_order = 15
+    errors = (("no-backend", r"unable to start process|upstream command exited|process can not proxyrequest"),)
 
     def sign_in(self, seen: Observation) -> Sign:
-        return Sign.NAME if "loading_banner" in seen.reply.timings.raw else Sign.NONE
+        return Sign.NAME if "loading_banner" in seen.reply.timings.raw else super().sign_in(seen)
 
     def claims_address(self, asker: Asker) -> bool:
         return bool(_DIRECT_ROUTE.fullmatch(asker.prefix))
@@ -49,6 +50,11 @@ class LlamaSwap(Server):
         return [direct[2]] if direct else await super().models(running)
 
     def advise(self, remedy: remedies.Remedy, seen: Observation) -> Advice | None:
+        if isinstance(remedy, remedies.StartBackend):
+            return Advice(
+                "llama-swap got no answer from the model's server. Run the model's cmd by hand to see why, check its "
+                "proxy address, and raise healthCheckTimeout if it is only slow to load."
+            )
         advice = seen.server.advise(remedy, seen)
         if advice and advice.flags:
             return Advice(

@@ -20,6 +20,10 @@ class LmStudio(Server):
         ("overflow", r"tokens to keep from the initial prompt|trying to keep the first \d"),
         ("overflow", r"reached context length|with n_keep"),
         ("template", r"error rendering prompt with jinja"),
+        ("no-route", r"^unexpected endpoint or method"),
+        ("no-model", r"^no models loaded|^invalid model identifier"),
+        ("no-memory", r"insufficient system resources"),
+        ("crash", r"the model has crashed"),
     )
 
     def sign_in(self, seen: Observation) -> Sign:

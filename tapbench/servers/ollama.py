@@ -51,6 +51,10 @@ class Ollama(Server):
         ("tools-off", r"does not support tools"),
         ("schema", r"cannot unmarshal .{0,80}\btools\."),
         ("template", r"template: .{0,40}(executing|:\d+:)"),
+        ("template", r"^no user query found in messages(?!\.)"),  # Its renderers' words. Jinja's end in a full stop.
+        ("no-memory", r"requires more (system|gpu) memory|memory layout cannot be allocated"),
+        ("crash", r"runner (process )?has (terminated|unexpectedly stopped)|runner process no longer running"),
+        ("crash", r'^(an error was encountered while running the model|post predict: post "http)'),
     )
 
     def sign_in(self, seen: Observation) -> Sign:
@@ -65,6 +69,10 @@ class Ollama(Server):
         if dialect == "responses" and reply.usage.cached_tokens == 0:  # it always says 0 there
             return dataclasses.replace(reply, usage=dataclasses.replace(reply.usage, cached_tokens=None))
         return reply
+
+    def may_hide_keyword(self, keyword: str, depth: int) -> bool:
+        """It keeps few keywords of a property. Older versions, and many templates, also drop nested properties."""
+        return depth > 1 or keyword not in ("type", "enum", "anyOf")
 
     def load_key(self, request: Request) -> tuple[str, str]:
         own = request.settings if request.dialect == "ollama" else {}
@@ -130,6 +138,8 @@ class Ollama(Server):
         match remedy:
             case remedies.MoreContext():
                 return _more_context(remedy, seen)
+            case remedies.LessMemory():
+                return _less_memory(seen)
             case remedies.ToolTemplate() | remedies.TurnToolsOn():
                 other = "Use a model for which `ollama show MODEL` lists the tools capability."
                 return Advice(f"{_other_template('renders .Tools in every prompt', seen)} Or: {other}")
@@ -172,6 +182,18 @@ def _more_context(remedy: remedies.MoreContext, seen: Observation) -> Advice:
         f"If the model's Modelfile has a num_ctx, that wins: set it {to} there.{on_v1}",
         env={"OLLAMA_CONTEXT_LENGTH": str(size)} if size else {},
     )
+
+
+def _less_memory(seen: Observation) -> Advice:
+    smaller = "or use a smaller model or quantisation."
+    if seen.request and (asked := seen.request.requested_context):
+        words = (
+            f"Have the framework lower options.num_ctx from {asked}, since all of it is allocated at once; {smaller}"
+        )
+        return Advice(
+            words, fields={"options": as_object(seen.request.settings.get("options")) | {"num_ctx": asked // 4}}
+        )
+    return Advice(f"Lower OLLAMA_CONTEXT_LENGTH, the Modelfile's num_ctx or OLLAMA_NUM_PARALLEL, {smaller}")
 
 
 def _other_template(that: str, seen: Observation) -> str:

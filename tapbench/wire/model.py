@@ -18,6 +18,8 @@ Outcome: TypeAlias = Literal[
 ]
 PROXY_ERROR = "proxy_error"
 """The `kind` of an error that the relay itself returns."""
+EMPTY_BODY = "the body is empty"
+"""The `unreadable` of a reply that has no bytes."""
 REFERENCE = "item_reference"
 """The kind of attachment that stands for an item which the server keeps."""
 DEFAULT_NAMESPACE = "functions"

@@ -14,7 +14,7 @@ from tapbench.wire.encoding import decode, decode_chunks
 from tapbench.wire.error_bodies import error_from_json, error_from_text, reported_error
 from tapbench.wire.framing import Event
 from tapbench.wire.jsontext import loads, loads_clean
-from tapbench.wire.model import Dialect, Json, Reply, Request
+from tapbench.wire.model import EMPTY_BODY, Dialect, Json, Reply, Request
 from tapbench.wire.offered_tools import tools_of
 from tapbench.wire.request_fields import tool_choice_of
 from tapbench.wire.shapes import Object, as_count, as_object, as_text, type_name
@@ -84,7 +84,7 @@ def parse_reply(
     elif body.strip():
         reply = Reply(unreadable=f"the body is neither JSON nor a stream of events: {_excerpt(body)}")
     else:
-        reply = Reply(streamed=labelled_stream, unreadable="the body is empty")
+        reply = Reply(streamed=labelled_stream, unreadable=EMPTY_BODY)
     if status >= 300:
         reply = replace(reply, error=reply.error or error_from_text(body, f"HTTP {status}"), unreadable=None)
     return replace(reply, unreadable=decoded.problem) if decoded.problem else reply

@@ -116,7 +116,6 @@ def test_special_tokens_and_stray_tags_are_leaks(talk, text):
 @pytest.mark.parametrize(
     "text",
     [
-        "<think>Hmm.</think>Sunny.",
         "ChatML ends a turn with `<|im_end|>`.",
         "The token <|im_end|> ends a turn, and </think> ends the thinking.",
         "A template:\n```\n<|im_start|>user\n```",

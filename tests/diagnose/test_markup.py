@@ -1,6 +1,7 @@
 import pytest
 
 from tests.support.dialects import Answer, assistant, call, result, user
+from tests.support.judging import Conversation
 
 ARGS = '{"city": "Oslo"}'
 JSON = f'{{"name": "get_weather", "arguments": {ARGS}}}'
@@ -48,6 +49,7 @@ NATIVE = [
     ("ATEM", '<atem:function_calls>\n<atem:invoke name="get_weather">\n<atem:parameter name="city">Oslo'),
 ]
 LEAK = ["unparsed-tool-call"]
+PARSES_CUT_CALLS = {"server": "llama.cpp"}
 
 
 @pytest.mark.parametrize(("family", "markup"), NATIVE)
@@ -60,9 +62,25 @@ def test_each_familys_markup_is_known(chat, family, markup, field, lead_in):
 
 
 @pytest.mark.parametrize("markup", [markup for _, markup in NATIVE])
-def test_markup_is_known_wherever_it_is_cut_after_the_name_begins(chat, markup):
+def test_markup_is_known_wherever_it_is_cut_after_the_name_begins(markup):
     for end in range(markup.index("get_weather") + 1, len(markup)):
-        assert chat.codes(Answer(markup[:end], stop="length")) == ["budget-exhausted", *LEAK], markup[:end]
+        cut = Answer(markup[:end], stop="length")
+        assert Conversation().codes(cut, headers=PARSES_CUT_CALLS) == ["budget-exhausted", *LEAK], markup[:end]
+
+
+@pytest.mark.parametrize("markup", [markup for _, markup in NATIVE if "Oslo" in markup])
+def test_a_call_that_the_limit_cut_in_its_arguments_is_only_the_limits_fault(chat, markup):
+    assert chat.codes(Answer(markup[: markup.index("Oslo") + 2], stop="length")) == ["budget-exhausted"]
+
+
+@pytest.mark.parametrize("markup", [HERMES, QWEN, JSON])
+def test_a_whole_call_is_unparsed_although_the_limit_came_later(talk, markup):
+    assert talk.codes(Answer(f"{markup}\nNow I wait for the", stop="length")) == LEAK
+
+
+def test_a_cut_call_is_unparsed_once_the_server_has_left_a_whole_one(chat):
+    assert chat.codes(Answer(HERMES)) == LEAK
+    assert chat.codes(Answer(HERMES[:40], stop="length")) == ["budget-exhausted", *LEAK]
 
 
 @pytest.mark.parametrize(
@@ -75,7 +93,9 @@ def test_markup_is_known_wherever_it_is_cut_after_the_name_begins(chat, markup):
     ],
 )
 def test_markup_cut_before_it_shows_its_version_is_given_none(chat, text, family):
-    causes = {finding.code: finding.cause for finding in chat.findings(Answer(text, stop="length"))}
+    causes = {
+        finding.code: finding.cause for finding in chat.findings(Answer(text, stop="length"), headers=PARSES_CUT_CALLS)
+    }
     assert causes["unparsed-tool-call"] == family
 
 
@@ -195,11 +215,15 @@ def test_any_call_to_an_offered_tool_is_found(chat, text):
         "It is sunny. [tool: get_weather]",
         'Use <search><form><input name="query"></form></search> in the page.',
         'Here is the setting:\n```json\n{"name": "search", "args": ["-y", "search-server"]}\n```',
-        f"[THINK]I could send {JSON}, but I know it already.[/THINK]It is sunny.",
     ],
 )
 def test_talk_about_tools_is_no_call(chat, text):
     assert chat.codes(Answer(text)) == []
+
+
+def test_a_draft_in_a_think_block_is_no_call(chat):
+    text = f"[THINK]I could send {JSON}, but I know it already.[/THINK]It is sunny."
+    assert chat.codes(Answer(text)) == ["template-leak"]
 
 
 @pytest.mark.parametrize("text", [f"```json\n{JSON}\n```", JSON, f"Sure:\n```\n{HERMES}\n```", f"Sure:\n{HERMES}"])

@@ -1,4 +1,4 @@
-"""Layer 1: does the prompt fit the context, and stay in the server's cache?"""
+"""Layer 1: does the fixed part of the prompt leave room in the context, and stay in the server's cache?"""
 
 from bisect import bisect_left
 from collections.abc import Iterator
@@ -6,75 +6,15 @@ from collections.abc import Iterator
 from tapbench.diagnose import remedies
 from tapbench.diagnose.excerpts import listed, quote
 from tapbench.diagnose.observation import EarlierExchange, Observation, Prefix, system_text
-from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
-from tapbench.diagnose.server_errors import ServerFailure, failure_of
-from tapbench.diagnose.tokens import context_of, estimate_request, fixed_tokens
+from tapbench.diagnose.registry import Symptom, Trait, rule
+from tapbench.diagnose.room import tokens_needed
+from tapbench.diagnose.server_errors import failure_of
+from tapbench.diagnose.tokens import context_of, fixed_tokens
 from tapbench.output.text import counted
 from tapbench.wire.model import Request, Tool
 
 _CACHE_SLACK = 8
 """A template's closing tokens differ from turn to turn, and are read again even when the cache holds."""
-_REPLY_TOKENS = 512
-"""The room for a reply that a context must have beyond its prompt."""
-_ESTIMATE_MARGIN = 1.15
-
-
-@rule("context-overflow", 1, "error", Trait.EXPLAINS_FAILURE, unless=("prompt-truncated",))
-def context_overflow(seen: Observation, request: Request) -> Iterator[Symptom]:
-    """The context ran out: the request was refused, the stream failed, or the context filled while generating."""
-    failure, context = failure_of(seen), context_of(seen)
-    if failure and failure.meaning == "overflow":
-        size = f"{failure.prompt_tokens:,}" if failure.prompt_tokens else f"about {estimate_request(request):,.0f}"
-        room = f", and the context holds {context:,}" if context else ""
-        yield Symptom(
-            f"{failure.summary}. The prompt takes {size} tokens{room}.", _overflow_fix(seen, request, failure)
-        )
-    elif seen.answered:
-        yield from _filled_while_generating(seen, request, context)
-
-
-def _filled_while_generating(seen: Observation, request: Request, context: int | None) -> Iterator[Symptom]:
-    reply, limit = seen.reply, request.max_output_tokens
-    prompt, written = reply.usage.prompt_tokens or 0, reply.usage.completion_tokens or 0
-    total = prompt + written
-    more = remedies.MoreContext(max(total, context or 0) or None)
-    if reply.finish_reason == "model_context_window_exceeded":
-        yield Symptom(f"The reply stopped with {reply.finish_reason} after {total:,} tokens.", more)
-    if not (prompt and written) or (limit and 0 < limit <= written):
-        return
-    stopped = f"The reply stopped after {prompt:,} prompt and {written:,} output tokens"
-    # llama-server's /v1/responses calls a cut reply "completed", so an exact fit needs no finish reason.
-    if context and (total == context or (reply.stop == "length" and abs(total - context) <= 2)):
-        yield Symptom(f"{stopped}, which fill the context of {context:,}.", more)
-    elif not context and reply.stop == "length" and total >= 256 and total.bit_count() == 1:
-        evidence = f"{stopped}, short of any limit in the request. Their sum, {total:,}, looks like a full context."
-        yield Symptom(evidence, more, inferred=True)
-
-
-def _overflow_fix(seen: Observation, request: Request, failure: ServerFailure) -> Fix:
-    if failure.exact_meaning == "shared-overflow" and not (seen.facts and seen.facts.slots == 1):
-        return remedies.FewerAtOnce()
-    more, context = remedies.MoreContext(_tokens_needed(seen, request)), context_of(seen)
-    has_history = any(message.role == "assistant" for message in request.messages)
-    if context and has_history and fixed_tokens(seen, request)[0] <= context / 2:
-        return more, "Or:", remedies.DeclareContext(context)
-    return more
-
-
-def _tokens_needed(seen: Observation, request: Request) -> int | None:
-    """Return the tokens that a prompt and its reply need, and no fewer than the context that proved too small.
-
-    With no figure from the server there is none, since an estimate alone could be below the context that it has.
-    """
-    failure, context = failure_of(seen), context_of(seen)
-    counted = failure.prompt_tokens if failure else seen.reply.usage.prompt_tokens
-    if not (counted or context):
-        return None
-    prompt = counted or round(_ESTIMATE_MARGIN * estimate_request(request))
-    limit = max(0, request.max_output_tokens or 0)
-    # A server that refuses a prompt which fits has set the request's whole output limit aside.
-    keeps_limit_free = failure and context and prompt < context
-    return max(prompt + (limit if keeps_limit_free else min(limit or _REPLY_TOKENS, _REPLY_TOKENS)), context or 0)
 
 
 @rule(
@@ -137,7 +77,7 @@ def _fixed_part(request: Request, tokens: int, exact: bool) -> str:
 
 def _room_for_fixed_part(seen: Observation, request: Request, fixed: int) -> remedies.MoreContext:
     """Ask for a context of which the system prompt and the tools take half at most."""
-    return remedies.MoreContext(max(2 * fixed, _tokens_needed(seen, request) or 0))
+    return remedies.MoreContext(max(2 * fixed, tokens_needed(seen, request) or 0))
 
 
 def _shorter_prompt_fix(request: Request) -> str | remedies.Remedy:

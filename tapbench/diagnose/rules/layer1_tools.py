@@ -15,15 +15,6 @@ from tapbench.wire.model import Request
 
 _ENTRY_TYPE = re.compile(r"(?<!\d\.)(?<!\]\.)tools\W{1,3}\d+\W{1,4}type\b")
 """The type of a whole entry, not of a namespace's tool."""
-_TEMPLATE_DEMANDS: tuple[tuple[str, str, str | remedies.Remedy], ...] = (
-    (r"system message must|system role", "system message", remedies.OneSystemMessage()),
-    (r"alternate", "role order", "Have the framework merge neighbouring messages of one role."),
-    (r"no user query", "no user message", "Have the framework keep a user message in the history."),
-    (r"single tool.call", "parallel calls", remedies.SendSetting("parallel_tool_calls", False)),
-    (r"call id", "call ids", "Have the framework send back the server's own call ids."),
-    (r"role", "role", "Have the framework use only the roles that the template knows."),
-    (r"", "", "Change the messages as the error asks."),
-)
 
 
 @rule("tools-not-sent", 1, "warning")
@@ -93,18 +84,3 @@ def _namespace_refused(request: Request, namespace: str, said: str) -> Symptom:
         "This server takes no tools of type namespace. Update it or use one that does, or turn those tools off.",
         namespace,
     )
-
-
-@rule("template-error", 1, "error", Trait.EXPLAINS_FAILURE, unless=("poisoned-history",))
-def template_error(seen: Observation, request: Request) -> Iterator[Symptom]:
-    """The chat template raises an error."""
-    failure = failure_of(seen)
-    if failure and failure.meaning == "template":
-        last_line = failure.message.strip().rpartition("\n")[2].lower()
-        cause, change = next((cause, fix) for words, cause, fix in _TEMPLATE_DEMANDS if re.search(words, last_line))
-        roles = listed([message.role for message in request.messages], 12)
-        yield Symptom(
-            f"{failure.summary}. The roles sent were: {roles or 'none'}.",
-            (change, "Or:", remedies.OtherTemplate("takes these messages")),
-            cause,
-        )

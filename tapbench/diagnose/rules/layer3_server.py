@@ -5,14 +5,15 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from tapbench.diagnose import remedies
-from tapbench.diagnose.excerpts import because, clip, quote
+from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.formats import CALL_TAG, SPECIAL_TOKEN, THINK_TAGS
-from tapbench.diagnose.history import pair_up
+from tapbench.diagnose.lost_output import ends_in_cut_call
 from tapbench.diagnose.markup import TextCall, calls_in_text
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.quoting import ends_in_prose, quoting_at, split_thinking
 from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
 from tapbench.diagnose.server_errors import failure_of
+from tapbench.diagnose.stop_sequences import stop_sequences, stopped_by
 from tapbench.output.text import counted
 from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.model import Reply, Request
@@ -21,25 +22,18 @@ from tapbench.wire.plain_tools import plain_name
 _TOKENS_CHECKED = 16
 _END_CHARS = 100_000
 _GO_JSON_ERROR = re.compile(r"invalid character '|unexpected end of JSON input")
-_STATUS_FIXES = {
-    401: "Give the framework the server's API key.",
-    403: "Check that the API key may use this model.",
-    404: "Check the model's name, and that the server has this route.",
-    413: "Raise the limit on request size in the server, or in the proxy before it.",
-    429: "Send fewer requests at a time, or check the account's quota.",
-    502: "Check that the server behind the gateway is running.",
-    503: "Wait until the server has loaded the model and has a free slot, then retry.",
-    504: "Raise the gateway's timeout: reading a long prompt can take minutes.",
-}
-_READ_THE_LOG = "Read the server's log at this time, for a crash, a lack of memory or a timeout in front of it."
 
 
 @rule("unparsed-tool-call", 3, "error", Trait.INVALID_CALL, lost_call="a call was left as text")
 def unparsed_tool_call(seen: Observation, request: Request) -> Iterator[Symptom]:
-    """The request has tools, and a call is left as text in the content or the reasoning, whole or cut off: in a known
-    format, or in any markup around an offered tool's name. Not a quoted example, nor a draft in the reasoning."""
+    """The request has tools, and a call is left as text in the content or the reasoning: in a known format, or in any
+    markup around an offered tool's name. Not a quoted example, nor a draft in the reasoning, nor a call that a limit
+    cut, unless the server is known to parse those."""
     reply = seen.reply
     if not request.tools or not (reply.content or reply.reasoning):
+        return
+    expects_parsed = seen.server.parses_cut_calls or any("unparsed-tool-call" in each.codes for each in seen.earlier)
+    if not expects_parsed and request.tool_choice.mode != "none" and ends_in_cut_call(seen, request):
         return
     thought, rest = split_thinking(reply.content)
     answer = rest or ""
@@ -120,12 +114,20 @@ def malformed_call(seen: Observation, request: Request) -> Iterator[Symptom]:
 
 @rule("wrong-finish-reason", 3, "warning", Trait.CALLS_STILL_RUN, unless=("unparsed-tool-call",))
 def wrong_finish_reason(seen: Observation, request: Request) -> Iterator[Symptom]:
-    """The finish reason contradicts the reply. `stop` is right for a forced call, and on Ollama's own API."""
+    """The finish reason contradicts the reply, or a whole stream has none. `stop` is right for a forced call, and on
+    Ollama's own API."""
     reply, choice = seen.reply, request.tool_choice
     if not seen.answered:
         return
     said = f"The finish reason is {quote(reply.finish_reason or '', 40)}"
-    if reply.stop == "calls" and not reply.calls:
+    if reply.finish_reason is None:
+        if reply.streamed and DIALECTS[request.dialect].needs_finish_reason and (reply.content or reply.calls):
+            yield Symptom(
+                "The stream was closed properly but never gave a finish reason, which many frameworks take for a cut.",
+                "Update the server or the gateway. Until then, try without streaming.",
+                "missing",
+            )
+    elif reply.stop == "calls" and not reply.calls:
         yield Symptom(
             f"{said}, but the reply has no call.", ("A call was lost in parsing.", remedies.CallParser()), "no call"
         )
@@ -145,14 +147,24 @@ def wrong_finish_reason(seen: Observation, request: Request) -> Iterator[Symptom
 
 @rule("template-leak", 3, "warning", unless=("unparsed-tool-call",))
 def template_leak(seen: Observation, request: Request) -> Iterator[Symptom]:
-    """Special tokens or stray think tags are in the content. Not when they are quoted, or the prompt speaks of them."""
+    """Special tokens, stray think tags or a whole think block are in the content. Not when they are quoted, or the
+    prompt speaks of them."""
     content = seen.reply.content
     if not ("<" in content or "[" in content or "]" in content or "◁" in content or "assistantfinal" in content):
+        return
+    if ends_in_cut_call(seen, request):
+        return
+    is_left_open = seen.answered and not seen.hit_output_limit and split_thinking(content)[1] is None
+    if is_left_open and (stops := stop_sequences(seen, request)):
+        yield stopped_by(stops, seen, f"The reply ends inside its think block: {quote(content)}.", while_thinking=True)
         return
     for tag, position in _stray_think_tags(seen):
         if _is_leaked(tag, position, content, request):
             yield Symptom(_leak_evidence("a stray", tag, position, content), remedies.ReasoningParser(), tag)
             return
+    if block := _think_block_tag(seen, request):
+        evidence = f"The model's thinking is in the content, in a {block} block: {quote(content)}."
+        yield Symptom(evidence, remedies.ReasoningParser(), "think block")
     start = SPECIAL_TOKEN.finditer(content, 0, _END_CHARS)
     end = SPECIAL_TOKEN.finditer(content, max(_END_CHARS, len(content) - _END_CHARS))
     left_over = CALL_TAG.finditer(content, 0, _END_CHARS) if seen.reply.calls else ()
@@ -174,8 +186,19 @@ def _stray_think_tags(seen: Observation) -> Iterator[tuple[str, int]]:
         opened, closed = content.count(opening), content.count(closing)
         if closed > opened:
             yield closing, content.rfind(closing) if opened else content.find(closing)
-        elif opened > closed and seen.answered and seen.reply.stop != "length":
+        elif opened > closed and seen.answered and not seen.hit_output_limit:
             yield opening, content.rfind(opening)
+
+
+def _think_block_tag(seen: Observation, request: Request) -> str | None:
+    """Return the tag of a whole think block that stands before the answer or the calls, unless that was asked for."""
+    content = seen.reply.content.lstrip()
+    tag = next((opening for opening, _ in THINK_TAGS if content.startswith(opening)), None)
+    if not tag or request.settings.get("reasoning_format") in ("none", "raw", "deepseek-legacy"):
+        return None
+    answer = split_thinking(content)[1]
+    is_whole = answer or (answer is not None and seen.reply.calls)
+    return tag if is_whole and not any(tag in m.text for m in request.messages if m.role != "assistant") else None
 
 
 def _is_leaked(token: str, position: int, content: str, request: Request) -> bool:
@@ -196,47 +219,3 @@ def _closes_an_example(token: str, content: str, seen: Observation) -> bool:
 
 def _leak_evidence(what: str, token: str, position: int, content: str) -> str:
     return f"The content holds {what} {token}: {quote(content[max(0, position - 60) : position + len(token) + 40])}."
-
-
-@rule("stream-cut", 3, "error", unless=(Trait.EXPLAINS_FAILURE,))
-def stream_cut(seen: Observation, request: Request) -> Iterator[Symptom]:
-    """The server's stream ends early, or with an error that no other code explains. Not when the client left."""
-    reply = seen.reply
-    if not reply.streamed or seen.status is None or seen.status >= 300:
-        return
-    arguments = sum(len(call.arguments) for call in reply.calls)
-    came = f"{len(reply.content) + len(reply.reasoning):,} characters of text"
-    came += f" and {arguments:,} of arguments" if reply.calls else ""
-    if failure := failure_of(seen):
-        yield Symptom(f"{failure.summary}, after {came}.", _READ_THE_LOG, "error event")
-    elif not reply.finished and seen.outcome in ("complete", "upstream-cut"):
-        how = "The connection dropped" if seen.outcome == "upstream-cut" else "The stream ended"
-        yield Symptom(f"{how} after {came}, with no finish reason.", _READ_THE_LOG, "ended early")
-
-
-@rule("upstream-error", 3, "error", unless=(Trait.EXPLAINS_FAILURE, "stream-cut"))
-def upstream_error(seen: Observation, request: Request) -> Iterator[Symptom]:
-    """Any other failure of a generation request: an error status, no connection, or a reply that cannot be read."""
-    reply, status = seen.reply, seen.status
-    if seen.outcome == "unreachable":
-        evidence = because("The request reached no server", seen.failure)
-        yield Symptom(evidence, "Start the server, or correct its address.", "unreachable")
-    elif seen.outcome == "too-large" and seen.answered_by_proxy:
-        evidence = because("tapbench refused the request", seen.failure)
-        yield Symptom(evidence, "Restart tapbench serve with a larger --max-body, or send less.", "too large")
-    elif failure := failure_of(seen):
-        steps, orphans = pair_up(request)
-        if failure.meaning == "pairing" and (orphans or any(step.result_index is None for step in steps)):
-            return  # Layer 4 reports it.
-        general = "Correct what the server's message names." if status and 400 <= status < 500 else _READ_THE_LOG
-        if failure.meaning == "arguments" and (api := DIALECTS[request.dialect]).refuses_text_arguments and steps:
-            general = f"Have the framework send each call's arguments back as an object: {api.path} takes no JSON text."
-        yield Symptom(f"{failure.summary}.", _STATUS_FIXES.get(status or 0, general), f"status {status}")
-    elif seen.outcome == "upstream-cut" and (seen.answered_by_proxy or not reply.finished):
-        yield Symptom(because("The connection dropped", seen.failure), _READ_THE_LOG, "dropped")
-    elif seen.outcome == "complete" and (seen.garbled or not reply.finished) and status is not None and status < 300:
-        yield Symptom(
-            f"The server answered {status}, but {clip(reply.unreadable or 'its reply is not whole')}.",
-            "Check that the upstream URL is the model server's own, and that it has this route.",
-            "unreadable",
-        )

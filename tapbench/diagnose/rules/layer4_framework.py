@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterator
 
+from tapbench.diagnose import remedies
 from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.history import first_unreported, pair_up
+from tapbench.diagnose.lost_output import glued_objects, is_glued_from
 from tapbench.diagnose.observation import Observation
-from tapbench.diagnose.registry import Symptom, Trait, codes_with, rule
+from tapbench.diagnose.registry import Fix, Symptom, Trait, codes_with, rule
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.wire.calls import arguments_of, broken_arguments
 from tapbench.wire.model import REFERENCE, Request, ToolCall
 
+_START_AFRESH = "Start a new conversation, or remove that message: every retry will fail the same way."
 _SEND_EVERY_RESULT = (
     "Have the framework send one result for every call, an error if the tool failed or was refused. "
     "If it runs only one call a turn, set parallel_tool_calls to false."
@@ -31,6 +34,12 @@ def result_missing(seen: Observation, request: Request) -> Iterator[Symptom]:
             evidence = f"Message {step.index + 1} calls {_named(step.call)}, and no result for it follows."
             evidence += _refusal(seen)
             yield Symptom(evidence, _SEND_EVERY_RESULT, step.call.full_name)
+    previous = seen.previous
+    if seen.answered and previous and len(previous.calls) > 1:
+        for step in steps:
+            if step.index >= (previous.messages_count or 0) and is_glued_from(step.call, previous.calls):
+                evidence = f"Message {step.index + 1} has one call to {_named(step.call)}.{_gluing(seen, step.call)}"
+                yield Symptom(evidence, remedies.SeparateCalls(), step.call.full_name)
     for call in _forgotten_calls(seen, request):
         evidence = f"The previous reply called {_named(call)}, and this request goes on without the call or its result."
         yield Symptom(evidence, _SEND_EVERY_RESULT, call.full_name, inferred=not request.previous_response_id)
@@ -104,14 +113,19 @@ def poisoned_history(seen: Observation, request: Request) -> Iterator[Symptom]:
             defect = (
                 f"whose arguments are no JSON object: {quote(call.arguments)}" if call.name else "which has no name"
             )
-            yield Symptom(
-                f"Message {step.index + 1} sends back the call {_named(call)}, {defect}. {failure.summary}.",
-                "Start a new conversation, or remove that message: every retry will fail the same way. "
-                "Have the framework replace broken arguments with {} before it stores a call.",
-                call.full_name,
-                inferred=not blamed,
-            )
+            evidence = f"Message {step.index + 1} sends back the call {_named(call)}, {defect}.{_gluing(seen, call)}"
+            mend = "Have the framework replace broken arguments with {} before it stores a call."
+            fix: Fix = _START_AFRESH, remedies.SeparateCalls() if glued_objects(call) else mend
+            yield Symptom(f"{evidence} {failure.summary}.", fix, call.full_name, inferred=not blamed)
             return
+
+
+def _gluing(seen: Observation, call: ToolCall) -> str:
+    if not (glued := glued_objects(call)):
+        return ""
+    was_apart = seen.previous and is_glued_from(call, seen.previous.calls)
+    whose = "calls that came apart in the previous reply" if was_apart else "calls"
+    return f" Its arguments are those of {len(glued)} {whose}, glued together."
 
 
 def _takes_an_object(call: ToolCall) -> bool:

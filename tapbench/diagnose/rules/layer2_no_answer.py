@@ -1,0 +1,111 @@
+"""Layer 2: why did neither an answer nor a whole call come?"""
+
+import re
+from collections.abc import Iterator
+
+from tapbench.diagnose import remedies
+from tapbench.diagnose.excerpts import clip, quote
+from tapbench.diagnose.lost_output import ends_in_cut_call, unseen_tokens
+from tapbench.diagnose.observation import Observation
+from tapbench.diagnose.quoting import outside_thinking, split_thinking
+from tapbench.diagnose.registry import Fix, Symptom, rule
+from tapbench.diagnose.room import NEARLY_FULL, more_room_for_reply
+from tapbench.diagnose.stop_sequences import stop_sequences, stopped_by
+from tapbench.diagnose.tokens import context_of, estimate_request
+from tapbench.output.text import counted
+from tapbench.wire.model import Request
+
+_NOT_FINAL = ("pause_turn", "compaction", "queued", "in_progress", "cancelled", "steered", "max_messages")
+"""Finish reasons of a reply that was never meant to hold the answer."""
+_SMALL_CONTEXT = 2048
+_LAST_THOUGHT_CHARS = 300
+_RETRY = "Have the framework retry an empty reply."
+
+
+@rule("budget-exhausted", 2, "error", unless=("context-overflow",))
+def budget_exhausted(seen: Observation, request: Request) -> Iterator[Symptom]:
+    """The output limit came before an answer or a whole call. A cut call is `bad-arguments` too."""
+    reply = seen.reply
+    # A limit of one token is how clients warm a cache or test a key.
+    if not seen.answered or not seen.hit_output_limit or request.max_output_tokens in (0, 1):
+        return
+    thought = len(reply.reasoning) + len(split_thinking(reply.content)[0])
+    if call := seen.cut_call:
+        where = f"inside the call to {clip(call.full_name or 'a tool', 80)}"
+    elif reply.calls or reply.has_media:
+        return
+    elif not outside_thinking(reply.content):
+        where = f"after {thought:,} characters of reasoning and no answer" if thought else "before any answer"
+    elif ends_in_cut_call(seen, request):
+        where = "in a call that is still text"
+    elif request.tools and request.tool_choice.mode == "required":
+        where = "before the call that tool_choice demands"
+    else:
+        return
+    written, limit = reply.usage.completion_tokens, request.max_output_tokens
+    figures = f" at {counted(written, 'token')}" if written else ""
+    asked = f" The request allows {limit:,}." if limit and limit > 0 else ""
+    thinking = ("Or turn thinking off:", remedies.ThinkingOff()) if thought else ()
+    yield Symptom(f"The output limit came{figures}, {where}.{asked}", (*more_room_for_reply(seen, request), *thinking))
+
+
+@rule(
+    "empty-reply",
+    2,
+    "error",
+    unless=("budget-exhausted", "context-overflow", "unparsed-tool-call", "wrong-finish-reason", "upstream-error"),
+)
+def empty_reply(seen: Observation, request: Request) -> Iterator[Symptom]:
+    """The reply has no text and no call. The finding tells a stop sequence, a swallowed call, an answer that was filed
+    as reasoning and a prompt that may not fit from each other."""
+    reply = seen.reply
+    if not seen.answered or not request.messages or reply.calls or reply.stop in ("length", "filter"):
+        return
+    if reply.interlude or reply.hosted_calls or reply.has_media:
+        return
+    if reply.finish_reason in _NOT_FINAL or "audio" in request.settings:
+        return
+    in_content, answer = split_thinking(reply.content)
+    stops = stop_sequences(seen, request)
+    if answer != "":  # A think block that is left open is a `template-leak`.
+        return
+    thought, written = (reply.reasoning or in_content).strip(), reply.usage.completion_tokens
+    ended = f"The reply ended ({reply.finish_reason or 'no finish reason'}) with no text and no call"
+    ended += f", only reasoning: {quote(thought)}." if thought else "."
+    may_call = bool(request.tools) and request.tool_choice.mode != "none"
+    if may_call and not (stops and reply.stop_sequence) and (unseen := unseen_tokens(seen)):
+        evidence = f"{ended} The model wrote {written:,} tokens, of which about {unseen:,} are not in the reply."
+        yield Symptom(evidence, ("The tool parser likely swallowed a call.", remedies.CallParser()), "output lost")
+    elif stops and (thought or written != 0 or reply.stop_sequence):
+        yield stopped_by(stops, seen, ended, while_thinking=bool(thought))
+    elif thought:
+        yield Symptom(ended, _reasoning_only_fix(request, thought, may_call), "reasoning only")
+    else:
+        yield _silence(seen, request, ended)
+
+
+def _reasoning_only_fix(request: Request, thought: str, may_call: bool) -> Fix:
+    last_words = set(re.findall(r"[\w-]+", thought[-_LAST_THOUGHT_CHARS:]))
+    if may_call and (tool := next((tool.name for tool in request.tools if tool.name in last_words), None)):
+        swallowed = f"The thinking ends on {tool}, so the tool parser may have swallowed that call."
+        return swallowed, remedies.CallParser(), f"If the model made none: {_RETRY}"
+    return (
+        "If that is the answer, it was filed as reasoning.",
+        remedies.ReasoningParser(),
+        "If it is only thinking, the model stopped before its answer: have the framework retry.",
+    )
+
+
+def _silence(seen: Observation, request: Request, ended: str) -> Symptom:
+    """A model that says nothing still writes its end token. With no token at all, it never ran."""
+    reply, context = seen.reply, context_of(seen)
+    prompt = reply.usage.prompt_tokens or round(estimate_request(request))
+    is_large = prompt >= NEARLY_FULL * (context or _SMALL_CONTEXT) or (not context and reply.stop is None)
+    if is_large and not reply.usage.completion_tokens and not (reply.content or seen.server.hosted):
+        size = f"{'' if reply.usage.prompt_tokens else 'about '}{prompt:,} tokens"
+        check = "Some servers answer so to a prompt that overflows. Compare it with the loaded context length."
+        more = remedies.MoreContext(max(prompt, context or 0))
+        fix = f"{check} If it is over:", more, f"If it fits: {_RETRY}"
+        return Symptom(f"{ended} No output token was counted, and the prompt takes {size}.", fix, "no output")
+    template = "" if seen.server.hosted else "Check that the chat template is the model's own."
+    return Symptom(f"{ended} It answers a {request.messages[-1].role} message.", (template, _RETRY))
