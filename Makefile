@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-fast test-live test-agents bench bench-scale lint docs
+.PHONY: demo test test-fast test-live test-vllm test-agents bench bench-probes bench-scale lint docs
 
 demo: .venv/product
 	$(BIN)/tapbench demo $(ARGS)
@@ -18,6 +18,11 @@ test-live: .venv/dev
 	bash tests/live/prepare.sh
 	$(BIN)/pytest -q -m live tests/live $(ARGS)
 
+# Not in CI: it installs 2 GB. vLLM's own server runs on the CPU, with a stand-in for its GPU worker.
+test-vllm: .venv/dev
+	bash tests/live/vllm/install.sh
+	$(BIN)/pytest -q -m vllm tests/live $(ARGS)
+
 # Linux only, and not in CI. The frameworks run in a network namespace that has only loopback.
 test-agents: .venv/dev
 	bash tests/agents/prepare.sh
@@ -27,6 +32,10 @@ test-agents: .venv/dev
 bench: .venv/product
 	$(INSTALL) uv
 	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-probes: .venv/dev
+	bash tests/live/prepare.sh
+	$(BIN)/python -m benchmarks.probe_cost $(ARGS)
 
 # Linux only. It needs 4 GB in the temporary folder.
 bench-scale: .venv/dev

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Fetches llama-server from conda-forge and makes the two SmolLM2 models, once, in $TAPBENCH_LIVE_DIR.
+# Fetches llama-server and Ollama from conda-forge and makes the two SmolLM2 models, once, in $TAPBENCH_LIVE_DIR.
 # Exit status 75 means that a download was refused; any other failure is a fault.
 set -euo pipefail
 here=$(cd "$(dirname "$0")" && pwd)
@@ -14,15 +14,19 @@ fetching() {
   exit 1
 }
 
-if [ ! -x "$folder/llama/bin/llama-server" ]; then
+install() { # FOLDER PROGRAM PACKAGE
+  [ -x "$folder/$1/bin/$2" ] && return
   if command -v micromamba >/dev/null; then
-    echo "Installing llama.cpp from conda-forge."
-    fetching micromamba create --quiet --yes --prefix "$folder/llama" --channel conda-forge llama.cpp
-  elif ! command -v llama-server >/dev/null; then
-    echo "The live tests need llama-server on PATH, or micromamba to install it." >&2
+    echo "Installing $2 from conda-forge."
+    fetching micromamba create --quiet --yes --prefix "$folder/$1" --channel conda-forge "$3"
+  elif ! command -v "$2" >/dev/null; then
+    echo "The live tests need $2 on PATH, or micromamba to install it." >&2
     exit 1
   fi
-fi
+}
+
+install llama llama-server llama.cpp
+if [ "$(uname)" = Linux ]; then install ollama ollama 'ollama=*=cpu*'; else install ollama ollama ollama; fi
 
 for size in 360M 135M; do
   model=$folder/SmolLM2-$size.gguf
