@@ -283,6 +283,13 @@ class FewerTools(Remedy, frozen=True):
         return f"Send fewer tools (the largest: {listed(self.largest)}); `tapbench show ID --budget` sizes each."
 
 
+class AllToolsAtStart(Remedy, frozen=True):
+    agent_setting = "all-tools"
+
+    def general_words(self) -> str:
+        return "Turn the framework's tool search off, so that it sends all of its tools from the start."
+
+
 class StablePrompt(Remedy, frozen=True):
     agent_setting = "stable-prompt"
 

@@ -5,7 +5,9 @@ import json
 import pytest
 
 from tapbench.assess import findings_of
-from tapbench.diagnose.observation import EarlierExchange, Observation, Prefix
+from tapbench.diagnose.observation import EarlierExchange, Observation, Prefix, ServerFacts
+from tapbench.diagnose.prompt_parts import tool_parts
+from tapbench.diagnose.proof import Proof
 from tapbench.wire.parse import parse_reply, parse_request
 
 
@@ -21,10 +23,14 @@ TOOLS = [
 ]
 
 
-def findings(reply, status=200, dialect="responses", request=None, **observed):
+def judged(reply, status=200, dialect="responses", request=None, **observed):
     sent = parse_request(dialect, json.dumps(request or {"input": "Hi", "tools": TOOLS}).encode())
     seen = Observation(sent, parse_reply(dialect, [json.dumps(reply).encode()], status=status), status, **observed)
-    return [(finding.code, finding.cause, finding.evidence) for finding in findings_of(seen)]
+    return findings_of(seen)
+
+
+def findings(*exchange, **options):
+    return [(finding.code, finding.cause, finding.evidence) for finding in judged(*exchange, **options)]
 
 
 def called(name, **namespace):
@@ -93,3 +99,30 @@ def test_tools_that_come_later_bust_the_cache_only_if_the_start_changed(tools, b
     past = {"earlier": (EarlierExchange(200, 1, prompt_tokens=3000),), "previous_prefix": before}
     found = findings(reply, dialect="messages", request=request, **past)
     assert [cause for code, cause, _ in found if code == "cache-bust"] == causes
+
+
+@pytest.mark.parametrize(("name", "names_setting"), [("WebFetch", True), ("Fetch", False)])
+def test_a_call_of_a_tool_that_awaits_a_search_gets_the_agents_own_switch(name, names_setting):
+    messages = [{"role": "user", "content": "Fetch it."}, {"role": "system", "content": "Deferred:\nMonitor\nWebFetch"}]
+    request = {"system": "You are Claude Code.", "tools": [FIND | {"name": "ToolSearch"}], "messages": messages}
+    reply = {"content": [{"type": "tool_use", "id": "a", "name": name, "input": {}}], "stop_reason": "tool_use"}
+    [finding] = judged(reply, dialect="messages", request=request)
+    assert (finding.code, "In Claude Code, set ENABLE_TOOL_SEARCH=false." in finding.fix) == (
+        "unknown-tool",
+        names_setting,
+    )
+
+
+@pytest.mark.parametrize(
+    ("tools", "more", "said", "cause"),
+    [
+        ([search("a"), TOOLS[1]], [], "never reached the prompt: seeds.search.", "tool types"),
+        ([TOOLS[2]], [{"type": "tool_search_output", "tools": [search("a")]}], "after a tool search.", "tool search"),
+    ],
+)
+def test_a_dropped_tool_is_named_with_its_namespace_or_its_search(tools, more, said, cause):
+    request = {"tools": tools, "input": [{"role": "user", "content": "Hi"}, *more]}
+    *_, last = tool_parts(parse_request("responses", json.dumps(request).encode()))
+    reply = {"status": "completed", "output": [{"type": "message", "content": "Hello."}]}
+    [found] = findings(reply, request=request, facts=ServerFacts(proof=Proof((last.key,))))
+    assert (found[:2], said in found[2]) == (("tools-dropped", cause), True)

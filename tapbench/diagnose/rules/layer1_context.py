@@ -13,6 +13,7 @@ from tapbench.diagnose.tokens import context_of, fixed_tokens
 from tapbench.output.text import counted
 from tapbench.wire.model import Request, Tool
 
+_LEAST_REREAD = 2000  # Hosted servers do not cache short prompts at all, so a smaller loss shows nothing.
 _CACHE_SLACK = 8
 """A template's closing tokens differ from turn to turn, and are read again even when the cache holds."""
 
@@ -115,11 +116,12 @@ def cache_bust(seen: Observation, request: Request) -> Iterator[Symptom]:
     if _only_loaded(before.tools, now.tools, request):
         # A server may render these where the history has them. Only its figures, or a longer list at the top, tell.
         known = {tool.full_name for tool in before.tools}
-        if cached is not None or any(t.place.startswith("tools.") and t.full_name not in known for t in now.tools):
+        lost = (previous.prompt_tokens or 0) - cached if previous and cached is not None else 0
+        if lost >= _LEAST_REREAD or any(t.place.startswith("tools.") and t.full_name not in known for t in now.tools):
             yield Symptom(
                 f"The history changed the tools on offer, as a tool search does: "
                 f"{_tools_change(before.tools, now.tools)}. {_reread_cost(seen)}",
-                "Turn the framework's tool search off, so that it sends all of its tools from the start.",
+                remedies.AllToolsAtStart(),
                 "tool search",
             )
     else:

@@ -129,7 +129,8 @@ def _tools_missing_by_counts(seen: Observation, request: Request, tools: list[Pr
         )
         return _missing_tools(seen, request, tools, why, inferred=True)
     skipped = [part for part in tools if seen.server.skips_tool(part.form, request)]
-    if skipped and not {part.name for part in skipped} & {call.name for call in seen.reply.calls}:
+    called = {call.full_name for call in seen.reply.calls}
+    if skipped and not any(request.tools[part.position].full_name in called for part in skipped):
         return _missing_tools(seen, request, skipped, "This server is known to skip those types.", inferred=True)
     return None
 
@@ -142,12 +143,16 @@ def _missing_tools(
     how_many = "which" if len(missing) == total else f"of which {len(missing)}"
     typed = f" They were sent as {' or '.join(kinds)}." if kinds else ""
     size = f" The server counted {count:,} prompt tokens." if count and "counted" not in why else ""
+    tools = [request.tools[part.position] for part in missing]
     evidence = (
         f"The request has {counted(total, 'tool')} ({request.tools_chars:,} characters), {how_many} never reached "
-        f"the prompt: {listed([part.name for part in missing], _NAMED_TOOLS)}.{typed} {why}{size}"
+        f"the prompt: {listed([tool.full_name for tool in tools], _NAMED_TOOLS)}.{typed} {why}{size}"
     )
     if kinds:
         return Symptom(evidence, remedies.PlainFunctionTools(kinds), "tool types", inferred)
+    if len(missing) < total and all(tool.added_later for tool in tools):
+        evidence += " They were to be loaded by the history, as after a tool search."
+        return Symptom(evidence, remedies.AllToolsAtStart(), "tool search", inferred)
     if _lost_after_result(seen, request, inferred):
         evidence += " The request ends in a tool's result, and some templates render tools only with a user's message."
         return Symptom(evidence, remedies.OtherTemplate("renders the tools after a result too"), "result", inferred)

@@ -1,6 +1,7 @@
 """Layer 2: does the model call a tool that it has, when it should?"""
 
 import difflib
+import re
 from collections.abc import Iterator
 
 from tapbench.diagnose import remedies
@@ -54,6 +55,9 @@ def unknown_tool(seen: Observation, request: Request) -> Iterator[Symptom]:
                 "or have the client offer these tools as plain functions.",
                 shown,
             )
+        elif stem not in offered and _awaits_search(call, request):
+            evidence += " The prompt names it, but it must first be loaded by a tool search."
+            yield Symptom(evidence, remedies.AllToolsAtStart(), shown)
         elif stem in offered:
             yield Symptom(evidence, (f"The server left markup around the name {stem}.", remedies.CallParser()), shown)
         else:
@@ -61,6 +65,14 @@ def unknown_tool(seen: Observation, request: Request) -> Iterator[Symptom]:
             meant = f"It may have meant {close[0]}. " if close else ""
             advice = "Make the prompt name only tools that the request offers, and return an error that lists them."
             yield Symptom(evidence, meant + advice, shown)
+
+
+def _awaits_search(call: ToolCall, request: Request) -> bool:
+    """Tell whether the request has a tool search, and lists the called name as it lists those still to be loaded."""
+    if not any(tool.deferred or tool.name.lower().replace("_", "") == "toolsearch" for tool in request.tools):
+        return False
+    listing = re.compile(rf"^[-* `]{{0,4}}{re.escape(call.full_name)}`?(?::|$)", re.MULTILINE)
+    return any(listing.search(message.text) for message in request.messages if message.role in ("system", "user"))
 
 
 def _in_lost_namespace(call: ToolCall, request: Request) -> Tool | None:
