@@ -51,7 +51,14 @@ _FILTERS = (
 )
 _COMMANDS = (
     *(f"log {flags}".strip() for flags in _FILTERS),
-    *("show {deep}", "show --session {session}", "show {last} --budget", "status", "report", "report --days 30"),
+    *(
+        "show {deep}",
+        "show --session {session}",
+        "show {last} --budget",
+        "status --to {url}",
+        "report",
+        "report --days 30",
+    ),
     *("findings", "findings --since 7d", "findings --client bloated", "findings --limit 1000"),
     *(f"report --run {{{kind}}}" for kind in _KINDS),
     *("rate", "replay --to {url} --dry-run --limit 20", "replay --to {url} --dry-run --follow --limit 20"),

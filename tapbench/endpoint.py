@@ -6,6 +6,8 @@ from urllib.parse import quote, urlsplit
 
 from tapbench.errors import UsageError
 
+DEFAULT_UPSTREAMS = ("http://127.0.0.1:8080", "http://127.0.0.1:9931")
+"""llama-server's old default port and its new one. Where no server is named, the first that listens is used."""
 NAME = re.compile(r"\w[\w.:@+-]*")
 # A client whose base URL lacks /v1 sends these bare. Other bare paths, such as /props, belong to the server's root.
 _UNDER_V1 = re.compile(r"/(chat/completions|completions|embeddings|messages|models|responses)(/|$)")

@@ -16,9 +16,8 @@ if TYPE_CHECKING:
     "upstreams",
     multiple=True,
     type=values.TARGET,
-    default=["http://127.0.0.1:8080"],
-    show_default=True,
-    help="The model server: a URL, NAME=URL, or a target's name. Can be repeated, and /u/NAME picks one.",
+    help="The model server: a URL, NAME=URL, or a target's name. Can be repeated, and /u/NAME picks one. "
+    "Default: http://127.0.0.1:8080, or port 9931 while nothing listens there.",
 )
 @click.option("--playback", is_flag=True, help="Answer from the recording, with no upstream, and record nothing.")
 @click.option("--host", default="127.0.0.1", show_default=True, metavar="HOST", help="The proxy's address.")
@@ -63,4 +62,4 @@ def command(
         serve_playback(database, config, host, port, max_body, ui)
     else:
         named = upstreams_from(upstreams, config)
-        serve(database, config, ProxySettings(named, host, port, max_body, record_all, not no_probe), ui)
+        serve(database, config, ProxySettings(named, host, port, max_body, record_all, not no_probe, not upstreams), ui)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 def command(to: tuple[str, ...], form: str, database: Path, config: "Config") -> None:
     """Say what is stored, and which targets answer.
 
-    The default for --to is every target in tapbench.toml.
+    The default for --to is every target in tapbench.toml or, with none, the default upstream of `serve`.
 
     \b
     Example:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from tapbench.config import Target
+from tapbench.discovery import default_upstream
 from tapbench.errors import UsageError
 from tapbench.output.document import Block, Table
 from tapbench.output.text import counted, number, one_line, size
@@ -64,7 +65,7 @@ def status(database: Path, config_path: Path | None, targets: Sequence[Target]) 
     found = Status(
         database.absolute(),
         config_path,
-        asyncio.run(_check_all(targets)),
+        asyncio.run(_check_all(targets)) if targets else _check_default(),
         locks.is_held(database, "recorder"),
         journal_bytes,
     )
@@ -80,6 +81,11 @@ def status(database: Path, config_path: Path | None, targets: Sequence[Target]) 
             pairs_waiting=waiting(db, default_rater()),
             runs=[RunLine(r.id, r.kind, r.started_at, r.status, *runs.progress(db, r.id)) for r in latest],
         )
+
+
+def _check_default() -> list[TargetCheck]:
+    target, absence = default_upstream()
+    return [TargetCheck(target.name, False, absence)] if absence else asyncio.run(_check_all([target]))
 
 
 async def _check_all(targets: Sequence[Target]) -> list[TargetCheck]:
@@ -121,12 +127,7 @@ def status_page(found: Status) -> Iterator[Block]:
             (str(r.id), r.kind, r.started_at[:19] + "Z", r.status, f"{r.finished} of {r.trials}") for r in found.runs
         ]
         yield Table(("run", "kind", "started", "status", "trials"), rows)
-    if found.targets:
-        yield Table(
-            ("target", "answers", ""), [(t.name, "yes" if t.answers else "NO", t.detail) for t in found.targets]
-        )
-    else:
-        yield "No target to check. Name some in tapbench.toml, or give --to URL."
+    yield Table(("target", "answers", ""), [(t.name, "yes" if t.answers else "NO", t.detail) for t in found.targets])
 
 
 def _summary_rows(found: Status) -> Iterator[tuple[str, str]]:

@@ -5,7 +5,7 @@ It is a plain ASGI callable, because Starlette's router redirects slashes and it
 
 import asyncio
 import contextlib
-from collections.abc import Awaitable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 import httpx
 from starlette.types import Receive, Scope, Send
@@ -29,11 +29,13 @@ class Relay:
         max_body: int,
         record_all: bool,
         falls_back: bool = False,
+        on_unreachable: Callable[[], None] | None = None,
     ) -> None:
         """A request that names no upstream goes to the first or, with `falls_back`, to the first that listens."""
         self._upstreams = upstreams
         self._names, self._endpoints = tuple(upstreams), tuple(upstreams.values())
         self._falls_back = falls_back
+        self._on_unreachable = on_unreachable
         self._journal = journal
         self._transport = transport
         self._max_body = max_body
@@ -73,7 +75,7 @@ class Relay:
             chunked = [_CHUNKED] if any(name == b"transfer-encoding" for name, _ in headers) else []
             request = self._transport.open(endpoint, method, target, end_to_end(headers) + chunked, body)
             with _cancelled_if_client_leaves(entry, receive) as watcher:
-                await _forward(endpoint, request, entry, watcher, send)
+                await _forward(endpoint, request, entry, watcher, send, self._on_unreachable)
 
 
 @contextlib.contextmanager
@@ -99,12 +101,19 @@ def _cancelled_if_client_leaves(entry: Entry, receive: Receive) -> Iterator[asyn
 
 
 async def _forward(
-    endpoint: Endpoint, request: Awaitable[OpenReply], entry: Entry, watcher: asyncio.Task[None], send: Send
+    endpoint: Endpoint,
+    request: Awaitable[OpenReply],
+    entry: Entry,
+    watcher: asyncio.Task[None],
+    send: Send,
+    on_unreachable: Callable[[], None] | None,
 ) -> None:
     try:
         reply = await request
     except httpx.TransportError as error:
         connected = not isinstance(error, httpx.ConnectError)
+        if on_unreachable and not connected:
+            on_unreachable()
         await refuse(send, entry, 502, "upstream-cut" if connected else "unreachable", explain(endpoint, error))
         return
     try:

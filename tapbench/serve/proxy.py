@@ -4,13 +4,13 @@ import contextlib
 import gc
 import socket
 import threading
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tapbench.config import Config
 from tapbench.diagnose.known_codes import muted
-from tapbench.endpoint import Endpoint
+from tapbench.endpoint import DEFAULT_UPSTREAMS, Endpoint
 from tapbench.errors import UsageError
 from tapbench.output.warning import warn
 from tapbench.proxy.asgi import DEFAULT_MAX_BODY
@@ -30,10 +30,12 @@ class ProxySettings:
     max_body: int = DEFAULT_MAX_BODY
     record_all: bool = False
     probe: bool = True
+    falls_back: bool = False
+    """No upstream was named, and a request goes to the first default one that listens."""
 
 
 def upstreams_from(texts: Sequence[str], config: Config) -> dict[str, Endpoint]:
-    return {target.name: target.endpoint for target in config.targets_for(texts)}
+    return {target.name: target.endpoint for target in config.targets_for(texts or DEFAULT_UPSTREAMS)}
 
 
 def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress | None) -> None:
@@ -41,38 +43,69 @@ def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress
         stop = stack.enter_context(stop_signal())
         listener = stack.enter_context(listen(settings.host, settings.port, "--port"))
         url = url_of(listener)
+        own = _addresses_of(listener) | ({f"{ui.host}:{ui.port}"} if ui else set())
+        if settings.falls_back and (others := {k: v for k, v in settings.upstreams.items() if v.authority not in own}):
+            settings = replace(settings, upstreams=others)
         _refuse_loop(listener, settings.upstreams)
         journal = stack.enter_context(
             recording(database, probe=settings.probe, module="tapbench.serve.announce", mute=muted(config))
         )
         browse = stack.enter_context(ui_child(database, config, ui, url, stop)) if ui else None
-        print(_banner(url, settings.upstreams, browse, database), flush=True)
+        look_around = None
+        if settings.falls_back and settings.probe:
+            from tapbench.serve.no_upstream import Lookout  # slow to import
+
+            look_around = Lookout(own).look
+        print(_banner(url, settings, browse, database), flush=True)
         if not is_loopback(listener):
             warn(f"listening on {settings.host}: anyone who can reach this port can use the upstream.")
+        if look_around:
+            look_around()
         # The collector stops all traffic while it runs, so it runs seldom, and skips what was loaded at the start.
         gc.freeze()
         gc.set_threshold(20_000)
-        run(relay(settings, journal, listener, stop))
+        run(relay(settings, journal, listener, stop, look_around))
 
 
-async def relay(settings: ProxySettings, journal: Journal, listener: socket.socket, stop: threading.Event) -> None:
+async def relay(
+    settings: ProxySettings,
+    journal: Journal,
+    listener: socket.socket,
+    stop: threading.Event,
+    on_unreachable: Callable[[], None] | None = None,
+) -> None:
     async with Transport() as transport:
         with journal_upkeep(journal):
-            app = Relay(settings.upstreams, journal, transport, settings.max_body, settings.record_all)
+            app = Relay(
+                settings.upstreams,
+                journal,
+                transport,
+                settings.max_body,
+                settings.record_all,
+                settings.falls_back,
+                on_unreachable,
+            )
             await serve_until(app, listener, stop)
 
 
-def _refuse_loop(listener: socket.socket, upstreams: Mapping[str, Endpoint]) -> None:
+def _addresses_of(listener: socket.socket) -> set[str]:
     host, port = listener.getsockname()[:2]
-    own = {url_of(listener).removeprefix("http://"), f"{host}:{port}", f"localhost:{port}"}
+    return {url_of(listener).removeprefix("http://"), f"{host}:{port}", f"localhost:{port}"}
+
+
+def _refuse_loop(listener: socket.socket, upstreams: Mapping[str, Endpoint]) -> None:
+    own = _addresses_of(listener)
     if looping := next((endpoint for endpoint in upstreams.values() if endpoint.authority in own), None):
         raise UsageError(f"the upstream {looping.root} is the proxy itself. Give the model server's address.")
 
 
-def _banner(url: str, upstreams: Mapping[str, Endpoint], browse: str | None, database: Path) -> str:
-    (_, first), *others = upstreams.items()
+def _banner(url: str, settings: ProxySettings, browse: str | None, database: Path) -> str:
+    (_, first), *others = settings.upstreams.items()
     lines = [f"Base URL  {url}/v1  ->  {first.root}"]
-    lines += [f"          {url}/u/{name}/v1  ->  {endpoint.root}" for name, endpoint in others]
+    if settings.falls_back:
+        lines[0] += "".join(f" (or {endpoint.root} while nothing listens there)" for _, endpoint in others)
+    else:
+        lines += [f"          {url}/u/{name}/v1  ->  {endpoint.root}" for name, endpoint in others]
     lines.append(f"          {url}/t/NAME/v1 labels an agent's traffic")
     if browse:
         lines.append(f"Browse    {browse}")

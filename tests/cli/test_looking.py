@@ -117,8 +117,8 @@ def test_status_says_what_is_stored_and_which_targets_answer(db, database, upstr
         assert part in page
 
 
-def test_status_works_before_there_is_a_database(database):
-    assert "not made yet" in tapbench("status", "--db", database).stdout
+def test_status_works_before_there_is_a_database(database, upstream):
+    assert "not made yet" in tapbench("status", "--to", upstream.url, "--db", database).stdout
     assert not database.exists()
 
 

@@ -177,7 +177,10 @@ def test_a_journal_that_cannot_grow_costs_a_count_and_no_traffic(database, upstr
         ]
     assert "the journal cannot be written: file too large. Traffic still flows" in proxy.output
     assert contents(database) == ["before", "small", "after"]
-    assert json.loads(tapbench("status", "--json", "--db", database).stdout)["holds"]["unrecorded"] == 1
+    assert (
+        json.loads(tapbench("status", "--to", upstream.url, "--json", "--db", database).stdout)["holds"]["unrecorded"]
+        == 1
+    )
 
 
 @pytest.fixture
