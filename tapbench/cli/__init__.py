@@ -44,8 +44,7 @@ def main() -> None:
     Start here:
       tapbench demo                                    # see it work, offline
       tapbench doctor http://127.0.0.1:8080            # can it call tools?
-      tapbench serve --upstream http://127.0.0.1:8080  # record your agent
-      tapbench connect hermes                          # point the agent at it
+      tapbench launch -- claude                        # record your agent
       tapbench findings                                # what broke, and the fix
 
     Each command's --help has an example.

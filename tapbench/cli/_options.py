@@ -59,15 +59,45 @@ config = click.option(
 database_unused = click.option("--db", type=values.FILE, expose_value=False, hidden=True)
 config_unused = click.option("--config", type=values.FILE, expose_value=False, hidden=True)
 
-proxy_port = click.option("--port", type=values.PORT, default=8484, show_default=True, help="The proxy's port.")
-ui_address = stacked(
-    click.option("--ui-host", default="127.0.0.1", show_default=True, metavar="HOST", help="The UI's address."),
-    click.option("--ui-port", type=values.PORT, default=8485, show_default=True, help="The UI's port."),
+
+def _port(default: int) -> Decorator:
+    return click.option("--port", type=values.PORT, default=default, show_default=True, help="The proxy's port.")
+
+
+def _ui_address(port: int) -> Decorator:
+    return stacked(
+        click.option("--ui-host", default="127.0.0.1", show_default=True, metavar="HOST", help="The UI's address."),
+        click.option("--ui-port", type=values.PORT, default=port, show_default=True, help="The UI's port."),
+    )
+
+
+proxy_port = _port(8484)
+ui_address = _ui_address(8485)
+fail_on = click.option(
+    "--fail-on", type=click.Choice(["error", "warning", "note"]), help="Exit 1 if a finding is this severe, or worse."
 )
 no_ui = click.option("--no-ui", is_flag=True, help="Do not start the UI.")
 reveal = click.option(
     "--reveal", is_flag=True, help="Show who gave an ask's answers. Your votes on them are then not blind."
 )
+
+
+def proxy(*, port: int, ui_port: int) -> Decorator:
+    """Add the options that `serve` and `launch` share."""
+    return stacked(
+        click.option(
+            "--playback", is_flag=True, help="Answer from the recording, with no upstream, and record nothing."
+        ),
+        click.option("--host", default="127.0.0.1", show_default=True, metavar="HOST", help="The proxy's address."),
+        _port(port),
+        _ui_address(ui_port),
+        no_ui,
+        click.option(
+            "--max-body", type=values.SIZE, default="128MiB", show_default=True, help="Larger requests get a 413."
+        ),
+        click.option("--record-all", is_flag=True, help="Also record successful GETs of /health, /metrics and /slots."),
+        click.option("--no-probe", is_flag=True, help="Do not ask llama-server about its template and token counts."),
+    )
 
 
 def context(default: int | None) -> Decorator:

@@ -11,6 +11,20 @@ import click
 from click.shell_completion import CompletionItem
 
 
+class AgentName(click.Choice[str]):
+    """The name of an agent that has a file, or one of `others`. The files are read only when the names are needed."""
+
+    def __init__(self, *others: str) -> None:
+        self._others = others
+        self.case_sensitive = True
+
+    @property
+    def choices(self) -> tuple[str, ...]:  # type: ignore[override]
+        from tapbench.agents.registry import known_agents
+
+        return (*sorted(known_agents()), *self._others)
+
+
 class _Integer(click.ParamType):  # type: ignore[type-arg]
     """An integer in a range. click.IntRange would print the bounds in --help, and most only guard SQLite's limit."""
 

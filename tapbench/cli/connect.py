@@ -1,29 +1,46 @@
+from pathlib import Path
+
 import click
 
 from tapbench.cli import _options as options
+from tapbench.cli import _values as values
 from tapbench.cli._printing import emit
 
 
 @click.command("connect")
-@click.argument("framework", type=click.Choice(["hermes", "openclaw", "opencode", "openai"]))
+@click.argument("agent", type=values.AgentName("openai"))
 @options.proxy_port
-@click.option("--client", metavar="NAME", help="The label for this agent's traffic. Default: the framework's name.")
-@click.option("--model", default="local", show_default=True, metavar="NAME", help="The model to ask for.")
-@options.context(65536)
+@click.option(
+    "--upstream",
+    type=values.TARGET,
+    help="One of serve's upstreams, as given there. A name goes into the URL, and a server is asked for its model.",
+)
+@click.option("--client", metavar="NAME", help="The label for this agent's traffic. Default: the agent's name.")
+@click.option("--model", metavar="NAME", help="The model to ask for. Default: the upstream's only one, else local.")
+@options.context(None)
 @options.as_json
 @options.database_unused
-@options.config_unused
-def command(framework: str, port: int, client: str | None, model: str, context: int, form: str) -> None:
-    """Print the settings that point a framework at the proxy.
+@click.option("--config", type=values.FILE, hidden=True)  # read only for an upstream that names a target
+def command(
+    agent: str,
+    port: int,
+    upstream: str | None,
+    client: str | None,
+    model: str | None,
+    context: int | None,
+    form: str,
+    config: Path | None,
+) -> None:
+    """Print the settings that point an agent at `serve`.
 
-    Choose openai for a framework that is built on the OpenAI SDK, such as pydantic-ai or LangChain. The Anthropic SDKs
-    take the same URL without /v1.
+    Choose openai for a program that is built on a vendor's SDK, such as pydantic-ai or LangChain. Without --context,
+    the context is the upstream's, else 65536.
 
     \b
     Example:
-      tapbench connect hermes --context 131072
+      tapbench connect claude --upstream http://127.0.0.1:8080
     """
-    from tapbench.agents.connect import recipe
+    from tapbench.launch.connect import recipe
 
-    found = recipe(framework, client=client, port=port, model=model, context=context)
+    found = recipe(agent, client=client, port=port, model=model, context=context, upstream=upstream, config=config)
     emit(form, found, [f"Add this to {found.where}:", found.settings, *found.notes])

@@ -17,9 +17,7 @@ if TYPE_CHECKING:
 @click.command("findings", cls=Filtering)
 @selection
 @click.option("--recheck", is_flag=True, help="First parse and judge the stored exchanges again.")
-@click.option(
-    "--fail-on", type=click.Choice(["error", "warning", "note"]), help="Exit 1 if a finding is this severe, or worse."
-)
+@options.fail_on
 @options.output_format()
 @options.database
 @options.config

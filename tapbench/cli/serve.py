@@ -19,14 +19,7 @@ if TYPE_CHECKING:
     help="The model server: a URL, NAME=URL, or a target's name. Can be repeated, and /u/NAME picks one. "
     "Default: http://127.0.0.1:8080, or port 9931 while nothing listens there.",
 )
-@click.option("--playback", is_flag=True, help="Answer from the recording, with no upstream, and record nothing.")
-@click.option("--host", default="127.0.0.1", show_default=True, metavar="HOST", help="The proxy's address.")
-@options.proxy_port
-@options.ui_address
-@options.no_ui
-@click.option("--max-body", type=values.SIZE, default="128MiB", show_default=True, help="Larger requests get a 413.")
-@click.option("--record-all", is_flag=True, help="Also record successful GETs of /health, /metrics and /slots.")
-@click.option("--no-probe", is_flag=True, help="Do not ask llama-server about its template and token counts.")
+@options.proxy(port=8484, ui_port=8485)
 @options.database
 @options.config
 def command(

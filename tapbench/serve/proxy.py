@@ -46,7 +46,7 @@ def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress
         own = _addresses_of(listener) | ({f"{ui.host}:{ui.port}"} if ui else set())
         if settings.falls_back and (others := {k: v for k, v in settings.upstreams.items() if v.authority not in own}):
             settings = replace(settings, upstreams=others)
-        _refuse_loop(listener, settings.upstreams)
+        refuse_loop(listener, settings.upstreams)
         journal = stack.enter_context(
             recording(database, probe=settings.probe, module="tapbench.serve.announce", mute=muted(config))
         )
@@ -61,10 +61,21 @@ def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress
             warn(f"listening on {settings.host}: anyone who can reach this port can use the upstream.")
         if look_around:
             look_around()
-        # The collector stops all traffic while it runs, so it runs seldom, and skips what was loaded at the start.
-        gc.freeze()
-        gc.set_threshold(20_000)
-        run(relay(settings, journal, listener, stop, look_around))
+        run_relay(settings, journal, listener, stop, look_around)
+
+
+def run_relay(
+    settings: ProxySettings,
+    journal: Journal,
+    listener: socket.socket,
+    stop: threading.Event,
+    on_unreachable: Callable[[], None] | None = None,
+) -> None:
+    """Relay until `stop` is set, in a process that does nothing else."""
+    # The collector stops all traffic while it runs, so it runs seldom, and skips what was loaded at the start.
+    gc.freeze()
+    gc.set_threshold(20_000)
+    run(relay(settings, journal, listener, stop, on_unreachable))
 
 
 async def relay(
@@ -93,7 +104,7 @@ def _addresses_of(listener: socket.socket) -> set[str]:
     return {url_of(listener).removeprefix("http://"), f"{host}:{port}", f"localhost:{port}"}
 
 
-def _refuse_loop(listener: socket.socket, upstreams: Mapping[str, Endpoint]) -> None:
+def refuse_loop(listener: socket.socket, upstreams: Mapping[str, Endpoint]) -> None:
     own = _addresses_of(listener)
     if looping := next((endpoint for endpoint in upstreams.values() if endpoint.authority in own), None):
         raise UsageError(f"the upstream {looping.root} is the proxy itself. Give the model server's address.")

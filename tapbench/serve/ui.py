@@ -45,11 +45,12 @@ def serve_ui(database: Path, config: Config, address: UiAddress) -> None:
 
 @contextlib.contextmanager
 def ui_child(
-    database: Path, config: Config, address: UiAddress, proxy_url: str, stop: threading.Event
+    database: Path, config: Config, address: UiAddress, proxy_url: str, stop: threading.Event, *, wait: bool = True
 ) -> Iterator[str]:
     """Start the UI, and yield the address to browse. A busy port is found here, before anything is printed.
 
     It ends as soon as `stop` is set. An agent that it runs would otherwise be blamed for the proxy's closing.
+    Without `wait`, the address starts to work a moment later.
     """
     with listen(address.host, address.port, "--ui-port") as listener:
         access = access_for(address.host, exposed=not is_loopback(listener))
@@ -63,7 +64,8 @@ def ui_child(
 
     threading.Thread(target=end_early, daemon=True).start()
     try:
-        _wait_until_listening(reached_at, bound.port)
+        if wait:
+            _wait_until_listening(reached_at, bound.port)
         yield url_and_token
     finally:
         child.stop()

@@ -88,6 +88,8 @@ class Server(ServerTraits):
     asking_order = 50
     """Of an address that could be anything, servers with a lower number are asked about first."""
     counts_tokens = False
+    loads_on_request = False
+    """It knows a model's context only once the model is loaded, and `load` does that."""
     listing_interrupts = False
     """Asking for its models ends a reply that is streaming."""
     fingerprint: str | None = None
@@ -124,6 +126,9 @@ class Server(ServerTraits):
     async def models(self, running: Running) -> list[str]:
         """List the models that a request may name, any loaded ones first."""
         return [name for entry in await listed_models(running.asker) if (name := as_text(entry.get("id")))]
+
+    async def load(self, asker: Asker, model: str) -> None:
+        """Load a model without generating. This is no probe: only `launch` calls it, just before the model is used."""
 
     async def render(self, running: Running, request: Request, counted: int | None) -> Rendering | None:
         """Ask for a request's prompt. It must not generate, load, evict or wake a model, or touch the prompt cache."""

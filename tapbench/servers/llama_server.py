@@ -50,6 +50,7 @@ class LlamaServer(Server):
     usual_ports = (8080, 9931)
     asking_order = 10
     counts_tokens = True
+    loads_on_request = True  # as a router
     parses_cut_calls = True
     fingerprint = r"b\d+-\w+$"
     headers = (
@@ -107,6 +108,9 @@ class LlamaServer(Server):
         listed = await listed_models(running.asker)
         listed.sort(key=lambda entry: as_object(entry.get("status")).get("value") != "loaded")
         return [name for entry in listed if (name := as_text(entry.get("id")))]
+
+    async def load(self, asker: Asker, model: str) -> None:
+        await asker.ask(f"/props?model={quote(model, safe='')}")
 
     async def trained_context(self, running: Running) -> int | None:
         entry = entry_for(running.model, await listed_models(running.asker))

@@ -40,6 +40,7 @@ class Ollama(Server):
     usual_ports = (11434,)
     asking_order = 20
     truncates = True
+    loads_on_request = True
     fingerprint = r"fp_ollama"
     errors = (
         ("parser", r"error parsing tool call|tool call parsing failed|xml syntax error on line"),
@@ -104,6 +105,9 @@ class Ollama(Server):
             snapshot, template_hash=shown.template_hash if digest else None, renderer=shown.renderer
         )
         return Running(self, asker, model, snapshot, "/api/ps", digest, _stays_loaded(loaded), trained)
+
+    async def load(self, asker: Asker, model: str) -> None:
+        await asker.ask("/api/generate", {"model": model})
 
     async def render(self, running: Running, request: Request, counted: int | None) -> Rendering | None:
         version = tuple(map(int, re.findall(r"\d+", running.snapshot.build or "")[:3]))

@@ -52,7 +52,7 @@ def test_an_unknown_flag_points_to_the_help(fails, name):
         ("report --run 99", 1, "there is no run 99"),
         ("rate --winner 98 --loser 99", 1, "there is no trial 98"),
         ("rate --exchange 1 --score 6", 2, "5 or less"),
-        ("connect", 2, "Choose from: hermes"),
+        ("connect", 2, "Choose from: aider"),
         ("doctor URL --timeout nan", 2, "'nan' is not a number of seconds"),
         ("status --to nobody", 2, "no target named 'nobody'"),
         ("import gone", 2, "cannot read gone"),

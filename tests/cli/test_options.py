@@ -23,12 +23,12 @@ OPTIONS = [
 ]
 # The commands in which a shared flag has other help than in the rest, since it does another thing with the same value.
 OWN_HELP = {
-    "--client": {"connect", "mcp"},
+    "--client": {"connect", "launch", "mcp"},
     "--db": {"demo"},
     "--finding": {"ablate"},
     "--follow": {"export", "log", "replay"},
     "--format": {"export"},
-    "--model": {"connect"},
+    "--model": {"connect", "launch"},
     "--port": {"mcp"},
     "--run": {"rate", "report"},
     "--session": {"show"},
@@ -75,7 +75,7 @@ def test_every_command_takes_db_and_config_and_each_that_reports_takes_json():
         return {name for name, command in COMMANDS.items() if not any(flag in p.opts for p in command.params)}
 
     assert without("--db") == without("--config") == set()
-    assert without("--json") == {"demo", "export", "mcp", "rate", "serve", "telegram", "ui"}
+    assert without("--json") == {"demo", "export", "launch", "mcp", "rate", "serve", "telegram", "ui"}
 
 
 @pytest.mark.parametrize("name", COMMANDS)
@@ -91,7 +91,7 @@ def test_help_has_an_example_that_parses(name):
 def test_the_first_help_says_where_to_start_and_cuts_no_summary_short():
     printed = tapbench("--help").stdout
     steps = [shlex.split(line, comments=True) for line in re.findall(r"^    tapbench (.*)", printed, re.MULTILINE)]
-    assert [name for name, *_ in steps] == ["demo", "doctor", "serve", "connect", "findings"]
+    assert [name for name, *_ in steps] == ["demo", "doctor", "launch", "findings"]
     for name, *words in steps:
         COMMANDS[name].make_context(name, words)
     assert "..." not in printed.split("Commands:")[1]

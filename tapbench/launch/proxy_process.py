@@ -1,0 +1,111 @@
+"""The process that holds a launch's proxy, with the recorder and the UI as its children. See `background.py`."""
+
+import contextlib
+import json
+import os
+import shutil
+import sys
+import threading
+from collections.abc import Callable
+from pathlib import Path
+from typing import IO
+
+import msgspec
+import psutil
+
+from tapbench.config import Config, load_config
+from tapbench.endpoint import Endpoint
+from tapbench.errors import TapbenchError, UsageError
+from tapbench.launch.background import Listening, ProxyOrder, Refusal, write_line
+from tapbench.output.warning import warn
+from tapbench.record.process import recording
+from tapbench.serve.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
+from tapbench.serve.proxy import ProxySettings, refuse_loop, run_relay
+from tapbench.serve.ui import UiAddress, ui_child
+
+_AGENT_GRACE_S = 3
+
+
+def _serve(order: ProxyOrder, stop: threading.Event, announce: Callable[[Listening], None]) -> None:
+    options, config = order.options, load_config(order.config) if order.config else Config()
+    upstreams = {name: Endpoint.parse(url) for name, url in order.upstreams.items()}
+    with contextlib.ExitStack() as stack:
+        listener = stack.enter_context(listen(options.host, options.port, "--port"))
+        url, browse = url_of(listener), None
+        refuse_loop(listener, upstreams)
+        if upstreams:
+            journal = stack.enter_context(recording(order.database, probe=options.probe))
+        else:
+            from tapbench.proxy.playback import Playback
+
+            playback = Playback(order.database, hosts=[options.host], max_body=options.max_body, log=_unless_matched)
+        if options.ui:
+            browse = stack.enter_context(
+                ui_child(order.database, config, UiAddress(*options.ui), url, stop, wait=False)
+            )
+        announce(Listening(url, not is_loopback(listener), browse, journal.writer if upstreams else None))
+        if upstreams:
+            settings = ProxySettings(upstreams, max_body=options.max_body, record_all=options.record_all)
+            run_relay(settings, journal, listener, stop)
+        else:
+            run(serve_until(playback, listener, stop))
+
+
+def _unless_matched(line: str) -> None:
+    """Keep playback's lines about requests that it could not answer. A match starts with the exchange's number."""
+    if not line.startswith("#"):
+        warn(line)
+
+
+def _outlive_launch(pipe: IO[bytes], folder: Path, stop: threading.Event) -> None:
+    """Wait for the pipe to close. If `launch` was killed, its agent is still running and its files are still there."""
+    try:
+        with contextlib.suppress(psutil.Error):
+            agents = [psutil.Process(int(line)) for line in pipe]
+            for agent in agents:
+                _end_agent(agent)
+    finally:
+        pipe.read()
+        shutil.rmtree(folder, ignore_errors=True)
+        stop.set()
+
+
+def _end_agent(agent: psutil.Process) -> None:
+    """Ask first, so that it can save its work and restore the terminal. psutil knows a reused id from the agent's."""
+    family = [agent, *agent.children(recursive=True)]
+    for member in family:
+        with contextlib.suppress(psutil.Error):
+            member.terminate()
+            member.resume()
+    for member in psutil.wait_procs(family, _AGENT_GRACE_S)[1]:
+        with contextlib.suppress(psutil.Error):
+            member.kill()
+
+
+def _main() -> int:
+    # Copies, which the children do not inherit, and whose locks Python does not wait for when it exits.
+    orders, answers = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(2, 1)
+    if not (line := orders.readline()):
+        return 0
+    order = msgspec.convert(json.loads(line), ProxyOrder, dec_hook=lambda _, text: Path(text))
+
+    def answer(message: Listening | Refusal) -> None:
+        with contextlib.suppress(OSError), answers:
+            write_line(answers, message)
+
+    with stop_signal() as stop:
+        threading.Thread(target=_outlive_launch, args=(orders, order.folder, stop), daemon=True).start()
+        try:
+            _serve(order, stop, answer)
+        except TapbenchError as error:
+            if answers.closed:
+                warn(str(error))
+            else:
+                answer(Refusal(str(error), isinstance(error, UsageError)))
+            return 1
+    return 0
+
+
+if __name__ == "__main__":
+    sys.exit(_main())

@@ -1,0 +1,70 @@
+"""What `launch` says once the agent has ended: what it cost, what went wrong, and where to read on."""
+
+import shlex
+import textwrap
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from tapbench.agents.interface import Agent
+from tapbench.config import Config, default_database
+from tapbench.describe.findings import explanation, named, tally
+from tapbench.diagnose.known_codes import muted
+from tapbench.output.text import counted, duration, number, percent
+from tapbench.store.database import opened
+from tapbench.store.findings import Cause, by_cause
+from tapbench.store.selection import Selection
+from tapbench.store.totals import Totals, totals
+
+_MOST_FAULTS = 5
+_MOST_SESSIONS = 3
+
+
+@dataclass(frozen=True, slots=True)
+class Recorded:
+    totals: Totals
+    causes: Sequence[Cause]
+
+
+def read_recorded(database: Path, config: Config, writer: str, since: str) -> Recorded:
+    """Read what one launch recorded, and nothing of any other proxy on the same database."""
+    own = Selection(writer=writer, since=since)
+    with opened(database) as db:
+        return Recorded(totals(db, own), by_cause(db, own, muted(config)))
+
+
+def summary_lines(recorded: Recorded, database: Path, elapsed_ms: float) -> Iterator[str]:
+    figures, causes = recorded.totals, recorded.causes
+    failed = f" ({figures.failed:,} failed)" if figures.failed else ""
+    time = f"{duration(figures.latency_ms)} at the server, {duration(elapsed_ms)} in all"
+    yield f"tapbench: {counted(figures.generations, 'request')}{failed}; {_tokens(figures)}; {time}."
+    for cause in causes[:_MOST_FAULTS]:
+        yield f"  {named(cause)}: {tally(cause)}\n{textwrap.indent(explanation(cause), '    ')}"
+    flag = "" if database == default_database() else f" --db {shlex.quote(str(database))}"
+    if len(causes) > _MOST_FAULTS:
+        yield f"  And {counted(len(causes) - _MOST_FAULTS, 'more fault')}: tapbench findings{flag}"
+    elif not causes:
+        yield "  No findings."
+    for session_id in figures.session_ids[-_MOST_SESSIONS:]:
+        yield f"Read it    tapbench show --session {session_id}{flag}"
+    yield f"Browse it  tapbench ui{flag}"
+
+
+def silence_lines(agent: Agent, program: str, url: str, status: int, other_requests: int) -> Iterator[str]:
+    """Say that no request for a generation came, and why that may be."""
+    others = f", only {counted(other_requests, 'other request')}, which `tapbench log` lists" if other_requests else ""
+    yield f"tapbench: no request for a model's reply came from {program}{others}."
+    if status:
+        yield f"  It ended with status {status}, perhaps before it needed the model."
+    elif not other_requests:
+        yield f"  It may not have needed the model, or it used another address than {url}."
+    if agent.advice:
+        yield f"  {agent.advice}"
+
+
+def _tokens(figures: Totals) -> str:
+    if figures.prompt_tokens is None:
+        return "no token counts"
+    cached = figures.cached_tokens and figures.prompt_tokens and figures.cached_tokens / figures.prompt_tokens
+    share = f" ({percent(cached)} cached)" if cached else ""
+    return f"{number(figures.prompt_tokens)} tokens in{share}, {number(figures.completion_tokens)} out"
