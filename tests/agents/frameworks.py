@@ -20,7 +20,7 @@ KEY = "a-key-for-this-test-only"
 
 
 def environment(home):
-    folders = (FOLDER / "hermes/bin", FOLDER / "node/bin", FOLDER / "openclaw/node_modules/.bin", os.environ["PATH"])
+    folders = (FOLDER / "bin", FOLDER / "node/bin", os.environ["PATH"])
     quiet = dict.fromkeys(("OPENCLAW_NO_AUTO_UPDATE", "OPENCLAW_DISABLE_BONJOUR", "DO_NOT_TRACK"), "1")
     return {"HOME": str(home), "PATH": os.pathsep.join(map(str, folders)), "LANG": "C.UTF-8", "AGENT_KEY": KEY} | quiet
 

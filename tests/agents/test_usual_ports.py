@@ -1,0 +1,38 @@
+"""Finding a server with no --upstream. These run beside the real agents, where the usual ports are theirs alone."""
+
+import pytest
+
+from tests.support.product import rows, tapbench
+from tests.support.stand_ins import CHATS, listing
+from tests.support.upstream import Upstream, json_reply
+
+pytestmark = [pytest.mark.agents, pytest.mark.usefixtures("only_loopback")]
+
+
+def test_with_no_server_it_says_where_it_looked():
+    assert tapbench("launch", "--", "true", status=1).stderr == (
+        "Error: no model server was found. Looked at 127.0.0.1:1234, 127.0.0.1:4000, 127.0.0.1:5001, 127.0.0.1:8000, "
+        "127.0.0.1:8080, 127.0.0.1:9931, 127.0.0.1:11434, 127.0.0.1:30000. Start one and let it load its model, or "
+        "give its address with --upstream URL.\n"
+    )
+
+
+def test_the_one_model_server_is_found_beside_a_web_application(database):
+    with (
+        Upstream(probes=listing("qwen"), port=9931),
+        Upstream(probes={"": lambda _: json_reply({"page": 1})}, port=8080),
+    ):
+        tapbench("launch", "--no-ui", "--db", database, "--", *CHATS)
+    assert rows(database, "select upstream, model from exchanges") == [("127.0.0.1:9931", "qwen")]
+
+
+def test_of_two_servers_the_model_picks_one(database):
+    with Upstream(probes=listing("qwen"), port=8000), Upstream(probes=listing("llama"), port=1234):
+        refused = tapbench("launch", "--", "true", status=2)
+        tapbench("launch", "--no-ui", "--model", "qwen", "--db", database, "--", *CHATS)
+    assert refused.stderr.splitlines() == [
+        "Error: there are 2 models. Choose one:",
+        "  --upstream http://127.0.0.1:1234 --model llama",
+        "  --upstream http://127.0.0.1:8000 --model qwen",
+    ]
+    assert rows(database, "select upstream, model from exchanges") == [("127.0.0.1:8000", "qwen")]
