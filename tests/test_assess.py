@@ -107,6 +107,13 @@ def test_sglang_gets_none_of_vllms_flags_or_parser_names():
     assert "--context-length 16384 or more" in fixes("sglang")
 
 
+def test_no_page_of_the_manual_shows_a_fix_that_is_known_to_be_wrong():
+    root = Path(__file__).parents[1]
+    wrong = re.compile(r"fewer slots|(with|add|pass) `?--jinja|--reasoning-format deepseek")
+    pages = [root / "README.md", *root.glob("docs/*.md")]
+    assert [page.name for page in pages if wrong.search(page.read_text(encoding="utf-8"))] == []
+
+
 def test_an_unknown_server_gets_no_programs_name_or_flag():
     assert re.findall(rf"\b(?:{PROGRAMS})\b| --?[a-z]+|[A-Z]+_[A-Z]+", fixes(None)) == []
 

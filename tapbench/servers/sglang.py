@@ -28,7 +28,6 @@ _PARSERS = {
     "deepseek_v31": "deepseekv31",
     "deepseek_v32": "deepseekv32",
     "deepseek_v4": "deepseekv4",
-    "deepseek_v41": "deepseekv41",
     "kimi_k2": "kimi_k2",
     "kimi_k3": "kimi_k3",
     "minimax_m2": "minimax-m2",
@@ -81,7 +80,8 @@ class Sglang(Server):
             case remedies.MoreContext(size=size):
                 wanted = f"--context-length {size} or more" if size else "a larger --context-length"
                 return Advice(
-                    f"Restart SGLang with {wanted}.", (Flag(("--context-length",), str(size)),) if size else ()
+                    f"Restart SGLang with {wanted}, up to the model's own length.",
+                    (Flag(("--context-length",), str(size)),) if size else (),
                 )
             case remedies.CallParser() | remedies.TurnToolsOn() | remedies.ForcedCalls():
                 parser = _PARSERS.get(getattr(remedy, "call_format", None) or "", "auto")

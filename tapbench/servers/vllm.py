@@ -123,7 +123,8 @@ class Vllm(Server):
             case remedies.MoreContext(size=size):
                 wanted = f"--max-model-len {size} or more" if size else "a larger --max-model-len"
                 words = (
-                    f"Restart vLLM with {wanted}. If its error counts the output tokens, ask for fewer (max_tokens)."
+                    f"Restart vLLM with {wanted}, up to the model's own length. "
+                    "If its error counts the output tokens, ask for fewer (max_tokens)."
                 )
                 return Advice(words, (Flag(("--max-model-len", "--max_model_len"), str(size)),) if size else ())
             case remedies.CallParser(call_format=str(parser)):
