@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-fast test-live test-vllm test-agents bench bench-probes bench-scale lint docs
+.PHONY: demo test test-fast test-live test-vllm test-agents test-all-agents bench bench-probes bench-scale lint docs
 
 demo: .venv/product
 	$(BIN)/tapbench demo $(ARGS)
@@ -23,10 +23,16 @@ test-vllm: .venv/dev
 	bash tests/live/vllm/install.sh
 	$(BIN)/pytest -q -m vllm tests/live $(ARGS)
 
-# Linux only, and not in CI. The frameworks run in a network namespace that has only loopback.
+# Linux only. Real agents run in a network namespace that has only loopback.
+ONLY_LOOPBACK := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' -
 test-agents: .venv/dev
-	bash tests/agents/prepare.sh
-	unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' - $(BIN)/pytest -q -m agents tests/agents $(ARGS)
+	bash tests/agents/prepare.sh claude codex opencode hermes
+	$(ONLY_LOOPBACK) $(BIN)/pytest -q --numprocesses auto --dist loadgroup -m 'agents and not more_agents' tests/agents $(ARGS)
+
+# Not in CI: four more agents, and whole batteries.
+test-all-agents: .venv/dev
+	bash tests/agents/prepare.sh claude codex opencode hermes qwen pi aider openclaw
+	$(ONLY_LOOPBACK) $(BIN)/pytest -q -m agents tests/agents $(ARGS)
 
 # Linux only, and needs nginx. uv installs each of the other peers outside the repository.
 bench: .venv/product

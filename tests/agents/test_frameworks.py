@@ -3,7 +3,6 @@
 import json
 import re
 
-import psutil
 import pytest
 
 from tests.agents.frameworks import KEY, environment, gateway, set_up_hermes, set_up_openclaw, stdio_tools
@@ -12,13 +11,12 @@ from tests.bench.scripts import RIGHT
 from tests.support.llama import free_port
 from tests.support.product import Process, Proxy, rows, tapbench
 
-pytestmark = [pytest.mark.agents, pytest.mark.timeout(1800)]
-
-
-@pytest.fixture(autouse=True)
-def only_loopback():
-    up = [name for name, interface in psutil.net_if_stats().items() if interface.isup]
-    assert up == ["lo"], "run `make test-agents`, which keeps the frameworks off the network"
+pytestmark = [
+    pytest.mark.agents,
+    pytest.mark.more_agents,
+    pytest.mark.usefixtures("only_loopback"),
+    pytest.mark.timeout(1800),
+]
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ from tests.support.product import rows, tapbench
 from tests.support.stand_ins import CHATS, listing
 from tests.support.upstream import Upstream, json_reply
 
-pytestmark = [pytest.mark.agents, pytest.mark.usefixtures("only_loopback")]
+pytestmark = [pytest.mark.agents, pytest.mark.usefixtures("only_loopback"), pytest.mark.xdist_group("ports")]
 
 
 def test_with_no_server_it_says_where_it_looked():
