@@ -3,6 +3,7 @@
 Most agents mark the first. Where they do not, the second shows both, since it quotes the summary.
 """
 
+import functools
 import re
 from collections.abc import Sequence
 
@@ -17,6 +18,7 @@ _QUOTE_CHARS = 80
 _SHORTEST_QUOTE = 20
 
 
+@functools.lru_cache(maxsize=256)  # each new conversation looks at the same latest replies
 def quotable_end(reply: str | None) -> str | None:
     """Return the end of a reply as another request would quote it, or None if it is too short to be known by."""
     parts = [part for part in map(spaced, _TAG.split(reply or "")) if part]

@@ -4,6 +4,7 @@ The agent's own marks come first. Without them, a sub-agent is known by a task t
 side call by the words that it repeats.
 """
 
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
@@ -11,12 +12,13 @@ from tapbench.diagnose.observation import ConversationKind
 from tapbench.record import side_calls
 from tapbench.record.arrival import Arrival, spaced, text_of
 from tapbench.record.compactions import quotable_end
-from tapbench.store import conversations, exchanges, prompts, sessions, transcript
+from tapbench.store import conversations, exchanges, neighbours, prompts, sessions, transcript
 from tapbench.store.neighbours import Neighbour
 from tapbench.wire.calls import arguments_of, broken_arguments
 from tapbench.wire.model import Json
 
-_FEWEST_TASK_WORDS = 3
+_SHORTEST_TASK = 12
+_PLAIN_WORD = re.compile("[A-Za-z0-9]+")
 _EARLY_S = 30
 
 
@@ -98,16 +100,20 @@ def _was_asked_already(arrival: Arrival, subject: Neighbour) -> bool:
 
 
 def _quotes_reply(arrival: Arrival, other: Neighbour) -> bool:
-    quotes = map(quotable_end, (other.reply_end, *_argument_texts(arrival, other)))
+    quotes = map(quotable_end, (other.reply_end, *(text[-300:] for text in _argument_texts(arrival, other))))
     return any(quote in arrival.text for quote in quotes if quote)
 
 
 def _caller(arrival: Arrival) -> Neighbour | None:
     """Find the exchange whose reply handed out, in a call, the task that this request begins with."""
     task = arrival.typed
-    if len(task.split(maxsplit=_FEWEST_TASK_WORDS)) < _FEWEST_TASK_WORDS:
+    if len(task) < _SHORTEST_TASK or (task.isascii() and task.count(" ") < 2):  # a name or an id is no task
         return None
-    for other in arrival.neighbours:
+    # An argument that is most of the task holds its middle word. A plain word is spelled the same in JSON.
+    middle = task[task.rfind(" ", 0, len(task) // 2) + 1 :].split(maxsplit=1)[0]
+    word = max(_PLAIN_WORD.findall(middle), key=len, default="")
+    possible = neighbours.with_call_holding(arrival.db, (each.exchange_id for each in arrival.neighbours), word)
+    for other in (each for each in arrival.neighbours if each.exchange_id in possible):
         given = _argument_texts(arrival, other)
         waits = other.is_latest or arrival.marks.kind == "subagent"
         if any(text == task or (waits and 2 * len(text) > len(task) and text in task) for text in given):

@@ -1,9 +1,10 @@
 """The exchanges that a client made just before a given one, among which a new request may find its session."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tapbench.diagnose.observation import Compaction, ConversationKind
-from tapbench.store.database import Db
+from tapbench.store.database import Db, json_list
 from tapbench.wire.exchange import Sent
 
 RECENT_S = 900  # a local model can take minutes over one reply, and so can a tool
@@ -49,3 +50,10 @@ def before(db: Db, exchange_id: int, sent: Sent) -> list[Neighbour]:
         {"id": exchange_id, "client": sent.client, "trial": sent.trial_id, "at": sent.started_at},
     )
     return [Neighbour(*row) for row in rows]
+
+
+def with_call_holding(db: Db, exchange_ids: Iterable[int], word: str) -> set[int]:
+    """Return those of the exchanges whose reply has a call with this word in its arguments."""
+    sql = """select exchange_id from tool_calls
+             where exchange_id in (select value from json_each(?)) and instr(arguments, ?)"""
+    return {exchange_id for (exchange_id,) in db.execute(sql, (json_list(exchange_ids), word))}

@@ -22,7 +22,9 @@ _COUNTING = "count_tokens input_tokens tokenize tokencount token/encode"
 _DISCOVERY = "models model_info model/info server_info serviceinfo props version health api/tags api/show api/ps"
 _ROUTINE_PATH = " or ".join(f"path glob '*/{end}'" for end in f"{_COUNTING} {_DISCOVERY}".split())
 # The status does not count, since agents try the routes of several servers, and most of those are refused.
-_ROUTINE = f"""(dialect is null and outcome in ('complete', 'running') and ({_ROUTINE_PATH}
+# As a subquery it leaves the other filters free to go through an index without reading rows.
+_ROUTINE = f"""exists (select 1 from exchanges own where own.id = exchanges.id
+               and dialect is null and outcome in ('complete', 'running') and ({_ROUTINE_PATH}
                or method in ('HEAD', 'OPTIONS') or (method = 'GET' and (path = '/' or path glob '*/models/*'))))"""
 _SCORES = """select avg(score) from scores where dimension = 'overall'
              and (scores.exchange_id = exchanges.id or scores.trial_id = exchanges.trial_id)"""
@@ -82,10 +84,13 @@ def parse_time(text: str) -> str:
 def condition(selection: Selection) -> tuple[str, list[Any]]:
     """Build the SQL condition on `exchanges`, with its parameters. It leaves out the sample and the limit."""
     has_address = any("://" in name for name in selection.upstreams)  # only the name has an index
-    by_upstream = "(upstream in ({0}) or upstream_url in ({0}))" if has_address else "upstream in ({})"
+    # Most traffic goes to one server, so `+` keeps SQLite from preferring that index to a narrower one.
+    is_alone = selection.filters().keys() <= {"upstreams", "since", "until", "limit", "routine"}
+    by_name = "upstream in ({})" if is_alone else "+upstream in ({})"
+    by_upstream = "(upstream in ({0}) or upstream_url in ({0}))" if has_address else by_name
     lists = (
         ("id in ({})", selection.ids),
-        ("client in ({})", selection.clients),
+        ("+client in ({})" if selection.sessions else "client in ({})", selection.clients),
         ("(model in ({0}) or served_model in ({0}))", selection.models),
         (by_upstream, selection.upstreams),
         ("conversation_id in (select id from conversations where session_id in ({}))", selection.sessions),

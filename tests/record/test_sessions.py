@@ -183,6 +183,16 @@ def test_a_marked_title_call_leaves_the_previous_task_for_its_own(db):
     assert places(db) == ["1.1", "2.2 side of 3", "2.3"]
 
 
+@pytest.mark.parametrize(
+    ("given", "received"),
+    [("在棚子里找到种子清单并且读一遍", "{}"), ('Read "seeds.txt"\nand sort it', "Your task: {} Be brief.")],
+)
+def test_a_sub_agent_is_known_by_its_task_in_any_script_or_frame(db, given, received):
+    send(db, ASKED, looks(given, id="call_0"))
+    send(db, [user(received.format(given))])
+    assert places(db) == ["1.1", "1.2 subagent of 1"]
+
+
 def test_a_task_that_the_model_searched_for_is_no_sub_agent(db):
     for _ in range(2):
         send(db, [RULES, user(TASK)], looks(TASK))
