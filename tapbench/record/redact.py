@@ -47,7 +47,7 @@ def hashed(agent_id: str) -> str:
     """Return the form in which an agent's id is stored. One that has this form already is left as it is."""
     if _HASH.fullmatch(agent_id):
         return agent_id
-    return f"sha256:{hashlib.sha256(agent_id.encode()).hexdigest()[:32]}"
+    return f"sha256:{hashlib.sha256(agent_id.encode(errors='replace')).hexdigest()[:32]}"
 
 
 def is_hidden(value: str) -> bool:

@@ -1,9 +1,10 @@
-"""Sessions under everything that rewrites the database: migration, recheck, export, import and removal."""
+"""Sessions on disk, and under everything that rewrites the database: migration, recheck, export, import and removal."""
 
 import contextlib
 import json
 import sqlite3
 
+import httpx
 import pytest
 
 from tapbench.store import database as databases
@@ -24,7 +25,7 @@ from tests.support.histories import (
     user,
     whole_session,
 )
-from tests.support.product import tapbench
+from tests.support.product import Proxy, rows, tapbench
 
 SESSION_FIELDS = ("session", "parent", "kind", "compaction")
 OLD_TABLES = ("exchanges", "conversations", "tool_calls", "messages", "tool_lists", "pieces", "requests", "responses")
@@ -32,8 +33,8 @@ MARKS = {"x-claude-code-session-id": "5b1f0c1e"}
 
 
 def imported(database, tmp_path, *filters, without=()):
-    rows = map(json.loads, tapbench("export", *filters, "--db", database).stdout.splitlines())
-    lines = (json.dumps({name: value for name, value in row.items() if name not in without}) for row in rows)
+    exported = map(json.loads, tapbench("export", *filters, "--db", database).stdout.splitlines())
+    lines = (json.dumps({name: value for name, value in row.items() if name not in without}) for row in exported)
     (tmp_path / "export.jsonl").write_text("\n".join(lines) + "\n")
     tapbench("import", tmp_path / "export.jsonl", "--db", tmp_path / "other.db")
     return opened(tmp_path / "other.db")
@@ -58,6 +59,26 @@ def migrate(db, database, tmp_path, monkeypatch):
         return path
 
     return copy
+
+
+def test_an_agents_id_reaches_the_server_and_never_the_disk(database, upstream):
+    def files_with_the_id():
+        return [file.name for file in database.parent.rglob("*") if file.is_file() and b"5b1f0c1e" in file.read_bytes()]
+
+    def answer(seen):
+        while_running.extend(files_with_the_id())
+        return looks(1)
+
+    while_running, upstream.answer = [], answer
+    with Proxy(database, upstream.url) as proxy:
+        for text in "ab":
+            httpx.post(f"{proxy.url}/v1/chat/completions", json={"messages": [user(text)]}, headers=MARKS)
+    assert [seen.header("x-claude-code-session-id") for seen in upstream.seen if seen.method == "POST"][:1] == [
+        "5b1f0c1e"
+    ]
+    assert rows(database, "select distinct session_id from conversations") == [(1,)]
+    assert (while_running, "5b1f0c1e" in tapbench("export", "--db", database).stdout) == ([], False)
+    assert "session-id" not in tapbench("show", 1, "--curl", "--db", database).stdout
 
 
 @pytest.mark.parametrize(
