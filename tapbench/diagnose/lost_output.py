@@ -18,6 +18,7 @@ _FRAME_TOKENS = 4
 _CALL_TOKENS, _ARGUMENT_TOKENS = 22, 6
 """The markup around a call, and around each of its arguments."""
 _FEWEST_LOST = 8
+_SHORTEST_CALL = 12
 _MOST_GLUED = 64
 _WORDS = re.compile(r"\w \w{1,30} \w")
 _DECODER = json.JSONDecoder(strict=False)
@@ -33,6 +34,15 @@ def unseen_tokens(seen: Observation) -> int:
     shown = thinking + _DENSE * estimate(message_text(reply.as_message())) + markup + _FRAME_TOKENS
     unseen = round((reply.usage.completion_tokens or 0) - shown)
     return unseen if unseen >= _FEWEST_LOST else 0
+
+
+def has_room_for_call(seen: Observation) -> bool:
+    """Tell whether the count of output tokens allows for a call beside the reasoning. With no count, it does."""
+    usage = seen.reply.usage
+    thinking = usage.reasoning_tokens or estimate(seen.reply.reasoning + seen.reply.content)
+    return not seen.server.hosted and (
+        not usage.completion_tokens or usage.completion_tokens - thinking >= _SHORTEST_CALL
+    )
 
 
 def ends_in_cut_call(seen: Observation, request: Request) -> bool:

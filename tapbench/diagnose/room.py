@@ -4,7 +4,8 @@ from tapbench.diagnose import remedies
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.diagnose.tokens import context_of, estimate, estimate_request, message_text
-from tapbench.wire.model import Request
+from tapbench.wire.calls import broken_arguments
+from tapbench.wire.model import Reply, Request
 
 ESTIMATE_MARGIN = 1.15
 REPLY_TOKENS = 512
@@ -34,14 +35,14 @@ def limit_field(request: Request) -> str:
     return next((name for name in _LIMIT_FIELDS if request.settings.get(name)), "num_predict")
 
 
-def filled_context(seen: Observation, request: Request) -> str | None:
+def filled_context(seen: Observation) -> str | None:
     """Return the evidence that the context filled while the reply was written, if the server's figures show it."""
     reply, context = seen.reply, context_of(seen)
     prompt, written = reply.usage.prompt_tokens or 0, reply.usage.completion_tokens or 0
     if reply.finish_reason == "model_context_window_exceeded":
         return f"The reply stopped with {reply.finish_reason} after {prompt + written:,} tokens."
     # One server calls a cut reply "completed", so an exact fit needs no finish reason.
-    if context and prompt and written and abs(prompt + written - context) <= (2 if reply.stop == "length" else 0):
+    if context and prompt and written and abs(prompt + written - context) <= (2 if _is_cut(reply) else 0):
         return f"{_stopped(prompt, written)}, which fill the context of {context:,}."
     return None
 
@@ -50,7 +51,7 @@ def seems_to_fill_context(seen: Observation, request: Request) -> str | None:
     """Return the evidence that a reply filled a context of unknown size: it was cut at a round total."""
     reply = seen.reply
     prompt, written = reply.usage.prompt_tokens or 0, reply.usage.completion_tokens or 0
-    if context_of(seen) or reply.stop != "length" or not (prompt and written) or _at_own_limit(seen, request):
+    if context_of(seen) or not _is_cut(reply) or not (prompt and written) or _at_own_limit(seen, request):
         return None
     total = prompt + written
     # Some servers keep one token of the context free.
@@ -61,13 +62,17 @@ def seems_to_fill_context(seen: Observation, request: Request) -> str | None:
     return None
 
 
+def ran_out_of_context(seen: Observation, request: Request) -> bool:
+    return bool(filled_context(seen) or seems_to_fill_context(seen, request))
+
+
 def more_room_for_reply(seen: Observation, request: Request) -> tuple[str | remedies.Remedy, ...]:
     """Return the fix for a reply that was cut off. A limit that was not reached is never the one to raise."""
     usage, context, limit = seen.reply.usage, context_of(seen), request.max_output_tokens
     written = usage.completion_tokens
     total = (usage.prompt_tokens or 0) + (written or 0)
     more_context = remedies.MoreContext(max(total, context or 0) or None)
-    if filled_context(seen, request) or seems_to_fill_context(seen, request):
+    if ran_out_of_context(seen, request):
         return (more_context,)
     if limit and _at_own_limit(seen, request):
         return (remedies.RaiseRequestLimit(limit_field(request), limit),)
@@ -79,6 +84,11 @@ def more_room_for_reply(seen: Observation, request: Request) -> tuple[str | reme
         unreached = "The request's own limit was not reached, so either the context is full or the server has a limit."
         return unreached, more_context, "Or raise the server's own limit on a reply."
     return remedies.MoreOutput(written), "If the context is full instead:", more_context
+
+
+def _is_cut(reply: Reply) -> bool:
+    """Some servers give the finish reason of a whole call to one that was cut."""
+    return reply.stop == "length" or any(map(broken_arguments, reply.calls[-1:]))
 
 
 def _at_own_limit(seen: Observation, request: Request) -> bool:

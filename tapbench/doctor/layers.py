@@ -36,7 +36,8 @@ class JudgedAnswer:
     @property
     def lost_call(self) -> Finding | None:
         """The finding, if any, that the model wrote a call and the server did not deliver it."""
-        claimed = None if self.seen.reply.calls else self.finding("wrong-finish-reason")
+        reply = self.seen.reply
+        claimed = self.finding("wrong-finish-reason") if reply.stop == "calls" and not reply.calls else None
         return self.finding(*_BROKEN_BY_SERVER) or claimed
 
 
@@ -118,7 +119,7 @@ def streamed_call_check(turn: JudgedAnswer) -> Check:
     reply, lead = turn.seen.reply, "Only when streamed: "
     if dropped := turn.finding("tools-dropped"):
         return _failed_by("tools", dropped, lead)
-    broken = turn.finding("tools-rejected", "stream-cut", "bad-arguments", "unknown-tool", "empty-reply")
+    broken = turn.finding("tools-rejected", "bad-arguments", "unknown-tool", "empty-reply")
     if finding := turn.lost_call or broken:
         return _failed_by("parse", finding, lead)
     if turn.seen.status in _REFUSALS:

@@ -1,5 +1,6 @@
 """Judge exchanges from their wire bytes, as one conversation."""
 
+import json
 from dataclasses import dataclass, field
 
 from tapbench.assess import findings_of
@@ -40,8 +41,10 @@ class Conversation:
     earlier: list = field(default_factory=list)
     prefix: Prefix | None = None
 
-    def findings(self, answer=FINE, messages=ASKED, tools=TOOLS, *, choice=None, limit=None, **observed):
+    def findings(self, answer=FINE, messages=ASKED, tools=TOOLS, *, choice=None, limit=None, settings=None, **observed):
         body = request_body(self.dialect, messages, tools, stream=self.stream, choice=choice, limit=limit)
+        if settings:
+            body = json.dumps(json.loads(body) | settings).encode()
         if isinstance(answer, Refusal):
             status, kind, chunks = answer.status, "application/json", [error_body(self.dialect, answer.message)]
         else:

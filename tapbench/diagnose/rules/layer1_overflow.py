@@ -50,7 +50,7 @@ def _overflow_in_a_reply(seen: Observation, request: Request) -> Iterator[Sympto
         yield Symptom(f"The server wrote nothing for {prompt:,} prompt tokens. The context holds {context:,}.", fix)
     elif limit and limit <= written:
         return
-    elif evidence := room.filled_context(seen, request):
+    elif evidence := room.filled_context(seen):
         yield Symptom(evidence, fix)
     elif evidence := room.seems_to_fill_context(seen, request):
         yield Symptom(evidence, fix, inferred=True)

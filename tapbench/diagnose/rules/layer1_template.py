@@ -86,6 +86,14 @@ _DEMANDS = (
         "Have the framework merge neighbouring messages of one role.",
     ),
     _Demand(
+        r"no user query",
+        "user message unseen",
+        _each(lambda message: message.role == "user"),
+        "is the user's, but the template found none",
+        "If a long history is cut to fit, that message went with it: give the server a larger context. "
+        "If it is wrapped in <tool_response>, have the framework send a plain user message too.",
+    ),
+    _Demand(
         r"alternate|after role 'system'|start with|no user query",
         "no user message",
         _opening_answer,
@@ -133,7 +141,9 @@ def template_error(seen: Observation, request: Request) -> Iterator[Symptom]:
     for demand in (demand for demand in _DEMANDS if re.search(demand.words, words)):
         for index in demand.search(request.messages):
             evidence = f"{failure.summary}. Message {index + 1} {demand.fault}."
-            yield Symptom(evidence, (demand.change, "Or:", other_template), demand.cause)
+            # These words come from a tokenizer's own checks, which no template replaces.
+            fix = demand.change if "after role" in words else (demand.change, "Or:", other_template)
+            yield Symptom(evidence, fix, demand.cause)
             return
     cause, change = next((cause, change) for pattern, cause, change in _UNPLACED if re.search(pattern, words))
     roles = listed([message.role for message in request.messages], 12) or "none"

@@ -4,14 +4,16 @@ import re
 from collections.abc import Iterator
 
 from tapbench.diagnose import remedies
-from tapbench.diagnose.excerpts import listed
+from tapbench.diagnose.excerpts import clip, listed
 from tapbench.diagnose.observation import Observation, system_text
 from tapbench.diagnose.prose import offered_in_prompt
 from tapbench.diagnose.refused_tools import named_tools, suspects
 from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.output.text import counted
-from tapbench.wire.model import Request
+from tapbench.wire.jsontext import dumps
+from tapbench.wire.model import Request, Tool
+from tapbench.wire.shapes import as_object
 
 _ENTRY_TYPE = re.compile(r"(?<!\d\.)(?<!\]\.)tools\W{1,3}\d+\W{1,4}type\b")
 """The type of a whole entry, not of a namespace's tool."""
@@ -57,6 +59,10 @@ def _schema_refused(request: Request, message: str, said: str) -> Symptom:
     if "of tool must be" in message and (built_in := [tool.name for tool in request.tools if tool.parameters is None]):
         evidence = f"{said}. These tools have no schema, so they are likely not functions: {listed(built_in)}."
         return Symptom(evidence, "Turn those tools off in the framework, or update the server.", built_in[0], True)
+    if len(blamed) == 1 and not found and _lacks_object_schema(blamed[0]):
+        evidence = f"{said}. That is the tool {named}, whose parameters are {clip(dumps(blamed[0].parameters), 80)}."
+        fix = f'Give {named} parameters with "type": "object" and "properties", even if it takes none.'
+        return Symptom(evidence, fix, blamed[0].full_name)
     if named and not found:
         return Symptom(
             f"{said}. That is the tool {named}.", f"Correct the definition of {named} as the error says.", named
@@ -75,6 +81,11 @@ def _schema_refused(request: Request, message: str, said: str) -> Symptom:
         first.tool,
         inferred=len(blamed) != 1,
     )
+
+
+def _lacks_object_schema(tool: Tool) -> bool:
+    schema = as_object(tool.parameters)
+    return tool.kind == "function" and (schema.get("type") != "object" or "properties" not in schema)
 
 
 def _namespace_refused(request: Request, namespace: str, said: str) -> Symptom:

@@ -8,7 +8,7 @@ from tapbench.diagnose.formats import ARGUMENT_MARKUP
 from tapbench.diagnose.lost_output import glued_objects, unseen_tokens
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
-from tapbench.diagnose.room import more_room_for_reply
+from tapbench.diagnose.room import more_room_for_reply, ran_out_of_context
 from tapbench.diagnose.schema import Violation, violations
 from tapbench.wire.calls import arguments_of, broken_arguments
 from tapbench.wire.jsontext import dumps
@@ -35,7 +35,7 @@ def _why_broken(seen: Observation, request: Request, call: ToolCall) -> tuple[st
         return ", because they came twice", _parser_fix(seen, "The server's parser sent them again.")
     if glued:
         return f", because those of {len(glued)} calls are glued together", remedies.SeparateCalls()
-    if call is seen.reply.calls[-1] and seen.hit_output_limit:
+    if call is seen.reply.calls[-1] and (seen.hit_output_limit or ran_out_of_context(seen, request)):
         return ", because the reply was cut off", more_room_for_reply(seen, request)
     if tag := ARGUMENT_MARKUP.search(call.arguments):
         return f", and hold the markup {tag[0]}", _parser_fix(seen, "The server's parser left that markup in them.")
@@ -48,8 +48,10 @@ def schema_violation(seen: Observation, request: Request) -> Iterator[Symptom]:
     if not (seen.answered and seen.reply.calls):
         return
     calls, cut = seen.reply.calls[:_CALLS_CHECKED], seen.cut_call
+    if ran_out_of_context(seen, request):
+        cut = seen.reply.calls[-1]
     for call in calls:
-        # A call that the limit cut before its first argument is the limit's fault.
+        # A call that a limit cut before its first argument is the limit's fault.
         if not (tool := tool_called(call, request.tools)) or broken_arguments(call) or call is cut:
             continue
         arguments = arguments_of(call)

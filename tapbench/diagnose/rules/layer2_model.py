@@ -6,10 +6,11 @@ from collections.abc import Iterator
 
 from tapbench.diagnose import remedies
 from tapbench.diagnose.excerpts import clip, listed, quote
+from tapbench.diagnose.lost_output import unseen_tokens
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prose import promised_call
 from tapbench.diagnose.quoting import outside_thinking
-from tapbench.diagnose.registry import Symptom, Trait, rule
+from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
 from tapbench.wire.model import Request, Tool, ToolCall
 from tapbench.wire.offered_tools import tool_called
 from tapbench.wire.plain_tools import plain_name
@@ -25,13 +26,16 @@ def narrated_call(seen: Observation, request: Request) -> Iterator[Symptom]:
         name, sentence = promise
         is_forced = request.tool_choice.mode == "required" or request.tool_choice.name
         force = "" if is_forced else 'send tool_choice "required" for this step, or '
-        yield Symptom(
-            f"The model wrote {quote(sentence)} and ended its turn without calling {name}.",
+        fix: Fix = (
             "Tell the model in the system prompt to call a tool at once instead of announcing it; "
-            f"or {force}use a model trained for tools.",
-            name,
-            inferred=True,
+            f"or {force}use a model trained for tools."
         )
+        if unseen := unseen_tokens(seen):
+            fix = (
+                f"It wrote about {unseen:,} tokens more, so the tool parser likely swallowed the call.",
+                remedies.CallParser(),
+            )
+        yield Symptom(f"The model wrote {quote(sentence)} and ended its turn without calling {name}.", fix, name, True)
 
 
 @rule("unknown-tool", 2, "error", Trait.INVALID_CALL)

@@ -1,11 +1,12 @@
 """Layer 2: why did neither an answer nor a whole call come?"""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 
 from tapbench.diagnose import remedies
 from tapbench.diagnose.excerpts import clip, quote
-from tapbench.diagnose.lost_output import ends_in_cut_call, unseen_tokens
+from tapbench.diagnose.lost_output import ends_in_cut_call, has_room_for_call, unseen_tokens
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.quoting import outside_thinking, split_thinking
 from tapbench.diagnose.registry import Fix, Symptom, rule
@@ -19,6 +20,7 @@ _NOT_FINAL = ("pause_turn", "compaction", "queued", "in_progress", "cancelled", 
 """Finish reasons of a reply that was never meant to hold the answer."""
 _SMALL_CONTEXT = 2048
 _LAST_THOUGHT_CHARS = 300
+_CIRCLING_CHARS, _CIRCLING_SENTENCES, _SHORTEST_SENTENCE = 24_000, 24, 20
 _RETRY = "Have the framework retry an empty reply."
 
 
@@ -29,13 +31,23 @@ def budget_exhausted(seen: Observation, request: Request) -> Iterator[Symptom]:
     # A limit of one token is how clients warm a cache or test a key.
     if not seen.answered or not seen.hit_output_limit or request.max_output_tokens in (0, 1):
         return
-    thought = len(reply.reasoning) + len(split_thinking(reply.content)[0])
+    thought = reply.reasoning + split_thinking(reply.content)[0]
     if call := seen.cut_call:
         where = f"inside the call to {clip(call.full_name or 'a tool', 80)}"
     elif reply.calls or reply.has_media:
         return
     elif not outside_thinking(reply.content):
-        where = f"after {thought:,} characters of reasoning and no answer" if thought else "before any answer"
+        if repeated := _repeated_sentence(thought):
+            yield Symptom(
+                f"The output limit came while the thinking went in circles, saying {quote(repeated)} again and again.",
+                (
+                    "A higher limit only lengthens that. Use the sampling settings on the model's card. Or:",
+                    remedies.ThinkingOff(),
+                ),
+                "circling",
+            )
+            return
+        where = f"after {len(thought):,} characters of reasoning and no answer" if thought else "before any answer"
     elif ends_in_cut_call(seen, request):
         where = "in a call that is still text"
     elif request.tools and request.tool_choice.mode == "required":
@@ -45,8 +57,17 @@ def budget_exhausted(seen: Observation, request: Request) -> Iterator[Symptom]:
     written, limit = reply.usage.completion_tokens, request.max_output_tokens
     figures = f" at {counted(written, 'token')}" if written else ""
     asked = f" The request allows {limit:,}." if limit and limit > 0 else ""
-    thinking = ("Or turn thinking off:", remedies.ThinkingOff()) if thought else ()
+    thinking = ("Or:", remedies.ThinkingOff()) if thought else ()
     yield Symptom(f"The output limit came{figures}, {where}.{asked}", (*more_room_for_reply(seen, request), *thinking))
+
+
+def _repeated_sentence(thought: str) -> str | None:
+    """Return the commonest of the last sentences, if most of them have come three times or more, in any order."""
+    parts = re.split(r"(?<=[.!?])\s|\n", thought[-_CIRCLING_CHARS:])
+    sentences = [part.strip() for part in parts if len(part) >= _SHORTEST_SENTENCE]
+    counts, last = Counter(sentences), sentences[-_CIRCLING_SENTENCES:]
+    is_circling = sum(counts[sentence] >= 3 for sentence in last) >= 0.75 * _CIRCLING_SENTENCES
+    return max(last, key=counts.__getitem__) if is_circling else None
 
 
 @rule(
@@ -79,7 +100,9 @@ def empty_reply(seen: Observation, request: Request) -> Iterator[Symptom]:
     elif stops and (thought or written != 0 or reply.stop_sequence):
         yield stopped_by(stops, seen, ended, while_thinking=bool(thought))
     elif thought:
-        yield Symptom(ended, _reasoning_only_fix(request, thought, may_call), "reasoning only")
+        yield Symptom(
+            ended, _reasoning_only_fix(request, thought, may_call and has_room_for_call(seen)), "reasoning only"
+        )
     else:
         yield _silence(seen, request, ended)
 
@@ -87,13 +110,12 @@ def empty_reply(seen: Observation, request: Request) -> Iterator[Symptom]:
 def _reasoning_only_fix(request: Request, thought: str, may_call: bool) -> Fix:
     last_words = set(re.findall(r"[\w-]+", thought[-_LAST_THOUGHT_CHARS:]))
     if may_call and (tool := next((tool.name for tool in request.tools if tool.name in last_words), None)):
-        swallowed = f"The thinking ends on {tool}, so the tool parser may have swallowed that call."
-        return swallowed, remedies.CallParser(), f"If the model made none: {_RETRY}"
-    return (
-        "If that is the answer, it was filed as reasoning.",
-        remedies.ReasoningParser(),
-        "If it is only thinking, the model stopped before its answer: have the framework retry.",
-    )
+        blame = f"The thinking ends on {tool}, so the tool parser may have swallowed that call."
+        return blame, remedies.CallParser(), f"If the model made none: {_RETRY}"
+    filed = "If that is the answer, it was filed as reasoning.", remedies.ReasoningParser()
+    swallowed = ("If a call should follow, the tool parser may have swallowed it.", remedies.CallParser())
+    stopped = "Otherwise the model stopped before its answer: have the framework retry."
+    return *filed, *(swallowed if may_call else ()), stopped
 
 
 def _silence(seen: Observation, request: Request, ended: str) -> Symptom:
