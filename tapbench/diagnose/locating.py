@@ -36,8 +36,7 @@ def locate(parts: Sequence[PromptPart], prompt: str) -> dict[str, int | None]:
     """
     lines = [letters_of(line) for line in prompt.split("\n")]
     search = _Search("".join(lines), [part for part in parts if part.kind != "image"])
-    search.place_messages()
-    search.place_tools_and_calls(_unescaped(prompt))
+    search.place_all(_unescaped(prompt))
     ends = list(accumulate(map(len, lines)))
     spans = {part.key: search.placed.get(part.key) for part in search.parts}
     return {key: None if span is None else bisect_left(ends, span[1]) for key, span in spans.items()}
@@ -73,41 +72,43 @@ class _Search:
         self._taken = bytearray(len(letters))
         self._in_history = [part for part in self.parts if part.kind != "tool"]
 
-    def place_messages(self) -> None:
+    def place_all(self, prompt: str) -> None:
+        """Set the tools' definitions aside before the history is matched, since a call also holds its tool's name.
+
+        A message may quote a definition, so the long messages are placed once before that, only to cover their text.
+        """
+        tools = sorted((part for part in self.parts if part.kind == "tool"), key=lambda part: -len(part.name))
+        named = [tool for tool in tools if re.search(rf"(?<![^\W_]){re.escape(tool.name)}(?![^\W_])", prompt)]
         texts = [part for part in self._in_history if part.kind not in ("call", "arguments")]
-        chain: _Chain | None = self._heaviest_chain(texts)
+        self._place_history([part for part in texts if named and len(self._wanted[part.key]) >= _UNMISTAKABLE])
+        quoting = list(self.placed)
+        described = [tool for tool in named if self._place_described(tool)]
+        for start, end in map(self.placed.pop, quoting):
+            self._taken[start:end] = bytes(end - start)
+        self._place_history(self._in_history)
+        for tool in named:
+            if tool.key not in self.placed and not (described and letters_of(tool.text)):
+                self._place(tool, self._whole)
+
+    def _place_history(self, parts: Sequence[PromptPart]) -> None:
+        chain: _Chain | None = self._heaviest_chain([part for part in parts if part.kind != "arguments"])
         while chain and chain.last:
             self._take(*chain.last)
             chain = chain.before
-        for part in sorted(texts, key=lambda part: -len(self._wanted[part.key])):
+        for part in sorted(parts, key=lambda part: (part.kind == "arguments", -len(self._wanted[part.key]))):
             if part.key not in self.placed:
                 self._place_out_of_order(part)
 
     def _place_out_of_order(self, part: PromptPart) -> None:
         """Look again for a part that the server moved or changed. System text may have been moved anywhere."""
         near = self._whole if part.kind == "system" else self._around(part)
-        within = self._whole if len(self._wanted[part.key]) >= _UNMISTAKABLE else near
-        if not self._place(part, within):
+        is_unmistakable = len(self._wanted[part.key]) >= _UNMISTAKABLE and part.kind != "call"
+        if not self._place(part, self._whole if is_unmistakable else near) and part.kind != "call":
             self._place_altered(part, near)
-
-    def place_tools_and_calls(self, prompt: str) -> None:
-        """Place definitions by their descriptions first, since a call and a definition both hold the tool's name."""
-        tools = sorted((part for part in self.parts if part.kind == "tool"), key=lambda part: -len(part.name))
-        named = [tool for tool in tools if re.search(rf"(?<![^\W_]){re.escape(tool.name)}(?![^\W_])", prompt)]
-        described = [tool for tool in named if self._place_described(tool)]
-        for part in reversed(self._in_history):
-            if part.kind == "call":
-                self._place(part, self._around(part), last=True)
-        for part in self._in_history:
-            if part.kind == "arguments":
-                self._place_out_of_order(part)
-        for tool in named:
-            if tool.key not in self.placed and not (described and letters_of(tool.text)):
-                self._place(tool, self._whole)
 
     def _heaviest_chain(self, parts: Sequence[PromptPart]) -> _Chain:
         """Match as many letters as can be matched in order. Of equal texts the later wins, as in a cut prompt."""
-        starts = {text: list(self._occurrences(text)) for text in {self._wanted[part.key] for part in parts}}
+        starts = {text: list(self._free(text, self._whole)) for text in {self._wanted[part.key] for part in parts}}
         still_to_come = Counter(self._wanted[part.key] for part in parts)
         reach = max(8, _CANDIDATES // max(1, len(parts)) // 2)
         chains = [_Chain()]  # each ends later and weighs more than the one before
@@ -118,7 +119,7 @@ class _Search:
             longer = []
             for start in starts[text][max(0, likeliest - reach) : likeliest + reach]:
                 before = chains[bisect_right(chains, start, key=lambda chain: chain.end) - 1]
-                weight = before.weight + len(text) + index / len(parts) ** 2
+                weight = before.weight + (1 if part.kind == "call" else len(text)) + index / len(parts) ** 2
                 longer.append(_Chain(start + len(text), weight, (part.key, (start, start + len(text))), before))
             for chain in longer:
                 at = bisect_right(chains, chain.end, key=lambda each: each.end)
@@ -142,13 +143,12 @@ class _Search:
         before, after = nearest(range(at - 1, -1, -1)), nearest(range(at, len(history)))
         return before[1] if before else 0, after[0] if after else len(self._letters)
 
-    def _place(self, part: PromptPart, within: Span, *, last: bool = False) -> bool:
+    def _place(self, part: PromptPart, within: Span) -> bool:
         text = self._wanted[part.key]
-        free = list(self._free(text, within))
-        if free:
-            start = free[-1 if last else 0]
+        start = next(self._free(text, within), None)
+        if start is not None:
             self._take(part.key, (start, start + len(text)))
-        return bool(free)
+        return start is not None
 
     def _place_altered(self, part: PromptPart, within: Span) -> None:
         """Accept text of which the server changed a little: most samples of it are there, in order."""
@@ -177,15 +177,13 @@ class _Search:
         self._take(tool.key, (at, at + len(name)))
         return True
 
-    def _occurrences(self, text: str, within: Span | None = None) -> Iterator[int]:
-        start, end = within or self._whole
-        while (start := self._letters.find(text, start, end)) >= 0:
-            yield start
-            start += len(text)
-
     def _free(self, text: str, within: Span) -> Iterator[int]:
         """Yield the places of a text that other parts do not wholly cover."""
-        return (at for at in self._occurrences(text, within) if self._taken.find(0, at, at + len(text)) >= 0)
+        start, end = within
+        while (start := self._letters.find(text, start, end)) >= 0:
+            if self._taken.find(0, start, start + len(text)) >= 0:
+                yield start
+            start += len(text)
 
     def _take(self, key: str, span: Span) -> None:
         self.placed[key] = span

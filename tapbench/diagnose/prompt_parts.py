@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 from tapbench.wire.calls import arguments_of
 from tapbench.wire.dialects import DIALECTS
-from tapbench.wire.model import Json, Message, Request, ToolCall
+from tapbench.wire.model import Json, Message, Request, ToolCall, full_name
 from tapbench.wire.request_fields import kind_of
 from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text
 
@@ -30,6 +30,11 @@ class PromptPart:
     """The tool that it defines, calls or answers."""
     number: int = 0
     """Which of its message's calls or images."""
+    namespace: str | None = None
+
+    @property
+    def full_name(self) -> str:
+        return full_name(self.namespace, self.name)
 
     @property
     def key(self) -> str:
@@ -44,7 +49,7 @@ class PromptPart:
     @property
     def label(self) -> str:
         if self.kind == "tool":
-            return f"the tool {self.name}"
+            return f"the tool {self.full_name}"
         tool = self.name or "a tool"
         what = {
             "system": f"the {'developer' if 'developer' in self.form else 'system'} text",
@@ -92,7 +97,7 @@ def tool_parts(request: Request) -> Iterator[PromptPart]:
     for position, tool in enumerate(request.tools):
         if not tool.deferred:
             form = "namespace" if tool.namespace else "" if tool.kind == "function" else tool.kind
-            yield PromptPart("tool", position, tool.description, form, tool.name)
+            yield PromptPart("tool", position, tool.description, form, tool.name, namespace=tool.namespace)
 
 
 def items_as_sent(request: Request) -> list[list[Object]]:

@@ -81,6 +81,9 @@ class ChatReader(ReplyReader):
     def read(self, event: Object) -> bool:
         if "id" not in event and "model" not in event and self._is_loading_banner(event):
             return True
+        if self._banner and not self._banner.startswith(_BANNER_START):  # it was the model's own after all
+            self.add_text("", self._banner)
+            self._banner = ""
         self.note_envelope(event)
         if "x_groq" in event:
             self.note_usage(as_object(event["x_groq"]).get("usage"))
@@ -101,8 +104,6 @@ class ChatReader(ReplyReader):
         banner = self._banner + text
         is_over = self._banner.count(_BANNER_RULE) > 1 and text.strip()
         if is_over or not (banner.startswith(_BANNER_START) or _BANNER_START.startswith(banner)):
-            if not self._banner.startswith(_BANNER_START):  # it was the model's own after all
-                self.add_text("", self._banner)
             return False
         self._banner = banner[:_LONGEST_BANNER]
         if banner.startswith(_BANNER_START):
