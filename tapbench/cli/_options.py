@@ -96,7 +96,7 @@ def proxy(*, port: int, ui_port: int) -> Decorator:
             "--max-body", type=values.SIZE, default="128MiB", show_default=True, help="Larger requests get a 413."
         ),
         click.option("--record-all", is_flag=True, help="Also record successful GETs of /health, /metrics and /slots."),
-        click.option("--no-probe", is_flag=True, help="Do not ask llama-server about its template and token counts."),
+        click.option("--no-probe", is_flag=True, help="Do not ask the server about itself or to render prompts."),
     )
 
 
