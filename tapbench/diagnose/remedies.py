@@ -13,9 +13,11 @@ import msgspec
 
 from tapbench.diagnose.advice import Advice
 from tapbench.diagnose.excerpts import listed
+from tapbench.wire import rewriting
 from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Json, Request
 from tapbench.wire.shapes import as_object
+from tapbench.wire.switches import with_setting
 
 
 class Remedy(
@@ -99,7 +101,10 @@ class ReasoningParser(Remedy, frozen=True):
 
 class ThinkingOff(Remedy, frozen=True):
     def general_words(self) -> str:
-        return "Turn thinking off with this server's own switch, or use a model that does not think."
+        return (
+            "Turn thinking off with this server's own switch (most read chat_template_kwargs.enable_thinking false, "
+            'or reasoning_effort "none"), or use a model that does not think.'
+        )
 
 
 class ForcedCalls(Remedy, frozen=True):
@@ -165,6 +170,9 @@ class SendAsSystem(Remedy, frozen=True):
     def general_words(self) -> str:
         return "Have the framework send its instructions with the role system, not developer."
 
+    def request_edits(self, request: Request) -> Mapping[str, Json]:
+        return rewriting.rewritten_items(request, lambda items: rewriting.rename_role(items, "developer", "system"))
+
 
 class OneSystemMessage(Remedy, frozen=True):
     def general_words(self) -> str:
@@ -174,6 +182,9 @@ class OneSystemMessage(Remedy, frozen=True):
 class ContentAsString(Remedy, frozen=True):
     def general_words(self) -> str:
         return "Have the framework send that content as one string, not as a list of parts."
+
+    def request_edits(self, request: Request) -> Mapping[str, Json]:
+        return rewriting.rewritten_items(request, rewriting.parts_as_text)
 
 
 class SendReasoningBack(Remedy, frozen=True):
@@ -203,6 +214,9 @@ class ImageInUserMessage(Remedy, frozen=True):
     def general_words(self) -> str:
         return "Have the framework send the image in a user message after the tool's result, or update the server."
 
+    def request_edits(self, request: Request) -> Mapping[str, Json]:
+        return rewriting.rewritten_items(request, rewriting.images_after_results)
+
 
 class VisionModel(Remedy, frozen=True):
     def general_words(self) -> str:
@@ -211,25 +225,25 @@ class VisionModel(Remedy, frozen=True):
 
 class RemoveSetting(Remedy, frozen=True):
     name: str
-    """A top-level field of the request."""
+    """A field of the request. `a.b` is `b` in the object `a`."""
 
     def general_words(self) -> str:
         return f"Have the framework leave {self.name} out of the request."
 
     def request_edits(self, request: Request) -> Mapping[str, Json]:
-        return {self.name: None}
+        return with_setting(request, self.name, None)
 
 
 class SendSetting(Remedy, frozen=True):
     name: str
-    """A top-level field of the request."""
-    value: str | bool
+    """A field of the request. `a.b` is `b` in the object `a`."""
+    value: str | bool | float
 
     def general_words(self) -> str:
         return f"Have the framework set {self.name} to {dumps(self.value)}."
 
     def request_edits(self, request: Request) -> Mapping[str, Json]:
-        return {self.name: self.value}
+        return with_setting(request, self.name, self.value)
 
 
 class RaiseRequestLimit(Remedy, frozen=True):

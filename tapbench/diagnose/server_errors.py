@@ -68,6 +68,8 @@ _BROADER: dict[Meaning, Meaning] = {"any-arguments": "arguments", "shared-overfl
 _BROADER |= dict.fromkeys(
     ("no-route", "no-model", "no-memory", "no-backend", "crash", "busy", "timeout"), "unavailable"
 )
+_BROADER |= dict.fromkeys(("null-content", "parts-for-string", "content-part", "text-only"), "refused")
+_BROADER |= dict.fromkeys(("call-output", "input-item", "reasoning-item"), "refused")
 _NOT_ABOUT_THE_BODY = frozenset({401, 402, 403, 408, 429})
 _CONTEXT = (
     r"(?:context (?:size|length|window)(?: is| of)?(?: only)?|maximum model length of|n_ctx|tokens >"

@@ -31,6 +31,14 @@ Meaning: TypeAlias = Literal[
     "crash",
     "busy",
     "timeout",
+    "refused",  # It does not take a part of the request. Those below say which.
+    "null-content",
+    "parts-for-string",
+    "content-part",  # A part is of a type, or has a shape, that it does not read.
+    "text-only",
+    "call-output",  # A call's output is not text.
+    "input-item",
+    "reasoning-item",
     "unknown",
 ]
 ErrorRow: TypeAlias = tuple[Meaning, str]

@@ -11,12 +11,16 @@ from tapbench.diagnose import remedies
 from tapbench.diagnose.advice import Advice, Flag
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.proof import Rendering
+from tapbench.diagnose.reply_remedies import EnforceFormat, SaferBackend
+from tapbench.diagnose.rewrites import FormatAsSchema
 from tapbench.servers.as_chat import Reading, as_chat
 from tapbench.servers.asking import Asker, entry_for, listed_models, software_name
 from tapbench.servers.base import Running, Server, Sign, Snapshot
 from tapbench.servers.counting import count_request, render_by_counts
+from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.model import Request
 from tapbench.wire.shapes import Object, as_count, as_object, as_text
+from tapbench.wire.switches import asked_format, with_setting
 
 _READING = Reading(results_first=False)
 _OLDER_READING = Reading(results_first=False, keeps_result_images=False)
@@ -68,6 +72,11 @@ class LlamaServer(Server):
         ("schema", r"error (parsing grammar|resolving ref)|number of repetitions exceeds"),
         ("template", r"while executing \w+ at line|at row \d+, column \d|unable to generate parser for this template"),
         ("busy", r"^loading model"),
+        ("null-content", r"messages? must contain (either )?'content'|expected 'content' or 'tool_calls'"),
+        ("content-part", r"unsupported content(\[\]\.| part )type|'type' must be one of '(in|out)put_text'"),
+        ("call-output", r"output of tool call should be"),
+        ("input-item", r"cannot determine type of 'item'"),
+        ("reasoning-item", r"item\['content'\]\S* is (not|empty)"),
     )
 
     def sign_in(self, seen: Observation) -> Sign:
@@ -171,11 +180,32 @@ class LlamaServer(Server):
             case remedies.MoreOutput():
                 words = "Raise or remove llama-server's -n (--n-predict), or raise its -c if the context is full."
                 return Advice(words, (Flag(("-n", "--predict", "--n-predict"), "N", remove=True),))
+            case remedies.ThinkingOff() if seen.request:
+                return Advice(
+                    "Restart llama-server with --reasoning off, or send chat_template_kwargs: "
+                    '{"enable_thinking": false}. Only recent builds read reasoning_effort "none".',
+                    (Flag(("--reasoning", "-rea"), "off"),),
+                    fields=with_setting(seen.request, "chat_template_kwargs.enable_thinking", False),
+                )
+            case EnforceFormat() if seen.request:
+                return _enforce_format(seen.request)
             case remedies.PlainFunctionTools():
                 return Advice(
                     f"llama-server's /v1/responses keeps only tools of type function. {remedy.general_words()}"
                 )
         return _FIXED_ADVICE.get(type(remedy))
+
+
+def _enforce_format(request: Request) -> Advice | None:
+    """Its other routes pass response_format on and drop their own field, and some builds enforce only a schema."""
+    asked = asked_format(request)
+    if asked is None or (asked.field == "response_format" and asked.schema):
+        return None
+    words = f"llama-server does not enforce this {asked.field}. {FormatAsSchema('chat').general_words()}"
+    wanted = {"response_format": DIALECTS["chat"].write_format(asked.schema or {"type": "object"})}
+    if request.dialect == "messages":
+        return Advice(f"{words} It reads that on /v1/chat/completions, and not on this route.")
+    return Advice(words, fields=wanted)
 
 
 def _more_context(remedy: remedies.MoreContext, seen: Observation) -> Advice:
@@ -224,10 +254,14 @@ _FIXED_ADVICE: dict[type[remedies.Remedy], Advice] = {
         "Run llama-server with the model's own template, and without --reasoning-format or --skip-chat-parsing.",
         (Flag(("--reasoning-format",), "FORMAT", remove=True), _PARSING_ON, *_NO_BUILT_IN_TEMPLATE),
     ),
-    remedies.ThinkingOff: Advice(
-        'Restart llama-server with --reasoning off, or send reasoning_effort "none".',
-        (Flag(("--reasoning", "-rea"), "off"),),
-        fields={"reasoning_effort": "none"},
+    SaferBackend: Advice(
+        "Restart llama-server with --flash-attn off and without a quantised KV cache (-ctk, -ctv). If it stays, update "
+        "it and the GPU driver, try another backend (-ngl 0 uses the CPU), and download the model again.",
+        (
+            Flag(("--flash-attn", "-fa"), "off"),
+            Flag(("-ctk", "--cache-type-k"), "TYPE", remove=True),
+            Flag(("-ctv", "--cache-type-v"), "TYPE", remove=True),
+        ),
     ),
     remedies.PromptCacheOn: Advice(
         "Restart llama-server without --no-cache-prompt, and do not send cache_prompt false.",

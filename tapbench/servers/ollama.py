@@ -15,6 +15,7 @@ from tapbench.diagnose import remedies
 from tapbench.diagnose.advice import Advice
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.proof import Rendering
+from tapbench.diagnose.reply_remedies import EnforceFormat, SaferBackend
 from tapbench.diagnose.tokens import ceiling_of_text
 from tapbench.servers.as_chat import Reading, as_chat
 from tapbench.servers.asking import Asker, software_name
@@ -23,6 +24,7 @@ from tapbench.wire.jsontext import dumps, loads
 from tapbench.wire.model import Dialect, Reply, Request
 from tapbench.wire.request_fields import plain_text
 from tapbench.wire.shapes import Object, as_count, as_object, as_objects, as_text
+from tapbench.wire.switches import thinking_off_switches
 from tapbench.wire.write import present
 
 _RENDERS_OWN_API = (0, 11, 5)
@@ -56,6 +58,9 @@ class Ollama(Server):
         ("no-memory", r"requires more (system|gpu) memory|memory layout cannot be allocated"),
         ("crash", r"runner (process )?has (terminated|unexpectedly stopped)|runner process no longer running"),
         ("crash", r'^(an error was encountered while running the model|post predict: post "http)'),
+        ("null-content", r"invalid message content type: <nil>"),
+        ("parts-for-string", r"cannot unmarshal array into .{0,60}messages\.(\d+\.)?content of type string"),
+        ("content-part", r"^invalid message format"),
     )
 
     def sign_in(self, seen: Observation) -> Sign:
@@ -153,6 +158,14 @@ class Ollama(Server):
                 return Advice("Send think: false.", fields={"think": False})
             case remedies.ThinkingOff():
                 return _thinking_off(seen)
+            case EnforceFormat() if seen.request and (switches := thinking_off_switches(seen.request)):
+                off = remedies.RemoveSetting(next(iter(switches))).general_advice(seen.request)
+                why = "Some versions of Ollama enforce no format while thinking is turned off. Update Ollama. Or:"
+                return dataclasses.replace(off, words=f"{why} {off.words}")
+            case SaferBackend():
+                restart = "Restart Ollama with OLLAMA_FLASH_ATTENTION=0 and OLLAMA_KV_CACHE_TYPE=f16."
+                env = {"OLLAMA_FLASH_ATTENTION": "0", "OLLAMA_KV_CACHE_TYPE": "f16"}
+                return Advice(f"{restart} {remedy.general_words()}", env=env)
             case remedies.MoreOutput():
                 field = "options.num_predict" if is_own_api else "max_tokens (Ollama ignores max_completion_tokens)"
                 return Advice(f"Send a larger {field}, or raise num_predict in the model's Modelfile.")

@@ -92,7 +92,7 @@ def _is_misshapen(value: Json, schema: Object | None, request: Request) -> bool:
     if not (isinstance(proper, dict) and isinstance(value, dict)):
         return bool(value != proper)
     if kind_of(value) == "json_object":  # llama.cpp takes a schema beside this type
-        return DIALECTS[request.dialect].write_format(None) != {"type": "json_object"}
+        return kind_of(as_object(DIALECTS[request.dialect].write_format(None))) != "json_object"
     inner, proper_inner = (as_object(each.get("json_schema")) or each for each in (value, proper))
     is_alike = kind_of(value) == kind_of(proper) and ("json_schema" in value) == ("json_schema" in proper)
     return not is_alike or inner.get("schema") != proper_inner.get("schema")

@@ -86,7 +86,7 @@ def test_a_new_file_in_the_rules_folder_is_a_new_finding(tmp_path):
         "print(*list(RULES)[:2], [[f.code for f in findings_of(Observation(None, status=s))] for s in (418, 500)])"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert printed == "teapot context-overflow [['teapot'], ['upstream-error']]\n"
+    assert printed == "teapot answer-cut [['teapot'], ['upstream-error']]\n"
 
 
 def test_judging_imports_no_database_no_network_and_no_jsonschema():

@@ -17,7 +17,7 @@ _LEAST_USEFUL_REPLY = 128
 _COUNTS_THE_OUTPUT = re.compile(r"max_\w*tokens|output tokens|completion", re.IGNORECASE)
 
 
-@rule("context-overflow", 1, "error", Trait.EXPLAINS_FAILURE, unless=("prompt-truncated",))
+@rule("context-overflow", 1, "error", Trait.EXPLAINS_FAILURE, unless=("prompt-truncated", "repetition-loop"))
 def context_overflow(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The context ran out: the request was refused, the server cut the user's message to fit, or the context filled
     while generating."""

@@ -131,7 +131,13 @@ _UNPLACED: tuple[tuple[str, str, str | remedies.Remedy], ...] = (
 """For errors that fit no one message."""
 
 
-@rule("template-error", 1, "error", Trait.EXPLAINS_FAILURE, unless=("poisoned-history", "context-overflow"))
+@rule(
+    "template-error",
+    1,
+    "error",
+    Trait.EXPLAINS_FAILURE,
+    unless=("poisoned-history", "context-overflow", "request-rejected"),
+)
 def template_error(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The chat template raises an error. The message that it refuses is named."""
     failure = failure_of(seen)

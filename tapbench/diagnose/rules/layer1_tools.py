@@ -35,7 +35,7 @@ def tools_not_sent(seen: Observation, request: Request) -> Iterator[Symptom]:
         )
 
 
-@rule("tools-rejected", 1, "error", Trait.EXPLAINS_FAILURE)
+@rule("tools-rejected", 1, "error", Trait.EXPLAINS_FAILURE, unless=("request-rejected",))
 def tools_rejected(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The server refuses tools, or one tool's schema. If it names no tool, the likely tool and field are named."""
     failure = failure_of(seen)

@@ -18,7 +18,7 @@ from tapbench.wire.offered_tools import tool_called
 _CALLS_CHECKED = 32
 
 
-@rule("bad-arguments", 2, "error", Trait.INVALID_CALL)
+@rule("bad-arguments", 2, "error", Trait.INVALID_CALL, unless=("repetition-loop",))
 def bad_arguments(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A call's arguments are not JSON: cut off, glued together, mixed with markup, or badly written."""
     if not seen.answered:

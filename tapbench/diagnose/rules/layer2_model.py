@@ -38,7 +38,7 @@ def narrated_call(seen: Observation, request: Request) -> Iterator[Symptom]:
         yield Symptom(f"The model wrote {quote(sentence)} and ended its turn without calling {name}.", fix, name, True)
 
 
-@rule("unknown-tool", 2, "error", Trait.INVALID_CALL)
+@rule("unknown-tool", 2, "error", Trait.INVALID_CALL, unless=("protocol-mismatch",))
 def unknown_tool(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The model called a name that was not offered."""
     if not (seen.answered and seen.request and seen.reply.calls):

@@ -24,7 +24,7 @@ _CIRCLING_CHARS, _CIRCLING_SENTENCES, _SHORTEST_SENTENCE = 24_000, 24, 20
 _RETRY = "Have the framework retry an empty reply."
 
 
-@rule("budget-exhausted", 2, "error", unless=("context-overflow",))
+@rule("budget-exhausted", 2, "error", unless=("context-overflow", "repetition-loop"))
 def budget_exhausted(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The output limit came before an answer or a whole call. A cut call is `bad-arguments` too."""
     reply = seen.reply
@@ -74,7 +74,14 @@ def _repeated_sentence(thought: str) -> str | None:
     "empty-reply",
     2,
     "error",
-    unless=("budget-exhausted", "context-overflow", "unparsed-tool-call", "wrong-finish-reason", "upstream-error"),
+    unless=(
+        "budget-exhausted",
+        "context-overflow",
+        "unparsed-tool-call",
+        "wrong-finish-reason",
+        "upstream-error",
+        "protocol-mismatch",
+    ),
 )
 def empty_reply(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The reply has no text and no call. The finding tells a stop sequence, a swallowed call, an answer that was filed

@@ -145,7 +145,7 @@ def wrong_finish_reason(seen: Observation, request: Request) -> Iterator[Symptom
         )
 
 
-@rule("template-leak", 3, "warning", unless=("unparsed-tool-call",))
+@rule("template-leak", 3, "warning", unless=("unparsed-tool-call", "protocol-mismatch", "repetition-loop"))
 def template_leak(seen: Observation, request: Request) -> Iterator[Symptom]:
     """Special tokens, stray think tags or a whole think block are in the content. Not when they are quoted, or the
     prompt speaks of them."""

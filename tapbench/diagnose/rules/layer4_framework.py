@@ -92,7 +92,7 @@ def _call_may_be_held(seen: Observation, request: Request, index: int) -> bool:
     return any(REFERENCE in message.attachments for message in request.messages[max(0, index - 64) : index])
 
 
-@rule("poisoned-history", 4, "error", Trait.EXPLAINS_FAILURE)
+@rule("poisoned-history", 4, "error", Trait.EXPLAINS_FAILURE, unless=("request-rejected",))
 def poisoned_history(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The framework sends a broken call back, and the server now refuses the conversation."""
     failure, reply = failure_of(seen), seen.reply
