@@ -102,6 +102,12 @@ def test_a_template_that_a_renderer_overrides_is_not_to_be_edited():
     assert "RENDERER ignores it" in fixes("ollama", [remedies.ToolTemplate()])
 
 
+@pytest.mark.parametrize("server", ["llama-server", "ollama"])
+def test_a_need_past_the_models_own_length_is_said_to_be_out_of_reach(server):
+    assert "trained on" in fixes(server, [remedies.MoreContext(64_000)], context=4096, training_context=8192)
+    assert "trained on" not in fixes(server, [remedies.MoreContext(5000)], context=4096, training_context=8192)
+
+
 def test_sglang_gets_none_of_vllms_flags_or_parser_names():
     assert not re.search("vLLM|--max-model-len|--enable-|hermes|content-format", fixes("sglang"))
     assert "--context-length 16384 or more" in fixes("sglang")

@@ -190,13 +190,18 @@ def _more_context(remedy: remedies.MoreContext, seen: Observation) -> Advice:
         return Advice(f"{limit} Use a model with a longer context, or send less.")
     size = remedy.size and min(remedy.size, trained or remedy.size)
     to = f"to {size} or more" if size else "higher"
+    falls_short = trained and (remedy.at_least or 0) >= trained
+    too_few = " That is all the model was trained on, and still too little: also send less, or use another model."
+    note = too_few if falls_short else ""
     if seen.request and seen.request.requested_context:
         options = as_object(seen.request.settings.get("options")) | {"num_ctx": size}
-        return Advice(f"Have the framework set options.num_ctx {to}.", fields={"options": options} if size else {})
+        return Advice(
+            f"Have the framework set options.num_ctx {to}.{note}", fields={"options": options} if size else {}
+        )
     on_v1 = "" if seen.request and seen.request.dialect == "ollama" else " Its /v1 routes ignore num_ctx in a request."
     return Advice(
         f"Set OLLAMA_CONTEXT_LENGTH {to} and restart Ollama (the desktop app has a slider). "
-        f"If the model's Modelfile has a num_ctx, that wins: set it {to} there.{on_v1}",
+        f"If the model's Modelfile has a num_ctx, that wins: set it {to} there.{on_v1}{note}",
         env={"OLLAMA_CONTEXT_LENGTH": str(size)} if size else {},
     )
 
@@ -220,7 +225,10 @@ def _other_template(that: str, seen: Observation) -> str:
             "template overrides: update Ollama, or use another model."
         )
     unless = "" if seen.facts and seen.facts.training_context else " A Modelfile that has a RENDERER ignores it."
-    return f"Create the model again from a Modelfile with a TEMPLATE that {that}.{unless}"
+    return (
+        f"Create the model again from a Modelfile with a TEMPLATE that {that}.{unless} "
+        "If a newer Ollama still prefers the GGUF's own template, start it with OLLAMA_GO_TEMPLATE=1."
+    )
 
 
 def _thinking_off(seen: Observation) -> Advice:
