@@ -24,6 +24,7 @@ _BENCHMARKS: dict[str, Callable[[Server], Iterator[Figure]]] = {
     "slow-client": load.slow_client,
     "growth": sizes.growth,
     "help": commands.help_text,
+    "launch": commands.launch,
     "replay": commands.replay,
 }
 _VERDICTS = {True: "met", False: "MISSED", None: ""}

@@ -1,16 +1,19 @@
 """How long commands take, from the start of their process to its end."""
 
 import asyncio
+import os
 import statistics
 import subprocess
 import time
 from collections.abc import Iterator
+from pathlib import Path
 
 from benchmarks import rig
 from benchmarks.rig import TAPBENCH, Command, Figure
 from benchmarks.traffic import Invalid, Server
 
 _REPLAYED = 2000
+_LAUNCHES = 9
 
 
 def _seconds(arguments: Command) -> float:
@@ -26,6 +29,25 @@ def _seconds(arguments: Command) -> float:
 def help_text(_: Server) -> Iterator[Figure]:
     seconds = statistics.median(_seconds(["--help"]) for _ in range(15))
     yield Figure("tapbench --help, median", f"{seconds:.3f} s", "at most 0.2 s", seconds <= 0.2)
+
+
+def launch(direct: Server) -> Iterator[Figure]:
+    """Time how much later than without tapbench an agent's first line runs. The proxy, recorder and UI all start."""
+    with rig.scratch() as home:
+        agent = home / "claude"
+        agent.write_text("#!/bin/sh\ndate +%s.%N\n", encoding="utf-8")
+        agent.chmod(0o755)
+
+        def until_started(*command: str | Path) -> float:
+            start, environment = time.time(), {"HOME": str(home), "PATH": os.environ["PATH"]}
+            done = subprocess.run(command, cwd=home, env=environment, capture_output=True, text=True, timeout=120)
+            if done.returncode:
+                raise Invalid(f"{command[0]} failed: {done.stderr[-2000:]}")
+            return float(done.stdout) - start
+
+        launched = (TAPBENCH, "launch", "--upstream", direct.url, "--", agent)
+        added = statistics.median(until_started(*launched) - until_started(agent) for _ in range(_LAUNCHES))
+    yield Figure("added by launch to an agent's start, median", f"{added:.2f} s", "under 1 s", added < 1)
 
 
 def replay(direct: Server) -> Iterator[Figure]:
