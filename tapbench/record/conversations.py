@@ -55,7 +55,9 @@ def find_continuation(arrival: Arrival) -> tuple[Continuation | None, int | None
     for candidate in _candidates(arrival):
         turn, relation = candidate.turn, _relation(arrival, candidate)
         if relation == "next":
-            return Continuation(turn.conversation_id, turn.latest_exchange_id, candidate.grew), None
+            # A summary may stand where the reply was.
+            grew = candidate.grew and (candidate.answer is None or _reply_likeness(arrival, candidate) >= 0)
+            return Continuation(turn.conversation_id, turn.latest_exchange_id, grew), None
         if relation == "aside":
             host_id = host_id or turn.conversation_id
     return None, host_id

@@ -133,6 +133,13 @@ def test_a_summary_by_another_prompt_is_known_once_it_is_quoted(db):
     assert places(db) == ["1.1", "1.2 side of 1 summary", "1.1 resumed", "1.3 side of 1 summary", "1.1 resumed"]
 
 
+def test_a_summary_in_the_place_of_the_only_reply_is_a_compaction(db):
+    send(db, ASKED, looks(1))
+    send(db, [SUMMARISER, *ASKED[1:], *looked(1), user("Now.")], SUMMARY, tools=[])
+    send(db, [*ASKED, said(SUMMARY), user("Go on.")])
+    assert (places(db), codes(db)) == (["1.1", "1.2 side of 1 summary", "1.1 resumed"], [])
+
+
 def test_a_user_who_asks_for_a_summary_starts_no_compaction(db):
     asked = [*ASKED, said("Done."), user("Summarise what you did.")]
     send(db, ASKED, "Done.")
