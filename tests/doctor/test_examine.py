@@ -1,4 +1,5 @@
 import json
+from dataclasses import replace
 
 import pytest
 
@@ -23,6 +24,11 @@ def saying(text, usage=None):
 
 def calling(name, arguments):
     return lambda stream: chat_reply(calls=[call(name, arguments)], stream=stream)
+
+
+def broken_off(stream):
+    reply = chat_reply("Let me", stream=stream)
+    return replace(reply, chunks=reply.chunks[:1], cut=True)
 
 
 def marks(report):
@@ -60,6 +66,7 @@ def scripted(**steps):
         ({"tools": saying(AS_TEXT)}, "+?++X.", "unparsed-tool-call"),
         ({"stream": saying(AS_TEXT)}, "+?++X.", "unparsed-tool-call"),
         ({"stream": calling("get_weather", '{"city": "Pa{"city"')}, "+?++X.", "bad-arguments"),
+        ({"stream": broken_off}, "X?++..", "stream-cut"),
         ({"stream": saying("Sunny.")}, "+?++?.", None),
         ({"result": refusal(500, "Jinja Exception: roles must alternate")}, "+?+++X", "template-error"),
     ],
