@@ -12,7 +12,7 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, islice
+from itertools import accumulate, dropwhile, groupby, islice
 
 from tapbench.diagnose.prompt_parts import PromptPart
 
@@ -91,11 +91,11 @@ class _Search:
                 self._place(tool, self._whole)
 
     def _place_history(self, parts: Sequence[PromptPart]) -> None:
-        chain: _Chain | None = self._heaviest_chain([part for part in parts if part.kind != "arguments"])
+        chain: _Chain | None = self._heaviest_chain(parts)
         while chain and chain.last:
             self._take(*chain.last)
             chain = chain.before
-        for part in sorted(parts, key=lambda part: (part.kind == "arguments", -len(self._wanted[part.key]))):
+        for part in sorted(parts, key=lambda part: -len(self._wanted[part.key])):
             if part.key not in self.placed:
                 self._place_out_of_order(part)
 
@@ -119,7 +119,7 @@ class _Search:
             longer = []
             for start in starts[text][max(0, likeliest - reach) : likeliest + reach]:
                 before = chains[bisect_right(chains, start, key=lambda chain: chain.end) - 1]
-                weight = before.weight + (1 if part.kind == "call" else len(text)) + index / len(parts) ** 2
+                weight = before.weight + _weight_of(part, text) + index / len(parts) ** 2
                 longer.append(_Chain(start + len(text), weight, (part.key, (start, start + len(text))), before))
             for chain in longer:
                 at = bisect_right(chains, chain.end, key=lambda each: each.end)
@@ -128,15 +128,15 @@ class _Search:
         return chains[-1]
 
     def _around(self, part: PromptPart) -> Span:
-        """Return the stretch between the other side's turns. Within one turn, servers reorder the parts."""
+        """Return the stretch of a part's turn and of the turns on either side, within which templates reorder text."""
         history = self._in_history
         at = bisect_left(history, part.position, key=lambda each: each.position)
 
         def nearest(indexes: range) -> Span | None:
-            left_turn = False
-            for other in map(history.__getitem__, indexes):
-                left_turn = left_turn or _is_assistants(other) != _is_assistants(part)
-                if left_turn and other.kind != "system" and (span := self.placed.get(other.key)):
+            turns = groupby(map(history.__getitem__, indexes), key=_is_assistants)
+            beyond = islice(dropwhile(lambda turn: turn[0] == _is_assistants(part), turns), 1, None)
+            for other in (each for _, turn in beyond for each in turn):
+                if other.kind != "system" and (span := self.placed.get(other.key)):
                     return span
             return None
 
@@ -195,6 +195,11 @@ def _expected_text(part: PromptPart) -> str:
         return part.name
     # Templates cut an assistant's turn down to what follows its thinking.
     return part.text.rpartition("</think>")[2] if part.kind == "assistant" else part.text
+
+
+def _weight_of(part: PromptPart, letters: str) -> int:
+    """Weigh a match. A tool's name says little, and a result that echoes an argument must not take its place."""
+    return 1 if part.kind == "call" else len(letters) + (part.kind == "arguments")
 
 
 def _is_assistants(part: PromptPart) -> bool:

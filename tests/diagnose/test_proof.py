@@ -58,11 +58,24 @@ def test_a_result_that_the_server_put_after_the_users_text_arrived():
     assert missing(chatml(*sent[:2], sent[3], sent[2]), *sent) == []
 
 
+def test_a_result_that_the_template_put_before_the_assistants_text_arrived():
+    saying = Message("assistant", "Let me look that up for you.", calls=CALL.calls)
+    assert missing(chatml(ASK, CALL) + "Sleet. Let me look that up for you.", ASK, saying, result("Sleet")) == []
+
+
 @pytest.mark.parametrize("text", ["Oslo", "4", "Weather in Oslo?", "Sleet. " * 5000])
 def test_a_lost_result_is_named_even_if_its_text_stands_elsewhere(text):
     before = (ASK, Message("assistant", "In Oslo, for 4 days?"), Message("user", "Yes, do."))
     call = Message("assistant", calls=(ToolCall("c1", "get_weather", "{}"),))
     assert missing(chatml(*before, call), *before, call, result(text)) == ["the result of get_weather (message 5)"]
+
+
+@pytest.mark.parametrize("command", ["echo beans and peas", "beans and peas"])
+def test_a_result_that_echoes_an_argument_is_not_taken_for_it(command):
+    call = Message("assistant", calls=(ToolCall("c1", "run", json.dumps({"command": command})),))
+    sent = (ASK, call, result("beans and peas"))
+    assert missing(chatml(*sent), *sent) == []
+    assert missing(chatml(*sent[:2]), *sent) == ["the result of run (message 3)"]
 
 
 def test_one_copy_of_a_repeated_text_does_not_stand_for_the_others():
