@@ -98,6 +98,8 @@ class EarlierExchange:
     compaction: Compaction | None = None
     reasoning_chars: int = 0
     """Of its reply."""
+    went_elsewhere: bool = False
+    """It went to another model or upstream than the exchange that is being judged, so the two share no cache."""
 
 
 @dataclass(frozen=True, slots=True)

@@ -17,21 +17,26 @@ from tapbench.wire.shapes import as_text
 _READ_CHARS = 1500
 _NO_SUCH_MODEL: ErrorRow = ("no-model", r"^(the )?model \S{1,200} (not found|does not exist)")
 _TELLING_ROWS: tuple[ErrorRow, ...] = (
+    ("invalid-call", r"parameters for tool \S+ did not match schema"),
+    ("wrong-choice", r"tool.choice is \w+, but (the )?model (did not call|called) a tool"),
     ("parser", r"failed to (parse|generate) (a valid |the )?(tool|function).?call|tool_use_failed"),
     ("parser", r"failed to parse (the )?(model|chat|generated) (output|response)|tool.?(call.)?parser (error|fail)"),
     ("overflow", r"input length .{0,30}exceeds the maximum|tokens \+ .max_new_tokens. must be"),
     ("overflow", r"context.length.exceeded|maximum context length|context.?window.?exceeded|context overflow"),
     ("overflow", r"(exceed(s|ed)?|(long|larg|great)er than) .{0,40}context (window|length|size|limit)"),
     ("overflow", r"context (window|size|limit) (is |was )?(exceeded|full)|(prompt|input) is too long"),
+    ("overflow", r"too.many.(prompt|input).tokens|length of (all|the) messages is too long"),
+    ("shared-overflow", r"failed to decode.{0,40}context size"),
     ("no-memory", r"out of (\w+ )?memory|outofmemory|(failed|unable) to allocate"),
 )
 """These are tried among the programs' own rows, in the order of `_TURNS`."""
 _TURNS: tuple[tuple[Meaning, ...], ...] = (
+    ("invalid-call", "wrong-choice"),
     ("parser", "arguments", "any-arguments"),
     ("shared-overflow",),
     ("overflow",),
     ("tools-off",),
-    ("schema",),
+    ("schema", "schema-limit"),
     ("template",),
     ("no-memory",),
 )
@@ -45,13 +50,14 @@ _LOOSE_ROWS: tuple[ErrorRow, ...] = (
     ("template", r"can only concatenate str|'\w+ object' has no attribute|assistant message must have a string"),
     ("pairing", r"must be followed by tool messages|must be a response to a prece|no tool (output|call) found"),
     ("pairing", r"tool_use.? ids were found without|unexpected .?tool_use_id|same number of function calls"),
+    ("schema", r"\btools(\[|\.|['\"], )(\d|list\[)"),  # A path into the tools may end in any word, even "arguments".
     ("arguments", r"(function|call|tool_calls?)\W.{0,40}arguments|tool_use\.input|arguments.{0,40}valid json"),
     ("arguments", r"unterminated string|expecting (value|property name|.{1,3} delimiter)|extra data: line"),
-    ("schema", r"invalid (json )?schema for (function|tool)|\btools(\[|\.|['\"], )\d|input_schema"),
+    ("schema", r"invalid (json )?schema for (function|tool)|input_schema"),
     ("schema", r"invalid .?tools\b|tool names must be unique|too many tools|grammar (error|compilation)"),
     ("schema", r"of tool must be|not supported by xgrammar|function name was |function\W{1,40}parameters\b"),
     ("tools-off", r"(not|n't) support .{0,20}\b(tool|function.call)|support tool use"),
-    ("tools-off", r"\b(tools?|tool.choice|function.calling)\b.{0,40}(not (supported|enabled|allowed)|unsupported)"),
+    ("tools-off", r"\b(tools?|tool.choice|function.calling)\b.{0,40}(not (support|enabled|allowed)|unsupported)"),
     ("tools-off", r"(unsupported|unrecognized|unknown|invalid) .{0,30}\b(tools|tool_choice)\b"),
     ("no-memory", r"(insufficient|not enough) (\w+ )?memory"),
     ("no-model", r"model.{0,120}(not found|not loaded|does not exist)|(invalid|unknown) model (name|id)|no such model"),
@@ -64,7 +70,11 @@ _LOOSE_ROWS: tuple[ErrorRow, ...] = (
     ("unavailable", r"runner"),
 )
 """These are tried last."""
-_BROADER: dict[Meaning, Meaning] = {"any-arguments": "arguments", "shared-overflow": "overflow"}
+_BROADER: dict[Meaning, Meaning] = {
+    "any-arguments": "arguments",
+    "shared-overflow": "overflow",
+    "schema-limit": "schema",
+}
 _BROADER |= dict.fromkeys(
     ("no-route", "no-model", "no-memory", "no-backend", "crash", "busy", "timeout"), "unavailable"
 )

@@ -15,12 +15,15 @@ if TYPE_CHECKING:
 
 Meaning: TypeAlias = Literal[
     "parser",  # Its parser failed on the model's output.
+    "invalid-call",  # It checked the model's call against the schema, and the call failed.
+    "wrong-choice",  # It checked the model's output against tool_choice, and the output failed.
     "arguments",  # It cannot read a call's arguments in the history.
     "any-arguments",  # The same, in words that it also uses for the model's own call.
     "overflow",
     "shared-overflow",  # Requests that ran at the same time filled a context that they share.
     "tools-off",
     "schema",
+    "schema-limit",  # The schemas together are more than it will enforce.
     "template",
     "pairing",  # Calls and results do not match.
     "unavailable",

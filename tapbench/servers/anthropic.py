@@ -8,7 +8,10 @@ class Anthropic(HostedServer):
     title = "Anthropic"
     host = "api.anthropic.com"
     headers = (("anthropic-organization-id", ""),)
-    errors = (("overflow", r"prompt is too long: \d|exceed context limit"),)
+    errors = (
+        ("overflow", r"prompt is too long: \d|exceed context limit"),
+        ("schema-limit", r"schemas contains? too many|schema is too complex for compilation|too many strict tools"),
+    )
 
 
 SERVER = Anthropic()

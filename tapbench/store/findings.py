@@ -86,7 +86,7 @@ def history_of(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple
              select ?, 0 union all
              select previous_id, depth + 1 from chain join exchanges using (id) where depth < ?)
            select id, status, outcome, messages_count, request_bytes, prompt_tokens, tool_list_id, tool_calls_count,
-                  compaction, ifnull(length(reasoning), 0) as reasoning_chars,
+                  model, upstream, compaction, ifnull(length(reasoning), 0) as reasoning_chars,
                   (select group_concat(code) from findings where exchange_id = chain.id) as codes
            from chain cross join exchanges using (id) order by depth desc""",
         (exchange_id, EARLIER_LIMIT),
@@ -103,6 +103,7 @@ def history_of(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple
             row["outcome"],
             compaction=row["compaction"],
             reasoning_chars=row["reasoning_chars"],
+            went_elsewhere=(row["model"], row["upstream"]) != (this["model"], this["upstream"]),
         )
         for row in older
     )

@@ -70,3 +70,11 @@ def test_an_error_of_the_proxys_own_is_not_quoted_as_the_servers(database, upstr
     assert unknown == "The request reached no server: there is no upstream named 'typo'. Choose from: up, down."
     assert dropped.startswith(f"The connection dropped: {upstream.url} did not finish its reply: ")
     assert large.startswith("tapbench refused the request: the request's body is over the limit of 1 KiB.")
+
+
+def test_a_turn_on_another_model_had_no_cache_to_lose(db, database):
+    capture(db, turn("Be brief.", "Hi") | {"model": "small"})
+    capture(db, turn("Be brief.", "Hi", "hello", "And?", tools="abc") | {"model": "large"})
+    capture(db, turn("Be brief.", "Hi", "hello", "And?", "hello", "So?") | {"model": "large"})
+    assert rows(database, "select previous_id from exchanges order by id") == [(None,), (1,), (2,)]
+    assert rows(database, FOUND) == [(3, "cache-bust", "tools")]

@@ -38,10 +38,12 @@ _MEANING_FIXES: dict[str, Fix] = {
     "busy": _WAIT,
     "timeout": _LONGER_TIMEOUT,
 }
+_EXPLAINED = (Trait.EXPLAINS_FAILURE, "schema-violation", "tool-choice-ignored")
+"""Some servers check the model's output themselves, and report those two as errors."""
 _PART_OF_A_ROUTE = re.compile(r"(?:/(?:v1|api|chat|completions|generate|messages|responses|models|tags)?){1,8}$")
 
 
-@rule("stream-cut", 3, "error", unless=(Trait.EXPLAINS_FAILURE,))
+@rule("stream-cut", 3, "error", unless=_EXPLAINED)
 def stream_cut(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The server's stream ends early, or with an error that no other code explains. Not when the client left."""
     reply = seen.reply
@@ -59,7 +61,7 @@ def stream_cut(seen: Observation, request: Request) -> Iterator[Symptom]:
             yield Symptom(f"{how} before any output, with no error.", _silence_fix(seen, request), "no output")
 
 
-@rule("upstream-error", 3, "error", unless=(Trait.EXPLAINS_FAILURE, "stream-cut"))
+@rule("upstream-error", 3, "error", unless=(*_EXPLAINED, "stream-cut"))
 def upstream_error(seen: Observation, request: Request) -> Iterator[Symptom]:
     """Any other failure of a generation request: an error status, no connection, or a reply that cannot be read."""
     reply, status = seen.reply, seen.status

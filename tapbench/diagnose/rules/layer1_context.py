@@ -16,6 +16,8 @@ from tapbench.wire.model import Request, Tool
 _LEAST_REREAD = 2000  # Hosted servers do not cache short prompts at all, so a smaller loss shows nothing.
 _CACHE_SLACK = 8
 """A template's closing tokens differ from turn to turn, and are read again even when the cache holds."""
+_END_CHARS = 16
+"""Two system prompts that differ within this many characters of both ends are different prompts, not one edited."""
 
 
 @rule(
@@ -92,12 +94,12 @@ def _shorter_prompt_fix(request: Request) -> str | remedies.Remedy:
 def cache_bust(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The system prompt or the tools changed within a conversation, so the server's prefix cache is lost.
 
-    Not on a handoff to another agent, which is known by a call to a `transfer_to_` tool.
+    Not when the model changes, or another agent takes over.
     """
     before, previous = seen.previous_prefix, seen.previous
     if before is None or not seen.answered or (previous and (previous.status or 0) >= 400) or _handed_off(request):
         return
-    if seen.at_compaction or seen.is_chore:
+    if seen.at_compaction or seen.is_chore or (previous and previous.went_elsewhere) or _speaker_changed(seen, request):
         return
     cached = seen.reply.usage.cached_tokens
     if cached and previous and previous.prompt_tokens and cached >= previous.prompt_tokens - _CACHE_SLACK:
@@ -114,7 +116,9 @@ def cache_bust(seen: Observation, request: Request) -> Iterator[Symptom]:
     if list(map(_as_rendered, now.tools)) == list(map(_as_rendered, before.tools)):
         return
     if _only_loaded(before.tools, now.tools, request):
-        # A server may render these where the history has them. Only its figures, or a longer list at the top, tell.
+        if seen.server.hosted:  # These render such a tool where the history loads it.
+            return
+        # Another server may do so too. Only its figures, or a longer list at the top, tell.
         known = {tool.full_name for tool in before.tools}
         lost = (previous.prompt_tokens or 0) - cached if previous and cached is not None else 0
         if lost >= _LEAST_REREAD or any(t.place.startswith("tools.") and t.full_name not in known for t in now.tools):
@@ -145,6 +149,15 @@ def _handed_off(request: Request) -> bool:
     """Tell whether the model's last turn passed the work to another agent, with a prompt and tools of its own."""
     calls = next((message.calls for message in reversed(request.messages) if message.role == "assistant"), ())
     return any((call.name or "").startswith("transfer_to_") for call in calls)
+
+
+def _speaker_changed(seen: Observation, request: Request) -> bool:
+    """Tell whether agents take turns in one thread: the last reply is back as a user's, under another prompt."""
+    count, before = seen.previous and seen.previous.messages_count, seen.previous_prefix
+    if not (count and before and before.system) or {message.role for message in request.messages[count:]} != {"user"}:
+        return False
+    then, now = before.system, system_text(request)
+    return then[:_END_CHARS] != now[:_END_CHARS] and then[-_END_CHARS:] != now[-_END_CHARS:]
 
 
 def _as_rendered(tool: Tool) -> tuple[str, str, str]:

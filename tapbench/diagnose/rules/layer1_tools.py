@@ -17,6 +17,7 @@ from tapbench.wire.shapes import as_object
 
 _ENTRY_TYPE = re.compile(r"(?<!\d\.)(?<!\]\.)tools\W{1,3}\d+\W{1,4}type\b")
 """The type of a whole entry, not of a namespace's tool."""
+_NOT_A_FUNCTION = re.compile(r"of tool must be|\btype\W{1,3}(?:Input should be|must be(?: one of)?)\W{1,3}function")
 
 
 @rule("tools-not-sent", 1, "warning")
@@ -45,6 +46,11 @@ def tools_rejected(seen: Observation, request: Request) -> Iterator[Symptom]:
         about_choice = "tool_choice" in failure.message and "--" not in failure.message
         fix = remedies.SendSetting("tool_choice", "auto") if about_choice else remedies.TurnToolsOn()
         yield Symptom(f"{failure.summary}. The request has {counted(len(request.tools), 'tool')}.", fix)
+    elif failure.exact_meaning == "schema-limit":
+        yield Symptom(
+            f"{failure.summary}. The request has {counted(len(request.tools), 'tool')}.",
+            "Mark fewer tools as strict, or give the strict ones simpler schemas: the limit is on all together.",
+        )
     elif failure.meaning == "schema":
         yield _schema_refused(request, failure.message, failure.summary)
 
@@ -56,7 +62,8 @@ def _schema_refused(request: Request, message: str, said: str) -> Symptom:
     named = listed([tool.full_name for tool in blamed]) or None
     found = suspects(blamed or request.tools, message)
     # Only a function has a schema. A built-in or free-form tool has none.
-    if "of tool must be" in message and (built_in := [tool.name for tool in request.tools if tool.parameters is None]):
+    built_in = [tool.name for tool in blamed or request.tools if tool.parameters is None]
+    if built_in and _NOT_A_FUNCTION.search(message):
         evidence = f"{said}. These tools have no schema, so they are likely not functions: {listed(built_in)}."
         return Symptom(evidence, "Turn those tools off in the framework, or update the server.", built_in[0], True)
     if len(blamed) == 1 and not found and _lacks_object_schema(blamed[0]):

@@ -10,6 +10,7 @@ from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
 from tapbench.diagnose.room import more_room_for_reply, ran_out_of_context
 from tapbench.diagnose.schema import Violation, violations
+from tapbench.diagnose.server_errors import failure_of
 from tapbench.wire.calls import arguments_of, broken_arguments
 from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Request, Tool, ToolCall
@@ -45,6 +46,10 @@ def _why_broken(seen: Observation, request: Request, call: ToolCall) -> tuple[st
 @rule("schema-violation", 2, "error", Trait.INVALID_CALL)
 def schema_violation(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A call's arguments break its tool's schema. Remote references, formats and some patterns are not checked."""
+    if (failure := failure_of(seen)) and failure.meaning == "invalid-call":
+        fix = "Spell out in the tool's description what the error names, or loosen the schema; and retry on this error."
+        name = next((tool.full_name for tool in request.tools if f" {tool.name} " in failure.message), "")
+        yield Symptom(f"The server checked the model's call and refused it. {failure.summary}.", fix, name)
     if not (seen.answered and seen.reply.calls):
         return
     calls, cut = seen.reply.calls[:_CALLS_CHECKED], seen.cut_call

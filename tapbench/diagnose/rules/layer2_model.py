@@ -11,6 +11,7 @@ from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prose import promised_call
 from tapbench.diagnose.quoting import outside_thinking
 from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
+from tapbench.diagnose.server_errors import failure_of
 from tapbench.wire.model import Request, Tool, ToolCall
 from tapbench.wire.offered_tools import tool_called
 from tapbench.wire.plain_tools import plain_name
@@ -94,6 +95,9 @@ def _in_lost_namespace(call: ToolCall, request: Request) -> Tool | None:
 def tool_choice_ignored(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A required or named call did not come, or a call came under `tool_choice: none`."""
     choice, reply = request.tool_choice, seen.reply
+    if (failure := failure_of(seen)) and failure.meaning == "wrong-choice":
+        advice = "This server checks tool_choice only afterwards. Ask for the same in the prompt and retry. Or:"
+        yield Symptom(f"{failure.summary}.", (advice, remedies.SendSetting("tool_choice", "auto")), "refused")
     if not (seen.answered and request.tools):
         return
     names = [call.name or "" for call in reply.calls]

@@ -7,6 +7,7 @@ from itertools import chain, islice
 from tapbench.diagnose import remedies
 from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.formats import CALL_TAG, SPECIAL_TOKEN, THINK_TAGS
+from tapbench.diagnose.history import pair_up
 from tapbench.diagnose.lost_output import ends_in_cut_call
 from tapbench.diagnose.markup import TextCall, calls_in_text
 from tapbench.diagnose.observation import Observation
@@ -94,7 +95,9 @@ def parser_error(seen: Observation, request: Request) -> Iterator[Symptom]:
     if not failure:
         return
     if failure.meaning == "parser" or failure.exact_meaning == "any-arguments":
-        yield Symptom(f"{failure.summary}.", remedies.CallParser())
+        lacks_call = not request.previous_response_id and pair_up(request)[1]
+        first = "Put back the call that the history lacks: a model copies the form of its earlier turns. If it goes on:"
+        yield Symptom(f"{failure.summary}.", (first if lacks_call else "", remedies.CallParser()))
     elif request.tools and seen.status in (200, 500) and _GO_JSON_ERROR.match(failure.message):
         evidence = f"{failure.summary}. Servers written in Go pass on such an error from the JSON of a model's call."
         yield Symptom(evidence, remedies.CallParser(), inferred=True)

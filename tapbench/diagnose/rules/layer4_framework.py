@@ -8,12 +8,18 @@ from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.history import first_unreported, pair_up
 from tapbench.diagnose.lost_output import glued_objects, is_glued_from
 from tapbench.diagnose.observation import Observation
+from tapbench.diagnose.prompt_parts import items_as_sent
 from tapbench.diagnose.registry import Fix, Symptom, Trait, codes_with, rule
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.wire.calls import arguments_of, broken_arguments
 from tapbench.wire.model import REFERENCE, Request, ToolCall
 
 _START_AFRESH = "Start a new conversation, or remove that message: every retry will fail the same way."
+_CALLS_KEY = re.compile(r"(?i)(?:tool|function)[_-]?calls?")
+_SEND_CALLS_BACK = (
+    "Have the framework send back the assistant's message with its calls and their ids unchanged, "
+    "and trim a call and its result from the history together."
+)
 _SEND_EVERY_RESULT = (
     "Have the framework send one result for every call, an error if the tool failed or was refused. "
     "If it runs only one call a turn, set parallel_tool_calls to false."
@@ -76,13 +82,24 @@ def orphan_result(seen: Observation, request: Request) -> Iterator[Symptom]:
     for index in (index for index in orphans if index >= new):
         result = request.messages[index]
         label = " ".join(clip(part, 80) for part in (result.name, result.call_id) if part)
-        yield Symptom(
+        evidence = (
             f"Message {index + 1} is a tool result{f' ({label})' if label else ''}, "
-            f"but no call before it is waiting for one: {quote(result.text, 80)}.{_refusal(seen)}",
-            "Have the framework send back the assistant's message with its calls and their ids unchanged, "
-            "and trim a call and its result from the history together.",
-            result.name or "",
+            f"but no call before it is waiting for one: {quote(result.text, 80)}.{_refusal(seen)}"
         )
+        fix = _SEND_CALLS_BACK
+        if key := _unread_calls_key(request, index):
+            evidence += f" The assistant's message has {key}, a field that this API does not read."
+            fix = f"Have the framework send the calls back just as they came (in chat, as tool_calls), not as {key}."
+        yield Symptom(evidence, fix, result.name or "")
+
+
+def _unread_calls_key(request: Request, index: int) -> str | None:
+    """Return the misspelt field that holds the calls, in the assistant's message before a result."""
+    at = next((at for at in reversed(range(index)) if request.messages[at].role != "tool"), None)
+    if at is None or request.messages[at].role != "assistant" or request.messages[at].calls:
+        return None
+    fields = (field for item in items_as_sent(request)[at] for field in item.items())
+    return next((key for key, value in fields if value and key != "tool_calls" and _CALLS_KEY.fullmatch(key)), None)
 
 
 def _call_may_be_held(seen: Observation, request: Request, index: int) -> bool:
