@@ -12,7 +12,8 @@ from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, dropwhile, groupby, islice
+from itertools import accumulate, groupby, islice
+from operator import itemgetter
 
 from tapbench.diagnose.prompt_parts import PromptPart
 
@@ -71,6 +72,10 @@ class _Search:
         self.placed: dict[str, Span] = {}
         self._taken = bytearray(len(letters))
         self._in_history = [part for part in self.parts if part.kind != "tool"]
+        turns = enumerate(groupby(self._in_history, key=_is_assistants))
+        self._turns = {part.key: number for number, (_, turn) in turns for part in turn}
+        self._anchors: list[tuple[int, Span]] = []
+        """The turn and the place of each part that was matched in order."""
 
     def place_all(self, prompt: str) -> None:
         """Set the tools' definitions aside before the history is matched, since a call also holds its tool's name.
@@ -95,6 +100,8 @@ class _Search:
         while chain and chain.last:
             self._take(*chain.last)
             chain = chain.before
+        in_order = (part.key for part in parts if part.key in self.placed and part.kind != "system")
+        self._anchors = [(self._turns[key], self.placed[key]) for key in in_order]
         for part in sorted(parts, key=lambda part: -len(self._wanted[part.key])):
             if part.key not in self.placed:
                 self._place_out_of_order(part)
@@ -129,19 +136,11 @@ class _Search:
 
     def _around(self, part: PromptPart) -> Span:
         """Return the stretch of a part's turn and of the turns on either side, within which templates reorder text."""
-        history = self._in_history
-        at = bisect_left(history, part.position, key=lambda each: each.position)
-
-        def nearest(indexes: range) -> Span | None:
-            turns = groupby(map(history.__getitem__, indexes), key=_is_assistants)
-            beyond = islice(dropwhile(lambda turn: turn[0] == _is_assistants(part), turns), 1, None)
-            for other in (each for _, turn in beyond for each in turn):
-                if other.kind != "system" and (span := self.placed.get(other.key)):
-                    return span
-            return None
-
-        before, after = nearest(range(at - 1, -1, -1)), nearest(range(at, len(history)))
-        return before[1] if before else 0, after[0] if after else len(self._letters)
+        turn = self._turns[part.key]
+        before = bisect_left(self._anchors, turn - 1, key=itemgetter(0))
+        after = bisect_right(self._anchors, turn + 1, key=itemgetter(0))
+        start = self._anchors[before - 1][1][1] if before else 0
+        return start, self._anchors[after][1][0] if after < len(self._anchors) else len(self._letters)
 
     def _place(self, part: PromptPart, within: Span) -> bool:
         text = self._wanted[part.key]
