@@ -91,6 +91,7 @@ def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> bool:
         return False
     if parsed.reply:
         exchanges.set_server(db, exchange_id, seen.server_name, seen.reply)
+    exchanges.set_waits(db, exchange_id)
     # A rule that raises is noted in `parse_error`, and the other rules still run.
     found = findings_of(
         seen, lambda code, error: exchanges.set_parse_error(db, exchange_id, _crash_message(error, f"the rule {code}"))

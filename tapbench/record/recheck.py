@@ -12,7 +12,7 @@ from tapbench.record import ingest
 from tapbench.record.arrival import Arrival
 from tapbench.record.ingest import Parsed
 from tapbench.record.placing import place_again
-from tapbench.store import exchanges, findings
+from tapbench.store import cache_misses, exchanges, findings
 from tapbench.store.database import Db, writing
 from tapbench.store.selection import Selection, selected_ids
 
@@ -71,4 +71,5 @@ def _update(db: Db, exchange_id: int, parsed: Parsed) -> bool:
         ingest.diagnose_again(db, place_again(Arrival(db, exchange_id, sent, parsed.request)))
     if not ingest.diagnose(db, exchange_id, parsed):
         findings.save(db, exchange_id, ())
+        cache_misses.save(db, exchange_id, None)
     return True

@@ -56,6 +56,8 @@ class Exchange:
     latency_ms: float | None
     prompt_ms: float | None
     generation_ms: float | None
+    wait_ms: float | None
+    gap_ms: float | None
     cost_usd: float | None
     request_bytes: int
     response_bytes: int | None
@@ -120,6 +122,22 @@ def reparse(
 def set_server(db: Db, exchange_id: int, server: str | None, reply: Reply) -> None:
     """Store which program answered, and the reply's figures as that program means them."""
     update(db, "exchanges", exchange_id, {"server": server} | _figure_columns(reply))
+
+
+def set_waits(db: Db, exchange_id: int) -> None:
+    """Fill `wait_ms` and `gap_ms` from the stored times.
+
+    Neither is below 0: two clocks never quite agree, and a client may go on before a reply's last byte.
+    """
+    db.execute(
+        """update exchanges
+           set wait_ms = round(max(0, ifnull(latency_ms - generation_ms, ttft_ms) - prompt_ms), 3),
+               gap_ms = (select round(max(0, round((julianday(exchanges.started_at) - julianday(p.started_at)) * 864e5)
+                                             - p.latency_ms), 3)
+                         from exchanges p where p.id = exchanges.previous_id)
+           where id = ?""",
+        (exchange_id,),
+    )
 
 
 def set_parse_error(db: Db, exchange_id: int, parse_error: str) -> None:

@@ -47,7 +47,8 @@ DELETIONS = {
     "tasks": "id in chosen_tasks",
     "contenders": "run_id in chosen_runs",
     "runs": "id in chosen_runs",
-    **dict.fromkeys(("findings", "probes", "tool_calls", "requests", "responses", "thread_marks"), _OF_EXCHANGES),
+    **dict.fromkeys(("findings", "cache_misses", "probes", "tool_calls"), _OF_EXCHANGES),
+    **dict.fromkeys(("requests", "responses", "thread_marks"), _OF_EXCHANGES),
     "exchanges": "id in chosen_exchanges",
     "conversations": "id in touched and not exists (select 1 from exchanges where conversation_id = conversations.id)",
     "sessions": "id in touched_sessions and not exists (select 1 from conversations where session_id = sessions.id)",
@@ -194,6 +195,12 @@ def delete_chosen(db: Db) -> None:
     _fill(
         db, "relinked", "select id from exchanges where previous_id in chosen_exchanges and id not in chosen_exchanges"
     )
+    _fill(
+        db,
+        "relinked",
+        """select exchange_id from cache_misses
+           where evicted_by in chosen_exchanges and exchange_id not in chosen_exchanges""",
+    )
     db.execute(f"update or ignore conversations set uid = {conversations.UID} where id in touched")
     skip_one = """update exchanges
                   set previous_id = (select previous_id from exchanges e where e.id = exchanges.previous_id)
@@ -245,7 +252,7 @@ def refresh_sessions(db: Db) -> None:
 
 
 def relinked(db: Db) -> list[int]:
-    """List the exchanges whose previous exchange was deleted."""
+    """List the exchanges whose previous exchange was deleted, or another that their diagnosis names."""
     return [exchange_id for (exchange_id,) in db.execute("select id from relinked")]
 
 
