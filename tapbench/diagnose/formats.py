@@ -13,7 +13,8 @@ class Format:
     family: str
     marker: str
     follows: str
-    vllm_parser: str | None = None
+    parser_name: str | None = None
+    """Its parser as vLLM names it. Another server's file maps that to its own name."""
 
 
 _JSON = r"\s*(?:```\w*\s*)?[\[{]"

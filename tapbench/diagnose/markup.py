@@ -64,7 +64,7 @@ class TextCall:
     tool: str | None
     start: int
     native: bool = False
-    vllm_parser: str | None = None
+    parser_name: str | None = None
 
 
 def calls_in_text(text: str, request: Request) -> Iterator[TextCall]:
@@ -98,7 +98,7 @@ def _in_known_formats(text: str, tools: dict[str, Tool]) -> Iterator[TextCall]:
             if re.match(form.follows, after):
                 words = (word.removeprefix("functions.").removesuffix(".call") for word in _IDENTIFIER.findall(after))
                 tool = next((word for word in words if word in tools), None)
-                yield TextCall(form.family, tool, start, True, form.vllm_parser)
+                yield TextCall(form.family, tool, start, True, form.parser_name)
             elif _is_cut_off(text[max(0, start - 2) : start], after):
                 sharing = [each for each in FORMATS if each.marker == form.marker]
                 if form is sharing[-1] and not any(re.match(each.follows, after) for each in sharing):
@@ -143,7 +143,7 @@ def _as_json(text: str, tool: Tool, position: int, before: str, after: str) -> T
     keys = set(re.findall(r'"([\w-]+)"\s*:', after))
     if alone or _ARGUMENTS_KEY.search(nearby + after) or (keys and keys <= _parameters(tool)):
         # Llama's templates ask for bare JSON, and they alone call the arguments `parameters`.
-        return TextCall("JSON", tool.name, start, vllm_parser="llama3_json" if '"parameters"' in after else None)
+        return TextCall("JSON", tool.name, start, parser_name="llama3_json" if '"parameters"' in after else None)
     return None
 
 
@@ -176,7 +176,7 @@ def _as_plain_call(tool: Tool, position: int, before: str, after: str) -> TextCa
     if has_parameter and re.match(r"\s*<arg_key>", after):
         return TextCall("GLM", tool.name, position)
     if has_parameter and before.endswith("[") and re.fullmatch(r"\(\w+=.*\)\]\s*", after):
-        return TextCall("Python-style", tool.name, position - 1, vllm_parser="pythonic")
+        return TextCall("Python-style", tool.name, position - 1, parser_name="pythonic")
     if re.search(r"Action: ?$", before) and after.lstrip().startswith("Action Input"):
         return TextCall("ReAct", tool.name, position - len(before) + before.rfind("Action"))
     line = before.rpartition("\n")[2]
@@ -184,7 +184,7 @@ def _as_plain_call(tool: Tool, position: int, before: str, after: str) -> TextCa
         if re.match(r"\s*(?:\[ARGS\]|\(|(?:```json\s*)?)\{\s*[\"}]", after) and (has_parameter or "{}" in after[:12]):
             return TextCall("name and JSON", tool.name, position - len(line))
         if re.match(r"\(\s*(?:\w+\s*[=:]\s*[\"'\d\[{TFtf-]|[\"'])|\(\)[\]`)]*\s*(?:```\s*)?$", after):
-            return TextCall("Python-style", tool.name, position - len(line), vllm_parser="pythonic")
+            return TextCall("Python-style", tool.name, position - len(line), parser_name="pythonic")
     return None
 
 

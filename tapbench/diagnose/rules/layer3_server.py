@@ -66,7 +66,7 @@ def _was_parsed(leak: TextCall, text: str, reply: Reply) -> bool:
 def _left_as_text(request: Request, leak: TextCall, text: str, field: str) -> Symptom:
     call = f"a call to {leak.tool}" if leak.tool else "a call"
     form = f"{leak.family} form" if leak.family else "unknown markup"
-    parser = remedies.CallParser(leak.vllm_parser)
+    parser = remedies.CallParser(leak.parser_name)
     fix: Fix = parser
     if request.tool_choice.mode == "none":
         fix = "With tool_choice none the server parses no calls. Leave the tools out of this request, or allow calls."
