@@ -76,6 +76,10 @@ class Examination:
         """The exchange that had no tool."""
         return self._answers[0].seen
 
+    @property
+    def timed_out(self) -> bool:
+        return any(turn.answer.timed_out for turn in self._answers)
+
     def add(self, checks: Iterable[Check]) -> bool:
         """Keep these checks, and tell whether none has failed so far."""
         self._checks |= {checked.name: checked for checked in checks}

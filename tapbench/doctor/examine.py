@@ -59,6 +59,8 @@ async def _examine(examined: ExaminedServer, wanted_context: int | None) -> Doct
     for name in _other_apis(examined) if goes_on else ():
         examinations[name] = Examination(examined, name, like=main)
         apis[name] = await _check_api(examinations[name], name)
+    if lacks_route and all(api.status == "not offered" for name, api in apis.items() if name != _MAIN_API):
+        apis, goes_on = {_MAIN_API: apis[_MAIN_API]}, False  # A wrong path or model gets a 404 on every route too.
     agents = []
     for agent in known_agents().values() if goes_on else ():
         api = apis[agent.api]
@@ -91,4 +93,5 @@ async def _check_api(examination: Examination, name: Dialect) -> ApiReport:
         if status in _NO_SUCH_ROUTE or fields.get("error"):
             return ApiReport(name, path, "not offered")
     ok = await examination.check_server() and await examination.check_layers()
-    return api_report(name, ok, [checked for checked in examination.checks if checked.name != "context"])
+    report = api_report(name, ok, [checked for checked in examination.checks if checked.name != "context"])
+    return replace(report, status="unknown") if examination.timed_out else report

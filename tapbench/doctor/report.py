@@ -130,7 +130,7 @@ def _evidence(checked: Check) -> str:
 def _verdict(report: DoctorReport) -> str:
     checks = report.checks
     if report.ok:
-        everywhere = all(api.status in ("works", "not offered") for api in report.apis)
+        everywhere = all(api.status != "failed" for api in report.apis)
         return f"Tool calling works on this server{'' if everywhere else ', but not on every API'}."
     fixes = [f"Fix: {checked.fix}" for checked in checks if checked.fix]
     blamed = any(checked.status == "failed" for checked in checks)

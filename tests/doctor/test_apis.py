@@ -1,5 +1,7 @@
 """The doctor on the APIs besides chat completions, and what it concludes for each agent."""
 
+import threading
+
 import pytest
 
 from tapbench.config import Target
@@ -97,3 +99,17 @@ def test_a_server_with_no_chat_completions_is_still_tried_on_its_other_apis(data
     upstream.answer = lambda seen: others(seen) if seen.path == MESSAGES else json_reply({}, 404)
     report = examine(database, Target("t", upstream.url))
     assert (report.ok, agents(report, "claude", "opencode")) == (False, ["yes", "no"])
+
+
+def test_a_wrong_model_is_not_taken_for_missing_apis(database, upstream):
+    upstream.answer = lambda seen: json_reply({"error": {"message": "model 'm' not found"}}, 404)
+    report = examine(database, Target("t", upstream.url))
+    assert (apis(report), report.agents) == ({"/v1/chat/completions": "failed"}, ())
+
+
+def test_an_api_that_is_too_slow_rules_out_no_agent(database, upstream):
+    over = threading.Event()
+    serve(upstream, [MESSAGES], messages=lambda request: not over.wait(60))
+    report = examine(database, Target("t", upstream.url), timeout_s=3)
+    over.set()
+    assert (apis(report)[MESSAGES], agents(report, "claude")) == ("unknown", ["unknown"])
