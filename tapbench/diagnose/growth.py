@@ -4,6 +4,7 @@ A request that only grew should raise the count by what was added. The differenc
 template and the tools, so it tells far more than either count alone.
 """
 
+import re
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
@@ -15,7 +16,12 @@ from tapbench.wire.model import Message, Request
 _LEAST_LOSS = 100  # Fewer tokens are lost in the error of an estimate.
 _SLACK_FACTOR, _SLACK_PER_MESSAGE = 1.3, 24  # Messages take at most their estimate times the one, plus the other each.
 _SMALL_TEXT = 150  # Beside more text than this, a small picture's tokens cannot be seen.
-_LEAST_PICTURE_CHARS = 2000
+_LEAST_PICTURE_CHARS = 20_000  # A smaller picture may take only a few tokens.
+_PICTURE_TAKES_ONE_TOKEN = re.compile(r"(?i)llama-?3\.2.{0,12}vision")  # These models read it beside the prompt.
+_SEES_NO_PICTURE = re.compile(
+    r"(?i)(?:cannot|can['’]t|unable to|do not|don['’]t) (?:see|view) (?:\w+ ){0,2}(?:image|picture|photo)"
+    r"|\bno (?:image|picture|photo) (?:is |was |has been )?(?:attached|provided|included)"
+)
 _MOST_PICTURE_TOKENS = 5000  # Few vision models give one picture more.
 _BASE64_TOKENS_PER_CHAR = (0.45, 1.05)
 
@@ -78,9 +84,19 @@ def unread_images(seen: Observation, request: Request) -> tuple[Unread, bool] | 
     extra, (least, most) = growth.added - text, _BASE64_TOKENS_PER_CHAR
     if extra > _MOST_PICTURE_TOKENS * len(images) and least * data <= extra <= most * data:
         return Unread(images, f"It took about {extra:,.0f} tokens, for {data:,} characters of Base64."), True
-    if data >= _LEAST_PICTURE_CHARS and text < _SMALL_TEXT and extra < _SLACK_PER_MESSAGE:
+    if images and text < _SMALL_TEXT and extra < _SLACK_PER_MESSAGE and _cannot_be_so_cheap(seen, request, data):
         return Unread(images, f"It came with about {text:,.0f} tokens of text, and all took {growth.added:,}."), False
     return None
+
+
+def _cannot_be_so_cheap(seen: Observation, request: Request, data_chars: int) -> bool:
+    """Tell whether a picture that took almost no tokens was lost: it is large, or the model says that it has none."""
+    reply = seen.reply
+    if _SEES_NO_PICTURE.search(f"{reply.content[:1000]} {reply.reasoning[:1000]}"):
+        return True
+    return data_chars >= _LEAST_PICTURE_CHARS and not _PICTURE_TAKES_ONE_TOKEN.search(
+        request.model or reply.model or ""
+    )
 
 
 def _can_be_compared(seen: Observation, request: Request) -> bool:

@@ -149,6 +149,13 @@ _SHAPES = (
         remedies.ContentAsString(),
         rf"{_CONTENT}.{{0,80}}(?:{_STRING})|sequence, expected a string",
     ),
+    RefusedShape(
+        "image",
+        "has an image, where only a string is taken",
+        rewrites.DropParts("image"),
+        rf"{_CONTENT}.{{0,80}}(?:{_STRING})",
+        better=remedies.VisionModel(),
+    ),
     RefusedShape("item without a type", "has no type", rewrites.TypeOnMessages(), None, ("input-item",)),
     RefusedShape(
         "reasoning item",

@@ -5,6 +5,7 @@ import re
 from tapbench.diagnose import remedies
 from tapbench.diagnose.advice import Advice
 from tapbench.diagnose.observation import Observation
+from tapbench.diagnose.reply_remedies import EnforceFormat
 from tapbench.servers.base import Server, Sign
 
 
@@ -18,4 +19,6 @@ class HostedServer(Server):
     def advise(self, remedy: remedies.Remedy, seen: Observation) -> Advice | None:
         if isinstance(remedy, remedies.MoreContext):
             return Advice("Send less history or fewer tools, or choose a model with a larger context.")
+        if isinstance(remedy, EnforceFormat):
+            return Advice("Have the framework check the answer against the format, and retry.")
         return None

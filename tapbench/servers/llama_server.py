@@ -202,6 +202,7 @@ def _enforce_format(request: Request) -> Advice | None:
     if asked is None or (asked.field == "response_format" and asked.schema):
         return None
     words = f"llama-server does not enforce this {asked.field}. {FormatAsSchema('chat').general_words()}"
+    words += "" if asked.schema else ' For any JSON object, SCHEMA is {"type":"object"}.'
     wanted = {"response_format": DIALECTS["chat"].write_format(asked.schema or {"type": "object"})}
     if request.dialect == "messages":
         return Advice(f"{words} It reads that on /v1/chat/completions, and not on this route.")

@@ -125,3 +125,47 @@ def test_calls_that_are_sent_back_under_another_key_are_named(fields, is_named):
 def test_a_call_that_cannot_be_parsed_is_first_traced_to_a_history_that_lacks_one(history, opening):
     found = findings(WITH_TOOL | {"messages": history}, {"error": "failed to parse the tool call"}, status=500)
     assert (found[0].code, found[0].fix[:8]) == ("parser-error", opening)
+
+
+def with_picture(chars, model="local"):
+    picture = {"type": "image_url", "image_url": {"url": "data:image/png;base64," + "iVBO" * (chars // 4)}}
+    return {
+        "model": model,
+        "messages": [{"role": "user", "content": [{"type": "text", "text": "What is it?"}, picture]}],
+    }
+
+
+@pytest.mark.parametrize(
+    ("request_body", "answer", "found"),
+    [
+        (with_picture(4000), "A red square.", []),
+        (with_picture(4000), "I don't see any image.", ["image-dropped"]),
+        (with_picture(90_000), "A dog.", ["image-dropped"]),
+        (with_picture(90_000, "llama3.2-vision:11b"), "A dog.", []),
+    ],
+)
+def test_a_small_picture_or_one_read_beside_the_prompt_may_take_few_tokens(request_body, answer, found):
+    assert codes(request_body, chat_reply(content=answer, usage={"prompt_tokens": 18})) == found
+
+
+def test_an_image_in_a_field_of_another_api_is_named():
+    request = {"messages": [QUESTION | {"images": ["iVBO" * 9000]}]}
+    [finding] = findings(request, chat_reply(content="Yes.", usage={"prompt_tokens": 14}))
+    assert finding.fix.startswith("This API does not read a message's images field")
+
+
+def test_a_model_that_takes_only_strings_is_said_to_refuse_the_image():
+    [finding] = findings(with_picture(400), {"error": {"message": "messages[0].content must be a string"}}, status=400)
+    assert (finding.code, finding.cause) == ("request-rejected", "image")
+
+
+def test_a_hosted_api_that_breaks_a_format_is_not_told_to_update():
+    request = {"messages": [QUESTION], "response_format": {"type": "json_object"}}
+    [finding] = findings(request, chat_reply(content="{}\n{}"), upstream="https://api.openai.com")
+    assert finding.fix == "Have the framework check the answer against the format, and retry."
+
+
+def test_a_schema_under_the_wrong_key_is_named():
+    request = WITH_TOOL | {"tools": [{"type": "function", "function": {"name": "tides", "args": {"type": "object"}}}]}
+    [finding] = findings(request, {"error": "Unknown field tools[0].function.args"}, status=400)
+    assert finding.fix == "Put the schema of tides under parameters, not under args."

@@ -15,6 +15,7 @@ from tapbench.diagnose.proof import Proof
 from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
 from tapbench.diagnose.shortfall import shortfall_of, tools_arrived, tools_expected
 from tapbench.output.text import counted
+from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.model import Request
 
 _NAMED_TOOLS = 30
@@ -251,9 +252,19 @@ def image_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
         return
     if images:
         what = "got only the Base64 text of" if as_text else "never saw"
-        fix = remedies.ImageInUserMessage() if all(part.form for part in images) else remedies.VisionModel()
+        fix = _image_fix(request, images)
         evidence = f"The model {what} {listed([part.label for part in images])}. {why}"
         yield Symptom(evidence, fix, "as text" if as_text else "not rendered", inferred)
+
+
+def _image_fix(request: Request, images: Sequence[PromptPart]) -> Fix:
+    if all(part.form for part in images):
+        return remedies.ImageInUserMessage()
+    items = items_as_sent(request)[images[0].position]
+    if any(item.get("images") for item in items) and not DIALECTS[request.dialect].only_server:
+        misplaced = "This API does not read a message's images field: send each image as a part of its content."
+        return misplaced, "If it goes on:", remedies.VisionModel()
+    return remedies.VisionModel()
 
 
 def _lost(seen: Observation, request: Request, infer: growth.Inference) -> tuple[list[PromptPart], str, bool]:

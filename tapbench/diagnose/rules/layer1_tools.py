@@ -17,6 +17,7 @@ from tapbench.wire.shapes import as_object
 
 _ENTRY_TYPE = re.compile(r"(?<!\d\.)(?<!\]\.)tools\W{1,3}\d+\W{1,4}type\b")
 """The type of a whole entry, not of a namespace's tool."""
+_OTHER_SCHEMA_KEY = re.compile(r"\bfunction\W{1,4}(arguments|args|params|schema|input_?[sS]chema)\b")
 _NOT_A_FUNCTION = re.compile(r"of tool must be|\btype\W{1,3}(?:Input should be|must be(?: one of)?)\W{1,3}function")
 
 
@@ -69,6 +70,8 @@ def _schema_refused(request: Request, message: str, said: str) -> Symptom:
     if len(blamed) == 1 and not found and _lacks_object_schema(blamed[0]):
         evidence = f"{said}. That is the tool {named}, whose parameters are {clip(dumps(blamed[0].parameters), 80)}."
         fix = f'Give {named} parameters with "type": "object" and "properties", even if it takes none.'
+        if blamed[0].parameters is None and (key := _OTHER_SCHEMA_KEY.search(message)):
+            fix = f"Put the schema of {named} under parameters, not under {key[1]}."
         return Symptom(evidence, fix, blamed[0].full_name)
     if named and not found:
         return Symptom(
