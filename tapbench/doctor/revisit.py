@@ -17,7 +17,7 @@ from tapbench.store import exchanges
 from tapbench.store.database import Db
 from tapbench.transport import Transport
 
-_SHOWN_AS = {"model_file": "model", "template_hash": "template", "supports_tools": "support for tools"}
+_SHOWN_AS = {"model_file": "model", "template_hash": "template"}
 
 
 async def server_now(db: Db, parsed: Parsed, transport: Transport, targets: Mapping[str, Target]) -> Running | None:
@@ -40,10 +40,10 @@ async def server_now(db: Db, parsed: Parsed, transport: Transport, targets: Mapp
 
 
 def changes_since(then: Snapshot, now: Snapshot) -> list[str]:
-    """Name what is known to differ between two snapshots."""
+    """Name what is known to differ between two snapshots. Support for tools only follows from the template."""
     before, after = dataclasses.asdict(then), dataclasses.asdict(now)
     differing = (name for name in before if None not in (before[name], after[name]) and before[name] != after[name])
-    return [_SHOWN_AS.get(name, name) for name in differing]
+    return [_SHOWN_AS.get(name, name) for name in differing if name != "supports_tools"]
 
 
 def _is_loaded_for(db: Db, parsed: Parsed, running: Running) -> bool:

@@ -8,7 +8,6 @@ its own options, on a version that is new enough, while /api/ps lists the model.
 import dataclasses
 import hashlib
 import re
-from collections.abc import Iterator
 from datetime import UTC, datetime
 
 from tapbench.diagnose import remedies
@@ -17,20 +16,17 @@ from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.proof import Rendering
 from tapbench.diagnose.reply_remedies import EnforceFormat, SaferBackend
 from tapbench.diagnose.tokens import ceiling_of_text
-from tapbench.servers.as_chat import Reading, as_chat
 from tapbench.servers.asking import Asker, software_name
 from tapbench.servers.base import Running, Server, Sign, Snapshot, error_text
-from tapbench.wire.jsontext import dumps, loads
+from tapbench.servers.ollama_requests import as_native, is_read_as_converted
+from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Dialect, Reply, Request
-from tapbench.wire.request_fields import plain_text
 from tapbench.wire.shapes import Object, as_count, as_object, as_objects, as_text
 from tapbench.wire.switches import thinking_off_switches
-from tapbench.wire.write import present
 
 _RENDERS_OWN_API = (0, 11, 5)
 _RENDERS_CHAT = (0, 12, 0)
 _RENDERS_UNCUT = (0, 12, 6)
-_READS_NAMESPACES = (0, 32, 7)
 _LOADING_OPTIONS = ("num_ctx", "num_batch", "num_gpu", "main_gpu", "use_mmap", "num_thread")
 _ABOUT_TO_UNLOAD_S = (-30, 5)
 """A model that is listed long after its time is busy with a request, and stays."""
@@ -121,7 +117,7 @@ class Ollama(Server):
         ):
             return None
         try:
-            native = _as_native(request, version)
+            native = as_native(request, version)
         except ValueError:
             return None
         # Its Responses and Messages routes would ignore the field, and generate.
@@ -140,7 +136,7 @@ class Ollama(Server):
             uncut = (await _ask_for_prompt(running, "/api/chat", native | {"truncate": False}))[0] or None
         elif version >= _RENDERS_UNCUT:
             uncut = text
-        return Rendering(text, exact=_is_read_as_converted(request), uncut=uncut, images=images)
+        return Rendering(text, exact=is_read_as_converted(request), uncut=uncut, images=images)
 
     def advise(self, remedy: remedies.Remedy, seen: Observation) -> Advice | None:
         is_own_api = bool(seen.request and seen.request.dialect == "ollama")
@@ -284,53 +280,6 @@ async def _ask_for_prompt(running: Running, path: str, body: Object) -> tuple[st
     answer = await running.asker.ask(path, body | {"stream": False, "_debug_render_only": True})
     info = as_object(answer.fields.get("_debug_info"))
     return as_text(info.get("rendered_template")), as_count(info.get("image_count")) or 0
-
-
-def _is_read_as_converted(request: Request) -> bool:
-    """Say whether every version reads the request as `_as_native` does. No count can show it: Ollama has none."""
-    if request.dialect in ("chat", "ollama"):
-        return True
-    sent = request.as_sent
-    plain_tools = all(entry.get("type") in (None, "function", "namespace") for entry in as_objects(sent.get("tools")))
-    plain_items = (None, "message", "function_call", "function_call_output", "reasoning")
-    return (
-        plain_tools
-        and all(item.get("type") in plain_items for item in as_objects(sent.get("input")))
-        and not any(message.attachments for message in request.messages if message.role == "tool")
-    )
-
-
-def _as_native(request: Request, version: tuple[int, ...]) -> Object:
-    """Convert a request to /api/chat as Ollama does. Raise ValueError if a call's arguments are not JSON."""
-    if request.dialect == "ollama":
-        return dict(request.as_sent)
-    reading = Reading(
-        namespace_joiner="." if version >= _READS_NAMESPACES else None,
-        reasoning_of=lambda item: as_text(item.get("encrypted_content")),
-    )
-    body, is_chat = as_chat(request, reading), request.dialect == "chat"
-    messages = [each for message in as_objects(body.get("messages")) for each in _native_messages(message, is_chat)]
-    effort = body.get("reasoning_effort") or as_object(body.get("reasoning")).get("effort")
-    is_off = effort == "none" or as_object(request.settings.get("thinking")).get("type") == "disabled"
-    return present(model=request.model, messages=messages, tools=body.get("tools"), think=False if is_off else effort)
-
-
-def _native_messages(message: Object, is_chat: bool) -> Iterator[Object]:
-    """On the chat route each content part becomes a message, and reasoning is read from `reasoning` alone."""
-    calls = [
-        {"id": call.get("id"), "function": function | {"arguments": loads(as_text(function.get("arguments")) or "{}")}}
-        for call in as_objects(message.get("tool_calls"))
-        if (function := as_object(call.get("function")))
-    ]
-    parts = as_objects(message.get("content"))
-    contents = [[part] for part in parts] if is_chat and parts else [message.get("content")]
-    for content in contents:
-        links = (part.get("image_url") for part in as_objects(content) if "image_url" in part)
-        images = [as_text(as_object(link).get("url") or link).partition(",")[2] for link in links]
-        said = present(role=message.get("role"), content=plain_text(content), images=images or None)
-        thinking = message.get("reasoning" if is_chat else "reasoning_content")
-        extras = present(tool_calls=calls or None, thinking=thinking, tool_call_id=message.get("tool_call_id"))
-        yield said | extras if content is contents[-1] else said
 
 
 SERVER = Ollama()

@@ -7,6 +7,7 @@ from replay.edits import Edits
 from tapbench.errors import UsageError
 from tests.support import dialects
 from tests.support.captures import capture
+from tests.support.fake_ollama import FakeOllama
 from tests.support.upstream import Scripted, call, chat_reply, tool
 
 ODD = b'{"zeta": 1.10, "model": "old", "seed": 123456789012345678901234567890, "messages": [{"role": "user", "content": "q"}]}'  # noqa: E501
@@ -113,3 +114,11 @@ def test_a_dry_run_shows_what_will_not_fit_and_sends_and_stores_nothing(db, upst
     ]
     assert "2 will not fit the context of 100 tokens." in cli("--to", upstream.url, "--dry-run").stdout
     assert (upstream.seen, db.execute("select count(*) from runs").fetchone()[0]) == ([], 0)
+
+
+def test_a_dry_run_knows_ollamas_context_and_has_nothing_rendered(db, cli):
+    capture(db, {"model": "m", "messages": [{"role": "user", "content": "word " * 110}]})
+    with FakeOllama() as server:
+        server.loaded = 100
+        assert "1 will not fit the context of 100 tokens." in cli("--to", server.url, "--dry-run").stdout
+    assert server.renders == []
