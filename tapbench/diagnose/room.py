@@ -12,6 +12,8 @@ REPLY_TOKENS = 512
 """The room for a reply that a context must have beyond its prompt."""
 NEARLY_FULL = 0.8
 """A text that is estimated at this share of the context may well fill it."""
+_COUNTING_STEP = 64
+"""Some servers round a count of reasoning tokens down to a multiple of this."""
 _LIMIT_FIELDS = ("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict")
 
 
@@ -74,7 +76,7 @@ def more_room_for_reply(seen: Observation, request: Request) -> tuple[str | reme
     more_context = remedies.MoreContext(max(total, context or 0) or None)
     if ran_out_of_context(seen, request):
         return (more_context,)
-    if limit and _at_own_limit(seen, request):
+    if limit and (_at_own_limit(seen, request) or (written and limit - written < _COUNTING_STEP)):
         return (remedies.RaiseRequestLimit(limit_field(request), limit),)
     if context and not written and estimate_request(request) + estimate(_output(seen)) >= NEARLY_FULL * context:
         return "The context seems to be full.", more_context

@@ -65,7 +65,7 @@ _LOOSE_ROWS: tuple[ErrorRow, ...] = (
     ("no-route", r"cannot post /|(unknown|invalid) (request )?(url|endpoint|route)|route \S+ not found"),
     ("no-backend", r"connection (error|refused)|econnrefused|(cannot|could not|failed to|unable to) connect"),
     ("no-backend", r"no healthy upstream|upstream connect error|actively refused|all connection attempts failed"),
-    ("timeout", r"timed out|gateway time-?out|timeout (error|exceeded)|\.timeout\b|server_timeout"),
+    ("timeout", r"(request|upstream|read|connection) timed out|gateway time-?out|\.timeout\b|server_timeout"),
     ("busy", r"overloaded|server (is )?busy"),
     ("unavailable", r"runner"),
 )

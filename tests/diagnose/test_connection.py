@@ -41,14 +41,15 @@ def test_a_base_url_without_v1_is_named(dialect, status, body):
     ("dialect", "path", "ending"),
     [
         ("messages", "/v1/v1/messages", "Take /v1 out of the framework's base URL."),
+        ("chat", "/deployments/big/chat/completions", "update it, or use another API."),
         ("ollama", "/v1/api/chat", "Take /v1 out of the framework's base URL."),
         ("ollama", "/api/generate/api/chat", "Take /api/generate out of the framework's base URL."),
         ("chat", "/api/chat/completions", "end in /v1, in place of /api."),
         ("chat", "/v1/chat/completions/chat/completions", "end in /v1, in place of /v1/chat/completions."),
         (
             "responses",
-            "/team/v1/responses",
-            "has no /v1/responses. Update it, or have the framework use an API that it has.",
+            "/v1/responses",
+            "has no /v1/responses: update it, or use another API.",
         ),
     ],
 )
@@ -95,6 +96,12 @@ def test_an_unknown_error_is_quoted_with_no_guess(talk):
     finding = talk.only(Refusal(500, "flux capacitor misaligned"))
     assert finding.evidence == "The server answered 500: “flux capacitor misaligned”."
     assert finding.fix == "Read the server's log at this time."
+
+
+@pytest.mark.parametrize(("status", "message"), [(400, "Fetching the image timed out"), (404, "No such deployment")])
+def test_a_refusal_that_only_resembles_a_known_one_gets_no_guess(chat, status, message):
+    fix = chat.only(Refusal(status, message), path="/chat/completions").fix
+    assert fix == "Correct what the server's message names."
 
 
 def test_a_context_that_the_request_sets_is_named_when_memory_runs_out():

@@ -82,6 +82,11 @@ def test_a_limit_that_was_not_reached_is_not_the_one_to_raise(talk):
     assert talk.only(answer, limit=8000).fix.startswith("The request's own limit was not reached")
 
 
+def test_a_count_that_was_rounded_down_still_reached_the_limit(chat):
+    answer = Answer(reasoning="Let me see.", stop="length", completion_tokens=1984)
+    assert chat.only(answer, limit=2000).fix.startswith("Raise max_tokens above 2,000")
+
+
 def test_with_no_count_a_reply_far_shorter_than_the_limit_did_not_reach_it(chat):
     answer = Answer(reasoning="Let me see. " * 9, stop="length")
     assert chat.only(answer, limit=8000).fix.startswith("The request's own limit was not reached")

@@ -102,6 +102,12 @@ def test_tags_in_the_arguments_are_the_parsers(talk, arguments):
     assert talk.only(Answer(calls=(call("get_weather", arguments),))).fix.startswith("The server's parser left")
 
 
+@pytest.mark.parametrize(("days", "converts"), [("3", True), ("a few", False)])
+def test_only_a_value_that_came_as_its_own_text_points_to_the_parser(talk, days, converts):
+    fix = talk.only(Answer(calls=(call("get_weather", {"city": "Oslo", "days": days}),))).fix
+    assert ("parser" in fix) == converts
+
+
 def test_a_tag_in_another_value_does_not_explain_a_violation(talk):
     answer = Answer(calls=(call("get_weather", {"city": "</parameter>", "days": 1.5}),))
     assert talk.only(answer).fix.startswith("Spell out `type`")

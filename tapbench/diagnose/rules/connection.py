@@ -24,7 +24,6 @@ _LONGER_TIMEOUT = "Raise the timeout of the server, or of the gateway before it:
 _STATUS_FIXES: dict[int | None, Fix] = {
     401: "Give the framework the server's API key.",
     403: "Check that the API key may use this model.",
-    404: "Check the model's name, and that the server has this route.",
     413: "Raise the limit on request size in the server, or in the proxy before it.",
     429: "Send fewer requests at a time, or check the account's quota.",
     502: remedies.StartBackend(),
@@ -40,7 +39,7 @@ _MEANING_FIXES: dict[str, Fix] = {
 }
 _EXPLAINED = (Trait.EXPLAINS_FAILURE, "schema-violation", "tool-choice-ignored")
 """Some servers check the model's output themselves, and report those two as errors."""
-_PART_OF_A_ROUTE = re.compile(r"(?:/(?:v1|api|chat|completions|generate|messages|responses|models|tags)?){1,8}$")
+_PARTS_OF_ROUTES = re.compile(r"(?:/(?:v1|api|chat|completions|generate|messages|responses|models|tags)?){0,8}")
 
 
 @rule("stream-cut", 3, "error", unless=_EXPLAINED)
@@ -80,20 +79,21 @@ def upstream_error(seen: Observation, request: Request) -> Iterator[Symptom]:
         yield Symptom(because("The connection dropped", seen.failure), _BROKE_OFF, "dropped")
     elif seen.outcome == "complete" and (seen.garbled or not reply.finished) and status is not None and status < 300:
         check = "Check that the upstream URL is the model server's own, and that it has this route."
-        is_silent = request.messages and reply.unreadable == EMPTY_BODY
+        fix: Fix = check, _base_url_fix(seen, request) or ""
+        if request.messages and reply.unreadable == EMPTY_BODY and not _base_url_fix(seen, request):
+            fix = _silence_fix(seen, request)
         yield Symptom(
             f"The server answered {status}, but {clip(reply.unreadable or 'its reply is not whole')}.",
-            _base_url_fix(seen, request) or (_silence_fix(seen, request) if is_silent else check),
+            fix,
             "unreadable",
         )
 
 
 def _failure_fix(seen: Observation, request: Request, failure: ServerFailure) -> Fix:
     meaning, api = failure.exact_meaning, DIALECTS[request.dialect]
-    if meaning == "no-route" or (meaning == "unknown" and seen.status in (404, 405)):
-        absent = f"This server has no {api.path}. Update it, or have the framework use an API that it has."
-        if fix := _base_url_fix(seen, request) or (absent if meaning == "no-route" else None):
-            return fix
+    if meaning == "no-route":
+        absent = f"Check the base URL. If it is right, this server has no {api.path}: update it, or use another API."
+        return _base_url_fix(seen, request) or absent
     if meaning == "no-model":
         return _model_fix(seen, request)
     if meaning == "no-memory":
@@ -105,14 +105,13 @@ def _failure_fix(seen: Observation, request: Request, failure: ServerFailure) ->
 
 
 def _base_url_fix(seen: Observation, request: Request) -> str | None:
-    """Return the fix for a path that is not the API's usual one, because its base lacks /v1 or has too much."""
-    usual, path = DIALECTS[request.dialect].path, seen.path.rstrip("/")
+    """Return the fix for a path that is not the API's usual one, because its base lacks /v1 or has too much.
+
+    A path with a prefix of its own belongs to a gateway or a provider, whose routes are not known.
+    """
+    usual, sent = DIALECTS[request.dialect].path, seen.path.rstrip("/")
     own_end = usual.removeprefix("/v1")
-    if not path.endswith(own_end):
-        return None
-    base = _PART_OF_A_ROUTE.search(path.removesuffix(own_end))
-    sent = (base[0] if base else "") + own_end
-    if sent == usual:
+    if sent == usual or not (sent.endswith(own_end) and _PARTS_OF_ROUTES.fullmatch(sent.removesuffix(own_end))):
         return None
     went = f"The request went to {clip(sent)}, not {usual}."
     if sent == own_end:

@@ -97,10 +97,9 @@ def _compact_in_time(seen: Observation, request: Request) -> tuple[str | remedie
     if context and fixed_tokens(seen, request)[0] > room.NEARLY_FULL * context:
         return ()
     last = request.messages[-1]
-    if last.role == "tool" and (size := estimate(last.text)) > room.NEARLY_FULL * (
-        context or estimate_request(request)
-    ):
-        return (f"Have the tool return less: its last result alone takes about {size:,.0f} tokens.",)
+    if (size := estimate(last.text)) > room.NEARLY_FULL * (context or estimate_request(request)):
+        less = f"Have the tool return less: its last result alone takes about {size:,.0f} tokens."
+        return (less,) if last.role == "tool" else ()
     asks_for_usage = as_object(request.settings.get("stream_options")).get("include_usage")
     if request.stream and DIALECTS[request.dialect].streams_usage_on_request and not asks_for_usage:
         return remedies.AskForUsage(), remedies.DeclareContext(context)

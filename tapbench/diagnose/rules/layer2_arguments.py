@@ -1,5 +1,6 @@
 """Layer 2: are a call's arguments good? Where the server spoiled them, the fix says so."""
 
+import re
 from collections.abc import Iterator
 
 from tapbench.diagnose import remedies
@@ -17,6 +18,7 @@ from tapbench.wire.model import Request, Tool, ToolCall
 from tapbench.wire.offered_tools import tool_called
 
 _CALLS_CHECKED = 32
+_VALUE_AS_TEXT = re.compile(r"\s*(?:[\[{]|(?:true|false|null|none|[-+.\de]+)\s*$)", re.IGNORECASE)
 
 
 @rule("bad-arguments", 2, "error", Trait.INVALID_CALL, unless=("repetition-loop",))
@@ -84,7 +86,7 @@ def _schema_fix(seen: Observation, tool: Tool, found: list[Violation]) -> Fix:
             f"This server can leave nested parts of a schema out of the prompt, so the model may never have seen "
             f"`{first.keyword}` of {field}. Flatten the schema, or spell that out in the tool's description."
         )
-    if first.keyword == "type" and isinstance(first.value, str):
+    if first.keyword == "type" and isinstance(first.value, str) and _VALUE_AS_TEXT.match(first.value):
         inline = "Write the schema inline: some parsers do not follow $ref." if "$ref" in str(tool.parameters) else ""
         return (
             f"{field} came as a string where the schema has type {clip(str(first.expected), 60)}.",

@@ -129,7 +129,7 @@ def _silence(seen: Observation, request: Request, ended: str) -> Symptom:
     """A model that says nothing still writes its end token. With no token at all, it never ran."""
     reply, context = seen.reply, context_of(seen)
     prompt = reply.usage.prompt_tokens or round(estimate_request(request))
-    is_large = prompt >= NEARLY_FULL * (context or _SMALL_CONTEXT) or (not context and reply.stop is None)
+    is_large = prompt >= NEARLY_FULL * (context or _SMALL_CONTEXT)
     if is_large and not reply.usage.completion_tokens and not (reply.content or seen.server.hosted):
         size = f"{'' if reply.usage.prompt_tokens else 'about '}{prompt:,} tokens"
         check = "Some servers answer so to a prompt that overflows. Compare it with the loaded context length."
