@@ -61,7 +61,7 @@ def contender(target: Target, edits: Edits | None = None) -> Contender:
 def outgoing(capture: Capture, contender: Contender, body: bytes | None = None) -> Outgoing:
     """Build this contender's request, from the captured body or from `body` in its place. Raise Unsendable."""
     target, captured = contender.target, capture.request.dialect
-    if capture.request.previous_response_id and target.endpoint.root != capture.sent.upstream_url:
+    if capture.request.previous_response_id and (target.start or target.endpoint.root != capture.sent.upstream_url):
         raise Unsendable("previous_response_id refers to a history that only the original server holds")
     dialect = dialect_to_send(captured, target.dialect)
     plain, edits = capture.body, Edits.of(contender)

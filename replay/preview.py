@@ -72,7 +72,8 @@ def build(db: Db, work: Work, contenders: Sequence[Contender]) -> Preview:
             for contender in contenders:
                 server = _ContextProbe(transport, contender.target)
                 requests = [await _planned(db, exchange_id, contender, server) for exchange_id in work.exchange_ids]
-                found.append(ContenderPlan(contender.name, contender.target.endpoint.root, tuple(requests)))
+                url = "not started" if contender.target.start else contender.target.endpoint.root
+                found.append(ContenderPlan(contender.name, url, tuple(requests)))
         return found
 
     return Preview(work.follow, work.repeats, tuple(asyncio.run(plans())))
@@ -89,14 +90,15 @@ class _ContextProbe:
     """Asks a target, once for each model, how large its context is, and has it count a prompt's tokens."""
 
     def __init__(self, transport: Transport, target: Target) -> None:
-        self._address = Address(transport, target.endpoint, key_headers(target))
+        self._address = None if target.start else Address(transport, target.endpoint, key_headers(target))
         self._known: dict[str | None, Running | None] = {}
 
     async def context(self, request: Request) -> int | None:
         if request.model not in self._known:
             self._known[request.model] = None
-            with contextlib.suppress(NoAnswer):
-                self._known[request.model] = await find_server(self._address, request.model)
+            if self._address:
+                with contextlib.suppress(NoAnswer):
+                    self._known[request.model] = await find_server(self._address, request.model)
         running = self._known[request.model]
         return request.requested_context or (running.snapshot.context if running else None)
 

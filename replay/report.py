@@ -7,6 +7,7 @@ from replay.summary import ReplayFigures, ReplayReport, build
 from replay.verdicts import VERDICTS
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, dollars, duration, number, one_line
+from tapbench.runs.started.comparison import variant_blocks
 from tapbench.runs.wording import first_rows, format_counted_rate
 
 __all__ = ["ReplayReport", "blocks", "build", "shortfalls"]
@@ -16,7 +17,7 @@ _ORIGINAL = "(original)"
 
 
 def blocks(report: ReplayReport) -> list[Block]:
-    sections = (_agreement, _baseline, _verdicts, _journeys, _disagreements, _findings, _speed)
+    sections = (_agreement, _variants, _baseline, _verdicts, _journeys, _disagreements, _findings, _speed)
     return [Heading(_title(report)), *(block for section in sections for block in section(report))]
 
 
@@ -69,6 +70,10 @@ def _agreement(report: ReplayReport) -> Iterator[Block]:
     for contender in report.contenders:
         notes += _caveats(report, contender)
     yield "\n".join(notes)
+
+
+def _variants(report: ReplayReport) -> Iterator[Block]:
+    return variant_blocks(report.variants, "agreement")
 
 
 def _models(names: Sequence[str]) -> str:

@@ -12,6 +12,7 @@ from replay.follow import FollowDetail, follow_detail
 from replay.plan import KIND, follows
 from replay.verdicts import VERDICTS
 from tapbench.runs import state
+from tapbench.runs.started.comparison import VariantFigures, compare
 from tapbench.runs.stats import Comparison, Rate, clusters, rate
 from tapbench.runs.usage import total
 from tapbench.store import replay as stored
@@ -97,6 +98,7 @@ class ReplayReport(state.RunHeader):
     contenders: tuple[ReplayFigures, ...]
     disagreements: tuple[Disagreement, ...]
     journeys: tuple[Journey, ...]
+    variants: tuple[VariantFigures, ...]
 
 
 def build(db: Db, run_id: int, mute: Collection[str] = ()) -> ReplayReport:
@@ -113,6 +115,7 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> ReplayReport:
         sides[trial.contender].append(_sides(trial, own[trial.id], originals))
     each = runs.progress(db, run_id)[1] // max(1, len(contenders))
     baseline = next(([s.trial for s in sides[c.name]] for c in contenders if is_baseline(c)), None)
+    each_one = tuple(_figures_of(db, c, sides[c.name], each, baseline, mute) for c in contenders)
     return ReplayReport(
         **state.header_fields(run),
         follow=follows(run),
@@ -124,7 +127,8 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> ReplayReport:
             figures.valid_calls((units[key], seen) for key, seen in originals.items()),
             figures.speed(originals.values()),
         ),
-        contenders=tuple(_figures_of(db, c, sides[c.name], each, baseline, mute) for c in contenders),
+        contenders=each_one,
+        variants=compare(db, run_id, {c.name: (c.agreement, c.speed.latency_ms) for c in each_one}),
         disagreements=tuple(_disagreement(trial) for trial in trials if trial.result.passed is False),
         journeys=tuple(_journey(trial, detail) for trial in trials if (detail := follow_detail(trial.result))),
     )

@@ -1,5 +1,6 @@
 """Reads tapbench.toml and resolves the targets that it names. API keys stay in the environment."""
 
+import hashlib
 import os
 import re
 import sys
@@ -35,11 +36,16 @@ _Label: TypeAlias = Annotated[str, Meta(description="a label of letters, digits,
 _Variable: TypeAlias = Annotated[
     str, Meta(description="the name of an environment variable, not the key"), str.isidentifier
 ]
+_Word: TypeAlias = str | bool | int | float
+_DIGEST = "sha256:"
+_VARIANT_NAME = re.compile(r"(.+?)\[(\w+=.*)\]", re.DOTALL)
+_RESERVED_PLACEHOLDERS = ("port", "prompt", "session")
+Values: TypeAlias = Mapping[str, tuple[str, ...]]
 
 
 @dataclass(frozen=True, slots=True)
 class Target:
-    """A server's URL or an agent's command line, under a name. The annotations are the rules for tapbench.toml."""
+    """A server or an agent's command line, under a name. The annotations are the rules for tapbench.toml."""
 
     name: str
     url: _NonEmpty | None = None
@@ -51,9 +57,17 @@ class Target:
     usd_per_hour: _Price | None = None
     usd_per_million_input: _Price | None = None
     usd_per_million_output: _Price | None = None
+    start: Texts | None = None
+    env: Mapping[str, str] | None = field(default=None, repr=False, hash=False)
+    cwd: _NonEmpty | None = None
+    vary: Values | None = field(default=None, hash=False)
+    variant: Mapping[str, str] | None = field(default=None, hash=False)
+    """The values that this variant has. They are also in its name."""
 
     @property
     def endpoint(self) -> Endpoint:
+        if self.url is None and self.start:
+            raise UsageError(f"target {self.name} has a start and no url. Use it with `launch`, `doctor` or a run.")
         if self.url is None:
             raise UsageError(f"target {self.name} is a command, and this needs a target with a url.")
         return Endpoint.parse(self.url)
@@ -73,12 +87,29 @@ class Target:
         return key
 
     def settings(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if value is not None and key != "name"}
+        """Return what is stored with a run. The values of `env` may be keys, so only a digest of each is kept."""
+        env = self.env and {name: _digest(value) for name, value in self.env.items()}
+        given = asdict(self) | {"env": env}
+        return {key: value for key, value in given.items() if value is not None and key != "name"}
 
     @classmethod
     def from_settings(cls, name: str, settings: Mapping[str, Any]) -> "Target":
-        command = settings.get("command")
-        return cls(name, **{**settings, "command": tuple(command) if command else None})
+        lists = {key: tuple(settings[key]) if settings.get(key) else None for key in ("command", "start")}
+        return cls(name, **{**settings, **lists})
+
+
+def _digest(value: str) -> str:
+    if value.startswith(_DIGEST):
+        return value
+    return _DIGEST + hashlib.sha256(value.encode(errors="surrogatepass")).hexdigest()[:8]
+
+
+def parse_values(text: str) -> tuple[str, tuple[str, ...]]:
+    """Read a value of `--vary`, which is NAME=A,B."""
+    name, equals, values = text.partition("=")
+    if not (equals and name.strip().isidentifier()) or name.strip() in _RESERVED_PLACEHOLDERS:
+        raise UsageError(f"bad --vary {text!r}: give a placeholder's name and its values, as in kv=f16,q4_0.")
+    return name.strip(), tuple(value.strip() for value in values.split(","))
 
 
 @dataclass(frozen=True, slots=True)
@@ -99,7 +130,10 @@ class Config:
     telegram: TelegramSettings = TelegramSettings()
 
     def target(self, text: str) -> Target:
-        """Resolve a value of `--to`: NAME, URL or NAME=URL."""
+        """Resolve a value of `--to`: NAME, NAME[KEY=VALUE], URL or NAME=URL."""
+        if text not in self.targets and (named := _VARIANT_NAME.fullmatch(text)):
+            pairs = (pair.partition("=") for pair in re.split(r",(?=\w+=)", named[2]))
+            return replace(self.target(named[1]), name=text, variant={key: value for key, _, value in pairs})
         name, url = split_named(text)
         if name is None and text in self.targets:
             return self.targets[text]
@@ -119,12 +153,19 @@ class Config:
             raise UsageError(f"target {twice} is given twice. Tell the two apart with NAME=URL.")
         return targets
 
+    def default_contenders(self) -> tuple[str, ...]:
+        """Return `contenders`. A server is started only when the user names it, since this file may be another's."""
+        if started := next((name for name in self.contenders if self.targets[name].start), None):
+            raise UsageError(f"contenders has {started}, which starts a server, so it must be named: --to {started}.")
+        return self.contenders
+
 
 def _at_url(target: Target, url: str) -> Target:
     """Point a configured target at another URL. Its API key is kept only for the same scheme and host."""
     old, new = urlsplit(target.url or ""), urlsplit(url)
     same_host = (old.scheme, old.hostname) == (new.scheme, new.hostname)
-    return replace(target, url=url, command=None, api_key_env=target.api_key_env if same_host else None)
+    moved = replace(target, url=url, command=None, start=None, env=None, cwd=None, vary=None)
+    return replace(moved, api_key_env=target.api_key_env if same_host else None)
 
 
 def default_database() -> Path:
@@ -154,7 +195,16 @@ def _paste_hint(text: str, error: str) -> str:
 
 _TOP_KEYS = {"contenders": Texts, "mute": Texts, "targets": _Table, "rubric": _Table, "telegram": _Table}
 _TELEGRAM_KEYS = get_type_hints(TelegramSettings, include_extras=True)
-_TARGET_KEYS = {key: hint for key, hint in get_type_hints(Target, include_extras=True).items() if key != "name"}
+_TARGET_KEYS = {
+    **{
+        key: hint for key, hint in get_type_hints(Target, include_extras=True).items() if key not in ("name", "variant")
+    },
+    "env": Annotated[dict[str, _Word], Meta(description='a table of strings, such as { NAME = "value" }')],
+    "vary": Annotated[
+        dict[str, Annotated[list[_Word], Meta(min_length=1)]],
+        Meta(description='a table of lists, such as { kv = ["f16", "q8_0"] }'),
+    ],
+}
 
 
 def _check(table: Mapping[str, Any], types: FieldTypes, prefix: str = "") -> None:
@@ -163,12 +213,25 @@ def _check(table: Mapping[str, Any], types: FieldTypes, prefix: str = "") -> Non
     check_fields(table, types, noun="key", label=lambda key: prefix + key)
 
 
-def _target(name: str, table: Mapping[str, Any]) -> Target:
+def _target(name: str, table: Mapping[str, Any], folder: Path) -> Target:
     _check(table, _TARGET_KEYS, f"targets.{name}.")
-    if ("url" in table) == bool(table.get("command")):
-        raise UsageError(f"targets.{name} needs a url or a command, and not both.")
+    if sum(bool(table.get(key)) for key in ("url", "command", "start")) != 1:
+        raise UsageError(f"targets.{name} needs a url or a command or a start, and only one of them.")
     _check_url(table, f"targets.{name}.")
-    return Target.from_settings(name, table)
+    if "url" in table and (misplaced := table.keys() & {"env", "cwd"}):
+        raise UsageError(f"targets.{name}.{min(misplaced)} is for a program, and this target has only a url.")
+    env = {key: _as_text(value) for key, value in table.get("env", {}).items()}
+    vary = {key: tuple(dict.fromkeys(map(_as_text, values))) for key, values in table.get("vary", {}).items()}
+    if reserved := vary.keys() & _RESERVED_PLACEHOLDERS:
+        raise UsageError(f"targets.{name}.vary cannot have {min(reserved)}, which tapbench fills in.")
+    if table.get("start") and not any("{port}" in word for word in (*table["start"], *env.values())):
+        raise UsageError(f'targets.{name}.start needs {{port}}, as in "--port", "{{port}}", since tapbench picks it.')
+    cwd = str(folder.absolute() / Path(table["cwd"]).expanduser()) if "cwd" in table else None
+    return Target.from_settings(name, {**table, "env": env or None, "vary": vary or None, "cwd": cwd})
+
+
+def _as_text(value: _Word) -> str:
+    return str(value).lower() if isinstance(value, bool) else str(value)
 
 
 def _check_url(table: Mapping[str, Any], prefix: str) -> None:
@@ -198,7 +261,7 @@ def _config(path: Path, document: Mapping[str, Any]) -> Config:
     _check(document, _TOP_KEYS)
     tables = document.get("targets", {})
     _check(tables, dict.fromkeys(tables, _Table), "targets.")
-    targets = {name: _target(name, table) for name, table in tables.items()}
+    targets = {name: _target(name, table, path.parent) for name, table in tables.items()}
     contenders = tuple(document.get("contenders", ()))
     if unknown := next((name for name in contenders if name not in targets), None):
         raise UsageError(f"contenders names {unknown!r}, which is not a target.{suggestion(unknown, targets)}")

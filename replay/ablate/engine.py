@@ -29,7 +29,7 @@ from tapbench.servers.base import Running
 from tapbench.servers.finding import find_server
 from tapbench.store import bodies, runs
 from tapbench.store.database import Db
-from tapbench.store.runs import Result, Task
+from tapbench.store.runs import Contender, Result, Task
 from tapbench.store.snapshots import Probed
 from tapbench.wire.exchange import header
 from tapbench.wire.model import Request
@@ -56,17 +56,19 @@ def new_run(db: Db, exchange_id: int, target: Target, behaviour: Behaviour, max_
 async def _complete(runner: Runner) -> None:
     settings = runs.typed(runner.run.settings, AblationSettings)
     if settings.outcome.ending in ("unfinished", "target-failed"):
-        await _Ablation(runner, settings).run()
+        [stored] = runs.contenders(runner.db, runner.run.id)
+        async with runner.serving(stored) as contender:
+            await _Ablation(runner, settings, contender or stored).run()
 
 
 ABLATE = RunKind(KIND, _complete, lambda db, run_id, _: report.build(db, run_id), report.blocks)
 
 
 class _Ablation:
-    def __init__(self, runner: Runner, settings: AblationSettings) -> None:
+    def __init__(self, runner: Runner, settings: AblationSettings, contender: Contender) -> None:
         self._settings = settings
         self._runner = runner
-        [self._contender] = runs.contenders(runner.db, runner.run.id)
+        self._contender = contender
         self._capture = captures.load(runner.db, settings.exchange_id)
         self._prompt = SplitPrompt(self._capture.request, self._capture.body)
         self._search = Search(len(self._prompt.parts), settings.max_requests, self._sample)

@@ -13,6 +13,8 @@ from tapbench.output.text import counted
 from tapbench.ratings import Identity, default_rater, names_shown, waiting
 from tapbench.ratings.pairs import identities, lineup, unrated
 from tapbench.runs import state
+from tapbench.runs.started.comparison import VariantFigures, compare, variant_blocks
+from tapbench.runs.stats import spread
 from tapbench.store import ratings, runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Contender, Trial
@@ -41,6 +43,8 @@ class AskReport(state.RunHeader):
     prompts: tuple[Prompt, ...]
     pairs_waiting: int
     notes: tuple[str, ...]
+    variants: tuple[VariantFigures, ...]
+    """Empty while the names are hidden. An answer's quality is for the votes to say."""
 
 
 def build(db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False) -> AskReport:
@@ -63,7 +67,22 @@ def build(db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False
         notes |= {note if named else identifying.sub("…", note) for trial in trials if (note := trial.result.reason)}
     names_shown(db, seen, rater)
     left = waiting(db, rater, run_id)
-    return AskReport(**state.header_fields(run), prompts=tuple(prompts), pairs_waiting=left, notes=tuple(sorted(notes)))
+    variants = _variants(db, run_id, contenders) if reveal else ()
+    return AskReport(
+        **state.header_fields(run),
+        prompts=tuple(prompts),
+        pairs_waiting=left,
+        notes=tuple(sorted(notes)),
+        variants=variants,
+    )
+
+
+def _variants(db: Db, run_id: int, contenders: Iterable[Contender]) -> tuple[VariantFigures, ...]:
+    done = [trial for trial in runs.trials(db, run_id) if trial.result.status == "done"]
+    latencies = {
+        c.name: spread(trial.result.latency_ms for trial in done if trial.contender == c.name) for c in contenders
+    }
+    return compare(db, run_id, {name: (None, latency) for name, latency in latencies.items()})
 
 
 def _letter(at: int) -> str:
@@ -81,6 +100,7 @@ def _identifying_words(contenders: Iterable[Contender]) -> re.Pattern[str]:
     words: set[str | None] = set()
     for target in (contender.target for contender in contenders):
         words |= {target.name, target.model, target.client, *(target.command or ())[:1]}
+        words |= set((target.variant or {}).values())
         words |= {target.endpoint.root, target.endpoint.authority} if target.url else set()
     longest_first = sorted(filter(None, words), key=len, reverse=True)
     return re.compile(rf"(?<![^\W_])({'|'.join(map(re.escape, longest_first))})(?![^\W_])", re.IGNORECASE)
@@ -96,6 +116,7 @@ def blocks(report: AskReport) -> Iterator[Block]:
         yield SideBySide([side.side for side in prompt.answers], [[answer_or_error(side) for side in prompt.answers]])
         if known := [(side.side, side.identity) for side in prompt.answers if side.identity]:
             yield identities(known)
+    yield from variant_blocks(report.variants, "quality")
     yield from footer(report)
 
 

@@ -14,6 +14,7 @@ from tapbench.ask import report
 from tapbench.ask.engine import ASK, new_run
 from tapbench.bot import texts
 from tapbench.bot.telegram_client import POLL_S, TelegramClient, TelegramRefusal
+from tapbench.config import Config
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted, one_line
 from tapbench.output.warning import warn
@@ -34,6 +35,7 @@ class BotSettings:
     allowed_chats: Collection[int]
     contenders: Sequence[Contender]
     timeout_s: float
+    config: Config
 
 
 class Bot:
@@ -130,7 +132,7 @@ class Bot:
 
     async def _run(self, run_id: int) -> None:
         """Execute the run on a thread, since the runner has its own event loop. Cancelling this stops the run."""
-        options = RunOptions(timeout_s=self._settings.timeout_s)
+        options = RunOptions(timeout_s=self._settings.timeout_s, config=self._settings.config)
         try:
             await asyncio.to_thread(lifecycle.resume, self._settings.database, ASK, run_id, options)
         finally:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from tapbench.bot.loops import Bot, BotSettings
 from tapbench.bot.telegram_client import TelegramClient, TelegramRefusal, take_token
-from tapbench.config import TelegramSettings
+from tapbench.config import Config, TelegramSettings
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.output.text import counted
 from tapbench.output.warning import warn
@@ -24,7 +24,8 @@ _ADVICE = {
 }
 
 
-def serve(database: Path, settings: TelegramSettings, contenders: Sequence[Contender], timeout_s: float) -> None:
+def serve(database: Path, config: Config, contenders: Sequence[Contender], timeout_s: float) -> None:
+    settings = config.telegram
     if not settings.allowed_chats:
         raise UsageError("anyone can write to a bot, so list your chat ids as telegram.allowed_chats in tapbench.toml.")
     if not contenders:
@@ -33,7 +34,7 @@ def serve(database: Path, settings: TelegramSettings, contenders: Sequence[Conte
     with opened(database, create=True) as db, locks.holding(database, "telegram") as taken:
         if not taken:
             raise TapbenchError(f"another `tapbench telegram` is using {database}.")
-        bot_settings = BotSettings(database, settings.allowed_chats, contenders, timeout_s)
+        bot_settings = BotSettings(database, settings.allowed_chats, contenders, timeout_s, config)
         try:
             asyncio.run(_until_stopped(db, settings, token, bot_settings))
         except asyncio.CancelledError:

@@ -1,6 +1,5 @@
 """What the commands that start a run share: their options, the progress bar, and the error for an early end."""
 
-import dataclasses
 import signal
 from collections.abc import Iterable, Sequence
 from typing import TYPE_CHECKING
@@ -8,7 +7,7 @@ from typing import TYPE_CHECKING
 import click
 
 from tapbench.cli import _values as values
-from tapbench.cli._options import Decorator, stacked
+from tapbench.cli._options import Decorator, refuse, stacked
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.runs import DEFAULT_TIMEOUT_S
 
@@ -20,37 +19,61 @@ _TO = "A target's name in tapbench.toml, a URL, or NAME=URL."
 to = click.option("--to", multiple=True, type=values.TARGET, help=f"{_TO} Can be repeated.")
 # click silently keeps only the last of a repeated option, so this takes them all and the command refuses a second.
 to_one = click.option("--to", multiple=True, type=values.TARGET, help=_TO)
-model = click.option("--model", metavar="NAME", help="The model to ask for, in place of the target's own.")
+_MODEL = "The model to ask for, in place of the target's own."
+model = click.option("--model", "model_names", multiple=True, metavar="NAME", help=_MODEL)
 concurrency = click.option(
     "--concurrency", type=values.CONCURRENCY, default=1, show_default=True, help="How many conversations go at once."
 )
 resume = click.option("--resume", type=values.ID, metavar="RUN", help="Send only what this run is missing.")
 run_options = stacked(
     to,
-    model,
+    click.option(
+        "--model", "model_names", multiple=True, metavar="NAME", help=f"{_MODEL} Can be repeated, to compare."
+    ),
+    click.option(
+        "--vary",
+        multiple=True,
+        metavar="NAME=A,B",
+        help="Make a contender of each value of {NAME} in a target. Can be repeated.",
+    ),
     click.option("--repeat", type=values.COUNT, default=1, show_default=True, help="Give each task N times."),
     resume,
+    click.option("--retry-errors", is_flag=True, help="With --resume, also send failed and timed-out trials again."),
     click.option("--add-to", type=values.ID, metavar="RUN", help="Add the --to targets to this run, on its tasks."),
 )
 
 
 def timeout(default: int | None = DEFAULT_TIMEOUT_S) -> Decorator:
-    text = "The limit for one request, or for one answer of an agent." + ("" if default else " Default: none.")
+    text = "The limit for one request, or for one answer of an agent."
+    text += "" if default else " Default: only a limit on silence, which grows with the prompt."
     return click.option("--timeout", type=values.SECONDS, default=default, show_default=True, help=text)
 
 
-def targets(config: "Config", names: Sequence[str], model: str | None) -> "list[Target]":
-    """Look up the --to targets. Refuse one whose API key is not set, before a database is made."""
-    if model and not names:
-        raise UsageError("--model applies to the --to targets, and there is none.")
-    found = [dataclasses.replace(target, model=model or target.model) for target in config.targets_for(names)]
+def targets(
+    config: "Config", names: Sequence[str], models: Sequence[str] = (), vary: Sequence[str] = ()
+) -> "list[Target]":
+    """Look up the --to targets, with their variants. Refuse one whose API key is not set, before a database is made."""
+    from tapbench.runs.started.variants import variants_of
+
+    found = variants_of(config.targets_for(names), vary, models)
     for target in found:
         target.api_key()
     return found
 
 
+def one_target(config: "Config", name: str, models: Sequence[str]) -> "Target":
+    """Look up the target of a command that works on one server."""
+    from tapbench.runs.started.variants import only_variant
+
+    found = only_variant(config.target(name), models)
+    found.api_key()
+    return found
+
+
 def check_targets(resume: int | None, add_to: int | None, has_targets: bool) -> None:
     """Refuse --resume with targets, and anything else without them."""
+    if not resume:
+        refuse({"--retry-errors"}, "{} goes with --resume RUN.")
     if resume and (add_to or has_targets):
         raise UsageError("--resume takes its targets from the run. To add one, use --add-to RUN --to TARGET.")
     if not (resume or has_targets):
@@ -62,10 +85,12 @@ class Interrupted(TapbenchError):
     pass
 
 
-def execute(run: "ClaimedRun", timeout: float | None, *, concurrency: int = 1, at_most: bool = False) -> list[str]:
+def execute(
+    run: "ClaimedRun", config: "Config", timeout: float | None, *, concurrency: int = 1, at_most: bool = False
+) -> list[str]:
     """Run the missing trials under a progress bar. Return the problems, for `fail_if_any` after the report."""
     from tapbench.output.progress import progress
-    from tapbench.runs.runner import RunOptions
+    from tapbench.runs.runner import RunOptions, Waiting
 
     # An agent's command runs in a session of its own, so it would outlive a run that died without cleaning up.
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background job starts with it ignored
@@ -75,10 +100,15 @@ def execute(run: "ClaimedRun", timeout: float | None, *, concurrency: int = 1, a
     again = f"Go on with: tapbench {run.kind.name} --resume {run.id}"
     try:
         with progress(f"run {run.id}", at_most=at_most) as show:
-            problems = run.execute(RunOptions(concurrency, timeout, show))
+
+            def on_waiting(waiting: Waiting | None) -> None:
+                if waiting:
+                    show.waiting_for(waiting.contender, waiting.seconds)
+
+            problems = run.execute(RunOptions(concurrency, timeout, show, config=config, on_waiting=on_waiting))
     except KeyboardInterrupt:
         raise Interrupted(f"run {run.id} was interrupted. {again}") from None
-    return [f"{problem} {again}" for problem in problems]
+    return [problem + ("\n" if "\n" in problem else " ") + again for problem in problems]
 
 
 def fail_if_any(problems: Iterable[str]) -> None:

@@ -41,7 +41,7 @@ _ALLOWED_WITH_RESUME = {"--resume", "--timeout", "--format", "--json", "--db", "
 def command(
     exchange_id: int | None,
     to: tuple[str, ...],
-    model: str | None,
+    model_names: tuple[str, ...],
     calls: str | None,
     arguments: tuple[str, ...],
     says: str | None,
@@ -65,21 +65,24 @@ def command(
     from replay.ablate import engine, report
     from replay.ablate.behaviour import Behaviour
     from tapbench.runs.lifecycle import ExistingRun, claim
+    from tapbench.store import runs
     from tapbench.store.database import opened
 
     if resume and (exchange_id or options.given() - _ALLOWED_WITH_RESUME):
         raise UsageError("--resume takes its exchange, target, behaviour and limit from the run.")
     if not resume and (exchange_id is None or len(to) != 1):
         raise UsageError("give an exchange's ID and one --to, as in `tapbench ablate 12 --to URL --calls NAME`.")
-    targets, behaviour = running.targets(config, to, model), Behaviour(calls, arguments, says, finding)
+    target = None if resume else running.one_target(config, to[0], model_names)
+    behaviour = Behaviour(calls, arguments, says, finding)
     with opened(database) as db:
         if resume:
             run = claim(db, engine.ABLATE, ExistingRun(resume))
         else:
-            assert exchange_id
-            run = claim(db, engine.ABLATE, engine.new_run(db, exchange_id, targets[0], behaviour, max_requests))
+            assert exchange_id and target
+            run = claim(db, engine.ABLATE, engine.new_run(db, exchange_id, target, behaviour, max_requests))
+        problems = []
         with contextlib.suppress(running.Interrupted):  # the report has the best so far, and says why it ended
-            running.execute(run, timeout, at_most=True)
-        found = report.build(db, run.id)
+            problems = running.execute(run, config, timeout, at_most=True)
+        found, started = report.build(db, run.id), runs.contenders(db, run.id)[0].target.start
     emit(form, found, report.blocks(found))
-    running.fail_if_any(filter(None, [report.problem(found)]))
+    running.fail_if_any(problems if started and problems else filter(None, [report.problem(found)]))

@@ -8,6 +8,7 @@ from tapbench.cli import _running as running
 from tapbench.cli import _values as values
 from tapbench.cli._printing import emit
 from tapbench.errors import TapbenchError, UsageError
+from tapbench.output.text import safe
 
 if TYPE_CHECKING:
     from tapbench.config import Config
@@ -28,9 +29,11 @@ def command(
     tags: tuple[str, ...],
     file: Path | None,
     to: tuple[str, ...],
-    model: str | None,
+    model_names: tuple[str, ...],
+    vary: tuple[str, ...],
     repeat: int,
     resume: int | None,
+    retry_errors: bool,
     add_to: int | None,
     timeout: float,
     reveal: bool,
@@ -51,6 +54,7 @@ def command(
     from tapbench.ask.engine import ASK, new_run
     from tapbench.ask.prompt_sources import read_prompts
     from tapbench.runs.lifecycle import ExistingRun, claim
+    from tapbench.store import runs
     from tapbench.store.database import opened
     from tapbench.store.runs import Contender
 
@@ -58,14 +62,19 @@ def command(
     if earlier and (prompt is not None or options.given() & {"--file", "--tag", "--repeat"}):
         raise UsageError("--resume and --add-to take the prompts, tags and repeats from the run.")
     prompts = [] if earlier else read_prompts(prompt, str(file) if file else None)
-    contenders = [Contender(t) for t in running.targets(config, to if earlier else to or config.contenders, model)]
+    names = to if earlier else to or config.default_contenders()
+    contenders = [Contender(target) for target in running.targets(config, names, model_names, vary)]
     running.check_targets(resume, add_to, bool(contenders))
-    request = ExistingRun(earlier, contenders) if earlier else new_run(prompts, tags, contenders, repeat)
+    request = ExistingRun(earlier, contenders, retry_errors) if earlier else new_run(prompts, tags, contenders, repeat)
     with opened(database, create=not earlier) as db:
         run = claim(db, ASK, request)
-        gave_up = running.execute(run, timeout)
+        gave_up = running.execute(run, config, timeout)
         found = report.build(db, run.id, reveal=reveal)
+        started = [each.name for each in runs.contenders(db, run.id) if each.target.start or each.target.env]
     emit(form, found, report.footer(found) if earlier and not reveal else report.blocks(found))
+    for problem in gave_up:
+        if any(problem.startswith(f"gave up on {name}:") for name in started):  # no answer of the report says why
+            click.echo(safe(problem), err=True)
     if gave_up:
         click.echo(f"Some answers are missing. Ask for them again with: tapbench ask --resume {run.id}", err=True)
     if not any(side.answer for asked in found.prompts for side in asked.answers):

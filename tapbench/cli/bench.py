@@ -29,9 +29,11 @@ if TYPE_CHECKING:
 def command(
     batteries: Sequence[str],
     to: Sequence[str],
-    model: str | None,
+    model_names: Sequence[str],
+    vary: Sequence[str],
     repeat: int,
     resume: int | None,
+    retry_errors: bool,
     add_to: int | None,
     bfcl: Sequence[Path],
     max_turns: int | None,
@@ -80,13 +82,16 @@ def command(
         raise UsageError("--allow-destructive is fixed when an agent joins a run. Start a new run with it.")
     mute = muted(config)
     loaded = [*map(load_battery, batteries), *map(load_bfcl, bfcl)]
-    contenders = [plan.contender(t, allow_destructive=allow_destructive) for t in running.targets(config, to, model)]
+    targets = running.targets(config, to, model_names, vary)
+    contenders = [plan.contender(target, allow_destructive=allow_destructive) for target in targets]
     running.check_targets(resume, add_to, bool(contenders))
     cap = max_turns or plan.MAX_TURNS
-    request = ExistingRun(earlier, contenders) if earlier else plan.new_run(loaded, contenders, repeat, cap)
+    request = (
+        ExistingRun(earlier, contenders, retry_errors) if earlier else plan.new_run(loaded, contenders, repeat, cap)
+    )
     with opened(database, create=not earlier) as db:
         run = claim(db, BENCH, request)
-        problems = running.execute(run, timeout, concurrency=concurrency)
+        problems = running.execute(run, config, timeout, concurrency=concurrency)
         found = kinds.report(db, run.id, mute=mute)
     emit(form, found.data, found.blocks)
     running.fail_if_any(problems)

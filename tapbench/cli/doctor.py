@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 def command(
     target: str | None,
     context: int | None,
-    model: str | None,
+    model_names: tuple[str, ...],
     timeout: float,
     form: str,
     database: Path,
@@ -42,14 +42,16 @@ def command(
     from tapbench.discovery import default_upstream
     from tapbench.doctor.examine import examine
     from tapbench.doctor.report import report_page
+    from tapbench.output.progress import say
+    from tapbench.runs.started.server import serving
 
     if target is None:
         default, absence = default_upstream()
         if absence:
             raise TapbenchError(f"{absence} Start the server, or give its URL: tapbench doctor URL.")
         target = default.endpoint.root
-    [chosen] = running.targets(config, [target], model)
-    report = examine(database, chosen, context=context, timeout_s=timeout)
+    with serving(running.one_target(config, target, model_names), database, say) as chosen:
+        report = examine(database, chosen, context=context, timeout_s=timeout)
     emit(form, report, report_page(report))
     if not report.ok:
         raise SystemExit(1)

@@ -14,10 +14,10 @@ if TYPE_CHECKING:
     from tapbench.store.selection import Selection
 
 _ALLOWED_WITH_RESUME = {
-    *("--resume", "--add-to", "--to", "--concurrency", "--timeout", "--min-agreement"),
+    *("--resume", "--add-to", "--to", "--concurrency", "--timeout", "--min-agreement", "--retry-errors"),
     *("--format", "--json", "--db", "--config"),
 }
-_CONTENDER_FLAGS = {"--model", "--set", "--system", "--keep-tools", "--drop-tools"}
+_CONTENDER_FLAGS = {"--model", "--vary", "--set", "--system", "--keep-tools", "--drop-tools"}
 _edits = options.stacked(
     click.option("--set", multiple=True, metavar="KEY=JSON", help="Set a field, as in a.b=true. Can be repeated."),
     click.option("--system", type=values.FILE, help="Use this as the system prompt."),
@@ -68,7 +68,7 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
     from tapbench import kinds
     from tapbench.diagnose.known_codes import muted
     from tapbench.files import read_text
-    from tapbench.runs.lifecycle import claim
+    from tapbench.runs.lifecycle import ExistingRun, claim
     from tapbench.store.database import opened
 
     _check_flags()
@@ -76,7 +76,7 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
     mute = muted(config)
     system = read_text(flags["system"]) if flags["system"] else None
     changes = edits.Edits(flags["set"], system, flags["keep_tools"], flags["drop_tools"])
-    targets = running.targets(config, flags["to"], flags["model"])
+    targets = running.targets(config, flags["to"], flags["model_names"], flags["vary"])
     with opened(database) as db:
         earlier = flags["resume"] or flags["add_to"]
         work = plan.of_run(db, earlier) if earlier else plan.choose(db, selection, flags["repeat"], flags["follow"])
@@ -87,8 +87,13 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
             planned = preview.build(db, work, contenders)
             emit(form, planned, preview.blocks(planned))
             return
-        run = claim(db, engine.REPLAY, plan.request(db, work, contenders))
-        problems = running.execute(run, flags["timeout"], concurrency=flags["concurrency"])
+        request = (
+            ExistingRun(flags["resume"], retry_errors=True)
+            if flags["retry_errors"]
+            else plan.request(db, work, contenders)
+        )
+        run = claim(db, engine.REPLAY, request)
+        problems = running.execute(run, config, flags["timeout"], concurrency=flags["concurrency"])
         found = kinds.report(db, run.id, mute=mute)
     emit(form, found.data, found.blocks)
     if flags["min_agreement"] is not None:

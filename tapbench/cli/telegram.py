@@ -28,5 +28,5 @@ def command(to: tuple[str, ...], timeout: float, database: Path, config: "Config
     from tapbench.bot.service import serve
     from tapbench.store.runs import Contender
 
-    contenders = [Contender(target) for target in running.targets(config, to or config.contenders, None)]
-    serve(database, config.telegram, contenders, timeout)
+    contenders = [Contender(target) for target in running.targets(config, to or config.default_contenders())]
+    serve(database, config, contenders, timeout)

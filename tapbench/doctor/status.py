@@ -1,6 +1,7 @@
 """Where the database is, what it holds, and whether each target answers. Nothing here generates or runs an agent."""
 
 import asyncio
+import os
 import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -94,9 +95,9 @@ async def _check_all(targets: Sequence[Target]) -> list[TargetCheck]:
 
 
 async def _check(transport: Transport, target: Target) -> TargetCheck:
-    if target.command:
-        program = shutil.which(target.command[0])
-        detail = f"{program} is there (not run)" if program else f"{target.command[0]} is not on PATH"
+    if words := target.command or target.start:
+        program = shutil.which(os.path.expanduser(words[0]))  # noqa: PTH111  a Path would drop a leading ./
+        detail = f"{program} is there (not run)" if program else f"{words[0]} is not on PATH"
         return TargetCheck(target.name, program is not None, detail)
     root = target.endpoint.root
     try:

@@ -54,7 +54,9 @@ def run_launch(launch: Launch, proxy: BackgroundProxy) -> Ending:
         raise UsageError(f"--model says {launch.model}, and the command says {own_model}. Give only one of them.")
     targets, started_at = launch.config.targets_for(launch.upstreams), timestamp()
     key = targets[0].api_key() if targets else None
-    with tempfile.TemporaryDirectory(prefix="tapbench-launch-", ignore_cleanup_errors=True) as folder:
+    with contextlib.ExitStack() as stack:
+        folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="tapbench-launch-", ignore_cleanup_errors=True))
+        targets = _with_server_started(targets, launch, stack)
         around = Surroundings(Path(folder), os.environ)
         choice = _choose(launch, targets, client, launch.model or own_model, key or users_key(agent, os.environ))
         urls = {} if launch.playback else {each.name: _url_of(each) for each in targets or [choice.upstream]}
@@ -66,7 +68,7 @@ def run_launch(launch: Launch, proxy: BackgroundProxy) -> Ending:
         started = time.monotonic()
         ending = run_in_foreground(invocation.arguments, program, invocation.environment, proxy.watch_agent)
         elapsed_ms = (time.monotonic() - started) * 1000
-    is_whole = proxy.stop()
+        is_whole = proxy.stop()  # before a started server stops, since the recorder still asks it
     _say(proxy.printed())
     if not is_whole:
         _say(
@@ -82,6 +84,21 @@ def run_launch(launch: Launch, proxy: BackgroundProxy) -> Ending:
     if failure := _gate_failure(launch.fail_on, recorded, is_whole):
         _say([f"Error: {failure}"])
     return Ending(1) if failure and not ending.status else ending
+
+
+def _with_server_started(targets: Sequence[Target], launch: Launch, stack: contextlib.ExitStack) -> list[Target]:
+    """Start the server of the upstream that has a `start`, until the stack is closed."""
+    if not any(target.start for target in targets):
+        return list(targets)
+    from tapbench.runs.started.server import serving
+    from tapbench.runs.started.variants import only_variant
+
+    if sum(bool(target.start) for target in targets) > 1:
+        raise UsageError("only one --upstream can have a start, since started servers share one GPU.")
+    return [
+        stack.enter_context(serving(only_variant(target), launch.database, lambda line: _say(line.splitlines())))
+        for target in targets
+    ]
 
 
 def _choose(launch: Launch, targets: Sequence[Target], client: str, model: str | None, key: str | None) -> Choice:

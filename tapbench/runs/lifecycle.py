@@ -64,6 +64,8 @@ class ExistingRun:
 
     id: int
     added: Sequence[Contender] = ()
+    retry_errors: bool = False
+    """Send the trials that ended in an error or a timeout again."""
 
 
 RunRequest: TypeAlias = NewRun | ExistingRun
@@ -86,7 +88,7 @@ class ClaimedRun:
                     status = "stopped" if given_up else "done"
             finally:
                 runs.set_status(db, self.id, status)
-        return [with_full_stop(f"gave up on {name}: {why}") for name, why in given_up.items()]
+        return [_gave_up(name, why) for name, why in given_up.items()]
 
     async def _complete(self, db: Db, journal: Journal, options: RunOptions) -> dict[str, str]:
         async with Transport() as transport:
@@ -98,11 +100,17 @@ class ClaimedRun:
                         if options.stop.is_set():
                             raise TapbenchError("it was told to stop.")
                         await asyncio.wait([work], timeout=_POLL_S)
+                        options.on_waiting(runner.longest_wait())
                 finally:
                     work.cancel()
                     await asyncio.wait([work])
                 work.result()
                 return runner.abandoned | runner.internal_error
+
+
+def _gave_up(name: str, why: str) -> str:
+    first, newline, rest = why.partition("\n")
+    return with_full_stop(f"gave up on {name}: {first}") + newline + rest
 
 
 def enqueue(db: Db, kind: RunKind[Any], new: NewRun) -> int:
@@ -123,6 +131,8 @@ def claim(db: Db, kind: RunKind[Any], request: RunRequest) -> ClaimedRun:
                 raise TapbenchError(f"run {run_id} is being run by another process. Try again once it has ended.")
             if isinstance(request, ExistingRun):
                 runs.add_contenders(db, run_id, request.added)
+                if request.retry_errors:
+                    runs.reopen_failed_trials(db, run_id)
             contenders = runs.contenders(db, run_id)
             for contender in contenders:
                 finished, total = runs.progress(db, run_id, contender.name)

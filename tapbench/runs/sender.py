@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import email.utils
 import math
+import re
 import time
 from dataclasses import dataclass
 
@@ -19,6 +20,9 @@ from tapbench.wire.model import Dialect, Outcome, Reply
 _RETRY_PAUSES_S = (0.5, 1, 2)
 _MAX_RETRY_AFTER_S = 120
 _MAX_REPLY_BYTES = 256 * 2**20
+_LEAST_SILENCE_S = 120
+_SLOWEST_READING_BYTES_PER_S = 40  # about 10 tokens a second
+_UNSTREAMED_WRITING_S = 180
 
 
 @dataclass(frozen=True, slots=True)
@@ -28,6 +32,8 @@ class Answer:
     received: Received
     reply: Reply | None
     timed_out: bool = False
+    silent_s: float | None = None
+    """If it timed out with nothing coming, for how long nothing had come."""
 
     @property
     def failure(self) -> str | None:
@@ -81,9 +87,10 @@ class Sender:
         chunks, chunk_ms, size = list[bytes](), list[float](), 0
         self.tries += 1
         outcome: Outcome = "interrupted"
-        error, timed_out = None, False
+        error, timed_out, silent_s = None, False, None
+        silence_s = None if self._timeout_s else silence_limit_s(body)
         try:
-            async with asyncio.timeout(self._timeout_s):
+            async with asyncio.timeout(self._timeout_s or silence_s) as limit:
                 path = target.endpoint.path_for(DIALECTS[dialect].path)
                 response = await self._transport.send(target.endpoint, "POST", path, headers, body)
                 async with contextlib.aclosing(response):
@@ -93,18 +100,31 @@ class Sender:
                         entry.chunk(chunk)
                         chunks.append(chunk)
                         chunk_ms.append(entry.elapsed_ms())
+                        if silence_s:
+                            limit.reschedule(asyncio.get_running_loop().time() + silence_s)
                         if (size := size + len(chunk)) > _MAX_REPLY_BYTES:
                             raise httpx.ReadError(f"the reply is longer than {_MAX_REPLY_BYTES >> 20} MiB")
             outcome = "complete"
         except TimeoutError:
-            outcome, error, timed_out = "client-left", f"no whole reply within {self._timeout_s:g} s", True
+            outcome, timed_out, silent_s = "client-left", True, silence_s or (None if chunks else self._timeout_s)
+            error = (
+                f"nothing came for {silence_s:.0f} s; --timeout allows longer"
+                if silence_s
+                else f"no whole reply within {self._timeout_s:g} s"
+            )
         except httpx.TransportError as failure:
             outcome = "unreachable" if isinstance(failure, httpx.ConnectError) else "upstream-cut"
             error = explain(target.endpoint, failure)
         finally:
             entry.end(outcome, error)
         received = Received(outcome, status, reply_headers, chunks, chunk_ms, entry.elapsed_ms(), error)
-        return Answer(received, received.parse(dialect), timed_out)
+        return Answer(received, received.parse(dialect), timed_out, silent_s)
+
+
+def silence_limit_s(body: bytes) -> float:
+    """Return how long a server may send nothing: enough for a slow machine to load the model and read this request."""
+    streams = re.search(rb'"stream"\s*:\s*true', body)
+    return _LEAST_SILENCE_S + len(body) / _SLOWEST_READING_BYTES_PER_S + (0 if streams else _UNSTREAMED_WRITING_S)
 
 
 def key_headers(target: Target) -> list[tuple[bytes, bytes]]:

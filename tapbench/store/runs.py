@@ -52,6 +52,15 @@ class Contender:
 
 
 @dataclass(frozen=True, slots=True)
+class ServerStart:
+    """The latest start of a contender's server."""
+
+    load_ms: float | None = None
+    peak_memory_bytes: int | None = None
+    server_failure: str | None = None
+
+
+@dataclass(frozen=True, slots=True)
 class Task:
     key: str
     unit: str
@@ -184,6 +193,25 @@ def contenders(db: Db, run_id: int) -> list[Contender]:
         Contender(Target.from_settings(name, jsontext.loads(target)), jsontext.loads(edits))
         for name, target, edits in rows
     ]
+
+
+def server_starts(db: Db, run_id: int) -> dict[str, ServerStart]:
+    sql = "select name, load_ms, peak_memory_bytes, server_failure from contenders where run_id = ?"
+    return {name: ServerStart(*figures) for name, *figures in db.execute(sql, (run_id,))}
+
+
+def set_server_start(db: Db, run_id: int, contender: str, start: ServerStart) -> None:
+    db.execute(
+        "update contenders set load_ms = ?, peak_memory_bytes = ?, server_failure = ? where run_id = ? and name = ?",
+        (start.load_ms, start.peak_memory_bytes, start.server_failure, run_id, contender),
+    )
+
+
+def reopen_failed_trials(db: Db, run_id: int) -> None:
+    """Mark the trials that ended in an error or a timeout as unfinished, so that a resume sends them again."""
+    db.execute(
+        "update trials set status = 'interrupted' where run_id = ? and status in ('error', 'timeout')", (run_id,)
+    )
 
 
 def units(db: Db, run_id: int) -> list[str]:

@@ -23,6 +23,7 @@ from tapbench.errors import TapbenchError, UsageError
 from tapbench.ratings import report as standings
 from tapbench.runs import DEFAULT_TIMEOUT_S
 from tapbench.runs.lifecycle import RunKind, RunRequest
+from tapbench.runs.started.variants import variants_of
 from tapbench.store.database import writing
 from tapbench.store.runs import Contender
 from tapbench.store.selection import Selection, parse_time
@@ -54,7 +55,9 @@ _SCORE_FIELDS = {"exchange": _Number, "score": _Number, "note": Text, "rater": T
 
 def start_ask(visit: Visit) -> Response:
     given = _read_body(visit, {"prompt": Text, "tags": _Texts, **_RUN_FIELDS}, "prompt")
-    contenders = list(map(Contender, _targets(visit, given.get("to", visit.site.config.contenders))))
+    contenders = list(
+        map(Contender, _targets(visit, given["to"] if "to" in given else visit.site.config.default_contenders()))
+    )
     tags, repeats = given.get("tags", ()), given.get("repeat", 1)
     return _start(visit, ask.ASK, ask.new_run([given["prompt"]], tags, contenders, repeats))
 
@@ -163,9 +166,9 @@ def _known(names: Sequence[str], known: Collection[str], what: str) -> Sequence[
 
 def _targets(visit: Visit, names: Sequence[str]) -> list[Target]:
     configured = visit.site.config.targets
-    return [configured[name] for name in _known(names, configured, "target in tapbench.toml")]
+    return variants_of([configured[name] for name in _known(names, configured, "target in tapbench.toml")])
 
 
 def _start(visit: Visit, kind: RunKind[Any], new: RunRequest, timeout_s: float | None = DEFAULT_TIMEOUT_S) -> Response:
-    run_id = visit.site.jobs.start(visit.db, kind, new, timeout_s)
+    run_id = visit.site.jobs.start(visit.db, kind, new, timeout_s, visit.site.config)
     return as_json(visit.site.jobs.progress(visit.db, run_id), 202)

@@ -4,10 +4,11 @@ import threading
 from dataclasses import dataclass, replace
 from typing import Any
 
+from tapbench.config import Config
 from tapbench.errors import TapbenchError
 from tapbench.runs import state
 from tapbench.runs.lifecycle import ClaimedRun, RunKind, RunRequest, claim
-from tapbench.runs.runner import RunOptions
+from tapbench.runs.runner import RunOptions, Waiting
 from tapbench.store import grid, runs
 from tapbench.store.database import Db
 
@@ -22,14 +23,20 @@ class Progress(state.RunHeader):
     """Trials that ended in an error or a timeout, or whose target could not be reached."""
     error: str | None
     """Why the run ended early. It is known only for one that this process started."""
+    waiting_for: Waiting | None
+    """The contender that has kept the run waiting longest. That too is known only here."""
 
 
 class _Job(threading.Thread):
-    def __init__(self, claimed: ClaimedRun, timeout_s: float | None) -> None:
+    def __init__(self, claimed: ClaimedRun, timeout_s: float | None, config: Config) -> None:
         super().__init__(daemon=True)
         self._claimed = claimed
-        self.options = RunOptions(timeout_s=timeout_s)
+        self.options = RunOptions(timeout_s=timeout_s, config=config, on_waiting=self._note_waiting)
+        self.waiting: Waiting | None = None
         self.error: str | None = None
+
+    def _note_waiting(self, waiting: Waiting | None) -> None:
+        self.waiting = waiting
 
     def run(self) -> None:
         try:
@@ -45,13 +52,13 @@ class Jobs:
         self._jobs: dict[int, _Job] = {}
         self._lock = threading.Lock()
 
-    def start(self, db: Db, kind: RunKind[Any], request: RunRequest, timeout_s: float | None) -> int:
+    def start(self, db: Db, kind: RunKind[Any], request: RunRequest, timeout_s: float | None, config: Config) -> int:
         """Claim the run, execute it in a new thread, and return its id."""
         with self._lock:
             if sum(map(self.is_running, self._jobs)) >= _MAX_RUNNING:
                 raise TapbenchError(f"{_MAX_RUNNING} runs are going already. Wait for one to end, or stop it.")
             run = claim(db, kind, request)
-            job = _Job(run, timeout_s)
+            job = _Job(run, timeout_s, config)
             job.start()
             self._jobs[run.id] = job
         return run.id
@@ -77,4 +84,12 @@ class Jobs:
         error = job.error if job and run.status in ("stopped", "interrupted") else None
         finished, trials = runs.progress(db, run_id)
         failures = grid.failures(db, run_id)
-        return Progress(**state.header_fields(run), finished=finished, trials=trials, failures=failures, error=error)
+        waiting = job.waiting if job and going else None
+        return Progress(
+            **state.header_fields(run),
+            finished=finished,
+            trials=trials,
+            failures=failures,
+            error=error,
+            waiting_for=waiting,
+        )

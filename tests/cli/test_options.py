@@ -54,7 +54,12 @@ def test_a_flag_takes_the_same_kind_of_value_in_every_command():
 
 
 def test_a_flag_has_the_same_help_in_every_command():
-    assert by_flag(lambda option: option.help.removesuffix(" Default: none."), OWN_HELP) == {}
+    assert (
+        by_flag(
+            lambda option: re.sub(r" (Default: only a limit|Can be repeated, to compare).*", "", option.help), OWN_HELP
+        )
+        == {}
+    )
 
 
 def test_no_two_flags_have_the_same_help_and_no_short_flag_stands_for_two():
@@ -67,7 +72,7 @@ def test_no_two_flags_have_the_same_help_and_no_short_flag_stands_for_two():
 
 def test_help_says_which_flags_can_be_repeated():
     wrong = {(name, o.opts[0]) for name, o in OPTIONS if o.multiple != ("Can be repeated" in o.help)}
-    assert wrong == {("ablate", "--to")}
+    assert wrong == {("ablate", "--to"), ("ablate", "--model"), ("doctor", "--model")}  # they refuse a second
 
 
 def test_every_command_takes_db_and_config_and_each_that_reports_takes_json():

@@ -46,7 +46,15 @@ def test_a_replay_gives_the_report_that_the_command_gives_and_marks_what_differs
     ui, database = site
     ended = ui.run("replay", to=["walrus", "narwhal"], exchanges=[1])
     run, started_at = ended.pop("run_id"), ended.pop("started_at")
-    assert ended == {"kind": "replay", "status": "done", "finished": 2, "trials": 2, "failures": 0, "error": None}
+    assert ended == {
+        "kind": "replay",
+        "status": "done",
+        "finished": 2,
+        "trials": 2,
+        "failures": 0,
+        "error": None,
+        "waiting_for": None,
+    }
     printed = json.loads(tapbench("report", "--run", run, "--json", "--db", database).stdout)
     assert ui.client.get(f"/-/api/run/{run}/report").json() == printed
     assert printed["started_at"] == started_at

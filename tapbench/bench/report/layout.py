@@ -8,6 +8,7 @@ from tapbench.bench.report.frameworks import Pairing
 from tapbench.bench.report.summary import BenchReport, TrialRow
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, dollars, duration, number, one_line, percent
+from tapbench.runs.started.comparison import variant_blocks
 from tapbench.runs.stats import Rate
 from tapbench.runs.wording import first_rows, format_counted_rate
 from tapbench.wire.jsontext import dumps
@@ -27,6 +28,7 @@ def blocks(report: BenchReport) -> list[Block]:
         _scores(report.contenders, report.repeats),
         f"{tries} at each task, with a cap of {cap}. A 95% interval counts each conversation once.",
         *report.notes,
+        *variant_blocks(report.variants, "passed"),
         Heading("Time and tokens"),
         _costs(report.contenders),
         "Times are for a whole task, and leave out each contender's first task, which may include loading the model.",

@@ -9,6 +9,7 @@ from tapbench.bench.report.frameworks import Pairing, pairings
 from tapbench.config import Target
 from tapbench.output.text import counted, percent
 from tapbench.runs import state
+from tapbench.runs.started.comparison import VariantFigures, compare
 from tapbench.runs.stats import Rate
 from tapbench.store import bench, runs
 from tapbench.store.bench import TrialRequest
@@ -50,6 +51,7 @@ class BenchReport(state.RunHeader):
     matrix: Sequence[Pairing]
     trials: Sequence[TrialRow]
     notes: Sequence[str]
+    variants: Sequence[VariantFigures]
 
 
 def build(db: Db, run_id: int, mute: Collection[str] = ()) -> BenchReport:
@@ -78,6 +80,7 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> BenchReport:
         matrix=[pairing for target in targets for pairing in pairings(db, target, own[target.name], traffic)],
         trials=[_row(trial, traffic.get(trial.id, ())) for trial in trials],
         notes=notes,
+        variants=compare(db, run_id, {each.name: (each.pass_rate, each.latency_ms) for each in all_figures}),
     )
 
 

@@ -12,7 +12,8 @@ import signal
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
+from pathlib import Path
 from typing import IO
 
 import psutil
@@ -26,15 +27,24 @@ _MAX_OUTPUT_BYTES = 64 * 2**20
 _POLL_S = 0.25
 
 
-async def run_command(command: Sequence[str], prompt: str, session: str, timeout_s: float | None) -> Result:
+async def run_command(
+    command: Sequence[str],
+    prompt: str,
+    session: str,
+    timeout_s: float | None,
+    env: Mapping[str, str] | None = None,
+    cwd: str | None = None,
+) -> Result:
     """Run the command on a prompt. If no argument has `{prompt}`, the prompt goes to standard input."""
     values = {"prompt": prompt, "session": session}
     arguments = [_PLACEHOLDER.sub(lambda match: values[match[1]], word) for word in command[1:]]
     in_arguments = any("{prompt}" in word for word in command[1:])
-    program = shutil.which(os.path.expanduser(command[0]))  # noqa: PTH111  a Path would drop a leading ./
+    environment = {**os.environ, **(env or {})}
+    word = os.path.expanduser(command[0])  # noqa: PTH111  a Path would drop a leading ./
+    program = shutil.which(Path(cwd, word) if cwd and "/" in word else word, path=environment.get("PATH"))
     if program is None:
         return Result("unreachable", error=f"cannot run {command[0]}: there is no such program, or it may not be run.")
-    if in_arguments and program.lower().endswith((".bat", ".cmd")):  # Windows hands these to cmd.exe
+    if in_arguments and str(program).lower().endswith((".bat", ".cmd")):  # Windows hands these to cmd.exe
         return Result("unreachable", error=f"{program} runs in a shell, so give it the prompt on standard input.")
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
         given.write(b"" if in_arguments else prompt.encode(errors="replace"))
@@ -42,7 +52,14 @@ async def run_command(command: Sequence[str], prompt: str, session: str, timeout
         started = time.perf_counter()
         try:
             process = await asyncio.create_subprocess_exec(
-                program, *map(_encode_argument, arguments), stdin=given, stdout=out, stderr=err, start_new_session=True
+                program,
+                *map(_encode_argument, arguments),
+                stdin=given,
+                stdout=out,
+                stderr=err,
+                env=environment,
+                cwd=cwd,
+                start_new_session=True,
             )
         except (OSError, ValueError) as error:
             why = reason(error) if isinstance(error, OSError) else str(error)

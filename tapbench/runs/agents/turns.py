@@ -37,7 +37,9 @@ async def send_turn(attempt: Attempt, session: AgentSession, text: str) -> Agent
     db, target = attempt.runner.db, attempt.contender.target
     earlier = {call.id for call in traffic.model_calls(db, attempt.id)}
     if target.command:
-        result = await run_command(target.command, text, session.id, attempt.runner.options.timeout_s)
+        result = await run_command(
+            target.command, text, session.id, attempt.runner.options.timeout_s, target.env, target.cwd
+        )
     else:
         result = await _post(attempt, session, text)
     if result.answer is not None:

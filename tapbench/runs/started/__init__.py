@@ -1,0 +1,1 @@
+"""Servers that tapbench starts from a target's `start`, and the variants of a target that `vary` makes."""
