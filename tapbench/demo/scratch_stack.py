@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tapbench.demo.story import Servers, play
 from tapbench.errors import UsageError
+from tapbench.proxy.listen import in_background, serve_until
 from tapbench.proxy.playback import Playback
-from tapbench.serve.listen import in_background, serve_until
 from tapbench.store.selection import Selection
 from tapbench.transfer.importing import import_file
 

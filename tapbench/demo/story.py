@@ -15,10 +15,10 @@ from tapbench.describe.line import exchange_line
 from tapbench.endpoint import Endpoint
 from tapbench.output.document import as_text
 from tapbench.output.text import one_line, safe
+from tapbench.proxy.listen import in_background
 from tapbench.record.process import recording
 from tapbench.runs.lifecycle import claim
 from tapbench.runs.runner import RunOptions
-from tapbench.serve.listen import in_background
 from tapbench.serve.proxy import ProxySettings, relay
 from tapbench.store import exchanges, findings
 from tapbench.store.database import Db, opened

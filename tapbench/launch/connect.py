@@ -10,7 +10,7 @@ from tapbench.agents.prepare import labelled_url, users_key
 from tapbench.agents.registry import agent_named
 from tapbench.config import Target, load_config
 from tapbench.endpoint import NAME, split_named
-from tapbench.launch.model_choice import ANY_MODEL, NoServer, choose_model
+from tapbench.runs.agents.model_choice import ANY_MODEL, NoServer, choose_model
 
 _USUAL_CONTEXT = 65536
 _DOCKER_HOST = "host.docker.internal"

@@ -18,8 +18,8 @@ from tapbench.endpoint import Endpoint
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.launch.background import Listening, ProxyOrder, Refusal, write_line
 from tapbench.output.warning import warn
+from tapbench.proxy.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.record.process import recording
-from tapbench.serve.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.serve.proxy import ProxySettings, refuse_loop, run_relay
 from tapbench.serve.ui import UiAddress, ui_child
 

@@ -20,9 +20,9 @@ from tapbench.diagnose.observation import Severity
 from tapbench.errors import UsageError
 from tapbench.launch.background import BackgroundProxy, Listening, ProxyOptions, ProxyOrder
 from tapbench.launch.foreground import Ending, run_in_foreground
-from tapbench.launch.model_choice import ANY_MODEL, Choice, choose_model
 from tapbench.launch.summary import Recorded, read_recorded, silence_lines, summary_lines
 from tapbench.output.text import counted, safe
+from tapbench.runs.agents.model_choice import ANY_MODEL, Choice, choose_model
 from tapbench.store import exchanges
 from tapbench.store.database import opened, timestamp
 from tapbench.store.selection import Selection, selected_ids

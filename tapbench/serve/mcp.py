@@ -19,7 +19,7 @@ from tapbench.bench import tool_state
 from tapbench.bench.scenario import Battery
 from tapbench.bench.simulator import Simulator
 from tapbench.errors import TapbenchError, UsageError
-from tapbench.serve import listen
+from tapbench.proxy import listen
 from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Tool, ToolCall
 from tapbench.wire.shapes import as_object

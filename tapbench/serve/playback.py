@@ -9,8 +9,8 @@ from pathlib import Path
 
 from tapbench.config import Config
 from tapbench.output.warning import warn
+from tapbench.proxy.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.proxy.playback import Playback
-from tapbench.serve.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.serve.ui import UiAddress, ui_child
 
 _MAX_QUEUED_LINES = 10_000

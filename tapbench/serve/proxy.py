@@ -14,10 +14,10 @@ from tapbench.endpoint import DEFAULT_UPSTREAMS, Endpoint
 from tapbench.errors import UsageError
 from tapbench.output.warning import warn
 from tapbench.proxy.asgi import DEFAULT_MAX_BODY
+from tapbench.proxy.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.proxy.relay import Relay
 from tapbench.record.journal import Journal
 from tapbench.record.process import journal_upkeep, recording
-from tapbench.serve.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.serve.ui import UiAddress, ui_child
 from tapbench.transport import Transport
 

@@ -13,7 +13,7 @@ from tapbench.child import Child, FromParent, connect_to_parent
 from tapbench.config import Config, load_config
 from tapbench.errors import TapbenchError
 from tapbench.output.warning import warn
-from tapbench.serve.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
+from tapbench.proxy.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.store.database import connect
 from tapbench.web.access import TOKEN_VARIABLE, Access, access_for
 

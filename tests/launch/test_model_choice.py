@@ -2,7 +2,7 @@ import pytest
 
 from tapbench.config import Target
 from tapbench.errors import UsageError
-from tapbench.launch.model_choice import NoServer, choose_model
+from tapbench.runs.agents.model_choice import NoServer, choose_model
 from tests.support.stand_ins import listing
 from tests.support.upstream import Upstream, json_reply
 

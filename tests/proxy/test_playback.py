@@ -9,8 +9,8 @@ import openai
 import pytest
 
 from tapbench.errors import UsageError
+from tapbench.proxy.listen import listen, serve_until, url_of
 from tapbench.proxy.playback import Playback
-from tapbench.serve.listen import listen, serve_until, url_of
 from tapbench.store.selection import Selection
 from tests.support import dialects
 from tests.support.captures import capture
