@@ -83,11 +83,12 @@ _BROADER |= dict.fromkeys(("call-output", "input-item", "reasoning-item"), "refu
 _NOT_ABOUT_THE_BODY = frozenset({401, 402, 403, 408, 429})
 _CONTEXT = (
     r"(?:context (?:size|length|window)(?: is| of)?(?: only)?|maximum model length of|n_ctx|tokens >"
-    r"|max_model_len|max_total_tokens)\W{1,3}(\d{3,9})\b"
+    r"|max_model_len|max_total_tokens|limit: \d+ \+ \d+ >|max_new_tokens. must be <)\W{1,3}(\d{3,9})\b"
 )
 _PROMPT = (
     r"(?:request \(|keep the first|resulted in|request has|too long:|n_keep(?::| \()|prompt \(length|you passed"
-    r"|prompt contains|input length \(|\((?=\d+ (?:in the|from the input) messages))"
+    r"|prompt contains|input length \(|context limit:|\. given:"
+    r"|[(:](?= ?\d+ (?:in the|tokens from the input) messages))"
     r" ?(\d{3,9})\b(?! (?:input )?characters)"
 )
 

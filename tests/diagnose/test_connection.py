@@ -78,6 +78,7 @@ def test_the_recorded_path_reaches_the_rule(db):
         (500, "CUDA out of memory. Tried to allocate 2 GiB", "smaller"),
         (500, "model requires more system memory (9 GiB) than is available (4 GiB)", "Lower OLLAMA_CONTEXT_LENGTH"),
         (500, "llama runner process has terminated: exit status 2", "The process that runs the model ended"),
+        (408, "Too slow", "Raise the timeout"),
         (500, "Request timed out.", "Raise the timeout"),
         (404, "The model `big` does not exist.", "exactly as the server lists it"),
     ],

@@ -37,6 +37,8 @@ def test_include_usage_is_asked_for_only_where_a_stream_needs_it(talk):
         "8000 in the completion).",
         "This model's maximum context length is 8192 tokens. However, you requested 8000 output tokens and your prompt "
         "contains at least 193 input tokens.",
+        "input length and `max_tokens` exceed context limit: 200 + 8000 > 8192",
+        "`inputs` tokens + `max_new_tokens` must be <= 8192. Given: 200 `inputs` tokens and 8000 `max_new_tokens`",
     ],
 )
 def test_a_limit_that_leaves_the_prompt_no_room_is_lowered(with_choice, message):

@@ -24,6 +24,7 @@ _LONGER_TIMEOUT = "Raise the timeout of the server, or of the gateway before it:
 _STATUS_FIXES: dict[int | None, Fix] = {
     401: "Give the framework the server's API key.",
     403: "Check that the API key may use this model.",
+    408: _LONGER_TIMEOUT,
     413: "Raise the limit on request size in the server, or in the proxy before it.",
     429: "Send fewer requests at a time, or check the account's quota.",
     502: remedies.StartBackend(),
