@@ -10,6 +10,7 @@ from tapbench.runs.wording import format_counted_rate
 from tapbench.store import runs
 from tapbench.store.database import Db
 
+_WIDE = 0.2
 _CLEARLY_LESS = 0.9
 """A time or a size counts as better only below this share of the other's, since both move from run to run."""
 
@@ -79,6 +80,11 @@ def variant_blocks(variants: Sequence[VariantFigures], quality: str) -> Iterator
             "A variant beats another if its interval lies above the other's, or it takes over 10% less time or memory, "
             "and it is worse in none of the three.",
         ]
+        widest = max(each.quality.high - each.quality.low for each in variants if each.compared and each.quality)
+        if widest > _WIDE:
+            lines.append(
+                f"An interval is {widest * 100:.0f} points wide, so a loss of quality may not show. Add tasks."
+            )
     if any(each.peak_memory_bytes for each in variants):
         lines.append("Memory is the server's resident memory, without the GPU's.")
     if lines:
