@@ -6,7 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from tapbench.agents.interface import Agent
+from tapbench.agents.interface import Agent, Connection
+from tapbench.agents.registry import known_agents
 from tapbench.config import Config, default_database
 from tapbench.describe.findings import explanation, named, tally
 from tapbench.diagnose.known_codes import muted
@@ -18,6 +19,8 @@ from tapbench.store.totals import Totals, totals
 
 _MOST_FAULTS = 5
 _MOST_SESSIONS = 3
+_ROOMY_CONTEXT = 64_000
+"""With less, an agent may send nothing: Hermes Agent refuses it, and Claude Code does if its prompt does not fit."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,14 +53,16 @@ def summary_lines(recorded: Recorded, database: Path, elapsed_ms: float) -> Iter
     yield f"Browse it  tapbench ui{flag}"
 
 
-def silence_lines(agent: Agent, program: str, url: str, status: int, other_requests: int) -> Iterator[str]:
+def silence_lines(agent: Agent, program: str, connection: Connection, status: int, other_requests: int) -> Iterator[str]:
     """Say that no request for a generation came, and why that may be."""
     others = f", only {counted(other_requests, 'other request')}, which `tapbench log` lists" if other_requests else ""
     yield f"tapbench: no request for a model's reply came from {program}{others}."
     if status:
         yield f"  It ended with status {status}, perhaps before it needed the model."
+        if agent.name in known_agents() and connection.context and connection.context < _ROOMY_CONTEXT:
+            yield f"  It was told the server's context, {connection.context:,} tokens, and may have found it too small."
     elif not other_requests:
-        yield f"  It may not have needed the model, or it used another address than {url}."
+        yield f"  It may not have needed the model, or it used another address than {connection.url}."
     if agent.advice:
         yield f"  {agent.advice}"
 

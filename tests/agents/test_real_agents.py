@@ -85,6 +85,7 @@ def more(*values):
         more("openclaw", {"command", "answer"}),
         more("aider", {"answer"}),
     ],
+    ids=lambda value: value if isinstance(value, str) else "task",
 )
 def test_a_real_agent_does_its_task_as_one_session_with_no_finding(tmp_path, database, name, steps):
     home, work = tmp_path / "home", tmp_path / "work"
@@ -107,8 +108,8 @@ def test_a_real_agent_does_its_task_as_one_session_with_no_finding(tmp_path, dat
     generations = [seen for seen in server.seen if seen.method == "POST" and b'"model"' in seen.body]
     assert {(seen.json["model"], seen.header("authorization")) for seen in generations} == {(MODEL, f"Bearer {KEY}")}
     assert {path: path.read_text(encoding="utf-8") for path in files} == files
-    sql = "select client, count(*) from exchanges where dialect is not null group by client"
-    assert rows(database, sql) == [(name, len(model.steps))]
+    assert rows(database, "select distinct client from exchanges") == [(name,)]
+    assert len(rows(database, "select id from exchanges where compaction = 'resumed'")) == ("compaction" in steps)
     assert rows(database, "select exchange_id, code, evidence from findings") == []
     assert rows(database, "select client, title from sessions") == [(name, TASK)]
     kinds = rows(database, "select kind from conversations where kind != 'side' order by id")

@@ -66,10 +66,11 @@ def test_when_no_request_came_it_says_why_that_may_be_and_the_gate_fails(flags):
 
 def test_a_known_agent_gets_its_recipe_with_the_model_from_its_own_flag(flags, upstream, tmp_path):
     upstream.probes = listing("qwen", "llama")
-    (tmp_path / "codex").write_text('#!/bin/sh\necho "$@"\n')
+    (tmp_path / "codex").write_text('#!/bin/sh\necho "$@"; exit 3\n')
     (tmp_path / "codex").chmod(0o755)
-    printed = tapbench(*flags, "--no-ui", "./codex", "exec", "-m", "llama", "--help").stdout
-    assert re.search(r'model_context_window=8192 .*:\d+/t/codex/v1".* -m llama exec --help\n', printed)
+    done = tapbench(*flags, "--no-ui", "./codex", "exec", "-m", "llama", "--help", status=3)
+    assert re.search(r'model_context_window=8192 .*:\d+/t/codex/v1".* -m llama exec --help\n', done.stdout)
+    assert "It was told the server's context, 8,192 tokens, and may have found it too small." in done.stderr
     assert "Give only one" in tapbench(*flags, "--model", "qwen", "--", "./codex", "-m", "llama", status=2).stderr
 
 
