@@ -80,7 +80,7 @@ def run_launch(launch: Launch, proxy: BackgroundProxy) -> Ending:
     if recorded.totals.generations:
         _say(summary_lines(recorded, launch.database, elapsed_ms))
     else:
-        _say(silence_lines(agent, name, connection.url, ending.status, recorded.totals.other_requests))
+        _say(silence_lines(agent, name, connection, ending.status, recorded.totals.other_requests))
     if failure := _gate_failure(launch.fail_on, recorded, is_whole):
         _say([f"Error: {failure}"])
     return Ending(1) if failure and not ending.status else ending
