@@ -53,7 +53,9 @@ def summary_lines(recorded: Recorded, database: Path, elapsed_ms: float) -> Iter
     yield f"Browse it  tapbench ui{flag}"
 
 
-def silence_lines(agent: Agent, program: str, connection: Connection, status: int, other_requests: int) -> Iterator[str]:
+def silence_lines(
+    agent: Agent, program: str, connection: Connection, status: int, other_requests: int
+) -> Iterator[str]:
     """Say that no request for a generation came, and why that may be."""
     others = f", only {counted(other_requests, 'other request')}, which `tapbench log` lists" if other_requests else ""
     yield f"tapbench: no request for a model's reply came from {program}{others}."
