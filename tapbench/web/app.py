@@ -13,7 +13,7 @@ from tapbench.files import bundled
 from tapbench.web import api, cells
 from tapbench.web.datasette_internals import LatestFacet, adapt, inline_script_hashes
 from tapbench.web.gate import Gate
-from tapbench.web.pages import comparison, conversation, exchange, overview, rate, report, run, search
+from tapbench.web.pages import comparison, conversation, exchange, overview, rate, report, run, search, session
 from tapbench.web.render import STATIC, TEMPLATES, render
 from tapbench.web.visit import Site, View, handler
 
@@ -22,6 +22,7 @@ ROUTES: tuple[tuple[str | None, str, View], ...] = (
     ("GET", "/", lambda _: Response.redirect("/-/overview")),
     ("GET", "/-/overview", overview.page),
     ("GET", "/-/search", search.page),
+    ("GET", f"/-/session/{_ID}", session.page),
     ("GET", f"/-/conversation/{_ID}", conversation.page),
     ("GET", f"/-/exchange/{_ID}", exchange.page),
     ("GET", f"/-/exchange/{_ID}/(?P<side>request|response|curl)", exchange.raw),

@@ -6,7 +6,7 @@ from markupsafe import Markup
 
 from tapbench.output.text import one_line, safe
 
-_PAGE_OF_TABLE = {"exchanges": "exchange", "conversations": "conversation", "runs": "run"}
+_PAGE_OF_TABLE = {"exchanges": "exchange", "conversations": "conversation", "sessions": "session", "runs": "run"}
 _PAGE_OF_COLUMN = {
     "exchange_id": "exchange",
     "previous_id": "exchange",
@@ -14,6 +14,7 @@ _PAGE_OF_COLUMN = {
     "latest_exchange_id": "exchange",
     "source_exchange_id": "exchange",
     "conversation_id": "conversation",
+    "session_id": "session",
     "run_id": "run",
 }
 _LINK = Markup('<a href="/-/{0}/{1}">{1}</a>')

@@ -1,0 +1,1 @@
+"""Where the time went. Only `reading.py` touches the database; the rest is arithmetic and layout."""
