@@ -12,6 +12,9 @@ from tapbench.config import Config, default_database
 from tapbench.describe.findings import explanation, named, tally
 from tapbench.diagnose.known_codes import muted
 from tapbench.output.text import counted, duration, number, percent
+from tapbench.profile.figures import Profile, profile_of
+from tapbench.profile.reading import read_activity
+from tapbench.profile.report import in_one_line
 from tapbench.store.database import opened
 from tapbench.store.findings import Cause, by_cause
 from tapbench.store.selection import Selection
@@ -27,13 +30,14 @@ _ROOMY_CONTEXT = 64_000
 class Recorded:
     totals: Totals
     causes: Sequence[Cause]
+    profile: Profile
 
 
 def read_recorded(database: Path, config: Config, writer: str, since: str) -> Recorded:
     """Read what one launch recorded, and nothing of any other proxy on the same database."""
     own = Selection(writer=writer, since=since)
     with opened(database) as db:
-        return Recorded(totals(db, own), by_cause(db, own, muted(config)))
+        return Recorded(totals(db, own), by_cause(db, own, muted(config)), profile_of(read_activity(db, own)))
 
 
 def summary_lines(recorded: Recorded, database: Path, elapsed_ms: float) -> Iterator[str]:
@@ -48,6 +52,9 @@ def summary_lines(recorded: Recorded, database: Path, elapsed_ms: float) -> Iter
         yield f"  And {counted(len(causes) - _MOST_FAULTS, 'more fault')}: tapbench findings{flag}"
     elif not causes:
         yield "  No findings."
+    if recorded.profile.session_ids:
+        sessions = ",".join(map(str, recorded.profile.session_ids[-_MOST_SESSIONS:]))
+        yield f"Time       {in_one_line(recorded.profile)} See tapbench profile --session {sessions}{flag}"
     for session_id in figures.session_ids[-_MOST_SESSIONS:]:
         yield f"Read it    tapbench show --session {session_id}{flag}"
     yield f"Browse it  tapbench ui{flag}"

@@ -41,6 +41,8 @@ def test_the_streams_and_the_status_are_the_agents_and_a_summary_follows(flags, 
         "its own",
         "tapbench: 1 request; 12 tokens in, 3 out; T at the server, T in all.",
         "  No findings.",
+        "Time       Of T, T passed at the server, which gave no timings. "
+        f"See tapbench profile --session 1 --db {database}",
         f"Read it    tapbench show --session 1 --db {database}",
         f"Browse it  tapbench ui --db {database}",
     ]
