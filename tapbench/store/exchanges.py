@@ -196,6 +196,7 @@ def _reply_columns(received: Received, reply: Reply | None, parse_error: str | N
         "completion_tokens": reply.usage.completion_tokens,
         "cost_usd": reply.usage.cost_usd,
         "ttft_ms": received.ttft_ms(reply),
+        "thinking_ms": received.thinking_ms(reply),
         **_figure_columns(reply),
     }
 

@@ -83,7 +83,7 @@ def timed_requests(db: Db, selection: Selection) -> list[TimedRequest]:
         select e.id, round((julianday(e.started_at) - 2440587.5) * 864e5), max(0, latency_ms), conversation_id,
           session_id, ifnull(kind, 'main'), previous_id, compaction, e.client, origin, upstream_url,
           ifnull(served_model, model), outcome != 'complete' or ifnull(status, 0) >= 400 or error is not null,
-          stream, ttft_ms, prompt_ms, generation_ms, null, prompt_tokens, cached_tokens, completion_tokens,
+          stream, ttft_ms, prompt_ms, generation_ms, thinking_ms, prompt_tokens, cached_tokens, completion_tokens,
           (select context from probes join snapshots s on s.id = snapshot_id where exchange_id = e.id),
           ifnull(messages_count, 0), ifnull(system_chars, 0), tool_list_id, ifnull(tool_calls_count, 0),
           ifnull(length(reasoning), 0),

@@ -63,6 +63,8 @@ class ReplyReader(ABC):
         self.model = ""
         self.content: list[str] = []
         self.reasoning: list[str] = []
+        self.reasoning_pieces = 0
+        """It rises with each event that brings reasoning."""
         self.calls: list[CallDraft] = []
         self.hosted_calls = 0
         self.has_media = False
@@ -86,6 +88,7 @@ class ReplyReader(ABC):
             self.content.append(content)
         if reasoning:
             self.reasoning.append(reasoning)
+            self.reasoning_pieces += 1
 
     def note_envelope(self, envelope: Object) -> None:
         """Read the id, the model, the usage and the timings."""

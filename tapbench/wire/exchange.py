@@ -70,3 +70,8 @@ class Received:
     def ttft_ms(self, reply: Reply | None) -> float | None:
         first = reply.first_output_chunk if reply else None
         return None if first is None else self.chunk_ms[first]
+
+    def thinking_ms(self, reply: Reply) -> float | None:
+        """Return the time from the first streamed reasoning to the last."""
+        first, last = reply.first_output_chunk, reply.last_reasoning_chunk
+        return None if first is None or last is None else round(self.chunk_ms[last] - self.chunk_ms[first], 3)

@@ -180,6 +180,8 @@ class Reply:
     """The dialect's own end was seen: a whole JSON body, or a stream's finish reason or closing event."""
     first_output_chunk: int | None = None
     """For a stream, the index of the network chunk that completed the first text, reasoning or call."""
+    last_reasoning_chunk: int | None = field(default=None, compare=False, repr=False)
+    """Likewise for the end of the reasoning, if the stream opened with reasoning."""
     call_defects: tuple[str, ...] = ()
     """A sentence for each way in which the calls break their dialect's rules."""
     unreadable: str | None = None

@@ -114,6 +114,7 @@ def _read_json(reader: ReplyReader, body: bytes, chunks: Sequence[bytes], status
 
 def _read_stream(reader: ReplyReader, events: Iterable[Event], chunks: Sequence[bytes]) -> Reply:
     first_output: int | None = None
+    reasoning_end: int | None = None
     unreadable: str | None = None
     foreign_event: bytes | None = None
     is_reply = False
@@ -123,20 +124,26 @@ def _read_stream(reader: ReplyReader, events: Iterable[Event], chunks: Sequence[
         elif isinstance(value, dict):
             if name and "type" not in value:
                 value["type"] = name.decode("utf-8", "replace")
+            reasoning_pieces = reader.reasoning_pieces
             if reader.read(value):
                 is_reply = True
             else:
                 foreign_event = foreign_event or data
             reader.error = reader.error or reported_error(value)
+            if reader.reasoning_pieces > reasoning_pieces and (first_output is None or reasoning_end is not None):
+                reasoning_end = last_byte
             if first_output is None and reader.has_output():
-                first_output = bisect_right(list(accumulate(map(len, chunks))), last_byte)
+                first_output = last_byte
         elif data.strip() == b"[DONE]":
             reader.finished = True
         elif unreadable is None and name not in (b"ping", b"error"):
             unreadable = f"an event is not a JSON object: {_excerpt(data)}"
     if foreign_event and not is_reply and reader.error is None:
         unreadable = f"the events are not those of this API: {_excerpt(foreign_event)}"
-    return replace(reader.reply(), streamed=True, first_output_chunk=first_output, unreadable=unreadable)
+    ends = list(accumulate(map(len, chunks)))
+    first, last = (None if byte is None else bisect_right(ends, byte) for byte in (first_output, reasoning_end))
+    reply = reader.reply()
+    return replace(reply, streamed=True, first_output_chunk=first, last_reasoning_chunk=last, unreadable=unreadable)
 
 
 def _excerpt(data: bytes) -> str:

@@ -226,6 +226,7 @@ class ResponsesReader(ReplyReader):
             pieces.clear()
         if is_delta or not pieces:
             pieces.append(text)
+            self.reasoning_pieces += kind == "reasoning"
         self._has_output = True
 
     def _find(self, kind: str, keys: list[Json]) -> _OutputItem | None:
