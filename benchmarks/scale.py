@@ -32,7 +32,9 @@ Rows = Iterator[tuple[str, str, bool]]
 
 def reads(database: Path, url: str, repeats: int) -> Rows:
     for name, took in itertools.chain(
-        scale_reads.pages(database, repeats), scale_reads.commands(database, url, repeats)
+        scale_reads.pages(database, repeats),
+        scale_reads.commands(database, url, repeats),
+        scale_reads.long_profile(database, repeats),  # last, since it adds its session to the database
     ):
         yield name, f"{took.wall_s:.2f} s (CPU {took.cpu_s:.2f})", took.wall_s <= _ANSWER_S
 

@@ -14,6 +14,7 @@ from pathlib import Path
 
 from benchmarks import rig
 from benchmarks.generate_sample import COMMON_WORD
+from benchmarks.long_session import TURNS, long_session
 from benchmarks.rig import TAPBENCH
 from benchmarks.traffic import Invalid
 from tapbench.files import bundled
@@ -55,6 +56,7 @@ _COMMANDS = (
         "show {deep}",
         "show --session {session}",
         "show {last} --budget",
+        "profile",
         "status --to {url}",
         "report",
         "report --days 30",
@@ -163,3 +165,13 @@ def pages(database: Path, repeats: int) -> Timings:
         for path in (*_PAGES, *(f"/tapbench/{name}" for name in (*tables, *described["queries"]))):
             url = ui.url + path.format(**subjects)
             yield path, _median([_timed(lambda: _fetch(url), ui.cpu_s) for _ in range(repeats)])  # noqa: B023
+
+
+def long_profile(database: Path, repeats: int) -> Timings:
+    session_id, port = long_session(database), rig.free_port()
+    took = _median([_timed(lambda: _run(database, f"profile --session {session_id}")) for _ in range(repeats)])
+    yield f"profile of a session of {TURNS:,} turns", took
+    with rig.running([TAPBENCH, "ui", "--ui-port", port, "--db", database], port, database.parent, {}) as ui:
+        _fetch(f"{ui.url}/-/versions.json")
+        took = _median([_timed(lambda: _fetch(f"{ui.url}/-/session/{session_id}"), ui.cpu_s) for _ in range(repeats)])
+        yield f"/-/session/ID of {TURNS:,} turns", took
