@@ -39,9 +39,11 @@ class RefusedShape:
 _NO = r"(?:not|n't|no endpoints found that) (?:support|enabled|allow|accept)\w*"
 _NULL = r"\bnull\b|\bnonetype\b|<nil>"
 _STRING = r"(?:must|should) be (?:a |of type )?(?:valid )?string|expected (?:a )?string|valid string"
-_CONTENT = r"\b(?:content|output)\b"
+_CONTENT = r"(?:\bcontent|['\"`.]output)\b"
 _PART_TYPE = r"content.{0,80}\btype\b|content (?:block|part)|unknown variant|(?:invalid|unsupported|unknown) part"
-_NEEDS_CONTENT = rf"{_CONTENT}.{{0,80}}(?:{_STRING}|{_NULL}|required|missing|none)|(?:missing|{_NULL}).{{0,60}}content"
+_NEEDS_CONTENT = (
+    rf"{_CONTENT}.{{0,80}}(?:{_STRING}|{_NULL}|required|missing|none)|(?:missing|{_NULL}).{{0,60}}\bcontent"
+)
 _COMMON_PARTS = (*TEXT_KINDS, "image_url", "input_image", "image", "tool_use", "tool_result")
 _COMMON_ITEMS = ("", "message", "function_call", "function_call_output", "reasoning")
 _NEEDED_FIELDS = frozenset(
@@ -69,7 +71,7 @@ _SHAPES = (
         "has the role developer",
         remedies.SendAsSystem(),
         r"developer['\"`]|\bdeveloper\b.{0,20}\b(?:role|is not|message)|role.{0,20}developer|\.role\b"
-        r"|(?:invalid|unknown|unsupported|incorrect) (?:message )?role|role\W.{0,30}(?:must|should) be",
+        r"|(?:invalid|unknown|unsupported|incorrect|unexpected) (?:message )?role|role\W.{0,30}(?:must|should) be",
     ),
     RefusedShape(
         "system role",
@@ -183,20 +185,18 @@ def refused_message(
     Messages that the server took in an earlier request of the conversation are blamed only if no others fit.
     """
     text, items, spec = complaint.text.lower(), items_of(request), DIALECTS[request.dialect]
-    found: list[tuple[RefusedShape, list[int]]] = []
-    for shape in (*_named_in(text, request), *_SHAPES, *_unusual_kinds(request)):
+    accepted, fallback = _accepted_items(seen, request), None
+    for shape in (*_named_in(text, request), *_SHAPES, *_unusual_kinds(request), *_null_fields(request)):
         if meaning in shape.meanings or (shape.words and re.search(shape.words, text)):
             positions = changed_positions(items, shape.rewrite.request_edits(request).get(spec.items_key, items))
             # A gateway may have put a system message first, so its count can be one higher than the client's.
             pointed = (at for at in (complaint.position, (complaint.position or 0) - 1) if at in positions)
             positions = positions if complaint.position is None else [at for at in pointed if at is not None][:1]
-            found += [(shape, positions)] if positions else []
-    accepted = _accepted_items(seen, request)
-    fresh = [(shape, [at for at in positions if at >= accepted]) for shape, positions in found]
-    for shape, positions in [*fresh, *(each for each in found if not each[0].inferred)]:
-        if positions:
-            return shape, _name_of(positions, request)
-    return None
+            if fresh := [at for at in positions if at >= accepted]:
+                return shape, _name_of(fresh, request)
+            if positions and not (fallback or shape.inferred):
+                fallback = shape, _name_of(positions, request)
+    return fallback
 
 
 def _accepted_items(seen: Observation, request: Request) -> int:
@@ -225,6 +225,14 @@ def _named_in(text: str, request: Request) -> Iterator[RefusedShape]:
         if name not in _NEEDED_IF_SET:
             unknown = r"extra |not permitted|unsupported|unknown|unrecognized|additional prop|not allowed"
             yield RefusedShape(name, f"has the field {name}", rewrites.DropMessageField(name), unknown)
+
+
+def _null_fields(request: Request) -> Iterator[RefusedShape]:
+    """Yield a shape for each optional field that a message sets to null, for an error that speaks only of a null."""
+    names = {name for item in as_objects(items_of(request)) for name, value in item.items() if value is None}
+    for name in sorted(names - _NEEDED_FIELDS)[:1]:
+        rewrite = rewrites.DropMessageField(name, only_empty=True)
+        yield RefusedShape(name, f"has {name} null", rewrite, r"must be \w+, but is null", inferred=True)
 
 
 def _unusual_kinds(request: Request) -> Iterator[RefusedShape]:

@@ -74,6 +74,7 @@ class LlamaServer(Server):
         ("busy", r"^loading model"),
         ("null-content", r"messages? must contain (either )?'content'|expected 'content' or 'tool_calls'"),
         ("content-part", r"unsupported content(\[\]\.| part )type|'type' must be one of '(in|out)put_text'"),
+        ("content-part", r"^invalid url (value|format)"),
         ("call-output", r"output of tool call should be"),
         ("input-item", r"cannot determine type of 'item'"),
         ("reasoning-item", r"item\['content'\]\S* is (not|empty)"),

@@ -123,7 +123,7 @@ def lift_system(items: Items, system: Json) -> tuple[list[Json], str]:
 def end_with_user(items: Items) -> list[Json]:
     """Remove the assistant's messages from the end if they are blank, and otherwise ask it to go on."""
     kept = list(items)
-    while kept and role_of(last := as_object(kept[-1])) == "assistant" and not last.get("tool_calls"):
+    while kept and _is_answer_or_thought(last := as_object(kept[-1])):
         if content_of(last.get("content")).text.strip():
             return [*kept[:-1], dict(last), {"role": "user", "content": "Continue."}]
         kept.pop()
@@ -133,6 +133,10 @@ def end_with_user(items: Items) -> list[Json]:
 def type_messages(items: Items) -> list[Json]:
     """Give each assistant's message the `type` that the Responses API lets a client leave out."""
     return _each(items, lambda item: item | {"type": "message"} if _is_untyped_answer(item) else item)
+
+
+def drop_items(items: Items, kinds: Collection[str]) -> list[Json]:
+    return [item for item in items if kind_of(as_object(item)) not in kinds]
 
 
 def drop_parts(items: Items, unwanted: Callable[[Object], bool]) -> list[Json]:
@@ -201,6 +205,10 @@ def _is_result(item: Object) -> bool:
     return role_of(item) == "tool" or kind_of(item).endswith("_output")
 
 
+def _is_answer_or_thought(item: Object) -> bool:
+    return kind_of(item) == "reasoning" or (role_of(item) == "assistant" and not item.get("tool_calls"))
+
+
 def _is_untyped_answer(item: Object) -> bool:
     return item.get("role") == "assistant" and "type" not in item
 
@@ -216,7 +224,3 @@ def _has_no_url(part: Object) -> bool:
 
 def _base64_of(url: str) -> str:
     return url.rpartition(",")[2]
-
-
-def drop_items(items: Items, kinds: Collection[str]) -> list[Json]:
-    return [item for item in items if kind_of(as_object(item)) not in kinds]

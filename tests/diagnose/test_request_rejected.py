@@ -1,9 +1,11 @@
 import json
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 from tests.support.diagnosing import diagnosed, edited, only
-from tests.support.dialects import assistant, call, result, user
+from tests.support.dialects import DIALECTS, assistant, call, result, user
 from tests.support.judging import ASKED, Refusal
 
 ASK = {"role": "user", "content": "Name a fruit."}
@@ -76,6 +78,22 @@ MESSAGES = {
         "chat", 400, "'messages' must only contain objects with a 'role' field that is in [user]. Got 'developer'",
         "role developer", [ASK | {"role": "developer"}, ASK], [ASK | {"role": "system"}, ASK],
     ),
+    "a developer role that reaches the template": (
+        "chat", 400, "Unexpected message role.", "role developer",
+        [ASK | {"role": "developer"}, ASK], [ASK | {"role": "system"}, ASK],
+    ),
+    "reasoning at the end": (
+        "responses", 400, "Assistant response prefill is incompatible with enable_thinking.", "reasoning item",
+        [ASK, {"type": "reasoning", "content": [{"type": "reasoning_text", "text": "Hm."}]}], [ASK],
+    ),
+    "a null URL": (
+        "chat", 500, "Invalid url value", "image_url that is null",
+        [asking(TEXT, IMAGE | {"image_url": {"url": None}})], [asking(TEXT)],
+    ),
+    "a null field": (
+        "chat", 500, "[json.exception.type_error.302] type must be string, but is null", "has name null",
+        [ASK | {"name": None}], [ASK],
+    ),
     "the system role": (
         "chat", 400, "Unsupported value: 'messages[0].role' does not support 'system' with this model.",
         "role system", [ASK | {"role": "system"}, ASK], [ASK, ASK],
@@ -139,6 +157,8 @@ SETTINGS = [
      {"response_format": {"type": "json_schema", "json_schema": {"name": "response", "schema": {"type": "object"}}}}),
     ("chat", validation(("response_format", "type", "Input should be 'text' or 'json_object'")),
      {"response_format": AS_SCHEMA}, {"response_format": {"type": "json_object", "schema": SCHEMA}}),
+    ("chat", "When response_format type is 'json_schema', the 'json_schema' field must be provided.",
+     {"response_format": {"type": "json_schema", "schema": SCHEMA}}, {"response_format": AS_SCHEMA}),
     ("ollama", "invalid JSON schema in format", {"format": AS_SCHEMA}, {"format": SCHEMA}),
     ("chat", "litellm.UnsupportedParamsError: x does not support parameters: ['store']", {"store": False}, {}),
     ("chat", "Unsupported parameter: 'max_tokens'. Use 'max_completion_tokens' instead.", {"max_tokens": 9},
@@ -209,6 +229,8 @@ def test_a_message_that_was_accepted_before_is_not_the_one_named(chat):
     [
         (400, "The stream must stop: invalid user text"),
         (500, "out of memory: temperature sensor unsupported"),
+        (400, "Missing `reasoning_content` field in the assistant message"),
+        (500, "Failed to generate output: a required file is missing"),
         (429, "Unsupported parameter: 'temperature'"),
         (400, "'messages' must contain the word 'json' to use it"),
         (500, json.dumps({"detail": "'NoneType' object is not iterable"})),
@@ -218,3 +240,21 @@ def test_an_error_about_something_else_blames_no_setting(status, error):
     messages = [ASK, CALLS | {"content": None}, answer("x")]
     body = {"messages": messages, "stream": True, "stop": ["x"], "user": "u", "temperature": 1}
     assert list(diagnosed(body, Refusal(status, error))) == ["upstream-error"]
+
+
+KEYS = "role content type text image_url url images output tool_calls schema json_schema format effort"
+WORDS = "assistant user developer system tool text image_url tool_result reasoning function_call_output json_schema"
+VALUES = st.recursive(
+    st.none() | st.booleans() | st.integers(0, 2) | st.sampled_from(["", *WORDS.split()]),
+    lambda inner: st.lists(inner, max_size=3) | st.dictionaries(st.sampled_from(KEYS.split()), inner, max_size=4),
+    max_leaves=10,
+)
+ERRORS = [*(case[2] for case in MESSAGES.values()), *(case[1] for case in SETTINGS)]
+
+
+@given(st.sampled_from(DIALECTS), st.lists(VALUES, max_size=3), VALUES, st.sampled_from(ERRORS))
+def test_no_body_breaks_the_rule_and_every_rewrite_is_json(dialect, items, value, error):
+    body = history(dialect, items) | dict.fromkeys(("response_format", "format", "reasoning", "options"), value)
+    for found in diagnosed(body, Refusal(400, error), dialect).values():
+        for _, advice in found.remedies:
+            assert json.loads(json.dumps(advice.fields)) == advice.fields

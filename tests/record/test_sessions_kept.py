@@ -28,7 +28,6 @@ from tests.support.histories import (
 from tests.support.product import Proxy, rows, tapbench
 
 SESSION_FIELDS = ("session", "parent", "kind", "compaction")
-OLD_TABLES = ("exchanges", "conversations", "tool_calls", "messages", "tool_lists", "pieces", "requests", "responses")
 MARKS = {"x-claude-code-session-id": "5b1f0c1e"}
 
 
@@ -38,27 +37,6 @@ def imported(database, tmp_path, *filters, without=()):
     (tmp_path / "export.jsonl").write_text("\n".join(lines) + "\n")
     tapbench("import", tmp_path / "export.jsonl", "--db", tmp_path / "other.db")
     return opened(tmp_path / "other.db")
-
-
-@pytest.fixture
-def migrate(db, database, tmp_path, monkeypatch):
-    """Copies what `db` holds into a database with the first release's tables, and returns the path of that."""
-
-    def copy():
-        folder, path = tmp_path / "migrations", tmp_path / "old.db"
-        folder.mkdir()
-        for file in sorted(databases._MIGRATIONS.glob("*.sql"))[:6]:
-            (folder / file.name).write_bytes(file.read_bytes())
-        with monkeypatch.context() as patch:
-            patch.setattr(databases, "_MIGRATIONS", folder)
-            with opened(path, create=True) as old:
-                old.execute("attach ? as new", (str(database),))
-                for table in OLD_TABLES:
-                    columns = ", ".join(row["name"] for row in old.execute(f"pragma main.table_info({table})"))
-                    old.execute(f"insert into main.{table} select {columns} from new.{table}")
-        return path
-
-    return copy
 
 
 def test_an_agents_id_reaches_the_server_and_never_the_disk(database, upstream):

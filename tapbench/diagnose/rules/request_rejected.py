@@ -35,8 +35,7 @@ def request_rejected(seen: Observation, request: Request) -> Iterator[Symptom]:
     )
     if found := refused_message(seen, request, complaint, failure.exact_meaning):
         shape, name = found
-        # A template takes a part with the key image_url for an image, whatever its value.
-        if is_mine or (failure.meaning == "template" and shape.cause == "null image_url" and "image" in complaint.text):
+        if is_mine or (failure.meaning == "template" and _trips_a_template(shape.cause, complaint.text, request)):
             fix = (shape.better, "Or:", shape.rewrite) if shape.better else shape.rewrite
             yield Symptom(f"{said}. {name} {shape.has}.", fix, shape.cause, shape.inferred)
             return
@@ -44,3 +43,11 @@ def request_rejected(seen: Observation, request: Request) -> Iterator[Symptom]:
     # Where the request offers no tools, an error about them is not that they are refused.
     if symptom and (is_mine or (symptom.cause in ("tools", "tool_choice") and not request.tools)):
         yield replace(symptom, evidence=f"{said}. {symptom.evidence}")
+
+
+def _trips_a_template(cause: str, error: str, request: Request) -> bool:
+    """Tell whether a template's error comes from a spelling that the server passed on to it as it was sent."""
+    if cause == "developer role":  # as a second system message it would be refused again
+        return [message.role for message in request.messages].count("system") == 1
+    # A template takes a part with the key image_url for an image, whatever its value.
+    return cause == "null image_url" and "image" in error
