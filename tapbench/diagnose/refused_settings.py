@@ -25,7 +25,8 @@ _NO_THINKING = re.compile(
 )
 _FORMAT = r"(?:response.format|json_schema|json_object|json mode|structured output)"
 _FORMAT_TYPE = re.compile(
-    rf"format\W{{1,3}}type\b(?! is ')|(?:not|n't) support .{{0,30}}{_FORMAT}|{_FORMAT}s?\W* (?:is |are )?(?:not |un)support"
+    rf"format\W{{1,3}}type\b(?! is ')|(?:not|n't) support .{{0,30}}{_FORMAT}"
+    rf"|{_FORMAT}s?\W* (?:is |are )?(?:not |un)support"
     r"|(?:invalid|unsupported|unknown) response.format\W*(?:json|$)"
 )
 _THINKING_FIELDS = ("reasoning_effort", "reasoning.effort", "output_config.effort", "reasoning", "think", "thinking")

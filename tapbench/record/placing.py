@@ -106,9 +106,9 @@ def _step(arrival: Arrival, previous_id: int | None, *, grew: bool) -> Compactio
 
 
 def _step_in_old_record(arrival: Arrival, previous_id: int | None) -> Compaction | None:
-    """Work out the step where the hashes of the turn before are gone: a history that is no shorter has grown."""
+    """Work out the step where the hashes of the turn before are gone: only a longer history has grown."""
     before = conversations.messages_in_turn(arrival.db, previous_id)
-    return _step(arrival, previous_id, grew=len(arrival.request.messages) >= before)
+    return _step(arrival, previous_id, grew=len(arrival.request.messages) > before)
 
 
 def _begin(arrival: Arrival, kinship: Kinship) -> tuple[int, list[int]]:
