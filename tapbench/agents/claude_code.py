@@ -19,6 +19,9 @@ from tapbench.agents.interface import (
 )
 from tapbench.agents.reading import last_user_text, member, tagged, text_member, user_texts
 from tapbench.agents.writing import as_json, merged, stdio_servers, take_option, text_if_any
+from tapbench.diagnose.advice import Advice
+from tapbench.diagnose.observation import Observation, system_text
+from tapbench.diagnose.remedies import Remedy, StablePrompt
 from tapbench.errors import UsageError
 from tapbench.files import read_text
 from tapbench.wire.model import Request
@@ -36,6 +39,7 @@ _QUIET = dict.fromkeys(("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TEL
 _KINDS: Mapping[str, RequestKind] = {"main": "main", "subagent": "subagent", "compaction": "compaction"}
 _ASKS_FOR_SUMMARY = "create a detailed summary of the conversation"
 _AFTER_SUMMARY = "This session is being continued from a previous conversation"
+_ATTRIBUTION = "x-anthropic-billing-header:"
 _TAGS = ("system-reminder", "local-command-caveat", "local-command-stdout", "command-message", "task-notification")
 
 
@@ -55,7 +59,7 @@ class ClaudeCode(Agent):
     model_flags = ("--model",)
 
     user_agent = re.compile(r"claude-(cli|code)/")
-    signature = re.compile(r"You are (Claude Code|a Claude agent)\b")
+    signature = re.compile(rf"You are (Claude Code|a Claude agent)\b|^{_ATTRIBUTION}")
     id_headers = frozenset({"x-claude-code-session-id", "x-claude-code-agent-id", "x-claude-code-parent-agent-id"})
     label_headers = frozenset(
         {"x-claude-code-request-class", "x-claude-code-compaction", "x-claude-code-context-compacted"}
@@ -63,7 +67,7 @@ class ClaudeCode(Agent):
     wrappers = re.compile(rf"{tagged(*_TAGS)}|</?command-(?:name|args)>|{_AFTER_SUMMARY}(?s:.*)")
     changing_tools = frozenset({"Edit", "MultiEdit", "Write", "NotebookEdit"})
     volatile_results = re.compile(rf"{tagged('system-reminder', 'usage')}|agentId: \w+.*")
-    volatile_prompt = re.compile(r"x-anthropic-billing-header:.*|Today's date is [\d/-]+")
+    volatile_prompt = re.compile(rf"{_ATTRIBUTION}.*|Today's date is [\d/-]+")
     setting_names: ClassVar[Mapping[AgentSetting, str]] = {
         "context": "CLAUDE_CODE_MAX_CONTEXT_TOKENS",
         "output-limit": "CLAUDE_CODE_MAX_OUTPUT_TOKENS",
@@ -100,6 +104,11 @@ class ClaudeCode(Agent):
         project = () if around.scratch else (Path(".claude/settings.json"), Path(".claude/settings.local.json"))
         places = [("apiKeyHelper",), *(("env", name) for name in self.key_variables)]
         return any(member(text, *place) for text in map(text_if_any, (own, *project)) for place in places)
+
+    def advise(self, remedy: Remedy, seen: Observation) -> Advice | None:
+        if isinstance(remedy, StablePrompt) and seen.request and _ATTRIBUTION not in system_text(seen.request):
+            return None  # the line is already off
+        return super().advise(remedy, seen)
 
     def left_its_mark(self, headers: Headers, request: Request | None) -> bool:
         in_body = request and member(request.settings.get("metadata"), "user_id", "device_id")

@@ -3,6 +3,10 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from tapbench.wire.model import Usage
+
+LEAST_LOST = 100
+
 MissCause: TypeAlias = Literal[
     "system-changed",
     "tools-changed",
@@ -28,3 +32,11 @@ class CacheMiss:
     """The lost tokens at this request's own speed of reading; None if that is not known."""
     inferred: bool = False
     evicted_by: int | None = None
+
+
+def lost_tokens(earlier_prompt_tokens: int | None, usage: Usage) -> int:
+    """Count the earlier prompt's tokens that were read again. Return 0 for too few, or if the server does not say."""
+    if not (earlier_prompt_tokens and usage.prompt_tokens) or usage.cached_tokens is None:
+        return 0
+    lost = min(earlier_prompt_tokens, usage.prompt_tokens) - usage.cached_tokens
+    return lost if lost >= LEAST_LOST else 0

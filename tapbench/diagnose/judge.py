@@ -8,14 +8,26 @@ from typing import TypeAlias
 
 from tapbench.diagnose import rules  # noqa: F401 (importing it registers the rules)
 from tapbench.diagnose.advice import Advice
+from tapbench.diagnose.cache_miss import CacheMiss
 from tapbench.diagnose.excerpts import printable
+from tapbench.diagnose.miss_causes import explain_miss
 from tapbench.diagnose.observation import Finding, Observation
 from tapbench.diagnose.registry import RULES, Fix, Rule, Symptom, Trait, codes_with
 from tapbench.diagnose.remedies import Remedy
 from tapbench.diagnose.traits import advice_for
 from tapbench.wire.model import Request
 
-__all__ = ["RULES", "Diagnosis", "ErrorHandler", "Trait", "codes_with", "judge", "log_failed_rule", "words_for"]
+__all__ = [
+    "RULES",
+    "Diagnosis",
+    "ErrorHandler",
+    "Trait",
+    "codes_with",
+    "judge",
+    "log_failed_rule",
+    "miss_of",
+    "words_for",
+]
 
 _SYMPTOMS_PER_RULE = 20
 
@@ -52,6 +64,18 @@ def judge(observation: Observation, on_error: ErrorHandler = log_failed_rule) ->
     return sorted(kept, key=lambda each: each.finding.layer)
 
 
+def miss_of(seen: Observation, on_error: ErrorHandler = log_failed_rule) -> CacheMiss | None:
+    """Return an exchange's cache miss, if it has one, with its fix in the terms of the programs that took part."""
+    try:
+        if (miss := explain_miss(seen)) is None:
+            return None
+        evidence, fix = _evidence(miss.as_symptom(miss.cause)), printable(words_for(miss.fix, seen))
+    except Exception as error:  # noqa: BLE001
+        on_error("cache-miss", error)
+        return None
+    return CacheMiss(miss.cause, evidence, fix, miss.lost_tokens, miss.lost_ms, miss.inferred, miss.evicted_by)
+
+
 def words_for(fix: Fix, seen: Observation) -> str:
     """Write a fix in the terms of the programs that took part in an exchange."""
     words = (step if isinstance(step, str) else advice_for(step, seen).words for step in _steps(fix))
@@ -62,8 +86,12 @@ def _steps(fix: Fix) -> tuple[str | Remedy, ...]:
     return fix if isinstance(fix, tuple) else (fix,)
 
 
+def _evidence(symptom: Symptom) -> str:
+    return printable(symptom.evidence + (" This is inferred, not proved." if symptom.inferred else ""))
+
+
 def _diagnosis(rule: Rule, symptom: Symptom, seen: Observation) -> Diagnosis:
-    evidence = printable(symptom.evidence + (" This is inferred, not proved." if symptom.inferred else ""))
+    evidence = _evidence(symptom)
     fix, cause = printable(words_for(symptom.fix, seen)), printable(symptom.cause[:80])
     remedies = tuple((step, advice_for(step, seen)) for step in _steps(symptom.fix) if isinstance(step, Remedy))
     return Diagnosis(Finding(rule.layer, rule.code, rule.severity, evidence, fix, symptom.inferred, cause), remedies)

@@ -10,6 +10,7 @@ from itertools import takewhile
 from typing import Literal, TypeAlias
 
 from tapbench.diagnose.habits import Habits
+from tapbench.diagnose.lookback import Comparison, Lookback
 from tapbench.diagnose.proof import Proof
 from tapbench.diagnose.traits import Adviser, ErrorRow, ServerTraits
 from tapbench.wire.calls import broken_arguments
@@ -60,6 +61,7 @@ class ServerFacts:
     slots: int | None = None
     renderer: str | None = None
     proof: Proof | None = None
+    comparison: Comparison | None = None
 
     @property
     def tools_tokens(self) -> int | None:
@@ -100,6 +102,7 @@ class EarlierExchange:
     """Of its reply."""
     went_elsewhere: bool = False
     """It went to another model or upstream than the exchange that is being judged, so the two share no cache."""
+    exchange_id: int | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -139,6 +142,21 @@ class Observation:
     known_errors: tuple[ErrorRow, ...] = ()
     """The error rows of every known program, since one often passes on another's words."""
     agent: Adviser | None = None
+    latency_ms: float | None = None
+    ttft_ms: float | None = None
+    last_turn: Lookback | None = None
+    """Back to the conversation's latest counted request, if the server read that again."""
+    last_use: Lookback | None = None
+    """Back to the model's latest request, if this one may have waited for a load."""
+    earlier_waits: tuple[float, ...] = ()
+    """If the client `left_unanswered`, its milliseconds of waiting each time that it lately did the same."""
+
+    @property
+    def left_unanswered(self) -> bool:
+        """The client left before any of the model's output."""
+        reply = self.reply
+        has_output = reply.content or reply.reasoning or reply.calls
+        return self.outcome == "client-left" and (self.status or 200) < 300 and not has_output
 
     @property
     def proof(self) -> Proof | None:

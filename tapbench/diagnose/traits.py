@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from tapbench.diagnose.advice import Advice
 from tapbench.diagnose.remedies import Remedy
-from tapbench.wire.model import Request
+from tapbench.wire.model import Json, Reply, Request
 
 if TYPE_CHECKING:
     from tapbench.diagnose.observation import Observation
@@ -78,6 +78,22 @@ class ServerTraits(Adviser):
 
     def prompt_limit(self, request: Request) -> tuple[str, int] | None:
         """Return the setting with which the request has its own prompt cut, and the tokens that it keeps."""
+        return None
+
+    def cache_switch(self, request: Request) -> str | None:
+        """Say how a request turns the prompt cache off, if it does, in words that can follow "The request"."""
+        return None
+
+    def load_ms(self, reply: Reply) -> float | None:
+        """Return the time that it says it took to get the model ready."""
+        return None
+
+    def loading_settings(self, request: Request) -> dict[str, Json]:
+        """Return the request's settings whose change makes it load the model again."""
+        return {}
+
+    def idle_limit(self, request: Request) -> tuple[str, Json] | None:
+        """Return the setting with which a request says how long the model stays loaded, and its value: 0 for none."""
         return None
 
 

@@ -6,15 +6,16 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tapbench.assess import diagnoses_of, findings_of, with_agent
-from tapbench.diagnose.judge import Diagnosis
+from tapbench.diagnose.judge import Diagnosis, miss_of
 from tapbench.diagnose.observation import Observation
 from tapbench.errors import TapbenchError
 from tapbench.output.text import one_line
 from tapbench.record import judging, locks, placing
 from tapbench.record.arrival import Arrival
 from tapbench.record.conversations import usable
+from tapbench.record.looking_back import with_lookback
 from tapbench.record.placing import Place
-from tapbench.store import bodies, conversations, exchanges, findings, runs, snapshots
+from tapbench.store import bodies, cache_misses, conversations, exchanges, findings, runs, snapshots
 from tapbench.store.database import Db, is_storage_error, path_of, writing
 from tapbench.store.snapshots import Probed
 from tapbench.wire import jsontext
@@ -92,11 +93,12 @@ def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> bool:
     if parsed.reply:
         exchanges.set_server(db, exchange_id, seen.server_name, seen.reply)
     exchanges.set_waits(db, exchange_id)
-    # A rule that raises is noted in `parse_error`, and the other rules still run.
-    found = findings_of(
-        seen, lambda code, error: exchanges.set_parse_error(db, exchange_id, _crash_message(error, f"the rule {code}"))
-    )
-    findings.save(db, exchange_id, found)
+
+    def note_failure(code: str, error: Exception) -> None:  # the other rules still run
+        exchanges.set_parse_error(db, exchange_id, _crash_message(error, f"the rule {code}"))
+
+    findings.save(db, exchange_id, findings_of(seen, note_failure))
+    cache_misses.save(db, exchange_id, miss_of(seen, note_failure))
     return True
 
 
@@ -117,7 +119,7 @@ def _observe(db: Db, exchange_id: int, parsed: Parsed) -> Observation | None:
         seen, path=sent.path, request_bytes=len(sent.body), earlier=earlier, previous_prefix=prefix
     )
     kind, compaction = conversations.role_of(db, exchange_id)
-    seen = dataclasses.replace(seen, kind=kind, compaction=compaction)
+    seen = with_lookback(db, exchange_id, dataclasses.replace(seen, kind=kind, compaction=compaction))
     return with_agent(seen, sent.client, {pair[0]: pair[1] for pair in sent.headers})
 
 

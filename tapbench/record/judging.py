@@ -21,6 +21,8 @@ def observation(
         fingerprint=fingerprint_of(received),
         failure=received.error,
         facts=probed.facts if probed else None,
+        latency_ms=received.latency_ms,
+        ttft_ms=received.ttft_ms(reply),
     )
     return recognise(seen)
 

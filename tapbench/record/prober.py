@@ -24,6 +24,7 @@ from tapbench.record.ingest import Parsed
 from tapbench.record.judging import fingerprint_of, observation
 from tapbench.record.keys import Keys
 from tapbench.record.probes import Address
+from tapbench.record.prompt_pairs import PromptPairs
 from tapbench.record.prompt_probes import RETRY_AFTER_S, PromptProbes, remember
 from tapbench.servers import server_named
 from tapbench.servers.asking import NoAnswer, NotReady
@@ -70,6 +71,7 @@ class Prober:
         self._transport = Transport()
         self._sightings: dict[Hashable, _Sighting] = {}
         self._prompts: dict[Hashable, PromptProbes] = {}
+        self._pairs = PromptPairs()
         self._visits: dict[Hashable, _Visit] = {}
         self._retry_at: dict[Hashable, float] = {}
         self._warned_urls: set[str] = set()
@@ -136,9 +138,10 @@ class Prober:
         for parsed in [parsed for parsed in batch if self._probe_applies_to(sighting, parsed)]:
             assert parsed.request
             safe = self._as_loaded_for(parsed, running)
-            found[parsed.sent.uid] = await prompts.probe(
-                safe, parsed.request, parsed.reply, deadline - time.monotonic()
-            )
+            probed = await prompts.probe(safe, parsed.request, parsed.reply, deadline - time.monotonic())
+            found[parsed.sent.uid] = probed
+            if comparison := await self._pairs.compare(safe, parsed, probed, deadline - time.monotonic()):
+                found[parsed.sent.uid] = dataclasses.replace(probed, comparison=comparison)
 
     async def _find(self, server: _UrlAndModel, latest: Parsed) -> Running | None:
         url, model = server

@@ -22,6 +22,7 @@ from tapbench.servers.base import Running
 from tapbench.servers.proving import Examined, cost_of_tools, examine_prompt
 from tapbench.store.snapshots import Probed
 from tapbench.wire.model import Reply, Request
+from tapbench.wire.switches import PROMPT_SETTINGS
 
 _T = TypeVar("_T")
 
@@ -30,10 +31,6 @@ _CACHE_SIZE = 1024
 _LONGEST_RENDERED = 2**22
 _TOKENS_AROUND_PART = 32
 _MOST_IMAGE_TOKENS = 2**14
-_PROMPT_SETTINGS = (
-    "chat_template chat_template_kwargs think thinking reasoning reasoning_effort add_generation_prompt "
-    "continue_final_message truncate truncate_prompt_tokens"
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -147,7 +144,7 @@ def remember(memory: dict[Hashable, _T], key: Hashable, value: _T) -> None:
 def _shape_of(request: Request, parts: Sequence[PromptPart]) -> Hashable:
     sorts = frozenset(part.sort for part in parts)
     ends = tuple(message.role for message in (*request.messages[:1], *request.messages[-1:]))
-    settings = [request.settings.get(name) for name in _PROMPT_SETTINGS.split()]
+    settings = [request.settings.get(name) for name in PROMPT_SETTINGS]
     return request.dialect, sorts, ends, request.tool_choice, _digest((request.tools, settings))
 
 

@@ -4,7 +4,7 @@ from tapbench.errors import TapbenchError
 from tapbench.record import ingest
 from tapbench.record.arrival import Arrival
 from tapbench.record.conversations import usable
-from tapbench.store import conversations, findings, removal
+from tapbench.store import cache_misses, conversations, findings, removal
 from tapbench.store.database import Db
 
 
@@ -21,6 +21,7 @@ def rederive(db: Db) -> None:
     removal.refresh_sessions(db)
     for exchange_id in removal.relinked(db):  # a finding may quote the exchange before
         findings.save(db, exchange_id, ())
+        cache_misses.save(db, exchange_id, None)
         if parsed := _loaded(db, exchange_id):
             ingest.diagnose(db, exchange_id, parsed)
 

@@ -7,7 +7,7 @@ it is not asked to. /slots is never touched: polling it keeps an abandoned reque
 import hashlib
 from urllib.parse import quote
 
-from tapbench.diagnose import remedies
+from tapbench.diagnose import cache_remedies, remedies
 from tapbench.diagnose.advice import Advice, Flag
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.proof import Rendering
@@ -97,6 +97,9 @@ class LlamaServer(Server):
 
     def skips_tool(self, form: str, request: Request) -> bool:
         return request.dialect == "responses" and bool(form)
+
+    def cache_switch(self, request: Request) -> str | None:
+        return "has cache_prompt false" if request.settings.get("cache_prompt") is False else None
 
     async def describe(self, asker: Asker, model: str | None, before: Running | None) -> Running | None:
         props = (await asker.ask("/props")).fields
@@ -269,6 +272,20 @@ _FIXED_ADVICE: dict[type[remedies.Remedy], Advice] = {
         "Restart llama-server without --no-cache-prompt, and do not send cache_prompt false.",
         (Flag(("--no-cache-prompt",), remove=True),),
         fields={"cache_prompt": None},
+    ),
+    cache_remedies.KeepMorePrompts: Advice(
+        "Restart llama-server with --cache-ram 16384, or as many MiB as you can spare, so that it keeps a displaced "
+        "prompt in memory. Or send the other requests to another server.",
+        (Flag(("--cache-ram", "-cram"), "16384"),),
+    ),
+    cache_remedies.RewindCache: Advice(
+        "For a sliding-window model, restart llama-server with --swa-full; for a recurrent one, "
+        "raise --ctx-checkpoints.",
+        (Flag(("--swa-full",)),),
+    ),
+    cache_remedies.KeepBothLoaded: Advice(
+        "Use one model for all of these requests, or raise llama-server's --models-max if memory allows.",
+        (Flag(("--models-max",), "N", remove=True),),
     ),
     remedies.VisionModel: Advice("Restart llama-server with a vision model, its --mmproj file and its own template."),
 }

@@ -6,7 +6,7 @@ So nothing is rendered through it, and only /running is asked, which gives each 
 
 import re
 
-from tapbench.diagnose import remedies
+from tapbench.diagnose import cache_remedies, remedies
 from tapbench.diagnose.advice import Advice
 from tapbench.diagnose.observation import Observation
 from tapbench.servers.asking import Asker
@@ -55,6 +55,10 @@ class LlamaSwap(Server):
                 "llama-swap got no answer from the model's server. Run the model's cmd by hand to see why, check its "
                 "proxy address, and raise healthCheckTimeout if it is only slow to load."
             )
+        if isinstance(remedy, cache_remedies.KeepLoaded):
+            return Advice("Raise or remove the model's ttl in llama-swap's config.")
+        if isinstance(remedy, cache_remedies.KeepBothLoaded):
+            return Advice(f"{remedy.general_words()} In llama-swap's config, put them in a group with swap: false.")
         advice = seen.server.advise(remedy, seen)
         if advice and advice.flags:
             return Advice(

@@ -1,6 +1,6 @@
 """mlx-lm's server. It has no route that describes it, renders or counts, so its replies alone show what it is."""
 
-from tapbench.diagnose import remedies
+from tapbench.diagnose import cache_remedies, remedies
 from tapbench.diagnose.advice import Advice, Flag
 from tapbench.diagnose.observation import Observation
 from tapbench.servers.base import Server, Sign
@@ -42,6 +42,10 @@ class MlxLm(Server):
                     f"Restart mlx-lm with --chat-template-args '{THINKING_OFF}', or send that as chat_template_kwargs."
                 )
                 return Advice(words, (Flag(("--chat-template-args",), THINKING_OFF),))
+            case cache_remedies.KeepMorePrompts():
+                return Advice(
+                    "Restart mlx-lm with a larger --prompt-cache-size.", (Flag(("--prompt-cache-size",), "32"),)
+                )
             case remedies.ForcedCalls():
                 return Advice("mlx-lm ignores tool_choice: send only the tools that the model may call.")
         return None

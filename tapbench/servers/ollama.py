@@ -10,7 +10,7 @@ import hashlib
 import re
 from datetime import UTC, datetime
 
-from tapbench.diagnose import remedies
+from tapbench.diagnose import cache_remedies, remedies
 from tapbench.diagnose.advice import Advice
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.proof import Rendering
@@ -20,9 +20,10 @@ from tapbench.servers.asking import Asker, software_name
 from tapbench.servers.base import Running, Server, Sign, Snapshot, error_text
 from tapbench.servers.ollama_requests import as_native, is_read_as_converted
 from tapbench.wire.jsontext import dumps
-from tapbench.wire.model import Dialect, Reply, Request
-from tapbench.wire.shapes import Object, as_count, as_object, as_objects, as_text
+from tapbench.wire.model import Dialect, Json, Reply, Request
+from tapbench.wire.shapes import Object, as_amount, as_count, as_object, as_objects, as_text
 from tapbench.wire.switches import thinking_off_switches
+from tapbench.wire.write import present
 
 _RENDERS_OWN_API = (0, 11, 5)
 _RENDERS_CHAT = (0, 12, 0)
@@ -77,9 +78,22 @@ class Ollama(Server):
         return depth > 1 or keyword not in ("type", "enum", "anyOf")
 
     def load_key(self, request: Request) -> tuple[str, str]:
+        return _full_name(request.model), dumps(self.loading_settings(request))
+
+    def loading_settings(self, request: Request) -> Object:
         own = request.settings if request.dialect == "ollama" else {}
         options = as_object(own.get("options"))
-        return _full_name(request.model), dumps([own.get("shift"), *map(options.get, _LOADING_OPTIONS)])
+        return present(shift=own.get("shift"), **{f"options.{name}": options.get(name) for name in _LOADING_OPTIONS})
+
+    def idle_limit(self, request: Request) -> tuple[str, Json] | None:
+        limit = request.settings.get("keep_alive") if request.dialect == "ollama" else None
+        if limit is None:
+            return None
+        return "keep_alive", 0 if re.fullmatch(r"0+(\.0*)?[a-z]*", str(limit)) else limit
+
+    def load_ms(self, reply: Reply) -> float | None:
+        nanoseconds = as_amount(reply.timings.raw.get("load_duration"))
+        return nanoseconds and nanoseconds / 1e6
 
     async def describe(self, asker: Asker, model: str | None, before: Running | None) -> Running | None:
         about = (await asker.ask("/api/version")).fields
@@ -168,7 +182,25 @@ class Ollama(Server):
             case remedies.ReasoningField() if seen.request and seen.request.dialect == "chat":
                 return Advice("Have the framework send it as reasoning: Ollama ignores reasoning_content.")
         words = _FIXED_WORDS.get(type(remedy))
-        return Advice(words) if words else None
+        return Advice(words) if words else _to_save_time(remedy, seen)
+
+
+def _to_save_time(remedy: remedies.Remedy, seen: Observation) -> Advice | None:
+    match remedy:
+        case cache_remedies.KeepLoaded() if seen.request and SERVER.idle_limit(seen.request):
+            return Advice('Have the framework send keep_alive "1h", or -1 for ever.', fields={"keep_alive": "1h"})
+        case cache_remedies.KeepLoaded():
+            words = "Restart Ollama with OLLAMA_KEEP_ALIVE=1h, or -1 for ever. A request's own keep_alive wins."
+            return Advice(words, env={"OLLAMA_KEEP_ALIVE": "1h"})
+        case cache_remedies.KeepBothLoaded():
+            words = "Ollama keeps up to OLLAMA_MAX_LOADED_MODELS, if they fit: a smaller num_ctx leaves more room."
+            return Advice(f"{remedy.general_words()} {words}", env={"OLLAMA_MAX_LOADED_MODELS": "3"})
+        case cache_remedies.KeepMorePrompts():
+            words = "Restart Ollama with OLLAMA_NUM_PARALLEL=2 or more; each slot takes a whole context's memory."
+            return Advice(words, env={"OLLAMA_NUM_PARALLEL": "2"})
+        case cache_remedies.KeepReasoning():
+            return Advice("Have the framework send no reasoning back, so that no turn is rendered in two ways.")
+    return None
 
 
 _FIXED_WORDS: dict[type[remedies.Remedy], str] = {
@@ -272,8 +304,7 @@ def _would_reload(running: Running, request: Request) -> bool:
     asked = request.requested_context
     if asked and min(asked, running.training_context or asked) != running.snapshot.context:
         return True
-    unloads = re.fullmatch(r"0+(\.0*)?[a-z]*", str(request.settings.get("keep_alive")))
-    return not request.messages or bool(unloads and request.dialect == "ollama")
+    return not request.messages or SERVER.idle_limit(request) == ("keep_alive", 0)
 
 
 async def _ask_for_prompt(running: Running, path: str, body: Object) -> tuple[str, int]:

@@ -1,9 +1,10 @@
 """Has a running server render a request, checks that the rendering is of that request, and says what is missing."""
 
 import dataclasses
+from collections.abc import Sequence
 from typing import NamedTuple
 
-from tapbench.diagnose.prompt_parts import parts_of
+from tapbench.diagnose.prompt_parts import PromptPart, parts_of
 from tapbench.diagnose.proof import Proof, Rendering, prove
 from tapbench.diagnose.tokens import ceiling_of_text, floor_of_text
 from tapbench.servers.base import Running
@@ -30,10 +31,7 @@ class ToolCost(NamedTuple):
 async def examine_prompt(running: Running, request: Request, counted: int | None) -> Examined | None:
     """Render a request and judge it part by part. `counted` is its reply's count of the prompt, if it gave one."""
     parts = parts_of(request)
-    # The server holds part of such a prompt, or would download the image again.
-    if request.previous_response_id or any(p.kind == "image" and p.text.startswith("http") for p in parts):
-        return None
-    rendering = await running.render(request, counted)
+    rendering = await _render(running, request, parts, counted)
     if rendering is None:
         return None
     if counted and not _fits(rendering, counted):
@@ -44,6 +42,21 @@ async def examine_prompt(running: Running, request: Request, counted: int | None
     least = floor_of_text(rendering.text) if rendering.text and rendering.tokens is None else None
     confirmed = rendering.exact or bool(counted and rendering.tokens)
     return Examined(rendering, dataclasses.replace(proof, least_tokens=least, confirmed=confirmed))
+
+
+async def prompt_text(running: Running, request: Request, counted: int) -> str | None:
+    """Render an answered request. Return None unless the server gives a text that fits its reply's count."""
+    rendering = await _render(running, request, parts_of(request), counted)
+    return rendering.text if rendering and _fits(rendering, counted) else None
+
+
+async def _render(
+    running: Running, request: Request, parts: Sequence[PromptPart], counted: int | None
+) -> Rendering | None:
+    # The server holds part of such a prompt, or would download the image again.
+    if request.previous_response_id or any(p.kind == "image" and p.text.startswith("http") for p in parts):
+        return None
+    return await running.render(request, counted)
 
 
 async def cost_of_tools(running: Running, request: Request) -> ToolCost | None:

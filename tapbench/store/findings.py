@@ -104,6 +104,7 @@ def history_of(db: Db, exchange_id: int, request: Request | None) -> tuple[tuple
             compaction=row["compaction"],
             reasoning_chars=row["reasoning_chars"],
             went_elsewhere=(row["model"], row["upstream"]) != (this["model"], this["upstream"]),
+            exchange_id=row["id"],
         )
         for row in older
     )

@@ -9,6 +9,7 @@ from collections.abc import Callable, Collection, Iterator
 from tapbench.store import choosing, conversations, sessions
 from tapbench.store.choosing import ABLATED_EXCHANGE, FOLLOWED_EXCHANGES, TASK_OF_TRIAL
 from tapbench.store.database import Db, json_list
+from tapbench.store.lookback import REACH
 from tapbench.store.selection import Selection, condition
 from tapbench.store.snapshots import prompt_in
 
@@ -38,6 +39,12 @@ _STILL_RECORDING = """select id from exchanges where end_order is null
 _OLD = "+started_at < ? and +id <= ? and id not in staying"
 _BY_CLIENT = """select client, count(*), min(started_at), max(started_at) from exchanges
                 where {} group by client order by 2 desc, 1"""
+# A miss is compared with the latest turn that has a count, which may lie behind one that failed.
+_COMPARED_WITH_CHOSEN = """select e.id from cache_misses cross join exchanges e on e.id = exchange_id
+  cross join exchanges p on p.id = e.previous_id where e.conversation_id in touched and p.prompt_tokens is null"""
+_NAMING_CHOSEN = f"""select exchange_id from cache_misses where evicted_by in chosen_exchanges
+  union select exchange_id from findings f where code = 'model-reloaded'
+  and exists (select 1 from chosen_exchanges where id between f.exchange_id - {REACH} and f.exchange_id)"""
 _OF_EXCHANGES = "exchange_id in chosen_exchanges"
 DELETIONS = {
     "votes": "trial_a in chosen_trials or trial_b in chosen_trials",
@@ -113,7 +120,8 @@ def narrow_to_text(db: Db, holds: Callable[..., bool], bytes_hold: Callable[[int
         """select id from exchanges e where id in chosen_exchanges and not (
              holds(content, reasoning, error, client, path, query, upstream, upstream_url)
              or exists (select 1 from probes join snapshots s on s.id = snapshot_id
-                        where exchange_id = e.id and holds(model_file, prompt_in(prompt)))
+                        where exchange_id = e.id and holds(model_file, prompt_in(prompt),
+                          json_extract(comparison, '$.was'), json_extract(comparison, '$.now')))
              or exists (select 1 from tool_calls where exchange_id = e.id and holds(name, namespace, arguments))
              or exists (select 1 from requests, json_each(message_ids) j
                         where exchange_id = e.id and j.value in matching_messages))""",
@@ -195,12 +203,9 @@ def delete_chosen(db: Db) -> None:
     _fill(
         db, "relinked", "select id from exchanges where previous_id in chosen_exchanges and id not in chosen_exchanges"
     )
-    _fill(
-        db,
-        "relinked",
-        """select exchange_id from cache_misses
-           where evicted_by in chosen_exchanges and exchange_id not in chosen_exchanges""",
-    )
+    _fill(db, "relinked", f"select * from ({_COMPARED_WITH_CHOSEN}) except select id from chosen_exchanges")
+    db.execute("update probes set comparison = null where exchange_id in relinked")
+    _fill(db, "relinked", f"select * from ({_NAMING_CHOSEN}) except select id from chosen_exchanges")
     db.execute(f"update or ignore conversations set uid = {conversations.UID} where id in touched")
     skip_one = """update exchanges
                   set previous_id = (select previous_id from exchanges e where e.id = exchanges.previous_id)

@@ -6,6 +6,7 @@ from typing import Any
 
 import msgspec
 
+from tapbench.diagnose.lookback import Comparison
 from tapbench.diagnose.observation import ServerFacts
 from tapbench.diagnose.proof import Proof
 from tapbench.servers.base import Snapshot
@@ -28,16 +29,25 @@ class Probed:
     """The rendered prompt, if this very request was rendered."""
     imported: bool = False
     """It came from a file, so nothing shows that its server's address is one of the user's."""
+    comparison: Comparison | None = None
 
     @property
     def facts(self) -> ServerFacts:
         figures = {name: getattr(self, name) for name in _FIGURES}
         state = {name: getattr(self.snapshot, name) for name in ("supports_tools", "gateway", "slots", "renderer")}
-        return ServerFacts(self.snapshot.server, self.snapshot.context, proof=self.proof, **state, **figures)
+        return ServerFacts(
+            self.snapshot.server,
+            self.snapshot.context,
+            proof=self.proof,
+            comparison=self.comparison,
+            **state,
+            **figures,
+        )
 
 
 _SNAPSHOT = [field.name for field in fields(Snapshot)]
-_FIGURES = [field.name for field in fields(Probed) if field.name not in ("snapshot", "proof", "prompt", "imported")]
+_NOT_FIGURES = ("snapshot", "proof", "prompt", "imported", "comparison")
+_FIGURES = [field.name for field in fields(Probed) if field.name not in _NOT_FIGURES]
 _FLAGS = ("supports_tools", "same_prompt_without_tools")
 
 
@@ -50,6 +60,7 @@ def save(db: Db, exchange_id: int, probed: Probed) -> None:
         "snapshot_id": known["id"] if known else insert(db, "snapshots", snapshot),
         "imported": probed.imported,
         "proof": probed.proof and msgspec.json.encode(probed.proof).decode(),
+        "comparison": probed.comparison and msgspec.json.encode(probed.comparison).decode(),
         "prompt": pack(probed.prompt.encode(errors="replace")) if probed.prompt else None,
     }
     insert(db, "probes", row)
@@ -65,6 +76,7 @@ def of_exchange(db: Db, exchange_id: int) -> Probed | None:
         Snapshot(**{name: values[name] for name in _SNAPSHOT}),
         **{name: values[name] for name in _FIGURES},
         proof=row["proof"] and msgspec.json.decode(row["proof"], type=Proof),
+        comparison=row["comparison"] and msgspec.json.decode(row["comparison"], type=Comparison),
         prompt=prompt_in(row["prompt"]),
         imported=bool(row["imported"]),
     )

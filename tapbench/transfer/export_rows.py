@@ -48,6 +48,8 @@ class _Writer:
         if self.scrubbed:
             sent, received = scrub.sent(sent), scrub.received(received)
         probed = snapshots.of_exchange(self.db, exchange_id)
+        if self.scrubbed and probed and probed.comparison:  # an excerpt may cut a secret so that no pattern finds it
+            probed = dataclasses.replace(probed, comparison=dataclasses.replace(probed.comparison, was="", now=""))
         response = {name: getattr(received, name) for name in ("outcome", "status", "latency_ms", "error", "headers")}
         row = {
             "type": "exchange",

@@ -20,6 +20,7 @@ from typing import cast
 
 import msgspec
 
+from tapbench.diagnose.lookback import Comparison
 from tapbench.diagnose.proof import Proof
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.files import reason
@@ -242,6 +243,7 @@ def _probed(given: Object | None) -> Probed | None:
         return None
     probe = checked(given, "probe")
     snapshot, proof = probe.pop("snapshot"), msgspec.convert(probe.pop("proof"), Proof | None)
+    probe["comparison"] = msgspec.convert(probe["comparison"], Comparison | None)
     # An export from 0.1.0 names no server, since only a llama-server had snapshots.
     return Probed(
         Snapshot(**checked({"server": "llama-server"} | snapshot, "snapshot")), proof=proof, imported=True, **probe

@@ -29,6 +29,11 @@ _THINKING_OFF: Mapping[str, tuple[Json, ...]] = {
     "reasoning_budget": (0,),
     "thinking_budget_tokens": (0,),
 }
+PROMPT_SETTINGS = (
+    *("chat_template", "chat_template_kwargs", "think", "thinking", "reasoning", "reasoning_effort"),
+    *("add_generation_prompt", "continue_final_message", "truncate", "truncate_prompt_tokens"),
+)
+"""The settings that can change how a prompt is rendered."""
 _SAMPLING = "temperature top_k top_p min_p repeat_penalty repetition_penalty frequency_penalty presence_penalty"
 
 

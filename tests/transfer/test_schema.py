@@ -16,7 +16,7 @@ CARRIED = {
     "snapshots": "snapshot",
 }
 BYTES = {"exchanges", "requests", "responses", "pieces", "conversations", "sessions"}
-DERIVED = {"tool_calls", "messages", "tool_lists", "thread_marks", "findings", "search_parts"}
+DERIVED = {"cache_misses", "tool_calls", "messages", "tool_lists", "thread_marks", "findings", "search_parts"}
 LOCAL = {"counters", "bookmarks", "telegram_updates", "_sqlite_migrations", "sqlite_sequence"}
 WITHOUT_TRAFFIC = LOCAL | {"gaps"}
 CLEARED_BY_TRIGGERS = {"search_parts"}
