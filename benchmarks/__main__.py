@@ -25,6 +25,7 @@ _BENCHMARKS: dict[str, Callable[[Server], Iterator[Figure]]] = {
     "growth": sizes.growth,
     "help": commands.help_text,
     "launch": commands.launch,
+    "import": commands.import_check,
     "replay": commands.replay,
     "profile": known_delays.profile_parts,
 }

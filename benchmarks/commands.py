@@ -4,6 +4,7 @@ import asyncio
 import os
 import statistics
 import subprocess
+import sys
 import time
 from collections.abc import Iterator
 from pathlib import Path
@@ -48,6 +49,12 @@ def launch(direct: Server) -> Iterator[Figure]:
         launched = (TAPBENCH, "launch", "--upstream", direct.url, "--", agent)
         added = statistics.median(until_started(*launched) - until_started(agent) for _ in range(_LAUNCHES))
     yield Figure("added by launch to an agent's start, median", f"{added:.2f} s", "under 1 s", added < 1)
+
+
+def import_check(_: Server) -> Iterator[Figure]:
+    code = "import time; start = time.perf_counter(); from tapbench import check; print(time.perf_counter() - start)"
+    seconds = statistics.median(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(15))
+    yield Figure("from tapbench import check, median", f"{seconds:.3f} s", "under 0.3 s", seconds < 0.3)
 
 
 def replay(direct: Server) -> Iterator[Figure]:
