@@ -21,7 +21,7 @@ from tapbench.servers.base import Running, Server, Sign, Snapshot, error_text
 from tapbench.servers.ollama_requests import as_native, is_read_as_converted
 from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Dialect, Json, Reply, Request
-from tapbench.wire.shapes import Object, as_amount, as_count, as_object, as_objects, as_text
+from tapbench.wire.shapes import Object, as_amount, as_count, as_list, as_object, as_objects, as_text
 from tapbench.wire.switches import thinking_off_switches
 from tapbench.wire.write import present
 
@@ -113,13 +113,15 @@ class Ollama(Server):
         # /api/ps keeps the old digest when a model is created again with only another template.
         digest = as_text(_listed(model, (await asker.ask("/api/tags")).fields).get("digest"))
         if before and before.state == digest:
-            shown, trained = before.snapshot, before.training_context
+            shown, trained, notes = before.snapshot, before.training_context, before.notes
         else:
-            shown, trained = _read_shown((await asker.ask("/api/show", {"model": model})).fields)
+            details = (await asker.ask("/api/show", {"model": model})).fields
+            shown, trained = _read_shown(details)
+            notes = {"capabilities": " ".join(map(as_text, as_list(details.get("capabilities"))))}
         snapshot = dataclasses.replace(
             snapshot, template_hash=shown.template_hash if digest else None, renderer=shown.renderer
         )
-        return Running(self, asker, model, snapshot, "/api/ps", digest, _stays_loaded(loaded), trained)
+        return Running(self, asker, model, snapshot, "/api/ps", digest, _stays_loaded(loaded), trained, notes=notes)
 
     async def load(self, asker: Asker, model: str) -> None:
         await asker.ask("/api/generate", {"model": model})
@@ -142,6 +144,8 @@ class Ollama(Server):
         text, images = await _ask_for_prompt(running, path, dict(body))
         if not text:
             return None
+        if (can := running.notes.get("capabilities")) and "vision" not in can:
+            images = 0  # It counts them all the same, and the model reads only a placeholder such as [img-0].
         uncut = None
         # Nothing can have been cut if the prompt would fit with all of the messages added once more.
         if version >= _RENDERS_UNCUT and ceiling_of_text(text + dumps(native["messages"])) > (

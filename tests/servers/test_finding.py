@@ -143,6 +143,16 @@ def test_a_cut_by_tokens_names_the_message_that_went(owner, field, setting, gone
     assert (proof.cut, proof.dropped, proof.needed_tokens) == ((gone,), (), 4)
 
 
+@pytest.mark.parametrize(("capability", "dropped"), [("vision", ()), ("tools", ("image 0.0",))])
+def test_an_image_reaches_only_an_ollama_model_that_has_vision(capability, dropped):
+    answers = OLLAMA | {
+        "/api/show": {"capabilities": ["completion", capability]},
+        "/api/chat": {"_debug_info": {"rendered_template": "[img-0]What is this?", "image_count": 1}},
+    }
+    body = {"model": "m", "messages": [{"role": "user", "content": "What is this?", "images": ["iVBO"]}]}
+    assert examined(answers, "ollama", body, None).proof.dropped == dropped
+
+
 def test_the_servers_files_import_no_network_code():
     script = "import sys, tapbench.servers as s; s.known_servers(); print({'httpx', 'asyncio', 'ssl'} & {*sys.modules})"
     assert subprocess.check_output([sys.executable, "-c", script], text=True) == "set()\n"
