@@ -29,6 +29,7 @@ _LIMITS = """\
   also reads English only, apart from code fences.
 - A server's error is recognised by its words. Any other is an `upstream-error` that quotes them and guesses no cause.
 - `request-rejected` needs an error that speaks of the message or the setting. `format-ignored` checks JSON only.
+- `compaction-loop` needs both summaries in one conversation, and a recheck joins no stored conversations.
 - Without probes, `tools-dropped` is missed when the tools are small beside the messages.
 - `prompt-bloat` and `overflow-spiral` need the context's size, from a probe, the server's error or `num_ctx`.
 - `schema-violation` skips a `pattern` that RE2 cannot run (lookaround, a backreference, a count over 1,000), and
