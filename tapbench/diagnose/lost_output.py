@@ -2,12 +2,13 @@
 
 import json
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
 from tapbench.diagnose.formats import CALL_END
 from tapbench.diagnose.markup import calls_in_text
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.quoting import outside_thinking
+from tapbench.diagnose.remedies import Remedy
 from tapbench.diagnose.tokens import estimate, message_text
 from tapbench.wire.model import Json, Request, ToolCall
 
@@ -22,6 +23,18 @@ _SHORTEST_CALL = 12
 _MOST_GLUED = 64
 _WORDS = re.compile(r"\w \w{1,30} \w")
 _DECODER = json.JSONDecoder(strict=False)
+
+
+class SeparateCalls(Remedy, frozen=True):
+    def general_words(self) -> str:
+        return (
+            "Calls are glued together when a stream gives them all the same index. Update the server or the gateway, "
+            "or have the framework start a new call at each new id. Until then, send parallel_tool_calls false, "
+            "or do not stream."
+        )
+
+    def request_edits(self, request: Request) -> Mapping[str, Json]:
+        return {"parallel_tool_calls": False}
 
 
 def unseen_tokens(seen: Observation) -> int:

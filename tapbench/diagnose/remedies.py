@@ -120,18 +120,6 @@ class ForcedCalls(Remedy, frozen=True):
         )
 
 
-class SeparateCalls(Remedy, frozen=True):
-    def general_words(self) -> str:
-        return (
-            "Calls are glued together when a stream gives them all the same index. Update the server or the gateway, "
-            "or have the framework start a new call at each new id. Until then, send parallel_tool_calls false, "
-            "or do not stream."
-        )
-
-    def request_edits(self, request: Request) -> Mapping[str, Json]:
-        return {"parallel_tool_calls": False}
-
-
 class StartBackend(Remedy, frozen=True):
     def general_words(self) -> str:
         return "A gateway got no answer from the server behind it: start that server, or correct its address there."
@@ -140,14 +128,6 @@ class StartBackend(Remedy, frozen=True):
 class LessMemory(Remedy, frozen=True):
     def general_words(self) -> str:
         return "Give the server a smaller context, load a smaller model or quantisation, or free some memory."
-
-
-class AskForUsage(Remedy, frozen=True):
-    def general_words(self) -> str:
-        return (
-            "Have the framework send stream_options.include_usage: without it a stream need not count tokens, "
-            "and the framework cannot tell how full the context is."
-        )
 
 
 class PromptCacheOn(Remedy, frozen=True):

@@ -51,7 +51,7 @@ class Ollama(Server):
         ("tools-off", r"does not support tools"),
         ("schema", r"cannot unmarshal .{0,80}\btools\."),
         ("template", r"template: .{0,40}(executing|:\d+:)"),
-        ("template", r"^no user query found in messages(?!\.)"),  # Its renderers' words. Jinja's end in a full stop.
+        ("template", r"no user query found in messages(?!\.)"),  # Its renderers' words. Jinja's end in a full stop.
         ("no-memory", r"requires more (system|gpu) memory|memory layout cannot be allocated"),
         ("crash", r"runner (process )?has (terminated|unexpectedly stopped)|runner process no longer running"),
         ("crash", r'^(an error was encountered while running the model|post predict: post "http)'),

@@ -50,8 +50,9 @@ def test_a_lower_limit_is_not_advised_for_a_prompt_that_does_not_fit(with_choice
     assert "Lower" not in with_choice.only(TOO_LONG, GROWN, limit=4000).fix
 
 
-def test_a_user_message_that_truncation_removed_is_an_overflow(talk):
-    finding = talk.only(NO_USER, [*ASKED, assistant("", LOOK), result(LOOK, PAGE * 3)])
+@pytest.mark.parametrize("error", [NO_USER, Refusal(500, f'Backend said: {{"error": "{NO_USER.message}"}}')])
+def test_a_user_message_that_truncation_removed_is_an_overflow(talk, error):
+    finding = talk.only(error, [*ASKED, assistant("", LOOK), result(LOOK, PAGE * 3)])
     assert (finding.code, finding.inferred) == ("context-overflow", True)
     assert finding.fix.startswith("Set OLLAMA_CONTEXT_LENGTH to 8192 or more")
 

@@ -17,6 +17,14 @@ _LEAST_USEFUL_REPLY = 128
 _COUNTS_THE_OUTPUT = re.compile(r"max_\w*tokens|output tokens|completion", re.IGNORECASE)
 
 
+class AskForUsage(remedies.Remedy, frozen=True):
+    def general_words(self) -> str:
+        return (
+            "Have the framework send stream_options.include_usage: without it a stream need not count tokens, "
+            "and the framework cannot tell how full the context is."
+        )
+
+
 @rule("context-overflow", 1, "error", Trait.EXPLAINS_FAILURE, unless=("prompt-truncated", "repetition-loop"))
 def context_overflow(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The context ran out: the request was refused, the server cut the user's message to fit, or the context filled
@@ -102,7 +110,7 @@ def _compact_in_time(seen: Observation, request: Request) -> tuple[str | remedie
         return (less,) if last.role == "tool" else ()
     asks_for_usage = as_object(request.settings.get("stream_options")).get("include_usage")
     if request.stream and DIALECTS[request.dialect].streams_usage_on_request and not asks_for_usage:
-        return remedies.AskForUsage(), remedies.DeclareContext(context)
+        return AskForUsage(), remedies.DeclareContext(context)
     return (remedies.DeclareContext(context),)
 
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from tapbench.diagnose import remedies
 from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.formats import ARGUMENT_MARKUP
-from tapbench.diagnose.lost_output import glued_objects, unseen_tokens
+from tapbench.diagnose.lost_output import SeparateCalls, glued_objects, unseen_tokens
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
 from tapbench.diagnose.room import more_room_for_reply, ran_out_of_context
@@ -37,7 +37,7 @@ def _why_broken(seen: Observation, request: Request, call: ToolCall) -> tuple[st
     if glued and all(each == glued[-1] for each in glued if each):
         return ", because they came twice", _parser_fix(seen, "The server's parser sent them again.")
     if glued:
-        return f", because those of {len(glued)} calls are glued together", remedies.SeparateCalls()
+        return f", because those of {len(glued)} calls are glued together", SeparateCalls()
     if call is seen.reply.calls[-1] and (seen.hit_output_limit or ran_out_of_context(seen, request)):
         return ", because the reply was cut off", more_room_for_reply(seen, request)
     if tag := ARGUMENT_MARKUP.search(call.arguments):

@@ -3,10 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from tapbench.diagnose import remedies
 from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.history import first_unreported, pair_up
-from tapbench.diagnose.lost_output import glued_objects, is_glued_from
+from tapbench.diagnose.lost_output import SeparateCalls, glued_objects, is_glued_from
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prompt_parts import items_as_sent
 from tapbench.diagnose.registry import Fix, Symptom, Trait, codes_with, rule
@@ -45,7 +44,7 @@ def result_missing(seen: Observation, request: Request) -> Iterator[Symptom]:
         for step in steps:
             if step.index >= (previous.messages_count or 0) and is_glued_from(step.call, previous.calls):
                 evidence = f"Message {step.index + 1} has one call to {_named(step.call)}.{_gluing(seen, step.call)}"
-                yield Symptom(evidence, remedies.SeparateCalls(), step.call.full_name)
+                yield Symptom(evidence, SeparateCalls(), step.call.full_name)
     for call in _forgotten_calls(seen, request):
         evidence = f"The previous reply called {_named(call)}, and this request goes on without the call or its result."
         yield Symptom(evidence, _SEND_EVERY_RESULT, call.full_name, inferred=not request.previous_response_id)
@@ -132,7 +131,7 @@ def poisoned_history(seen: Observation, request: Request) -> Iterator[Symptom]:
             )
             evidence = f"Message {step.index + 1} sends back the call {_named(call)}, {defect}.{_gluing(seen, call)}"
             mend = "Have the framework replace broken arguments with {} before it stores a call."
-            fix: Fix = _START_AFRESH, remedies.SeparateCalls() if glued_objects(call) else mend
+            fix: Fix = _START_AFRESH, SeparateCalls() if glued_objects(call) else mend
             yield Symptom(f"{evidence} {failure.summary}.", fix, call.full_name, inferred=not blamed)
             return
 
