@@ -52,7 +52,8 @@ def _exchanges(chance: random.Random) -> Iterator[tuple[Sent, Received]]:
         now, before = now + ms / 1000 + chance.expovariate(1 if after["role"] == "tool" else 1 / 60), prompt
         messages += [message, after]
         if turn % _TURNS_PER_CONTEXT == 0:
-            messages = [_SYSTEM, {"role": "user", "content": f"A summary so far: {message['content']}"}]
+            summary = f"This session is being continued from a previous conversation. {message['content']}"
+            messages = [_SYSTEM, {"role": "user", "content": summary}]
 
 
 def long_session(database: Path) -> int:

@@ -30,6 +30,8 @@ class Profile:
     session_ids: list[int]
     requests: int
     failed: int
+    unchecked: int
+    """The requests whose cache misses are not known until `findings --recheck`."""
     wall_ms: float
     """From the start of the first request to the end of the last. The parts add up to it."""
     parts: list[wall.PartTime]
@@ -56,6 +58,7 @@ def profile_of(activity: Activity) -> Profile:
         session_ids=sorted({request.session_id for request in requests if request.session_id}),
         requests=len(requests),
         failed=sum(request.failed for request in requests),
+        unchecked=sum(request.needs_recheck for request in requests),
         wall_ms=round(max(request.end_ms for request in requests) - requests[0].start_ms, 3) if requests else 0,
         parts=wall.part_times(stretches, counted),
         savings=savings.largest(possible),

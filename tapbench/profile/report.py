@@ -74,6 +74,9 @@ def profile_page(profile: Profile) -> list[Block]:
 def remarks(profile: Profile) -> list[str]:
     """Say what is estimated, what is not split, and what ran at the same time as something else."""
     lines = [_WHY_NOT_SPLIT[part.part] for part in profile.parts if part.part in _WHY_NOT_SPLIT]
+    if profile.unchecked:
+        earlier = counted(profile.unchecked, "request")
+        lines.append(f"An earlier release stored {earlier}. `tapbench findings --recheck` finds their cache misses.")
     overlapped = [
         f"{duration(part.overlapped_ms)} of {part.label}"
         for part in profile.parts
@@ -128,10 +131,8 @@ def _server_lines(profile: Profile) -> Iterator[str]:
         yield "Its speed is not known: no reply gave both token counts and times."
     if cache := profile.cache:
         lost = f", which lost {number(cache.lost_tokens)} tokens" if cache.misses else ""
-        yield (
-            f"Cache hit rate: {percent(cache.hit_rate)} of {number(cache.prompt_tokens)} prompt tokens, "
-            f"with {counted(cache.misses, 'miss', 'misses')}{lost}."
-        )
+        misses = "" if profile.unchecked else f", with {counted(cache.misses, 'miss', 'misses')}{lost}"
+        yield f"Cache hit rate: {percent(cache.hit_rate)} of {number(cache.prompt_tokens)} prompt tokens{misses}."
     else:
         yield "It reported no cache figures, so a prompt that was read again cannot be told from a new one."
     if draft := profile.draft:

@@ -176,5 +176,5 @@ def from_waits(requests: Sequence[TimedRequest], pricing: Pricing) -> Iterator[S
 
 def _waiting(kind: Literal["side-calls", "waiting"], waits: Mapping[int, float], when: str, fix: str) -> Saving:
     worst = max(waits, key=lambda exchange_id: waits[exchange_id])
-    problem = f"{counted(len(waits), 'request')} waited {when}; #{worst} for {duration(waits[worst])}."
+    problem = f"{counted(len(waits), 'request')} waited {when}. In #{worst} that took {duration(waits[worst])}."
     return Saving(kind, _total(waits.values()), None, problem, fix, worst)

@@ -35,13 +35,14 @@ def timeline_html(activity: Activity, titles: Mapping[int, str | None], link: Ca
     stretches = {request.id: stretches_of(request, activity.misses.get(request.id)) for request in requests}
     gaps = {gap.request_id: gap for gap in gaps_between(requests)}
     size = math.ceil(len(requests) / math.ceil(len(requests) / _REQUESTS_PER_ROW))
-    rows = []
+    rows, unseen_titles = [], dict(titles)
     for at in range(0, len(requests), size):
         shown = requests[at : at + size]
         pauses = [gaps[request.id] for request in shown if request.id in gaps]
         scale = _Scale(shown, pauses)
         bars = {r.id: _bar(r, stretches[r.id], activity.misses.get(r.id), scale, link(r.id)) for r in shown}
-        rows.append(f'<div class="tl-row">{_lanes(shown, bars, titles)}{_axis(pauses, scale, requests[0])}</div>')
+        lanes = _lanes(shown, bars, unseen_titles)
+        rows.append(f'<div class="tl-row">{lanes}{_axis(pauses, scale, requests[0])}</div>')
     used = {stretch.part for stretch in itertools.chain(gaps.values(), *stretches.values())}
     keys = "".join(f'<span style="--key:var(--{part})">{LABELS[part]}</span>' for part in LABELS if part in used)
     style = resources.files(__package__).joinpath("timeline.css").read_text(encoding="utf-8")
@@ -73,7 +74,8 @@ class _Scale:
         return f"left:{left:.2f}%;width:{right - left:.2f}%"
 
 
-def _lanes(requests: Sequence[TimedRequest], bars: Mapping[int, str], titles: Mapping[int, str | None]) -> str:
+def _lanes(requests: Sequence[TimedRequest], bars: Mapping[int, str], unseen_titles: dict[int, str | None]) -> str:
+    """Draw a row's lanes. A title is shown once, and then taken out of `unseen_titles`."""
     sides = {request.conversation_id for request in requests if request.kind == "side"}
     lanes: dict[tuple[int, int], list[TimedRequest]] = defaultdict(list)
     for request in requests:
@@ -81,7 +83,7 @@ def _lanes(requests: Sequence[TimedRequest], bars: Mapping[int, str], titles: Ma
         lanes[list(_KINDS).index(request.kind), 0 if shares_a_lane else request.conversation_id or 0].append(request)
     drawn = []
     for (_, conversation_id), members in sorted(lanes.items()):
-        title = one_line(titles.get(conversation_id) or "", 100)
+        title = one_line(unseen_titles.pop(conversation_id, None) or "", 100)
         name = f"{_KINDS[members[0].kind]} {conversation_id}" if conversation_id else f"{len(sides)} side calls"
         drawn.append(
             f'<div class="tl-lane" role="group" aria-label="{name}"><p><b>{name}</b> {escape(safe(title))}</p>'

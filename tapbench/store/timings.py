@@ -51,6 +51,8 @@ class TimedRequest(NamedTuple):
     """The text and the calls of a reply that has reasoning; otherwise 0."""
     draft_timings: str | None = None
     """`server_timings`, if it speaks of a draft."""
+    needs_recheck: bool = False
+    """An earlier release stored it, so nobody has looked for its cache miss."""
 
     @property
     def end_ms(self) -> float:
@@ -89,7 +91,10 @@ def timed_requests(db: Db, selection: Selection) -> list[TimedRequest]:
           ifnull(length(reasoning), 0),
           iif(reasoning is null, 0, ifnull(length(content), 0) + (
             select total(length(arguments) + ifnull(length(name), 0)) from tool_calls where exchange_id = e.id)),
-          iif(instr(server_timings, 'draft'), server_timings, null)
+          iif(instr(server_timings, 'draft'), server_timings, null),
+          gap_ms is null and cached_tokens is not null and exists (
+            select 1 from exchanges p where p.id = e.previous_id and p.latency_ms is not null
+            and p.end_order < e.end_order)
         from (select * from exchanges where {where} and dialect is not null and latency_ms is not null) e
         left join conversations c on c.id = conversation_id order by 2, 1"""
     with reporting_bad_where(selection):

@@ -69,3 +69,13 @@ def test_a_selection_without_requests_says_so(database, stored):
     assert profile(database, "--client", "nobody").startswith("No request to a model has ended")
     assert "there is no session 99" in profile(database, "--session", 99, status=1)
     assert "bad --where" in profile(database, "--where", "nonsense > 1", status=2)
+
+
+def test_an_old_recording_is_not_said_to_have_no_misses(database, stored):
+    assert "with 1 miss," in profile(database)
+    with opened(database) as db, writing(db):
+        db.execute("update exchanges set gap_ms = null, wait_ms = null")
+        db.execute("delete from cache_misses")
+    said = profile(database)
+    assert "An earlier release stored 2 requests. `tapbench findings --recheck` finds their cache misses." in said
+    assert "Cache hit rate: 19% of 10,300 prompt tokens.\n" in said
