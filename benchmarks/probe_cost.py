@@ -1,11 +1,11 @@
 """`make bench-probes`: the time that probes add to a 30-turn conversation on a real llama-server and a real Ollama.
 
-The same conversation goes through `tapbench serve` with probes and with --no-probe, in the order ABBA, so that drift
-in the machine's speed cancels. Each run opens with its own number, so none finds its prompt in the cache.
-Exits with 1 if probes add 2% or more.
+Two conversations differ by more than 2% on a shared machine, so this does not compare them. A second proxy, between
+tapbench and the server, times every probe. Their sum is the most that they can add, as if each held up the conversation
+for its whole length. The tokens read show whether they cost the prompt cache anything, against a run with --no-probe.
+Exits with 1 if probes take 2% of the conversation's time or more, or cost a token.
 """
 
-import statistics
 import sys
 import tempfile
 import time
@@ -14,6 +14,7 @@ from pathlib import Path
 import click
 
 from tapbench.output.document import Table, as_text
+from tapbench.output.text import number
 from tests.support.llama import WEATHER, WITH_TOOLS, llama_server
 from tests.support.product import Proxy, rows
 from tests.support.real_servers import go_template, ollama
@@ -37,45 +38,48 @@ def _next_messages(turn: int) -> list[dict[str, object]]:
     return [{"role": "assistant", "content": "", "tool_calls": [call]}, result]
 
 
-def _converse(url: str, run: int, turns: int, *, probes: bool) -> tuple[float, int]:
-    """Return a conversation's seconds, and how many of its requests were rendered."""
-    messages = [
+def _converse(url: str, run: int, turns: int, *, probes: bool) -> tuple[float, int, float, int | None]:
+    """Return a conversation's seconds, the number and the seconds of its probes, and the tokens that it had cached."""
+    # Each run opens with its own number, so that none finds its prompt in the cache.
+    messages: list[dict[str, object]] = [
         {"role": "system", "content": f"{run:03} Be brief."},
         {"role": "user", "content": "How is the weather?"},
     ]
     with tempfile.TemporaryDirectory() as folder:
-        database = Path(folder, "probes.db")
-        with Proxy(database, url, flags=[] if probes else ["--no-probe"]) as proxy:
+        database, timed = Path(folder, "probes.db"), Path(folder, "timed.db")
+        with (
+            Proxy(timed, url, flags=["--no-probe", "--record-all"]) as timer,
+            Proxy(database, timer.url, flags=[] if probes else ["--no-probe"]) as proxy,
+        ):
             started = time.perf_counter()
             for turn in range(turns):
                 proxy.chat(messages, tools=[WEATHER], temperature=0, max_tokens=32).raise_for_status()
                 messages += _next_messages(turn)
             seconds = time.perf_counter() - started
-        [(proved, rendered)] = rows(database, "select count(proof), count(prompt) from probes")
+        [(proved,)] = rows(database, "select count(proof) from probes")
+        [(cached,)] = rows(database, "select sum(cached_tokens) from exchanges where previous_id is not null")
+        [(count, probe_ms)] = rows(
+            timed, "select count(*), total(latency_ms) from exchanges where client not like 'python-%'"
+        )
     if proved != turns * probes:
         raise click.ClickException(f"the run does not count: {proved} of {turns} requests have a proof.")
-    return seconds, rendered
+    return seconds, count, probe_ms / 1000, cached
 
 
 @click.command(help=__doc__)
 @click.option("--turns", default=30, show_default=True)
-@click.option("--rounds", default=2, show_default=True, help="Each round is four conversations.")
-def main(turns: int, rounds: int) -> None:
+def main(turns: int) -> None:
     table, missed = [], False
     for name, start in _SERVERS.items():
-        seconds: dict[bool, list[float]] = {True: [], False: []}
         with start() as url:
             _converse(url, 0, 1, probes=False)  # loads the model
-            for run, probes in enumerate((True, False, False, True) * rounds, 1):
-                taken, rendered = _converse(url, run, turns, probes=probes)
-                seconds[probes].append(taken)
-        with_probes, without = statistics.median(seconds[True]), statistics.median(seconds[False])
-        added, spread = with_probes / without - 1, (max(seconds[False]) - min(seconds[False])) / without
-        missed |= added >= _AIM
-        table.append(
-            (name, f"{without:.1f} s", f"{spread:.1%}", f"{with_probes:.1f} s", f"{added:+.1%}", str(rendered))
-        )
-    print(as_text([Table(("server", "without", "its range", "with probes", "added", "requests rendered"), table)]))
+            seconds, count, probe_s, cached = _converse(url, 1, turns, probes=True)
+            without_s, _, _, cached_without = _converse(url, 2, turns, probes=False)
+        missed |= probe_s / seconds >= _AIM or cached != cached_without
+        times = (f"{seconds:.1f} s", f"{without_s:.1f} s", str(count), f"{probe_s:.2f} s", f"{probe_s / seconds:.2%}")
+        table.append((name, *times, f"{number(cached)} and {number(cached_without)}"))
+    columns = ("server", "with probes", "without", "probes", "their time", "share", "cached tokens, with and without")
+    print(as_text([Table(columns, table)]))
     sys.exit(missed)
 
 
