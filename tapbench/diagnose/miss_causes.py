@@ -13,10 +13,12 @@ from tapbench.diagnose.differences import Difference, first_difference, setting_
 from tapbench.diagnose.excerpts import quote
 from tapbench.diagnose.lookback import Comparison, Lookback
 from tapbench.diagnose.observation import Observation
+from tapbench.diagnose.prompt_parts import items_as_sent
 from tapbench.diagnose.registry import Fix, Symptom
 from tapbench.diagnose.reloads import reload_of
 from tapbench.output.text import counted, duration
 from tapbench.wire.model import Json, Request
+from tapbench.wire.request_fields import kind_of
 from tapbench.wire.switches import PROMPT_SETTINGS, thinking_off_switches
 
 _CACHE_SETTINGS = ("cache_salt", "extra_key", "prompt_cache_key", "id_slot", "lora", "lora_path")
@@ -51,6 +53,8 @@ def explain_miss(seen: Observation, at_least: int = 0) -> Explained | None:
     lost = lost_tokens(back.start.prompt_tokens, usage) if back else 0
     if not (lost and lost >= at_least and back and seen.request and usage.prompt_tokens):
         return None
+    if seen.reply.hosted_calls or _has_hosted_call(seen.request, len(back.request.messages)):
+        return None  # A reply in which the server runs tools counts the prompt once for each step.
     found, clock = _cause(seen, seen.request, back, lost), seen.reply.timings.prompt_ms
     reading_ms = seen.ttft_ms if clock is None else clock
     lost_ms = reading_ms and round(lost * reading_ms / (usage.prompt_tokens - (usage.cached_tokens or 0)), 3)
@@ -59,9 +63,20 @@ def explain_miss(seen: Observation, at_least: int = 0) -> Explained | None:
     return replace(found, evidence=f"{found.evidence} {cost}", lost_tokens=lost, lost_ms=lost_ms)
 
 
+def _has_hosted_call(request: Request, start: int) -> bool:
+    """Tell whether the history, from this position on, holds the call of a tool that the server ran."""
+    return any(
+        any(kind.endswith("_tool_use") for kind in message.attachments)
+        or sum(kind_of(item).endswith("_call") for item in items) > len(message.calls)
+        for message, items in zip(request.messages[start:], items_as_sent(request)[start:], strict=True)
+    )
+
+
 def _cause(seen: Observation, request: Request, back: Lookback, lost: int) -> Explained:
     if switch := seen.server.cache_switch(request):
         return Explained("cache-off", f"The request {switch}.", remedies.PromptCacheOn())
+    if seen.server.hosted and (switch := seen.server.cache_switch(back.request)):  # It kept nothing then.
+        return Explained("cache-off", f"The previous request {switch}.", remedies.PromptCacheOn())
     compared = seen.facts.comparison if seen.facts else None
     if compared and compared.earlier_tokens != back.start.prompt_tokens:
         compared = None

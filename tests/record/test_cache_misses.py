@@ -1,5 +1,6 @@
 """Each cause of a cache miss, from stored turns."""
 
+import json
 from dataclasses import replace
 
 import pytest
@@ -7,7 +8,7 @@ import pytest
 from tapbench.store import cache_misses, exchanges
 from tapbench.wire.dialects import DIALECTS
 from tests.support.captures import capture
-from tests.support.dialects import assistant, result, system, user
+from tests.support.dialects import assistant, request_body, result, system, user
 from tests.support.judging import CLOCK, SEARCH
 from tests.support.product import rows
 from tests.support.turns import FIRST, LOOKUP, SECOND, timings, title_call, turn
@@ -139,3 +140,23 @@ def test_claude_codes_switch_is_advised_only_while_its_line_is_sent(db, line, na
     turn(db, (system(f"{line}1"), *FIRST[1:]), dialect="messages")
     second = turn(db, (system(f"{line}2"), *SECOND[1:]), dialect="messages")
     assert ("CLAUDE_CODE_ATTRIBUTION_HEADER=0" in cache_misses.of_exchange(db, second).fix) == named
+
+
+@pytest.mark.parametrize(("kind", "is_miss"), [("web_search_call", False), ("reasoning", True)])
+@pytest.mark.parametrize("where", ["reply", "history"])
+def test_counts_that_add_up_the_steps_of_a_servers_own_tool_show_no_miss(db, where, kind, is_miss):
+    sent = {"dialect": "responses", "headers": [("x-claude-code-session-id", "s")]}
+    items = json.loads(request_body("responses", SECOND))["input"]
+    turn(db, FIRST, **sent)
+    if where == "reply":
+        second = turn(db, SECOND, 3020, 0, reply={"output": [{"type": kind}]}, **sent)
+    else:
+        second = turn(db, SECOND, 3020, 0, settings={"input": [*items[:-2], {"type": kind}, *items[-2:]]}, **sent)
+    assert (cache_misses.of_exchange(db, second) is not None) == is_miss
+
+
+def test_a_hosted_cache_that_the_previous_request_did_not_ask_for_was_off(db):
+    sent = {"dialect": "messages", "upstream_url": "https://api.anthropic.com"}
+    turn(db, FIRST, **sent)
+    miss = cache_misses.of_exchange(db, turn(db, SECOND, 3020, 0, settings={"cache_control": {}}, **sent))
+    assert (miss.cause, miss.evidence[:34]) == ("cache-off", "The previous request marks nothing")
