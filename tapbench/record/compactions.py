@@ -12,7 +12,7 @@ from tapbench.store import conversations, exchanges, prompts
 from tapbench.store.neighbours import Neighbour
 from tapbench.wire.model import Message
 
-_SUMMARY_WORDS = re.compile(r"summar|\bcompact(ion)?\b|checkpoint|hand-?(over|off)", re.IGNORECASE)
+_SUMMARY_WORDS = re.compile(r"(?<!not a )summar|\bcompact(ion)?\b|checkpoint|hand-?(over|off)", re.IGNORECASE)
 _TAG = re.compile(r"</?\w+>")
 _QUOTE_CHARS = 80
 _SHORTEST_QUOTE = 20
@@ -80,7 +80,10 @@ def _is_quoted_summary(arrival: Arrival, other: Neighbour) -> bool:
     turn = conversations.latest_turn(db, other.parent_id)
     if turn is None or (turn.tool_list_id and not request.tools):
         return False
-    return quote not in text_of(prompts.load_messages(db, turn.exchange_id))
+    history = prompts.load_messages(db, turn.exchange_id)
+    # One question with no tools leaves nothing to compact: a chain of prompts is passing an answer on.
+    has_work = bool(turn.tool_list_id) or any(message.role == "assistant" for message in history)
+    return has_work and quote not in text_of(history)
 
 
 def _ends_asking_for_summary(messages: Sequence[Message]) -> bool:

@@ -29,6 +29,10 @@ TITLE_CALL = [system("Write a title for this chat."), user(TASK)]
 SUMMARISER = system("You write notes on a working session, so that it can be continued.")
 
 
+def rows_with_compaction(db):
+    return [tuple(row) for row in db.execute("select id, compaction from exchanges where compaction is not null")]
+
+
 def claude(session, agent=None, purpose=None):
     marks = {"x-claude-code-session-id": session, "x-claude-code-agent-id": agent}
     return {name: value for name, value in (marks | {"x-claude-code-request-class": purpose}).items() if value}
@@ -146,6 +150,21 @@ def test_a_user_who_asks_for_a_summary_starts_no_compaction(db):
     send(db, asked, SUMMARY)
     send(db, [*asked, said(SUMMARY), user("Thanks.")])
     assert places(db) == ["1.1"] * 3
+
+
+def test_a_judge_that_is_shown_an_answer_does_not_resume_from_it(db):
+    send(db, [RULES, user(f"{TASK} Give the whole text, not a summary.")], SUMMARY, tools=[])
+    send(db, [user(f"Rate this answer: {SUMMARY}")], tools=[])
+    assert rows_with_compaction(db) == []
+
+
+def test_prompts_that_pass_an_answer_on_are_no_compaction(db):
+    answer = "March has the peas, and April has the beans."
+    send(db, ASKED, answer, tools=[])
+    send(db, [system("You check work."), user(f"Check {TASK}: {answer}")], SUMMARY, tools=[])
+    assert places(db) == ["1.1", "1.2 side of 1"]
+    send(db, [system("You give marks."), user(f"Mark this check: {SUMMARY}")], tools=[])
+    assert rows_with_compaction(db) == []
 
 
 def test_a_dropped_call_is_still_a_missing_result(db):
