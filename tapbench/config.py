@@ -63,6 +63,13 @@ class Target:
     vary: Values | None = field(default=None, hash=False)
     variant: Mapping[str, str] | None = field(default=None, hash=False)
     """The values that this variant has. They are also in its name."""
+    agent: str | None = None
+    """The agent that tapbench runs on this server, from `--agent`. The name is then AGENT@TARGET."""
+
+    @property
+    def own_name(self) -> str:
+        """Its name without that of the agent on it."""
+        return self.name.removeprefix(f"{self.agent}@") if self.agent else self.name
 
     @property
     def endpoint(self) -> Endpoint:
@@ -197,7 +204,9 @@ _TOP_KEYS = {"contenders": Texts, "mute": Texts, "targets": _Table, "rubric": _T
 _TELEGRAM_KEYS = get_type_hints(TelegramSettings, include_extras=True)
 _TARGET_KEYS = {
     **{
-        key: hint for key, hint in get_type_hints(Target, include_extras=True).items() if key not in ("name", "variant")
+        key: hint
+        for key, hint in get_type_hints(Target, include_extras=True).items()
+        if key not in ("name", "variant", "agent")
     },
     "env": Annotated[dict[str, _Word], Meta(description='a table of strings, such as { NAME = "value" }')],
     "vary": Annotated[

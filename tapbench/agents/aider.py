@@ -20,6 +20,7 @@ from tapbench.wire.model import Request
 
 _COMMITS = "one-line Git commit messages"
 _SUMMARISES = "summarize this partial conversation"
+_OWN_LINES = re.compile(r"\A(?s:.*?)^Aider v\d.*(?:\n.+)*|^Tokens: \S+ sent, .*", re.MULTILINE)
 _QUIET = ("--no-check-update", "--no-analytics", "--no-show-release-notes")
 
 
@@ -63,6 +64,12 @@ class Aider(Agent):
 
     def one_shot(self, prompt: str, around: Surroundings) -> list[str]:
         return ["--yes-always", "--no-git", "--no-pretty", "--no-show-model-warnings", f"--message={prompt}"]
+
+    def turn(self, prompt: str, around: Surroundings, *, continues: bool) -> list[str]:
+        return [*["--restore-chat-history"] * continues, "--no-detect-urls", *self.one_shot(prompt, around)]
+
+    def answer_in(self, printed: str) -> str:
+        return _OWN_LINES.sub("", printed).strip()
 
     def marks(self, headers: Headers, request: Request) -> Marks:
         start = opening(request)

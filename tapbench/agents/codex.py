@@ -63,12 +63,17 @@ class Codex(Agent):
 
     def wire(self, connection: Connection, around: Surroundings, arguments: Sequence[str]) -> Invocation:
         settings = _settings(connection, env_key=self.key_variables[0]) | (_QUIET if around.scratch else {})
-        settings |= {f"mcp_servers.{name}": server for name, server in stdio_servers(around.mcp_servers).items()}
+        for name, server in stdio_servers(around.mcp_servers).items():  # it waits only for a required server
+            settings[f"mcp_servers.{name}"] = server | {"required": True, "startup_timeout_sec": 60}
         flags = [word for key, value in settings.items() for word in ("-c", f"{key}={_as_toml(value)}")]
         return Invocation([*flags, "-m", connection.model, *arguments])
 
     def one_shot(self, prompt: str, around: Surroundings) -> list[str]:
         return ["exec", "--skip-git-repo-check", "--dangerously-bypass-approvals-and-sandbox", "--", prompt]
+
+    def turn(self, prompt: str, around: Surroundings, *, continues: bool) -> list[str]:
+        command, *rest = self.one_shot(prompt, around)
+        return [command, *["resume", "--last"] * continues, *rest]
 
     def left_its_mark(self, headers: Headers, request: Request | None) -> bool:
         in_body = request and member(request.settings.get("client_metadata"), _TURN)

@@ -68,6 +68,7 @@ class Hermes(Agent):
         settings = _settings(connection, None if keeps_key else f"${{{self.key_variables[0]}}}")
         if around.mcp_servers:
             settings["mcp_servers"] = stdio_servers(around.mcp_servers)
+            settings["mcp_discovery_timeout"] = 60  # by default it goes on without the tools after 1.5 s
         if around.scratch:
             return Invocation(arguments, variables, {around.home / ".hermes/config.yaml": as_yaml(settings | _QUIET)})
         if Path(around.environment.get(_OVERLAY) or "/etc/hermes").is_dir():
@@ -84,6 +85,10 @@ class Hermes(Agent):
 
     def one_shot(self, prompt: str, around: Surroundings) -> list[str]:
         return ["chat", "--yolo", "--quiet", f"--query={prompt}"]
+
+    def turn(self, prompt: str, around: Surroundings, *, continues: bool) -> list[str]:
+        command, *rest = self.one_shot(prompt, around)
+        return [command, *["--continue"] * continues, *rest]
 
     def has_stored_key(self, around: Surroundings) -> bool:
         folder = Path(around.environment.get("HERMES_HOME") or around.home / ".hermes")

@@ -158,6 +158,14 @@ class Agent(Habits, Adviser):
         """Return the arguments with which it does one task, asks nobody for approval, and prints its answer."""
         raise NotImplementedError
 
+    def turn(self, prompt: str, around: Surroundings, *, continues: bool) -> list[str]:
+        """Return the arguments of one turn of the only conversation in a scratch home. Otherwise as `one_shot`."""
+        return [*["--continue"] * continues, *self.one_shot(prompt, around)]
+
+    def answer_in(self, printed: str) -> str:
+        """Return what a turn printed without the agent's own lines, which would be scored and would name it."""
+        return printed
+
     def in_own_form(self, body: Object) -> Object | None:
         """Rewrite a plain request to its API with the habits that servers fail on. Return None if it has none."""
         return None

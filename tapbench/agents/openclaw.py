@@ -31,7 +31,7 @@ _QUIET = {
     "telemetry": {"enabled": False},
     "discovery": {"mdns": {"mode": "off"}},
     "models": {"catalogRefresh": {"enabled": False}},
-    "agents": {"defaults": {"heartbeat": {"every": "0m"}}},
+    "agents": {"defaults": {"heartbeat": {"every": "0m"}, "skipBootstrap": True}},
 }
 
 
@@ -76,6 +76,7 @@ class OpenClaw(Agent):
             settings["mcp"] = {"servers": stdio_servers(around.mcp_servers)}
         if around.scratch:
             settings, variables = merged(settings, _QUIET), variables | _QUIET_VARIABLES
+            settings = merged(settings, {"logging": {"file": str(around.folder / "openclaw.log")}})
         state = Path(environment.get("OPENCLAW_STATE_DIR") or around.home / ".openclaw")
         own = Path(environment.get("OPENCLAW_CONFIG_PATH") or state / "openclaw.json")
         if own.is_file():  # keys beside an $include win over it
@@ -86,6 +87,10 @@ class OpenClaw(Agent):
 
     def one_shot(self, prompt: str, around: Surroundings) -> list[str]:
         return ["agent", "exec", "--", prompt]
+
+    def turn(self, prompt: str, around: Surroundings, *, continues: bool) -> list[str]:
+        # `agent exec` keeps no session.
+        return ["agent", "--local", "--session-id", "conversation", f"--message={prompt}"]
 
     def marks(self, headers: Headers, request: Request) -> Marks:
         line = _SESSION.search(next(iter(user_texts(request)), ""))

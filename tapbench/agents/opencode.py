@@ -74,6 +74,10 @@ class Opencode(Agent):
     def one_shot(self, prompt: str, around: Surroundings) -> list[str]:
         return ["run", "--", prompt]
 
+    def turn(self, prompt: str, around: Surroundings, *, continues: bool) -> list[str]:
+        command, *rest = self.one_shot(prompt, around)
+        return [command, *["--continue"] * continues, *rest]
+
     def typed_text(self, text: str) -> str:
         typed = super().typed_text(text)
         quoted = " " in typed and re.fullmatch(r'"((?:[^"\\]|\\.)*+)"', typed, re.DOTALL)

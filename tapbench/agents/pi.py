@@ -55,7 +55,9 @@ class Pi(Agent):
         # The user's models.json wins over an extension, and may hold what `connect` printed, so the name differs.
         name, path = f"{PROVIDER}-launch", around.folder / "pi-provider.js"
         calls = [("registerProvider", name, _provider(connection, f"${self.key_variables[0]}"))]
-        calls += [("registerMcpServer", *server) for server in stdio_servers(around.mcp_servers).items()]
+        # By default the model reaches MCP tools only from a script, where their calls cannot be counted.
+        servers = stdio_servers(around.mcp_servers).items()
+        calls += [("registerMcpServer", key, server | {"exposure": "direct"}) for key, server in servers]
         lines = "".join(f"  pi.{method}({json.dumps(key)}, {json.dumps(value)});\n" for method, key, value in calls)
         return Invocation(
             ["-e", str(path), "--provider", name, "--model", connection.model, *arguments],

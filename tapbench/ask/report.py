@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
+from tapbench.agents.registry import agent_named
 from tapbench.output.document import Block, Heading, SideBySide
 from tapbench.output.text import counted
 from tapbench.ratings import Identity, default_rater, names_shown, waiting
@@ -100,6 +101,7 @@ def _identifying_words(contenders: Iterable[Contender]) -> re.Pattern[str]:
     words: set[str | None] = set()
     for target in (contender.target for contender in contenders):
         words |= {target.name, target.model, target.client, *(target.command or ())[:1]}
+        words |= {target.own_name, target.agent, target.agent and agent_named(target.agent).title}
         words |= set((target.variant or {}).values())
         words |= {target.endpoint.root, target.endpoint.authority} if target.url else set()
     longest_first = sorted(filter(None, words), key=len, reverse=True)

@@ -21,6 +21,9 @@ from tapbench.store.runs import Result
 from tapbench.wire.model import ToolCall
 from tapbench.wire.plain_tools import plain_call, plain_name
 
+MCP_SERVER = "app"
+"""Agents put this name before each tool's. A battery's own name may have characters that their settings refuse."""
+
 
 class AgentConversation:
     def __init__(self, scenario: Scenario, max_turns: int) -> None:
@@ -37,6 +40,8 @@ class AgentConversation:
             return Result("skipped", reason="an agent gets a destructive task only with --allow-destructive")
         db, client, before = attempt.runner.db, attempt.contender.target.client, len(self._mcp_calls)
         battery = battery_of(attempt.task)
+        if client and self.scenario.tools:
+            self._session.mcp_servers = {MCP_SERVER: tool_state.mcp_command(path_of(db), battery, client)}
         with tool_state.sharing(path_of(db), attempt.runner.run.id, battery, client, self.scenario, self._mcp_calls):
             turn = await send_turn(attempt, self._session, task.user)
         if turn.why_incomplete:

@@ -8,10 +8,12 @@ file up to that line. The server keeps nothing, so there is nothing in it to res
 import contextlib
 import os
 import secrets
+import site
+import sys
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from tapbench.bench.scenario import Scenario
+from tapbench.bench.scenario import Battery, Scenario
 from tapbench.bench.simulator import Simulator
 from tapbench.errors import TapbenchError
 from tapbench.files import open_private
@@ -46,19 +48,40 @@ def simulator_after(scenario: Scenario, calls: Sequence[ToolCall]) -> Simulator:
 
 def answer(database: Path, battery: str, client: str | None, name: str, arguments: str) -> str | None:
     """Answer a call in the trial that is under way. Return None if there is no such trial."""
+    if (path := _live_file(database, battery, client)) is None:
+        return None
+    own = [secrets.token_hex(8), name, arguments]
+    with contextlib.suppress(FileNotFoundError), open(path, "ab", buffering=0, opener=_open_existing) as file:
+        file.write(_line(own))
+    if own not in (lines := _read(path)):
+        raise TapbenchError("the task has ended.")
+    earlier = [ToolCall(*line) for line in lines[1 : lines.index(own)]]
+    return simulator_after(Scenario.from_json(lines[0]["scenario"]), earlier).answer(ToolCall(None, name, arguments))
+
+
+def battery_in_use(database: Path, name: str, client: str | None) -> Battery:
+    """Return a battery with only the tools of the trial that is under way, so that no scenario file is needed."""
+    path = _live_file(database, name, client)
+    if not (path and (lines := _read(path))):
+        raise TapbenchError(f"no run has given an agent a task of {name} just now.")
+    return Battery(name, "", (), Scenario.from_json(lines[0]["scenario"]))
+
+
+def mcp_command(database: Path, battery: str, client: str) -> list[str]:
+    """Return the command line that serves the tools of this client's trial, from any folder and with any home."""
+    flags = ["--of-trial", f"--client={client}", f"--db={database.absolute()}"]
+    command = [sys.executable, "-P", "-m", "tapbench", "mcp", *flags, "--", battery]
+    # Python looks for what `pip install --user` has installed under the home, and the agent's is another.
+    in_user_site = os.name == "posix" and site.getusersitepackages() in sys.path
+    return ["env", f"PYTHONUSERBASE={site.getuserbase()}", *command] if in_user_site else command
+
+
+def _live_file(database: Path, battery: str, client: str | None) -> Path | None:
     paths = [path for path in segments.folder_of(database).glob("*.tools") if _is_for(path, battery, client)]
     live = [path for path in paths if locks.is_held(database, path.stem)]  # a killed run leaves its file
     if len(live) > 1:
         raise TapbenchError(f"several runs are using {battery}. Start `tapbench mcp` with --client LABEL.")
-    if not live:
-        return None
-    own = [secrets.token_hex(8), name, arguments]
-    with contextlib.suppress(FileNotFoundError), open(live[0], "ab", buffering=0, opener=_open_existing) as file:
-        file.write(_line(own))
-    if own not in (lines := _read(live[0])):
-        raise TapbenchError("the task has ended.")
-    earlier = [ToolCall(*line) for line in lines[1 : lines.index(own)]]
-    return simulator_after(Scenario.from_json(lines[0]["scenario"]), earlier).answer(ToolCall(None, name, arguments))
+    return live[0] if live else None
 
 
 def _open_existing(path: str, flags: int) -> int:

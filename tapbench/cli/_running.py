@@ -21,6 +21,15 @@ to = click.option("--to", multiple=True, type=values.TARGET, help=f"{_TO} Can be
 to_one = click.option("--to", multiple=True, type=values.TARGET, help=_TO)
 _MODEL = "The model to ask for, in place of the target's own."
 model = click.option("--model", "model_names", multiple=True, metavar="NAME", help=_MODEL)
+agents = click.option(
+    "--agent",
+    "agents",
+    multiple=True,
+    type=values.AgentName(),
+    metavar="NAME",
+    help="Run this installed agent on each --to, as AGENT@TARGET. Its own tools are not confined, and ask for no "
+    "approval. Can be repeated.",
+)
 concurrency = click.option(
     "--concurrency", type=values.CONCURRENCY, default=1, show_default=True, help="How many conversations go at once."
 )
@@ -86,9 +95,18 @@ class Interrupted(TapbenchError):
 
 
 def execute(
-    run: "ClaimedRun", config: "Config", timeout: float | None, *, concurrency: int = 1, at_most: bool = False
+    run: "ClaimedRun",
+    config: "Config",
+    timeout: float | None,
+    *,
+    concurrency: int = 1,
+    at_most: bool = False,
+    blind: bool = False,
 ) -> list[str]:
-    """Run the missing trials under a progress bar. Return the problems, for `fail_if_any` after the report."""
+    """Run the missing trials under a progress bar. Return the problems, for `fail_if_any` after the report.
+
+    With `blind` the progress names no contender, since a long wait would point to the long answer.
+    """
     from tapbench.output.progress import progress
     from tapbench.runs.runner import RunOptions, Waiting
 
@@ -103,7 +121,7 @@ def execute(
 
             def on_waiting(waiting: Waiting | None) -> None:
                 if waiting:
-                    show.waiting_for(waiting.contender, waiting.seconds)
+                    show.waiting_for("an answer" if blind else waiting.contender, waiting.seconds)
 
             problems = run.execute(RunOptions(concurrency, timeout, show, config=config, on_waiting=on_waiting))
     except KeyboardInterrupt:

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 @click.option("--tag", "tags", multiple=True, metavar="TAG", help="The kind of work. Can be repeated.")
 @click.option("--file", type=values.FILE, help="A file with a prompt on each line; - is standard input.")
 @running.run_options
+@running.agents
 @running.timeout()
 @options.reveal
 @options.output_format()
@@ -35,6 +36,7 @@ def command(
     resume: int | None,
     retry_errors: bool,
     add_to: int | None,
+    agents: tuple[str, ...],
     timeout: float,
     reveal: bool,
     form: str,
@@ -53,6 +55,7 @@ def command(
     from tapbench.ask import report
     from tapbench.ask.engine import ASK, new_run
     from tapbench.ask.prompt_sources import read_prompts
+    from tapbench.runs.agents.matrix import agents_on
     from tapbench.runs.lifecycle import ExistingRun, claim
     from tapbench.store import runs
     from tapbench.store.database import opened
@@ -63,12 +66,12 @@ def command(
         raise UsageError("--resume and --add-to take the prompts, tags and repeats from the run.")
     prompts = [] if earlier else read_prompts(prompt, str(file) if file else None)
     names = to if earlier else to or config.default_contenders()
-    contenders = [Contender(target) for target in running.targets(config, names, model_names, vary)]
+    contenders = [Contender(target) for target in agents_on(running.targets(config, names, model_names, vary), agents)]
     running.check_targets(resume, add_to, bool(contenders))
     request = ExistingRun(earlier, contenders, retry_errors) if earlier else new_run(prompts, tags, contenders, repeat)
     with opened(database, create=not earlier) as db:
         run = claim(db, ASK, request)
-        gave_up = running.execute(run, config, timeout)
+        gave_up = running.execute(run, config, timeout, blind=not reveal)
         found = report.build(db, run.id, reveal=reveal)
         started = [each.name for each in runs.contenders(db, run.id) if each.target.start or each.target.env]
     emit(form, found, report.footer(found) if earlier and not reveal else report.blocks(found))

@@ -1,3 +1,4 @@
+import importlib.util
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
@@ -8,7 +9,7 @@ from tapbench.cli import _options as options
 from tapbench.cli import _running as running
 from tapbench.cli import _values as values
 from tapbench.cli._printing import emit
-from tapbench.errors import UsageError
+from tapbench.errors import MissingExtra, UsageError
 
 if TYPE_CHECKING:
     from tapbench.config import Config
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 @click.command("bench")
 @click.argument("batteries", nargs=-1, type=values.BATTERY, metavar="[BATTERY]...")
 @running.run_options
+@running.agents
 @click.option("--bfcl", multiple=True, type=values.FILE, help="A single-turn BFCL file to run. Can be repeated.")
 @click.option("--max-turns", type=values.COUNT, help="The cap on a task's replies. Default: 12.")
 @click.option("--allow-destructive", is_flag=True, help="Give agents the tasks that ask to change or delete things.")
@@ -35,6 +37,7 @@ def command(
     resume: int | None,
     retry_errors: bool,
     add_to: int | None,
+    agents: Sequence[str],
     bfcl: Sequence[Path],
     max_turns: int | None,
     allow_destructive: bool,
@@ -52,6 +55,7 @@ def command(
     \b
     Examples:
       tapbench bench smoke loop-gate --to http://127.0.0.1:8080 --repeat 3
+      tapbench bench fitness --agent hermes --agent openclaw --to qwen --to llama
       tapbench bench --from-conversation 3 > mine.yaml
     """
     from tapbench import kinds
@@ -60,6 +64,7 @@ def command(
     from tapbench.bench.engine import BENCH
     from tapbench.bench.loading import load_battery
     from tapbench.diagnose.known_codes import muted
+    from tapbench.runs.agents.matrix import agents_on
     from tapbench.runs.lifecycle import ExistingRun, claim
     from tapbench.store.database import opened
 
@@ -71,7 +76,7 @@ def command(
             click.echo(sources.from_conversation(db, from_conversation).encode(), nl=False)
         return
     if not (named or earlier):
-        if to:
+        if to or agents:
             raise UsageError(f"name a battery: {', '.join(each.name for each in sources.shipped())}, or a file.")
         listed = sources.shipped()
         emit(form, listed, sources.blocks(listed))
@@ -82,7 +87,10 @@ def command(
         raise UsageError("--allow-destructive is fixed when an agent joins a run. Start a new run with it.")
     mute = muted(config)
     loaded = [*map(load_battery, batteries), *map(load_bfcl, bfcl)]
-    targets = running.targets(config, to, model_names, vary)
+    with_tools = bool(add_to) or any(battery.tools for battery in loaded)
+    targets = agents_on(running.targets(config, to, model_names, vary), agents, with_tools=with_tools)
+    if agents and with_tools and not importlib.util.find_spec("mcp"):
+        raise MissingExtra("an agent gets a battery's tools through the MCP SDK, which is not installed", "mcp")
     contenders = [plan.contender(target, allow_destructive=allow_destructive) for target in targets]
     running.check_targets(resume, add_to, bool(contenders))
     cap = max_turns or plan.MAX_TURNS

@@ -32,9 +32,9 @@ def command(selection: "Selection", follow: bool, form: str, database: Path, con
     import contextlib
     import dataclasses
 
-    from tapbench.describe.line import exchange_line
+    from tapbench.describe.line import blind_line, exchange_line
     from tapbench.diagnose.known_codes import muted
-    from tapbench.store import exchanges, findings
+    from tapbench.store import exchanges, findings, ratings
     from tapbench.store.database import opened
     from tapbench.store.selection import selected_ids
 
@@ -56,6 +56,8 @@ def command(selection: "Selection", follow: bool, form: str, database: Path, con
         for exchange, found in rows:
             if form == "json":
                 print_json(dataclasses.asdict(exchange) | {"findings": found}, indent=None)
+            elif follow and ratings.awaits_blind_vote(db, exchange.trial_id):
+                click.echo(blind_line(exchange))
             else:
                 click.echo(exchange_line(exchange, found, with_session=True))
         if exchange is None:

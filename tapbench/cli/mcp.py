@@ -11,9 +11,10 @@ from tapbench.errors import MissingExtra
 @click.argument("battery", type=values.BATTERY)
 @click.option("--port", type=values.PORT, help="Serve HTTP on this loopback port, in place of stdio.")
 @click.option("--client", metavar="NAME", help="Serve only the trials of the agent with this label.")
+@click.option("--of-trial", is_flag=True, hidden=True)  # for the agents that `bench --agent` sets up
 @options.database
 @options.config_unused
-def command(battery: str, port: int | None, client: str | None, database: Path) -> None:
+def command(battery: str, port: int | None, client: str | None, of_trial: bool, database: Path) -> None:
     """Serve a battery's simulated tools to an agent, over MCP.
 
     BATTERY is the name of a shipped one, or a scenario file. Give it the database that `tapbench bench` uses: that is
@@ -24,8 +25,9 @@ def command(battery: str, port: int | None, client: str | None, database: Path) 
       tapbench mcp fitness --port 8486
     """
     from tapbench.bench.loading import load_battery
+    from tapbench.bench.tool_state import battery_in_use
 
-    loaded = load_battery(battery)
+    loaded = battery_in_use(database, battery, client) if of_trial else load_battery(battery)
     try:
         from tapbench.serve import mcp
     except ImportError as error:

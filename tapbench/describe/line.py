@@ -42,6 +42,11 @@ def exchange_line(exchange: Exchange, findings: Sequence[Finding] = (), *, with_
     return safe(f"{line}  {one_line(state(exchange), 200)}".rstrip())
 
 
+def blind_line(exchange: Exchange) -> str:
+    """Describe an exchange whose answer waits for a blind vote. Its names and figures would give the answer away."""
+    return f"#{exchange.id}  {local_time(exchange.started_at)}  (hidden for a blind vote)"
+
+
 def state(exchange: Exchange) -> str:
     """Say what went wrong with an exchange, or return "" for a whole reply with status 200."""
     words = [] if exchange.outcome == "complete" else [str(exchange.outcome)]

@@ -62,6 +62,8 @@ class Attempt:
     contender: Contender
     memory: dict[str, Any]
     """Shared by the tasks of one unit, for one contender and one repeat."""
+    until_unit_ends: contextlib.AsyncExitStack
+    """Holds what is set up for those tasks, and must be taken down after them."""
     answers: list[Answer] = field(default_factory=list)
 
     async def send(self, dialect: Dialect, body: bytes, headers: HeaderPairs = ()) -> Answer:
@@ -100,6 +102,7 @@ class Runner:
         self.db = db
         self.run = run
         self.transport = transport
+        self.journal = journal
         self.options = options
         self.sender = Sender(journal, transport, options.timeout_s)
         self.abandoned: dict[str, str] = {}
@@ -184,8 +187,21 @@ class Runner:
     async def trial(
         self, perform: Perform, task: Task, contender: Contender, repeat: int, memory: dict[str, Any]
     ) -> Result:
+        """Run one trial that belongs to no unit."""
+        async with contextlib.AsyncExitStack() as held:
+            return await self._trial(perform, task, contender, repeat, memory, held)
+
+    async def _trial(
+        self,
+        perform: Perform,
+        task: Task,
+        contender: Contender,
+        repeat: int,
+        memory: dict[str, Any],
+        held: contextlib.AsyncExitStack,
+    ) -> Result:
         trial_id = runs.begin_trial(self.db, self.run.id, task, contender, repeat)
-        attempt = Attempt(self, trial_id, task, contender, memory)
+        attempt = Attempt(self, trial_id, task, contender, memory, held)
         warm_up = contender.name not in self._warmed_up
         result = Result("interrupted")
         self._running[trial_id] = (contender.name, time.monotonic())
@@ -217,15 +233,16 @@ class Runner:
             self._finished -= len(tasks) - len(missing)
             missing = list(tasks)
         memory: dict[str, Any] = {}
-        for task in missing:
-            # A blind run still notes an unreachable contender under each prompt, but waits for a hung one no more.
-            if contender.name in self.abandoned and (not interleaved or self._is_lost(contender.name)):
-                return
-            result = await self.trial(perform, task, contender, repeat, memory)
-            if stateful and result.status == "interrupted":
-                return
-            self._finished += 1
-            self.options.on_progress(self._finished, self._total)
+        async with contextlib.AsyncExitStack() as held:
+            for task in missing:
+                # A blind run still notes an unreachable contender under each prompt, but waits for a hung one no more.
+                if contender.name in self.abandoned and (not interleaved or self._is_lost(contender.name)):
+                    return
+                result = await self._trial(perform, task, contender, repeat, memory, held)
+                if stateful and result.status == "interrupted":
+                    return
+                self._finished += 1
+                self.options.on_progress(self._finished, self._total)
 
     async def _abandon_if_dead(self, name: str, result: Result) -> None:
         if name in self._servers and result.status in ("error", "unreachable"):

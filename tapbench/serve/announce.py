@@ -12,12 +12,12 @@ from collections.abc import Iterator, Sequence
 
 from tapbench.child import FromParent, connect_to_parent
 from tapbench.describe.findings import finding_lines, named, tally
-from tapbench.describe.line import exchange_line
+from tapbench.describe.line import blind_line, exchange_line
 from tapbench.diagnose.observation import Finding
 from tapbench.errors import TapbenchError
 from tapbench.output.text import safe, tolerate_any_text
 from tapbench.record.process import RecorderSettings, run_recorder
-from tapbench.store import findings
+from tapbench.store import findings, ratings
 from tapbench.store.database import opened
 from tapbench.store.exchanges import Exchange, follow
 from tapbench.store.selection import Selection
@@ -50,6 +50,9 @@ def _print_exchanges(parent: FromParent[RecorderSettings], stop: threading.Event
     with contextlib.suppress(OSError, sqlite3.Error, TapbenchError), opened(settings.database) as db:
         after = None if parent.restarted else settings.end_order
         for exchange in follow(db, Selection(writer=settings.writer), stop, after):
+            if ratings.awaits_blind_vote(db, exchange.trial_id):
+                print(blind_line(exchange), flush=True)
+                continue
             print("\n".join(repeats.lines(exchange, findings.of_exchange(db, exchange.id, settings.mute))), flush=True)
         causes = findings.by_cause(db, Selection(writer=settings.writer, since=settings.started_at), settings.mute)
         if totals := "\n".join(f"  {named(cause)}: {tally(cause)}" for cause in causes):

@@ -153,6 +153,14 @@ def note_revealed(db: Db, trial_ids: Sequence[int], rater: str) -> None:
     db.executemany("insert or ignore into reveals values (?, ?, ?)", [(id, rater, timestamp()) for id in trial_ids])
 
 
+def awaits_blind_vote(db: Db, trial_id: int | None) -> bool:
+    """Say whether this is a trial of an `ask` that has or may get an answer, and whose name nobody has been shown."""
+    sql = """select 1 from trials t join runs r on r.id = t.run_id
+             where t.id = ? and r.kind = 'ask' and t.status in ('running', 'done')
+             and not exists (select 1 from reveals where trial_id = t.id)"""
+    return db.execute(sql, (trial_id,)).fetchone() is not None
+
+
 def was_revealed(db: Db, trial_id: int, rater: str) -> bool:
     sql = "select 1 from reveals where trial_id = ? and rater = ?"
     return db.execute(sql, (trial_id, rater)).fetchone() is not None

@@ -139,7 +139,7 @@ PARTS: Mapping[str, FieldTypes] = {
         "supports_tools": _Flag | None,
     },
     "target": {
-        **_all(Text | None, "url model api_key_env dialect client cwd"),
+        **_all(Text | None, "url model api_key_env dialect client cwd agent"),
         **_all(Texts | None, "command start"),
         **_all(Annotated[dict[str, str], Meta(description="an object of strings")] | None, "env variant"),
         **_all(_Number | None, "usd_per_hour usd_per_million_input usd_per_million_output"),

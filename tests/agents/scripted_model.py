@@ -54,14 +54,14 @@ class ScriptedModel:
         path = seen.path.partition("?")[0]
         if path.endswith("/count_tokens"):
             return json_reply({"input_tokens": _tokens(seen)})
-        if path not in _WRITERS:
+        if path not in WRITERS:
             return json_reply({"error": {"message": "no such route"}}, 404)
         step, text, call = self._reply(seen)
         self.steps.append(step)
         if text == SUBANSWER:
             self._subagent_done.set()
         call = call and (f"call_{next(self._ids):08}", call[0], json.dumps(call[1]))
-        return _WRITERS[path](seen.json, text, call, (_tokens(seen), len(text) // 4 + 20))
+        return WRITERS[path](seen.json, text, call, (_tokens(seen), len(text) // 4 + 20))
 
     def _reply(self, seen):
         body, shell = seen.json, self._toolkit.shell
@@ -146,4 +146,4 @@ def _responses(body, text, call, usage):
     return _events([*events, {"type": "response.completed", "response": done}])
 
 
-_WRITERS = {"/v1/chat/completions": _chat, "/v1/messages": _messages, "/v1/responses": _responses}
+WRITERS = {"/v1/chat/completions": _chat, "/v1/messages": _messages, "/v1/responses": _responses}

@@ -26,7 +26,7 @@ class Pairing:
 
     contender: str
     framework: str | None
-    """An agent's client label. None for a model in tapbench's own loop."""
+    """The name from `--agent`, or else an agent's client label. None for a model in tapbench's own loop."""
     model: str | None
     pass_rate: Rate | None
     exchange_id: int
@@ -50,7 +50,7 @@ def pairings(
         first = found[0][1]
         yield Pairing(
             contender=target.name,
-            framework=target.client,
+            framework=target.agent or target.client,
             model=model,
             pass_rate=pass_rate(trial for trial, _ in found),
             exchange_id=first.id,

@@ -122,7 +122,8 @@ def _setup_notes(target: Target, trials: Sequence[Trial]) -> Iterator[str]:
     if counts and not any(count["mcp_calls"] for count in counts):
         called = any(count["battery_calls"] for count in counts)
         saw = "its model called the battery's tools, but no call" if called else "no call to the battery's tools"
-        yield f"{target.name}: {saw} reached this run. Check that the agent starts `tapbench mcp` with the same --db."
+        advice = "" if target.agent else " Check that the agent starts `tapbench mcp` with the same --db."
+        yield f"{target.name}: {saw} reached this run.{advice}"
     has_later_turns = any(trial.task.key != trial.task.unit for trial in trials)
     if has_later_turns and target.command and not any("{session}" in word for word in target.command):
         yield f"{target.name}: its command has no {{session}}, so it may not remember a conversation's earlier tasks."

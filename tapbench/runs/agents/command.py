@@ -46,8 +46,22 @@ async def run_command(
         return Result("unreachable", error=f"cannot run {command[0]}: there is no such program, or it may not be run.")
     if in_arguments and str(program).lower().endswith((".bat", ".cmd")):  # Windows hands these to cmd.exe
         return Result("unreachable", error=f"{program} runs in a shell, so give it the prompt on standard input.")
+    given = "" if in_arguments else prompt
+    return await run_program(command[0], [str(program), *arguments], given, timeout_s, environment, cwd)
+
+
+async def run_program(
+    name: str,
+    arguments: Sequence[str],
+    standard_input: str,
+    timeout_s: float | None,
+    environment: Mapping[str, str],
+    cwd: str | Path | None,
+) -> Result:
+    """Run a whole command line in exactly this environment. An error calls the program by `name`."""
+    program, *arguments = arguments
     with tempfile.TemporaryFile() as given, tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        given.write(b"" if in_arguments else prompt.encode(errors="replace"))
+        given.write(standard_input.encode(errors="replace"))
         given.seek(0)
         started = time.perf_counter()
         try:
@@ -63,7 +77,7 @@ async def run_command(
             )
         except (OSError, ValueError) as error:
             why = reason(error) if isinstance(error, OSError) else str(error)
-            return Result("error", error=f"cannot run {command[0]}: {why}.")
+            return Result("error", error=f"cannot run {name}: {why}.")
         timed_out = await _wait(process, (out, err), timeout_s)
         latency_ms = round((time.perf_counter() - started) * 1000, 2)
         if timed_out:
@@ -74,7 +88,7 @@ async def run_command(
             how = f"ended with signal {-status}" if status < 0 else f"exited with status {status}"
         else:
             return Result(answer=_text(out), latency_ms=latency_ms)
-        error_text = "\n".join(filter(None, (f"{command[0]} {how}.", _text(err), _text(out))))
+        error_text = "\n".join(filter(None, (f"{name} {how}.", _text(err), _text(out))))
         return Result("timeout" if timed_out else "error", error=error_text, latency_ms=latency_ms)
 
 

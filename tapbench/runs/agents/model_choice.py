@@ -68,16 +68,17 @@ def choose_model(
     With no `upstream`, this machine's usual ports are tried. Some servers know a model's context only once it is
     loaded. With `on_load`, which is told the model's name first, such a model is loaded.
     """
-    return asyncio.run(_choose(upstream, model or (upstream.model if upstream else None), context, key, on_load))
+    return asyncio.run(find_model(upstream, model or (upstream.model if upstream else None), context, key, on_load))
 
 
-async def _choose(
+async def find_model(
     upstream: Target | None,
     model: str | None,
     context: int | None,
     key: str | None,
     on_load: Callable[[str], None] | None,
 ) -> Choice:
+    """Do as `choose_model` does, on a running event loop."""
     async with Transport() as transport:
 
         def asker(target: Target, **options: float) -> Asker:

@@ -2,10 +2,12 @@
 
 import dataclasses
 import uuid
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tapbench.runs.agents import traffic
 from tapbench.runs.agents.command import run_command
+from tapbench.runs.agents.scratch import CannotStart, ScratchAgent, scratch_agent
 from tapbench.runs.runner import Attempt, failure_result
 from tapbench.runs.usage import total
 from tapbench.store.exchanges import Exchange
@@ -20,6 +22,9 @@ class AgentSession:
 
     id: str = field(default_factory=lambda: str(uuid.uuid4()))
     messages: list[dict[str, str]] = field(default_factory=list)
+    mcp_servers: Mapping[str, Sequence[str]] = field(default_factory=dict)
+    """For an agent that tapbench sets up: the command line of each MCP server to give it, by its name."""
+    scratch: ScratchAgent | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +41,9 @@ async def send_turn(attempt: Attempt, session: AgentSession, text: str) -> Agent
     """Give the contender a user turn, and wait until its model calls have ended and are recorded."""
     db, target = attempt.runner.db, attempt.contender.target
     earlier = {call.id for call in traffic.model_calls(db, attempt.id)}
-    if target.command:
+    if target.agent:
+        result = await _run_in_scratch(attempt, session, text)
+    elif target.command:
         result = await run_command(
             target.command, text, session.id, attempt.runner.options.timeout_s, target.env, target.cwd
         )
@@ -50,6 +57,11 @@ async def send_turn(attempt: Attempt, session: AgentSession, text: str) -> Agent
     calls = tuple(call for call in traffic.model_calls(db, attempt.id) if call.id not in earlier)
     if not quiet:
         return AgentTurn(result, calls, f"traffic under {target.client} did not end within {traffic.MAX_WAIT_S} s.")
+    if not calls and target.agent:
+        if result.status == "done":  # what it printed is then no model's answer
+            error = f"{target.agent} ended without asking its model.\n{result.answer}".rstrip()
+            result = dataclasses.replace(result, status="error", answer=None, error=error)
+        return AgentTurn(result, why_incomplete="the agent made no model call.")
     if not calls:
         advice = f"Point the agent at the proxy's /t/{target.client}/v1, with `tapbench serve` on this database."
         return AgentTurn(result, why_incomplete=f"no traffic arrived under the label {target.client}. {advice}")
@@ -66,6 +78,16 @@ async def send_turn(attempt: Attempt, session: AgentSession, text: str) -> Agent
         cost_usd=total(call.cost_usd for call in served),
     )
     return AgentTurn(result, calls)
+
+
+async def _run_in_scratch(attempt: Attempt, session: AgentSession, text: str) -> Result:
+    if session.scratch is None:
+        setting_up = scratch_agent(attempt.runner, attempt.contender.target, session.mcp_servers)
+        try:
+            session.scratch = await attempt.until_unit_ends.enter_async_context(setting_up)
+        except CannotStart as error:
+            return Result("unreachable", error=str(error))
+    return await session.scratch.answer(text, attempt.runner.options.timeout_s)
 
 
 async def _post(attempt: Attempt, session: AgentSession, text: str) -> Result:

@@ -53,7 +53,7 @@ def from_settings(stored: Target, config: Config) -> Target:
     if not (stored.start or stored.env):
         return stored
     variant = stored.variant or {}
-    name = stored.name.removesuffix(_suffix(variant))
+    name = stored.own_name.removesuffix(_suffix(variant))
     if name not in config.targets:
         raise UsageError(f"its command comes only from your settings, which have no target {name}. Give --config.")
     now = dataclasses.replace(_filled(config.targets[name], variant), model=stored.model)
