@@ -84,6 +84,8 @@ class ClaudeCode(Agent):
 
     def wire(self, connection: Connection, around: Surroundings, arguments: Sequence[str]) -> Invocation:
         variables = _variables(connection) | _CLOUDS_OFF | (_QUIET if around.scratch else {})
+        if around.mcp_servers:  # it would hide their tools behind a search, whose results few local servers can read
+            variables["ENABLE_TOOL_SEARCH"] = "false"
         # `env` in the user's settings.json beats the environment, and only --settings beats that.
         settings, files = json.dumps({"env": variables}), {}
         given, arguments = take_option(arguments, ["--settings"])

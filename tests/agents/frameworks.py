@@ -1,6 +1,6 @@
 """Real frameworks from what tests/agents/prepare.sh has installed, each with a scratch home.
 
-The model's settings are exactly what `tapbench connect` prints. The rest is the recipe in docs/agents.md.
+The model's settings are exactly what `tapbench connect` prints. The rest is what a user adds by hand.
 """
 
 import contextlib
