@@ -19,14 +19,19 @@ AGENT = """
 signal.signal(signal.SIGINT, lambda *_: os.write(1, b"interrupted\\n"))
 signal.signal(signal.SIGWINCH, lambda *_: os.write(1, b"columns %d\\n" % os.get_terminal_size().columns))
 print("terminal", *(os.isatty(n) for n in range(3)), os.tcgetpgrp(0) == os.getpgrp(), os.getpid())
-for line in sys.stdin:
-    exec(line)
+import select
+while True:  # Python would not run a handler for a signal that came just before a blocking read
+    if select.select([0], [], [], 0.05)[0]:
+        exec(os.read(0, 1000))
 """
 
 
 class Shell:
     def __init__(self):
         self.terminal, other_end = pty.openpty()
+        modes = termios.tcgetattr(other_end)
+        modes[3] |= termios.NOFLSH  # or Ctrl-C may discard what the agent prints in answer to it
+        termios.tcsetattr(other_end, termios.TCSANOW, modes)
         self.process = subprocess.Popen(
             ["bash", "--norc", "--noprofile", "--noediting", "-i"],
             env=os.environ | {"PS1": "prompt> ", "LC_ALL": "C", "HISTFILE": ""},
