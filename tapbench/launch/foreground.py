@@ -98,11 +98,17 @@ def _handling(handler: Callable[[int, FrameType | None], None]) -> Iterator[None
 def _wait(process: subprocess.Popen[bytes], shares_group: bool) -> int:
     if sys.platform == "win32" or not shares_group:
         return process.wait()
-    while os.WIFSTOPPED(status := os.waitpid(process.pid, os.WUNTRACED)[1]):
+    status = os.waitpid(process.pid, os.WUNTRACED)[1]
+    while os.WIFSTOPPED(status):
         # A full-screen agent reads Ctrl-Z as a key, and then stops only itself.
         handler = signal.signal(signal.SIGTSTP, signal.SIG_DFL)
         signal.raise_signal(os.WSTOPSIG(status))
         signal.signal(signal.SIGTSTP, handler)
-        os.kill(process.pid, signal.SIGCONT)
+        # `fg` continues the whole group. A second, late SIGCONT would undo the agent's next stop.
+        changed, status = os.waitpid(process.pid, os.WUNTRACED | os.WCONTINUED | os.WNOHANG)
+        if not changed:
+            os.kill(process.pid, signal.SIGCONT)
+        if not changed or os.WIFCONTINUED(status):
+            status = os.waitpid(process.pid, os.WUNTRACED)[1]
     process.returncode = os.waitstatus_to_exitcode(status)
     return process.returncode
