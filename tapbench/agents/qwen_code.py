@@ -61,7 +61,8 @@ class QwenCode(Agent):
         if not Path(around.environment.get(_OVERLAY) or system).exists():
             settings = merged(_settings(connection), _QUIET if around.scratch else {})
             if around.mcp_servers:
-                settings["mcpServers"] = stdio_servers(around.mcp_servers)
+                servers = stdio_servers(around.mcp_servers).items()  # by default their tools are behind a search
+                settings["mcpServers"] = {name: server | {"alwaysLoadTools": True} for name, server in servers}
             path = around.folder / "qwen-settings.json"
             variables[_OVERLAY], files[path] = str(path), as_json(settings)
         return Invocation(["--auth-type", "openai", *arguments], variables, files)

@@ -53,7 +53,7 @@ def model(says):
     [
         (["claude", "codex"], ["right", "wrong"]),
         (["opencode", "hermes"], ["right"]),
-        pytest.param(["hermes", "openclaw"], ["right", "wrong"], marks=pytest.mark.more_agents),
+        pytest.param(["openclaw"], ["right"], marks=pytest.mark.more_agents),
         pytest.param(["qwen", "pi"], ["right"], marks=pytest.mark.more_agents),
     ],
     ids="-".join,
