@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from replay.figures import Speed
 from replay.summary import ReplayFigures, ReplayReport, build
 from replay.verdicts import VERDICTS
+from tapbench.output.commands import pasteable
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, dollars, duration, number, one_line
 from tapbench.runs.started.comparison import variant_blocks
@@ -93,7 +94,8 @@ def _caveats(report: ReplayReport, contender: ReplayFigures) -> Iterator[str]:
     if uncounted := contender.failures - contender.verdicts["error"]:
         yield f"{name} failed {counted(uncounted, 'time')} where the original failed too (verdict: no-reference)."
     if contender.missing:
-        yield f"{name} is missing {counted(contender.missing, 'trial')}: tapbench replay --resume {report.run_id}"
+        again = pasteable("replay", "--resume", report.run_id)
+        yield f"{name} is missing {counted(contender.missing, 'trial')}: {again}"
 
 
 def _edit(value: str | Sequence[str]) -> str:
@@ -113,7 +115,8 @@ def _baseline(report: ReplayReport) -> Iterator[Block]:
         yield Heading("Against the original model's agreement with itself")
         yield Table(["contender", "result", "mean difference per conversation", "conversations"], rows)
     elif not any(contender.baseline for contender in report.contenders) and report.disagreements:
-        yield f"A model disagrees with itself too. To measure it: tapbench replay --add-to {report.run_id} --baseline"
+        measure = pasteable("replay", "--add-to", report.run_id, "--baseline")
+        yield f"A model disagrees with itself too. To measure it: {measure}"
 
 
 def _verdicts(report: ReplayReport) -> Iterator[Block]:

@@ -23,6 +23,7 @@ from typing import Generic, TypeAlias, TypeVar
 
 import msgspec
 
+from tapbench.output import commands
 from tapbench.output.warning import warn
 
 _LONGEST_PAUSE_S = 30
@@ -39,6 +40,7 @@ class FromParent(Generic[_Settings]):
     """Grows while the child runs."""
     restarted: bool
     spawned_at: float
+    file_options: dict[str, str]
 
 
 class Child:
@@ -76,7 +78,7 @@ class Child:
         with _signals_blocked():
             process = subprocess.Popen([sys.executable, "-P", "-m", self._module], stdin=subprocess.PIPE)
         outbox = self._outbox = queue.SimpleQueue()  # first, so that whatever the copy below misses is in it
-        first = FromParent(self._settings, dict(self._keys), restarted, time.time())
+        first = FromParent(self._settings, dict(self._keys), restarted, time.time(), commands.file_options)
         threading.Thread(target=_write_lines, args=(process, first, outbox), daemon=True).start()
         return process
 
@@ -148,6 +150,7 @@ def connect_to_parent(
     pipe = os.fdopen(os.dup(0), "rb")  # not sys.stdin, whose lock would be held at interpreter exit
     first = json.loads(pipe.readline() or sys.exit(1))
     parent = msgspec.convert(first, message_type, dec_hook=lambda _, text: Path(text))
+    commands.file_options.update(parent.file_options)
     stop = threading.Event()
 
     def read_keys() -> None:

@@ -9,6 +9,7 @@ from replay.ablate.minimise import Ending
 from replay.ablate.parts import PartKind
 from replay.ablate.settings import KIND, AblationSettings, Kept, was_seen
 from tapbench.describe.curl import curl_for
+from tapbench.output.commands import pasteable
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, one_line, percent
 from tapbench.runs import state
@@ -84,7 +85,7 @@ def problem(report: AblationReport) -> str | None:
         return f"the behaviour does not reproduce on {report.contender}: it appeared {seen}."
     if report.ending == "target-failed":
         return f"gave up on {report.contender}: {one_line(report.last_error or 'it does not answer', 300)}"
-    again = f"Go on with: tapbench ablate --resume {report.run_id}"
+    again = f"Go on with: {pasteable('ablate', '--resume', report.run_id)}"
     return f"run {report.run_id} did not finish. {again}" if report.ending == "unfinished" else None
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from tapbench.errors import UsageError
 from tapbench.files import decode_text, read_text
+from tapbench.output.commands import pasteable
 
 
 def read_prompts(prompt: str | None, file: str | None) -> list[str]:
@@ -13,7 +14,7 @@ def read_prompts(prompt: str | None, file: str | None) -> list[str]:
         typed = prompt.encode(errors="surrogateescape")  # the bytes that the locale cannot read arrive as surrogates
         return [_standard_input().strip("\n") if prompt == "-" else decode_text(typed, "the prompt")]
     if prompt is not None or file is None:
-        raise UsageError('give a prompt, as in `tapbench ask "PROMPT"`, or --file, and not both.')
+        raise UsageError(f"give a prompt, as in `{pasteable('ask', 'PROMPT')}`, or --file, and not both.")
     text = _standard_input() if file == "-" else read_text(Path(file).expanduser())
     # Files that were joined keep each one's byte order mark, and DOS tools end a file with Ctrl-Z.
     lines = [line.removeprefix("\ufeff").strip() for line in text.removesuffix("\x1a").split("\n")]

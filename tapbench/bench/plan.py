@@ -6,6 +6,7 @@ from typing import NotRequired, TypedDict
 from tapbench.bench.scenario import Battery
 from tapbench.config import Target
 from tapbench.errors import UsageError
+from tapbench.output.commands import pasteable
 from tapbench.runs.lifecycle import NewRun
 from tapbench.store.runs import Contender, Task
 from tapbench.wire.model import Json
@@ -39,7 +40,7 @@ def new_run(
 ) -> NewRun:
     names = [battery.name for battery in batteries]
     if not names:
-        raise UsageError("name a battery. `tapbench bench` lists them.")
+        raise UsageError(f"name a battery. `{pasteable('bench')}` lists them.")
     if twice := next((name for name in names if names.count(name) > 1), None):
         raise UsageError(f"two batteries are named {twice}. Give it once, or rename one of the files.")
     tasks = [task for battery in batteries for task in _tasks(battery)]

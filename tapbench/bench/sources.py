@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from tapbench.bench.from_conversation import scenario_yaml
 from tapbench.bench.loading import bundled_names, load_battery
 from tapbench.errors import TapbenchError
+from tapbench.output.commands import pasteable
 from tapbench.output.document import Block, Table
 from tapbench.store import bodies, exchanges, transcript
 from tapbench.store.database import Db
@@ -25,7 +26,10 @@ def shipped() -> list[BatterySummary]:
 
 def blocks(listed: Sequence[BatterySummary]) -> list[Block]:
     rows = [(battery.name, str(battery.tasks), battery.description) for battery in listed]
-    return [Table(("battery", "tasks", "what it tests"), rows), "Run one with: tapbench bench smoke --to URL"]
+    return [
+        Table(("battery", "tasks", "what it tests"), rows),
+        f"Run one with: {pasteable('bench', 'smoke', '--to', 'URL')}",
+    ]
 
 
 def from_conversation(db: Db, conversation_id: int) -> str:

@@ -16,6 +16,7 @@ from tapbench.bot import texts
 from tapbench.bot.telegram_client import POLL_S, TelegramClient, TelegramRefusal
 from tapbench.config import Config
 from tapbench.errors import TapbenchError
+from tapbench.output.commands import pasteable
 from tapbench.output.text import counted, one_line
 from tapbench.output.warning import warn
 from tapbench.ratings import pairs, vote
@@ -151,14 +152,14 @@ class Bot:
             question = f"{a} or {b}, for “{one_line(prompt.prompt)}”?"
             await self._send(chat, question, reply_markup=texts.buttons(key, a, b))
         if len(answered) == 1:
-            command = f"tapbench report --run {run_id} --reveal"
+            command = pasteable("report", "--run", run_id, "--reveal")
             await self._send(chat, f"There is nothing to vote on. For the names: {command}")
 
     async def _send(self, chat: int, text: str, **more: Json) -> None:
         """Send text in as many messages as it needs. Previews are off, or Telegram would fetch any URL in it."""
         pieces = list(itertools.islice(texts.pieces(text), _MAX_MESSAGES + 1))
         if len(pieces) > _MAX_MESSAGES:
-            pieces[-1] = "The rest is too long for a chat. `tapbench rate` shows all of it."
+            pieces[-1] = f"The rest is too long for a chat. `{pasteable('rate')}` shows all of it."
         more["link_preview_options"] = {"is_disabled": True}
         for piece in pieces:
             await self._call_or_warn("sendMessage", chat_id=chat, text=piece, **more)

@@ -10,6 +10,7 @@ from typing import Any
 import click
 
 from tapbench.cli import _completing, _failing  # noqa: F401  importing _completing registers its shells
+from tapbench.output.commands import file_options
 from tapbench.output.text import tolerate_any_text
 
 
@@ -31,6 +32,7 @@ class _LazyGroup(click.Group):
 
     def invoke(self, ctx: click.Context) -> Any:
         tolerate_any_text()
+        ctx.call_on_close(file_options.clear)
         with _failing.report_errors(ctx):
             return super().invoke(ctx)
 

@@ -1,6 +1,7 @@
 """Options that several commands share, so that they mean the same everywhere."""
 
 import functools
+import os
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -9,6 +10,7 @@ import click
 
 from tapbench.cli import _values as values
 from tapbench.errors import UsageError
+from tapbench.output import commands
 
 Decorator: TypeAlias = Callable[[Callable[..., Any]], Callable[..., Any]]
 
@@ -32,12 +34,14 @@ def refuse(flags: set[str], message: str) -> None:
 def _database(_context: click.Context, _parameter: click.Parameter, path: Path | None) -> Path:
     from tapbench.config import default_database
 
+    commands.remember("--db", path if path != default_database() or "TAPBENCH_DB" in os.environ else None)
     return path or default_database()
 
 
 def _config(_context: click.Context, _parameter: click.Parameter, path: Path | None) -> Any:
     from tapbench.config import load_config
 
+    commands.remember("--config", path)
     return load_config(path)
 
 
@@ -56,8 +60,15 @@ config = click.option(
     help="The settings. Default: ./tapbench.toml, else the one in your config folder.",
 )
 # Commands that need no database or settings accept these, so that a script can pass both to every command.
-database_unused = click.option("--db", type=values.FILE, expose_value=False, hidden=True)
-config_unused = click.option("--config", type=values.FILE, expose_value=False, hidden=True)
+_unused = functools.partial(
+    click.option,
+    type=values.FILE,
+    expose_value=False,
+    hidden=True,
+    callback=lambda _context, parameter, path: commands.remember(parameter.opts[0], path),
+)
+database_unused = _unused("--db")
+config_unused = _unused("--config")
 
 
 def _port(default: int) -> Decorator:

@@ -9,6 +9,7 @@ from tapbench.cli import _running as running
 from tapbench.cli import _values as values
 from tapbench.cli._printing import emit
 from tapbench.errors import UsageError
+from tapbench.output.commands import pasteable
 
 if TYPE_CHECKING:
     from tapbench.config import Config
@@ -71,7 +72,8 @@ def command(
     if resume and (exchange_id or options.given() - _ALLOWED_WITH_RESUME):
         raise UsageError("--resume takes its exchange, target, behaviour and limit from the run.")
     if not resume and (exchange_id is None or len(to) != 1):
-        raise UsageError("give an exchange's ID and one --to, as in `tapbench ablate 12 --to URL --calls NAME`.")
+        example = pasteable("ablate", 12, "--to", "URL", "--calls", "NAME")
+        raise UsageError(f"give an exchange's ID and one --to, as in `{example}`.")
     target = None if resume else running.one_target(config, to[0], model_names)
     behaviour = Behaviour(calls, arguments, says, finding)
     with opened(database) as db:

@@ -8,6 +8,7 @@ from tapbench.cli import _running as running
 from tapbench.cli import _values as values
 from tapbench.cli._printing import emit
 from tapbench.errors import TapbenchError
+from tapbench.output.commands import pasteable
 
 if TYPE_CHECKING:
     from tapbench.config import Config
@@ -48,7 +49,7 @@ def command(
     if target is None:
         default, absence = default_upstream()
         if absence:
-            raise TapbenchError(f"{absence} Start the server, or give its URL: tapbench doctor URL.")
+            raise TapbenchError(f"{absence} Start the server, or give its URL: `{pasteable('doctor', 'URL')}`.")
         target = default.endpoint.root
     with serving(running.one_target(config, target, model_names), database, say) as chosen:
         report = examine(database, chosen, context=context, timeout_s=timeout)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from tapbench.demo.story import Servers, play
 from tapbench.errors import UsageError
+from tapbench.output import commands
 from tapbench.proxy.listen import in_background, serve_until
 from tapbench.proxy.playback import Playback
 from tapbench.store.selection import Selection
@@ -27,6 +28,7 @@ def demo(database: Path | None, say: Callable[[str], None]) -> Iterator[Path]:
         raise UsageError(f"{database} exists, and the demo would mix its traffic with yours. Name a new file.")
     with tempfile.TemporaryDirectory(prefix="tapbench-demo-") as name:
         scratch = Path(name)
+        commands.remember("--db", database or scratch / "tapbench.db")
         say(_NOTICE)
         (scratch / "recording.jsonl").write_bytes(gzip.decompress(RECORDING.read_bytes()))
         import_file(scratch / "recording.db", scratch / "recording.jsonl")

@@ -10,6 +10,7 @@ from pathlib import Path
 from tapbench.config import Target
 from tapbench.discovery import default_upstream
 from tapbench.errors import UsageError
+from tapbench.output.commands import pasteable
 from tapbench.output.document import Block, Table
 from tapbench.output.text import counted, number, one_line, size
 from tapbench.ratings.pairs import waiting
@@ -137,7 +138,7 @@ def _summary_rows(found: Status) -> Iterator[tuple[str, str]]:
     yield "Settings", str(found.config or "none")
     yield "Recorder", "running" if found.recording else "not running"
     if found.journal_bytes and not found.recording:
-        yield "Journal", f"{size(found.journal_bytes)} is not stored yet; the next `tapbench serve` stores it"
+        yield "Journal", f"{size(found.journal_bytes)} is not stored yet; the next `{pasteable('serve')}` stores it"
     if holds.first_at and holds.last_at:
         traffic = f"{counted(holds.exchanges, 'exchange')} in {counted(holds.conversations, 'conversation')}"
         under_way = f", {holds.running} running" if holds.running else ""
@@ -150,4 +151,4 @@ def _summary_rows(found: Status) -> Iterator[tuple[str, str]]:
     if holds.unrecorded:
         yield "Lost", f"{counted(holds.unrecorded, 'exchange')} relayed but not recorded; the gaps table says why"
     if found.pairs_waiting:
-        yield "To rate", f"{counted(found.pairs_waiting, 'pair')}; run `tapbench rate`"
+        yield "To rate", f"{counted(found.pairs_waiting, 'pair')}; run `{pasteable('rate')}`"

@@ -20,6 +20,7 @@ from typing import IO
 import msgspec
 
 from tapbench.errors import TapbenchError, UsageError
+from tapbench.output import commands
 
 _MOST_LINES = 20
 
@@ -43,6 +44,7 @@ class ProxyOrder(msgspec.Struct, frozen=True):
     """Each one's URL, by its name. With none, the recording is played back."""
     folder: Path
     """The agent's temporary files, to be removed at the end."""
+    file_options: dict[str, str] = msgspec.field(default_factory=commands.file_options.copy)
 
 
 class Listening(msgspec.Struct, frozen=True, tag=True):

@@ -10,6 +10,7 @@ from tapbench.agents.prepare import labelled_url, users_key
 from tapbench.agents.registry import agent_named
 from tapbench.config import Target, load_config
 from tapbench.endpoint import NAME, split_named
+from tapbench.output.commands import pasteable
 from tapbench.runs.agents.model_choice import ANY_MODEL, NoServer, choose_model
 
 _USUAL_CONTEXT = 65536
@@ -54,7 +55,8 @@ def recipe(
         f"If the server wants a key, {agent.key_advice}. tapbench passes it on and never stores it.",
         f"In Docker, 127.0.0.1 is the container itself, so use {base_url.replace('127.0.0.1', _DOCKER_HOST, 1)}\n"
         f"On Linux, also start the container with --add-host={_DOCKER_HOST}:host-gateway, and the proxy on\n"
-        "Docker's bridge: tapbench serve --host 172.17.0.1 (`docker network inspect bridge` gives the address).",
+        "Docker's bridge (`docker network inspect bridge` gives its address): "
+        + pasteable("serve", "--host", "172.17.0.1"),
     ]
     return Recipe(base_url, agent.settings_file, settings, tuple(filter(None, notes)))
 

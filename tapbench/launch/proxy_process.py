@@ -17,6 +17,7 @@ from tapbench.config import Config, load_config
 from tapbench.endpoint import Endpoint
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.launch.background import Listening, ProxyOrder, Refusal, write_line
+from tapbench.output import commands
 from tapbench.output.warning import warn
 from tapbench.proxy.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.record.process import recording
@@ -27,6 +28,7 @@ _AGENT_GRACE_S = 3
 
 
 def _serve(order: ProxyOrder, stop: threading.Event, announce: Callable[[Listening], None]) -> None:
+    commands.file_options.update(order.file_options)
     options, config = order.options, load_config(order.config) if order.config else Config()
     upstreams = {name: Endpoint.parse(url) for name, url in order.upstreams.items()}
     with contextlib.ExitStack() as stack:

@@ -78,7 +78,7 @@ def run_launch(launch: Launch, proxy: BackgroundProxy) -> Ending:
         return ending
     recorded = read_recorded(launch.database, launch.config, listening.writer, started_at)
     if recorded.totals.generations:
-        _say(summary_lines(recorded, launch.database, elapsed_ms))
+        _say(summary_lines(recorded, elapsed_ms))
     else:
         _say(silence_lines(agent, name, connection, ending.status, recorded.totals.other_requests))
     if failure := _gate_failure(launch.fail_on, recorded, is_whole):

@@ -1,6 +1,5 @@
 """What `launch` says once the agent has ended: what it cost, what went wrong, and where to read on."""
 
-import shlex
 import textwrap
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,9 +7,10 @@ from pathlib import Path
 
 from tapbench.agents.interface import Agent, Connection
 from tapbench.agents.registry import known_agents
-from tapbench.config import Config, default_database
+from tapbench.config import Config
 from tapbench.describe.findings import explanation, named, tally
 from tapbench.diagnose.known_codes import muted
+from tapbench.output.commands import pasteable
 from tapbench.output.text import counted, duration, number, percent
 from tapbench.profile.figures import Profile, profile_of
 from tapbench.profile.reading import read_activity
@@ -40,31 +40,31 @@ def read_recorded(database: Path, config: Config, writer: str, since: str) -> Re
         return Recorded(totals(db, own), by_cause(db, own, muted(config)), profile_of(read_activity(db, own)))
 
 
-def summary_lines(recorded: Recorded, database: Path, elapsed_ms: float) -> Iterator[str]:
+def summary_lines(recorded: Recorded, elapsed_ms: float) -> Iterator[str]:
     figures, causes = recorded.totals, recorded.causes
     failed = f" ({figures.failed:,} failed)" if figures.failed else ""
     time = f"{duration(figures.latency_ms)} at the server, {duration(elapsed_ms)} in all"
     yield f"tapbench: {counted(figures.generations, 'request')}{failed}; {_tokens(figures)}; {time}."
     for cause in causes[:_MOST_FAULTS]:
         yield f"  {named(cause)}: {tally(cause)}\n{textwrap.indent(explanation(cause), '    ')}"
-    flag = "" if database == default_database() else f" --db {shlex.quote(str(database))}"
     if len(causes) > _MOST_FAULTS:
-        yield f"  And {counted(len(causes) - _MOST_FAULTS, 'more fault')}: tapbench findings{flag}"
+        yield f"  And {counted(len(causes) - _MOST_FAULTS, 'more fault')}: {pasteable('findings')}"
     elif not causes:
         yield "  No findings."
     if recorded.profile.session_ids:
         sessions = ",".join(map(str, recorded.profile.session_ids[-_MOST_SESSIONS:]))
-        yield f"Time       {in_one_line(recorded.profile)} See tapbench profile --session {sessions}{flag}"
+        yield f"Time       {in_one_line(recorded.profile)} See {pasteable('profile', '--session', sessions)}"
     for session_id in figures.session_ids[-_MOST_SESSIONS:]:
-        yield f"Read it    tapbench show --session {session_id}{flag}"
-    yield f"Browse it  tapbench ui{flag}"
+        yield f"Read it    {pasteable('show', '--session', session_id)}"
+    yield f"Browse it  {pasteable('ui')}"
 
 
 def silence_lines(
     agent: Agent, program: str, connection: Connection, status: int, other_requests: int
 ) -> Iterator[str]:
     """Say that no request for a generation came, and why that may be."""
-    others = f", only {counted(other_requests, 'other request')}, which `tapbench log` lists" if other_requests else ""
+    others = f", only {counted(other_requests, 'other request')}, which `{pasteable('log')}` lists"
+    others = others if other_requests else ""
     yield f"tapbench: no request for a model's reply came from {program}{others}."
     if status:
         yield f"  It ended with status {status}, perhaps before it needed the model."

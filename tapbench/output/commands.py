@@ -4,7 +4,7 @@ import re
 import shlex
 from pathlib import Path
 
-WITHOUT_SETTINGS = frozenset({"connect", "demo", "export", "forget", "import", "mcp", "profile", "prune"})
+WITHOUT_SETTINGS = frozenset({"demo", "export", "forget", "import", "mcp", "profile", "prune"})
 """The commands that --config makes no difference to."""
 _WITHOUT_DATABASE = frozenset({"connect", "demo"})
 _IN_A_FINDING = re.compile(r"`tapbench (profile|show ID --(?:budget|prompt))`")

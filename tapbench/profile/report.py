@@ -3,6 +3,7 @@
 import math
 from collections.abc import Iterator
 
+from tapbench.output.commands import pasteable
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, duration, number, one_line, percent, with_full_stop
 from tapbench.profile.figures import Profile
@@ -76,7 +77,8 @@ def remarks(profile: Profile) -> list[str]:
     lines = [_WHY_NOT_SPLIT[part.part] for part in profile.parts if part.part in _WHY_NOT_SPLIT]
     if profile.unchecked:
         earlier = counted(profile.unchecked, "request")
-        lines.append(f"An earlier release stored {earlier}. `tapbench findings --recheck` finds their cache misses.")
+        recheck = pasteable("findings", "--recheck")
+        lines.append(f"An earlier release stored {earlier}. `{recheck}` finds their cache misses.")
     overlapped = [
         f"{duration(part.overlapped_ms)} of {part.label}"
         for part in profile.parts

@@ -11,6 +11,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import date, timedelta
 
+from tapbench.output.commands import pasteable
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, dollars, duration
 from tapbench.ratings.versions import ContenderVersion, version_notes, versions_by_trial
@@ -144,13 +145,13 @@ def _trend(votes: Sequence[Vote], asked_at: Mapping[object, str]) -> tuple[Weekl
 
 def blocks(report: RatingsReport) -> Iterator[Block]:
     if not report.categories:
-        yield "No prompt matches. Send one with `tapbench ask`."
+        yield f"No prompt matches. Send one with `{pasteable('ask', 'PROMPT')}`."
     for category in report.categories:
         yield Heading(category.category)
         yield verdict(category)
         yield from details(category)
     if report.pairs_waiting:
-        yield f"Waiting for `tapbench rate`: {counted(report.pairs_waiting, 'pair')}."
+        yield f"Waiting for `{pasteable('rate')}`: {counted(report.pairs_waiting, 'pair')}."
 
 
 def verdict(category: Category) -> str:

@@ -4,7 +4,6 @@ import dataclasses
 import functools
 import itertools
 import re
-import shlex
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -12,6 +11,7 @@ from pathlib import Path
 from typing import TypeAlias
 
 from tapbench.errors import TapbenchError, UsageError
+from tapbench.output.commands import pasteable
 from tapbench.output.document import Block, Table
 from tapbench.output.text import counted, size, tally
 from tapbench.record import locks, segments
@@ -149,8 +149,7 @@ def _journal_problems(
         removal.unchoose(db, held)
         problems.append(
             f"{counted(len(held), 'exchange')} cannot be removed yet: the journal is in use for a request still "
-            f"open. Once that has ended, run: tapbench forget --id {','.join(map(str, held))} "
-            f"--db {shlex.quote(str(database.absolute()))}"
+            f"open. Once that has ended, run: {pasteable('forget', '--id', ','.join(map(str, held)))}"
         )
     if waiting := sum(at <= asked_at and not exchanges.find(db, uid) for uid, at in in_journal.items()):
         problems.append(

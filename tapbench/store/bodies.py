@@ -10,6 +10,7 @@ from collections.abc import Sequence
 import orjson
 
 from tapbench.errors import NotFound, TapbenchError
+from tapbench.output.commands import pasteable
 from tapbench.store.database import Db, insert
 from tapbench.store.packing import pack, unpack
 from tapbench.wire.exchange import Received, Sent
@@ -93,7 +94,7 @@ def load_received(db: Db, exchange_id: int) -> Received:
 
 
 def no_such_exchange(exchange_id: int) -> NotFound:
-    return NotFound(f"there is no exchange {exchange_id}. `tapbench log` lists them.")
+    return NotFound(f"there is no exchange {exchange_id}. `{pasteable('log')}` lists them.")
 
 
 def _bundle(about: Json, parts: Sequence[bytes | memoryview]) -> bytes:

@@ -16,6 +16,7 @@ import orjson
 
 from tapbench.errors import TapbenchError
 from tapbench.files import open_private, reason
+from tapbench.output.commands import pasteable
 
 Db: TypeAlias = sqlite3.Connection
 
@@ -36,7 +37,8 @@ def connect(path: Path, *, create: bool = False) -> Db:
     if create:
         _create_privately(path)
     elif not path.is_file():
-        raise TapbenchError(f"there is no database at {path}. Record some traffic with `tapbench serve`, or give --db.")
+        advice = f"Record some traffic with `{pasteable('serve')}`, or give --db."
+        raise TapbenchError(f"there is no database at {path}. {advice}")
     try:
         with contextlib.ExitStack() as on_failure:
             db = sqlite3.connect(path, timeout=_BUSY_S, isolation_level=None)

@@ -12,6 +12,7 @@ import msgspec
 
 from tapbench.config import Target
 from tapbench.errors import NotFound, TapbenchError, UsageError
+from tapbench.output.commands import pasteable
 from tapbench.store.database import Db, insert, timestamp, update, writing
 from tapbench.wire import jsontext
 from tapbench.wire.model import Json
@@ -161,7 +162,7 @@ def get(db: Db, run_id: int, kind: str | None = None) -> Run:
     sql = "select id, kind, started_at, ended_at, status, repeats, settings from runs where id = ?"
     row = db.execute(sql, (run_id,)).fetchone()
     if row is None:
-        raise NotFound(f"there is no run {run_id}. `tapbench status` lists the latest.")
+        raise NotFound(f"there is no run {run_id}. `{pasteable('status')}` lists the latest.")
     if kind and row["kind"] != kind:
         raise UsageError(f"run {run_id} was made by `tapbench {row['kind']}`, not by `tapbench {kind}`.")
     return Run(**{**row, "settings": jsontext.loads(row["settings"])})

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from tapbench.diagnose.observation import ConversationKind
 from tapbench.errors import NotFound
+from tapbench.output.commands import pasteable
 from tapbench.store.database import Db, insert, update
 from tapbench.wire.exchange import Sent
 
@@ -42,7 +43,7 @@ _MEMBERS = f"select {', '.join(Member.__slots__)} from conversations"
 def get(db: Db, session_id: int) -> Session:
     row = db.execute("select id, client, started_at, title from sessions where id = ?", (session_id,)).fetchone()
     if row is None:
-        raise NotFound(f"there is no session {session_id}. `tapbench log` shows each exchange's session.")
+        raise NotFound(f"there is no session {session_id}. `{pasteable('log')}` shows each exchange's session.")
     members = db.execute(f"{_MEMBERS} where session_id = ? order by id", (session_id,))
     return Session(**row, conversations=[Member(*member) for member in members])
 

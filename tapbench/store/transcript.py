@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import orjson
 
 from tapbench.errors import NotFound
+from tapbench.output.commands import pasteable
 from tapbench.store.database import Db
 
 
@@ -20,7 +21,9 @@ class Conversation:
 def conversation(db: Db, conversation_id: int) -> Conversation:
     row = db.execute("select client, started_at, title from conversations where id = ?", (conversation_id,)).fetchone()
     if row is None:
-        raise NotFound(f"there is no conversation {conversation_id}. `tapbench show ID` shows which one holds ID.")
+        raise NotFound(
+            f"there is no conversation {conversation_id}. `{pasteable('show', 'ID')}` shows which one holds ID."
+        )
     ids = db.execute("select id from exchanges where conversation_id = ? order by id", (conversation_id,))
     return Conversation(conversation_id, **row, exchange_ids=[exchange_id for (exchange_id,) in ids])
 

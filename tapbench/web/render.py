@@ -10,6 +10,7 @@ from markupsafe import Markup
 from tapbench.describe.line import local_time, state
 from tapbench.diagnose.stages import stage_of
 from tapbench.output import text
+from tapbench.output.commands import pasteable, with_pasteable_commands
 from tapbench.output.document import Heading, Table
 from tapbench.wire import jsontext
 
@@ -47,7 +48,11 @@ _ENVIRONMENT = jinja2.Environment(
     lstrip_blocks=True,
     auto_reload=False,
 )
-_ENVIRONMENT.globals["stage_of"] = stage_of
+_ENVIRONMENT.globals |= {
+    "stage_of": stage_of,
+    "pasteable": pasteable,
+    "with_pasteable_commands": with_pasteable_commands,
+}
 _ENVIRONMENT.tests |= {"heading": lambda b: isinstance(b, Heading), "table": lambda b: isinstance(b, Table)}
 _ENVIRONMENT.filters |= {
     "number": text.number,

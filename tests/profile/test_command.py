@@ -77,5 +77,5 @@ def test_an_old_recording_is_not_said_to_have_no_misses(database, stored):
         db.execute("update exchanges set gap_ms = null, wait_ms = null")
         db.execute("delete from cache_misses")
     said = profile(database)
-    assert "An earlier release stored 2 requests. `tapbench findings --recheck` finds their cache misses." in said
+    assert f"An earlier release stored 2 requests. `tapbench findings --recheck --db {database}` finds their" in said
     assert "Cache hit rate: 19% of 10,300 prompt tokens.\n" in said
