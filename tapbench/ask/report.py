@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from tapbench.agents.registry import agent_named
+from tapbench.output.commands import pasteable
 from tapbench.output.document import Block, Heading, SideBySide
 from tapbench.output.text import counted
 from tapbench.ratings import Identity, default_rater, names_shown, waiting
@@ -125,7 +126,7 @@ def blocks(report: AskReport) -> Iterator[Block]:
 def footer(report: AskReport) -> Iterator[Block]:
     """Yield the notes and next steps. After --resume or --add-to this is all, since a new answer would not be blind."""
     yield from report.notes
-    advice = " Vote with: tapbench rate" if report.pairs_waiting else ""
+    advice = f" Vote with: {pasteable('rate')}" if report.pairs_waiting else ""
     yield f"Run {report.run_id}: {counted(report.pairs_waiting, 'pair')} to rate.{advice}"
     if any(side.identity is None for prompt in report.prompts for side in prompt.answers):
-        yield f"Names are hidden. Show them with: tapbench report --run {report.run_id} --reveal"
+        yield f"Names are hidden. Show them with: {pasteable('report', '--run', report.run_id, '--reveal')}"

@@ -17,6 +17,7 @@ from tapbench.bench.scenario import Battery, Scenario
 from tapbench.bench.simulator import Simulator
 from tapbench.errors import TapbenchError
 from tapbench.files import open_private
+from tapbench.output.commands import pasteable
 from tapbench.record import locks, segments
 from tapbench.wire import jsontext
 from tapbench.wire.model import Json, ToolCall
@@ -80,7 +81,8 @@ def _live_file(database: Path, battery: str, client: str | None) -> Path | None:
     paths = [path for path in segments.folder_of(database).glob("*.tools") if _is_for(path, battery, client)]
     live = [path for path in paths if locks.is_held(database, path.stem)]  # a killed run leaves its file
     if len(live) > 1:
-        raise TapbenchError(f"several runs are using {battery}. Start `tapbench mcp` with --client LABEL.")
+        example = pasteable("mcp", battery, "--client", "LABEL")
+        raise TapbenchError(f"several runs are using {battery}. Give each MCP server a label: `{example}`.")
     return live[0] if live else None
 
 

@@ -9,6 +9,7 @@ import click
 from tapbench.cli import _values as values
 from tapbench.cli._options import Decorator, refuse, stacked
 from tapbench.errors import TapbenchError, UsageError
+from tapbench.output.commands import pasteable
 from tapbench.runs import DEFAULT_TIMEOUT_S
 
 if TYPE_CHECKING:
@@ -115,7 +116,7 @@ def execute(
     for number in (getattr(signal, ending) for ending in ("SIGTERM", "SIGHUP") if hasattr(signal, ending)):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
-    again = f"Go on with: tapbench {run.kind.name} --resume {run.id}"
+    again = f"Go on with: {pasteable(run.kind.name, '--resume', run.id)}"
     try:
         with progress(f"run {run.id}", at_most=at_most) as show:
 

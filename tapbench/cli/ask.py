@@ -8,6 +8,7 @@ from tapbench.cli import _running as running
 from tapbench.cli import _values as values
 from tapbench.cli._printing import emit
 from tapbench.errors import TapbenchError, UsageError
+from tapbench.output.commands import pasteable
 from tapbench.output.text import safe
 
 if TYPE_CHECKING:
@@ -79,6 +80,7 @@ def command(
         if any(problem.startswith(f"gave up on {name}:") for name in started):  # no answer of the report says why
             click.echo(safe(problem), err=True)
     if gave_up:
-        click.echo(f"Some answers are missing. Ask for them again with: tapbench ask --resume {run.id}", err=True)
+        again = pasteable("ask", "--resume", run.id)
+        click.echo(f"Some answers are missing. Ask for them again with: {again}", err=True)
     if not any(side.answer for asked in found.prompts for side in asked.answers):
         raise TapbenchError("no contender answered.")

@@ -15,6 +15,7 @@ if TYPE_CHECKING:
 @selection
 @options.output_format()
 @options.database
+@options.config_unused
 def command(selection: "Selection", form: str, database: Path) -> None:
     """Show where the time went, and what would save the most.
 

@@ -15,6 +15,7 @@ from tapbench.describe.findings import finding_lines, named, tally
 from tapbench.describe.line import blind_line, exchange_line
 from tapbench.diagnose.observation import Finding
 from tapbench.errors import TapbenchError
+from tapbench.output.commands import pasteable
 from tapbench.output.text import safe, tolerate_any_text
 from tapbench.record.process import RecorderSettings, run_recorder
 from tapbench.store import findings, ratings
@@ -56,7 +57,7 @@ def _print_exchanges(parent: FromParent[RecorderSettings], stop: threading.Event
             print("\n".join(repeats.lines(exchange, findings.of_exchange(db, exchange.id, settings.mute))), flush=True)
         causes = findings.by_cause(db, Selection(writer=settings.writer, since=settings.started_at), settings.mute)
         if totals := "\n".join(f"  {named(cause)}: {tally(cause)}" for cause in causes):
-            print(safe(f"Findings (`tapbench findings` has the evidence and the fixes):\n{totals}"), flush=True)
+            print(safe(f"Findings (`{pasteable('findings')}` has the evidence and the fixes):\n{totals}"), flush=True)
 
 
 def main() -> int:

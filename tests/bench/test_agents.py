@@ -83,8 +83,8 @@ def test_no_traffic_under_the_label_is_said_and_not_scored(bench):
     )
 
 
-def test_tools_served_from_another_database_are_pointed_out(bench, tmp_path):
+def test_tools_served_from_another_database_are_pointed_out(bench, database, tmp_path):
     assert bench(tools_database=tmp_path / "other.db")["notes"][-1] == (
         "agent: its model called the battery's tools, but no call reached this run. "
-        "Check that the agent starts `tapbench mcp` with the same --db."
+        f"Check that the agent starts `tapbench mcp BATTERY --db {database}`."
     )

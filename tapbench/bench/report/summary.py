@@ -7,6 +7,7 @@ from tapbench.bench import plan
 from tapbench.bench.report.figures import BenchFigures, Outcome, contender_figures, outcome, pass_rate
 from tapbench.bench.report.frameworks import Pairing, pairings
 from tapbench.config import Target
+from tapbench.output.commands import pasteable
 from tapbench.output.text import counted, percent
 from tapbench.runs import state
 from tapbench.runs.started.comparison import VariantFigures, compare
@@ -122,7 +123,7 @@ def _setup_notes(target: Target, trials: Sequence[Trial]) -> Iterator[str]:
     if counts and not any(count["mcp_calls"] for count in counts):
         called = any(count["battery_calls"] for count in counts)
         saw = "its model called the battery's tools, but no call" if called else "no call to the battery's tools"
-        advice = "" if target.agent else " Check that the agent starts `tapbench mcp` with the same --db."
+        advice = "" if target.agent else f" Check that the agent starts `{pasteable('mcp', 'BATTERY')}`."
         yield f"{target.name}: {saw} reached this run.{advice}"
     has_later_turns = any(trial.task.key != trial.task.unit for trial in trials)
     if has_later_turns and target.command and not any("{session}" in word for word in target.command):
