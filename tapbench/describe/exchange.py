@@ -4,12 +4,12 @@ import textwrap
 from collections.abc import Collection, Iterator
 from dataclasses import asdict
 
-from tapbench.describe.findings import explanation, title
+from tapbench.describe.findings import explanation, is_told_by, miss_title, title
 from tapbench.describe.line import local_time, state
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, duration, number, size
 from tapbench.servers.base import Snapshot
-from tapbench.store import exchanges, findings, prompts, snapshots
+from tapbench.store import cache_misses, exchanges, findings, prompts, snapshots
 from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange
 from tapbench.wire.model import Json, Message
@@ -27,6 +27,8 @@ def exchange_report(db: Db, exchange_id: int, mute: Collection[str], *, full: bo
         Heading(f"Exchange {exchange.id}: {exchange.method} {exchange.path}"),
         "\n".join(f"{label:14}{value}" for label, value in _summary_rows(exchange, server) if value),
     ]
+    if miss := cache_misses.of_exchange(db, exchange_id):
+        blocks += [Heading(miss_title(miss)), *([] if is_told_by(miss, found) else [explanation(miss)])]
     for finding in found:
         blocks += [Heading(title(finding)), explanation(finding)]
     if tools:
@@ -41,7 +43,7 @@ def exchange_report(db: Db, exchange_id: int, mute: Collection[str], *, full: bo
         blocks += [Heading("Reply"), message_text(reply, full=True)]
     elif exchange.response_bytes:
         blocks.append(f"For the reply's bytes: tapbench show {exchange.id} --raw response")
-    about_server = {"server": server, "server_name": exchange.server}
+    about_server = {"server": server, "server_name": exchange.server, "cache_miss": miss}
     return asdict(exchange) | about_server | {"findings": found, "messages": messages, "tools": tools}, blocks
 
 
@@ -63,7 +65,8 @@ def _summary_rows(e: Exchange, server: Snapshot | None) -> Iterator[tuple[str, s
         first = f", first token after {duration(e.ttft_ms)}" if e.ttft_ms is not None else ""
         yield "latency", duration(e.latency_ms) + first
     if e.prompt_ms is not None:
-        yield "server", f"{duration(e.prompt_ms)} on the prompt, {duration(e.generation_ms)} generating"
+        waiting = f"{duration(e.wait_ms)} waiting, " if e.wait_ms else ""
+        yield "server", f"{waiting}{duration(e.prompt_ms)} on the prompt, {duration(e.generation_ms)} generating"
     if e.dialect:
         renamed = f" (the request said {e.model})" if e.served_model and e.model not in (None, e.served_model) else ""
         yield "dialect", e.dialect + (", streamed" if e.stream else "")

@@ -4,10 +4,11 @@ import textwrap
 from collections.abc import Collection, Sequence
 
 from tapbench.describe.line import local_time
+from tapbench.diagnose.cache_miss import CacheMiss
 from tapbench.diagnose.observation import SEVERITIES, Finding, Severity
 from tapbench.diagnose.stages import stage_of
 from tapbench.output.document import Block, Heading
-from tapbench.output.text import counted, safe
+from tapbench.output.text import counted, duration, safe
 from tapbench.store.findings import Cause
 
 
@@ -15,7 +16,17 @@ def title(finding: Finding | Cause) -> str:
     return f"{finding.severity}: {finding.code} ({stage_of(finding).name})"
 
 
-def explanation(finding: Finding | Cause) -> str:
+def miss_title(miss: CacheMiss) -> str:
+    took = "" if miss.lost_ms is None else f", {duration(miss.lost_ms)}"
+    return f"Cache miss: {miss.cause}, {counted(miss.lost_tokens, 'token')} read again{took}"
+
+
+def is_told_by(miss: CacheMiss, found: Collection[Finding]) -> bool:
+    """Say whether one of the findings already has the miss's words."""
+    return any(finding.evidence == miss.evidence for finding in found)
+
+
+def explanation(finding: Finding | Cause | CacheMiss) -> str:
     """Return the evidence and the fix, unwrapped, so that a flag or a figure can be searched for and copied."""
     return f"{finding.evidence}\nFix: {finding.fix}"
 

@@ -47,7 +47,7 @@ def reload_of(seen: Observation, request: Request) -> Symptom | None:
     )
     if found := _cause(seen, request, last):
         return Symptom(f"{took} {found.evidence}", found.fix, found.cause, inferred=not is_shown)
-    if not is_shown or waited < _LEAST_UNEXPLAINED_MS:
+    if not (is_shown and last.start.same_session) or waited < _LEAST_UNEXPLAINED_MS:
         return None
     unused = f"It had been unused for {duration(idle_ms)}, since exchange {last.start.exchange_id}."
     if idle_ms > _IDLE_MS or seen.server.idle_limit(last.request):

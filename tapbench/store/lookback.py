@@ -45,6 +45,13 @@ def last_use_of_model(db: Db, exchange_id: int) -> int | None:
     return next((row[0] for row in db.execute(sql, {"id": exchange_id})), None)
 
 
+def body_key(db: Db, exchange_id: int) -> tuple[bytes, str]:
+    """Return the hash of a request's body, and its API. Requests with one key parse alike."""
+    sql = "select sha256, dialect from exchanges cross join requests on exchange_id = id where id = ?"
+    digest, dialect = db.execute(sql, (exchange_id,)).fetchone()
+    return digest, dialect
+
+
 def ever_cached(db: Db, exchange_id: int) -> bool:
     """Say whether this exchange, or a recent one on its server, counts any cached tokens."""
     sql = f"""select 1 from exchanges this cross join exchanges e

@@ -9,6 +9,7 @@ from datasette import Response
 
 from tapbench.describe.budget import stored_budget
 from tapbench.describe.curl import curl_for
+from tapbench.describe.findings import is_told_by, miss_title
 from tapbench.describe.turns import ShownMessage, attach_results, difference, reply_of
 from tapbench.diagnose.observation import SEVERITIES, Finding, system_text
 from tapbench.diagnose.stages import CONNECTION, LAYERS, Stage, stage_of
@@ -16,7 +17,7 @@ from tapbench.doctor.rendered import prompt_report
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted
 from tapbench.record import ingest
-from tapbench.store import bodies, exchanges, findings, snapshots, transcript
+from tapbench.store import bodies, cache_misses, exchanges, findings, snapshots, transcript
 from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange
 from tapbench.web.visit import Visit
@@ -53,6 +54,7 @@ def page(visit: Visit) -> Response:
     request, reply = ingest.parse_sent(sent).request, reply_of(exchange)
     found = findings.of_exchange(db, exchange.id, visit.site.config.mute)
     probed = snapshots.of_exchange(db, exchange.id)
+    miss = cache_misses.of_exchange(db, exchange.id)
     messages = request.messages if request else ()
     visit.mark_revealed([exchange.trial_id])
     return visit.page(
@@ -62,6 +64,8 @@ def page(visit: Visit) -> Response:
         reply=reply and ShownMessage(reply),
         entries=attach_results([ShownMessage(message) for message in messages[-_MAX_MESSAGES:]]),
         findings=found,
+        miss_title=miss and miss_title(miss),
+        miss=None if miss and is_told_by(miss, found) else miss,
         stages=_stages(exchange, messages, found) if exchange.dialect else [],
         budget=request and stored_budget(sent, request, received, probed),
         server=probed and probed.snapshot,
