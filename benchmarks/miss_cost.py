@@ -1,7 +1,7 @@
 """`make bench-misses`: the processor time that finding cache misses adds to the recorder's.
 
 Each turn of an agent's conversation is stored in two databases by the recorder's own code, once whole and once with
-the steps for misses taken out, in alternating order. No server is asked to render. Exits with 1 if they add 10% or more.
+the steps for misses taken out, in alternating order. No server is asked to render. Exits with 1 at 10% or more.
 """
 
 import asyncio
@@ -73,7 +73,6 @@ def _conversation(chance: random.Random, every: int, clock: bool) -> Iterator[tu
 def _without_misses() -> Iterator[None]:
     with (
         mock.patch.object(ingest, "with_lookback", lambda db, exchange_id, seen: seen),
-        mock.patch.object(ingest, "miss_of", lambda *_: None),
         mock.patch("tapbench.store.cache_misses.save", lambda *_: None),
         mock.patch("tapbench.store.exchanges.set_waits", lambda *_: None),
     ):

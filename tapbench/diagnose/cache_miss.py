@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+from tapbench.diagnose.remedies import Remedy
 from tapbench.wire.model import Usage
 
 LEAST_LOST = 100
@@ -32,6 +33,21 @@ class CacheMiss:
     """The lost tokens at this request's own speed of reading; None if that is not known."""
     inferred: bool = False
     evicted_by: int | None = None
+
+
+@dataclass(frozen=True, slots=True)
+class Explained:
+    """A miss whose fix is not yet put in any program's terms."""
+
+    cause: MissCause
+    evidence: str
+    fix: str | Remedy | tuple[str | Remedy, ...]
+    inferred: bool = False
+    evicted_by: int | None = None
+    lost_tokens: int = 0
+    lost_ms: float | None = None
+    before_change: float = 0
+    """Where most of the lost tokens lie before the change that is its cause, about how many do."""
 
 
 def lost_tokens(earlier_prompt_tokens: int | None, usage: Usage) -> int:

@@ -42,7 +42,7 @@ def first_difference(before: Request, now: Request) -> Difference | None:
         words = f"The system prompt changed {text_change(old, new)}."
         share = common_length(old, new) / _size(before) if before.tools == now.tools else 0
         return Difference("system-changed", words, remedies.StablePrompt(), share)
-    if list(map(as_rendered, before.tools)) != list(map(as_rendered, now.tools)):
+    if _rendered(before.tools) != _rendered(now.tools):
         fix = remedies.AllToolsAtStart() if only_loaded(before.tools, now.tools, now) else SAME_TOOLS
         return Difference("tools-changed", f"The tools changed: {tools_change(before.tools, now.tools)}.", fix)
     return None if now.previous_response_id else _history_difference(before, now)
@@ -95,6 +95,11 @@ def _first_changed_image(before: Request, now: Request, alike: Sequence[Message]
     old, new = ([part for part in parts_of(request) if part.kind == "image"] for request in (before, now))
     changed = next((was.position for was, is_now in zip(old, new, strict=False) if was.text != is_now.text), None)
     return changed if changed is not None and 0 <= changed - _opening(before) < len(alike) else None
+
+
+def _rendered(tools: tuple[Tool, ...]) -> str:
+    """Write what `as_rendered` gives of every tool, in one quick step."""
+    return dumps([(tool.full_name, tool.description, tool.parameters) for tool in tools])
 
 
 def _opening(request: Request) -> int:

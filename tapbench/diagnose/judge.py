@@ -2,13 +2,13 @@
 
 import logging
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import islice
 from typing import TypeAlias
 
 from tapbench.diagnose import rules  # noqa: F401 (importing it registers the rules)
 from tapbench.diagnose.advice import Advice
-from tapbench.diagnose.cache_miss import CacheMiss
+from tapbench.diagnose.cache_miss import CacheMiss, Explained
 from tapbench.diagnose.excerpts import printable
 from tapbench.diagnose.miss_causes import explain_miss
 from tapbench.diagnose.observation import Finding, Observation
@@ -26,6 +26,7 @@ __all__ = [
     "judge",
     "log_failed_rule",
     "miss_of",
+    "with_miss",
     "words_for",
 ]
 
@@ -51,7 +52,7 @@ def judge(observation: Observation, on_error: ErrorHandler = log_failed_rule) ->
 
     A rule that raises does not stop the others: `on_error` gets its code and the exception.
     """
-    request = observation.request or Request("chat")
+    observation, request = with_miss(observation, on_error), observation.request or Request("chat")
     found: dict[tuple[str, str], Diagnosis] = {}
     for rule in RULES.values():
         try:
@@ -64,15 +65,20 @@ def judge(observation: Observation, on_error: ErrorHandler = log_failed_rule) ->
     return sorted(kept, key=lambda each: each.finding.layer)
 
 
-def miss_of(seen: Observation, on_error: ErrorHandler = log_failed_rule) -> CacheMiss | None:
-    """Return an exchange's cache miss, if it has one, with its fix in the terms of the programs that took part."""
+def with_miss(seen: Observation, on_error: ErrorHandler = log_failed_rule) -> Observation:
+    """Explain the exchange's cache miss, if it has one that is not yet explained."""
     try:
-        if (miss := explain_miss(seen)) is None:
-            return None
-        evidence, fix = _evidence(miss.as_symptom(miss.cause)), printable(words_for(miss.fix, seen))
+        return replace(seen, miss=explain_miss(seen)) if seen.last_turn and not seen.miss else seen
     except Exception as error:  # noqa: BLE001
         on_error("cache-miss", error)
+        return replace(seen, last_turn=None)
+
+
+def miss_of(seen: Observation) -> CacheMiss | None:
+    """Return what `with_miss` found, with its fix in the terms of the programs that took part."""
+    if (miss := seen.miss) is None:
         return None
+    evidence, fix = _evidence(miss), printable(words_for(miss.fix, seen))
     return CacheMiss(miss.cause, evidence, fix, miss.lost_tokens, miss.lost_ms, miss.inferred, miss.evicted_by)
 
 
@@ -86,7 +92,7 @@ def _steps(fix: Fix) -> tuple[str | Remedy, ...]:
     return fix if isinstance(fix, tuple) else (fix,)
 
 
-def _evidence(symptom: Symptom) -> str:
+def _evidence(symptom: Symptom | Explained) -> str:
     return printable(symptom.evidence + (" This is inferred, not proved." if symptom.inferred else ""))
 
 

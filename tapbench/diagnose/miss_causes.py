@@ -4,17 +4,17 @@ A change explains only the tokens that come after it. So where most of the loss 
 another request came in between, that request is the cause.
 """
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from tapbench.diagnose import remedies
-from tapbench.diagnose.cache_miss import MissCause, lost_tokens
+from tapbench.diagnose.cache_miss import Explained, MissCause, lost_tokens
 from tapbench.diagnose.cache_remedies import KeepBothLoaded, KeepMorePrompts, KeepReasoning, RewindCache, SteadySetting
 from tapbench.diagnose.differences import Difference, first_difference, setting_change
 from tapbench.diagnose.excerpts import quote
 from tapbench.diagnose.lookback import Comparison, Lookback
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prompt_parts import items_as_sent
-from tapbench.diagnose.registry import Fix, Symptom
+from tapbench.diagnose.registry import Fix
 from tapbench.diagnose.reloads import reload_of
 from tapbench.output.text import counted, duration
 from tapbench.wire.model import Json, Request
@@ -33,25 +33,11 @@ _COMPACTED = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class Explained:
-    cause: MissCause
-    evidence: str
-    fix: Fix
-    inferred: bool = False
-    evicted_by: int | None = None
-    lost_tokens: int = 0
-    lost_ms: float | None = None
-
-    def as_symptom(self, cause: str) -> Symptom:
-        return Symptom(self.evidence, self.fix, cause, self.inferred)
-
-
-def explain_miss(seen: Observation, at_least: int = 0) -> Explained | None:
-    """Explain an exchange's cache miss. Return None if it has none, or lost fewer tokens than `at_least`."""
+def explain_miss(seen: Observation) -> Explained | None:
+    """Explain an exchange's cache miss. Return None if it has none."""
     usage, back = seen.reply.usage, seen.last_turn
     lost = lost_tokens(back.start.prompt_tokens, usage) if back else 0
-    if not (lost and lost >= at_least and back and seen.request and usage.prompt_tokens):
+    if not (lost and back and seen.request and usage.prompt_tokens):
         return None
     if seen.reply.hosted_calls or _has_hosted_call(seen.request, len(back.request.messages)):
         return None  # A reply in which the server runs tools counts the prompt once for each step.
@@ -95,10 +81,11 @@ def _cause(seen: Observation, request: Request, back: Lookback, lost: int) -> Ex
     if (is_minor or change.inferred) and back.since and not seen.server.hosted:
         return _evicted(back, f"{change.words} That does not account for the loss.", is_sure=False)
     if not is_minor or seen.server.hosted:
-        return Explained(change.cause, change.words, change.fix, change.inferred)
-    further = f"The server went back much further than that, which fits {_NO_REWIND}."
+        return Explained(change.cause, change.words, change.fix, change.inferred, before_change=is_minor * needless)
+    or_off = "" if back.ever_cached else "a cache that is off, or "
+    further = f"The server went back much further than that, which fits {or_off}{_NO_REWIND}."
     steps = change.fix if isinstance(change.fix, tuple) else (change.fix,)
-    return Explained(change.cause, f"{change.words} {further}", (*steps, RewindCache()), inferred=True)
+    return Explained(change.cause, f"{change.words} {further}", (*steps, RewindCache()), True, before_change=needless)
 
 
 def _other_setup(seen: Observation, request: Request, back: Lookback) -> Difference | None:

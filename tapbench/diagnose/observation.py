@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Literal, TypeAlias
 
+from tapbench.diagnose.cache_miss import Explained
 from tapbench.diagnose.habits import Habits
 from tapbench.diagnose.lookback import Comparison, Lookback
 from tapbench.diagnose.proof import Proof
@@ -146,6 +147,8 @@ class Observation:
     ttft_ms: float | None = None
     last_turn: Lookback | None = None
     """Back to the conversation's latest counted request, if the server read that again."""
+    miss: Explained | None = None
+    """`judge.with_miss` works it out from `last_turn`."""
     last_use: Lookback | None = None
     """Back to the model's latest request, if this one may have waited for a load."""
     earlier_waits: tuple[float, ...] = ()

@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 
 from tapbench.assess import diagnoses_of, findings_of, with_agent
-from tapbench.diagnose.judge import Diagnosis, miss_of
+from tapbench.diagnose.judge import Diagnosis, miss_of, with_miss
 from tapbench.diagnose.observation import Observation
 from tapbench.errors import TapbenchError
 from tapbench.output.text import one_line
@@ -97,8 +97,9 @@ def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> bool:
     def note_failure(code: str, error: Exception) -> None:  # the other rules still run
         exchanges.set_parse_error(db, exchange_id, _crash_message(error, f"the rule {code}"))
 
+    seen = with_miss(seen, note_failure)
     findings.save(db, exchange_id, findings_of(seen, note_failure))
-    cache_misses.save(db, exchange_id, miss_of(seen, note_failure))
+    cache_misses.save(db, exchange_id, miss_of(seen))
     return True
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 
 from tapbench.diagnose import remedies
 from tapbench.diagnose.differences import SAME_TOOLS, as_rendered, only_loaded, text_change, tools_change
-from tapbench.diagnose.miss_causes import explain_miss
 from tapbench.diagnose.observation import Observation, Prefix, system_text
 from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.reloads import reload_of
@@ -29,9 +28,12 @@ _LATER_CHANGES = {"history-changed": "history", "settings-changed": "settings"}
 )
 def cache_miss(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The request only grew, and the server read 2,000 or more tokens again. The finding names the cause."""
-    miss = explain_miss(seen, _LEAST_REREAD)
-    if miss and miss.cause in _NOT_THE_CLIENT:
-        yield miss.as_symptom(miss.cause)
+    miss = seen.miss
+    if miss is None or miss.lost_tokens < _LEAST_REREAD:
+        return
+    # Many agents move a note along at the end of the history, which by itself would cost next to nothing.
+    if miss.cause in _NOT_THE_CLIENT or (miss.cause in _LATER_CHANGES and miss.before_change >= _LEAST_REREAD):
+        yield Symptom(miss.evidence, miss.fix, miss.cause, miss.inferred)
 
 
 @rule("cache-bust", 1, "warning", Trait.CALLS_STILL_RUN, Trait.COMPARES_REQUESTS)
@@ -46,10 +48,11 @@ def cache_bust(seen: Observation, request: Request) -> Iterator[Symptom]:
         return
     if seen.at_compaction or seen.is_chore or (previous and previous.went_elsewhere) or _speaker_changed(seen, request):
         return
-    if at_start := list(_changes_at_start(seen, request)):
-        yield from at_start
-    elif (miss := explain_miss(seen, _LEAST_REREAD)) and miss.cause in _LATER_CHANGES and not reload_of(seen, request):
-        yield miss.as_symptom(_LATER_CHANGES[miss.cause])
+    yield from _changes_at_start(seen, request)
+    miss = seen.miss
+    is_costly = miss and miss.lost_tokens - miss.before_change >= _LEAST_REREAD
+    if miss and is_costly and miss.cause in _LATER_CHANGES and not reload_of(seen, request):
+        yield Symptom(miss.evidence, miss.fix, _LATER_CHANGES[miss.cause], miss.inferred)
 
 
 def _changes_at_start(seen: Observation, request: Request) -> Iterator[Symptom]:
