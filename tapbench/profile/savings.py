@@ -77,10 +77,9 @@ def from_misses(misses: Mapping[int, CacheMiss], pricing: Pricing) -> Iterator[S
     for (cause, fix), group in grouped.items():
         worst_id, worst = max(group.items(), key=lambda item: (item[1].lost_ms or 0, item[1].lost_tokens))
         tokens = sum(miss.lost_tokens for miss in group.values())
-        problem = (
-            f"{counted(len(group), 'cache miss', 'cache misses')} ({cause}{', inferred' if worst.inferred else ''}) "
-            f"made the server read {number(tokens)} tokens again. In #{worst_id}: {worst.evidence}"
-        )
+        named = f"({cause}, inferred)" if worst.inferred else f"({cause})"
+        several = f"{len(group):,} cache misses {named} lost {number(tokens)} tokens. The costliest is"
+        problem = f"{several if len(group) > 1 else f'A cache miss {named}'} in #{worst_id}: {worst.evidence}"
         ms = _total(pricing.of_ms(exchange_id, miss.lost_ms) for exchange_id, miss in group.items())
         yield Saving("cache-miss", ms, tokens, problem, fix, worst_id)
 
