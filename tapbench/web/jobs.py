@@ -84,7 +84,8 @@ class Jobs:
         error = job.error if job and run.status in ("stopped", "interrupted") else None
         finished, trials = runs.progress(db, run_id)
         failures = grid.failures(db, run_id)
-        waiting = job.waiting if job and going else None
+        # An ask is blind, and a long wait would point to the long answer.
+        waiting = job.waiting if job and going and run.kind != "ask" else None
         return Progress(
             **state.header_fields(run),
             finished=finished,
