@@ -9,7 +9,7 @@ from tests.support.dialects import Answer, assistant, call, reply_chunks, reques
 from tests.support.judging import CLOCK, SEARCH
 from tests.support.upstream import json_reply
 
-START = 1_800_000_000
+START = 1_700_000_000
 LOOKUP = call("search", {"query": "ferries"}, "call_a81f93kd02")
 TIMETABLE = "Ferry at dawn. " * 500
 FIRST = (system("It is 09:14. Plan trips."), user("Oslo?"), assistant("", LOOKUP), result(LOOKUP, TIMETABLE))
