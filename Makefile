@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-fast test-live test-vllm test-agents test-all-agents bench bench-probes bench-scale lint docs
+.PHONY: demo test test-fast test-live test-vllm test-agents test-all-agents bench bench-probes bench-misses bench-scale lint docs
 
 demo: .venv/product
 	$(BIN)/tapbench demo $(ARGS)
@@ -42,6 +42,9 @@ bench: .venv/product
 bench-probes: .venv/dev
 	bash tests/live/prepare.sh
 	$(BIN)/python -m benchmarks.probe_cost $(ARGS)
+
+bench-misses: .venv/dev
+	$(BIN)/python -m benchmarks.miss_cost $(ARGS)
 
 # Linux only. It needs 4 GB in the temporary folder.
 bench-scale: .venv/dev

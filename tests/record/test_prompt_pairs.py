@@ -102,7 +102,7 @@ def test_a_forgotten_request_is_no_longer_named_and_a_pruned_turn_takes_its_miss
         turn(db, SECOND, 3020, 3)
         turn(db, (*SECOND, assistant("By ferry."), user("And Molde?")), 3040, 3, at=time.time() - START)
     forget(database, ids=(2,))
-    assert rows(database, "select cause, evicted_by from cache_misses") == [("unexplained", None)]
+    assert rows(database, "select cause, evicted_by from cache_misses") == [("unexplained", None)] * 2
     tapbench("prune", "--older-than", "1d", "--yes", "--db", database)
     assert rows(database, "select id, gap_ms from exchanges") == [(4, None)]
     assert rows(database, MISSES) == rows(database, "pragma foreign_key_check") == []
