@@ -6,6 +6,7 @@ from dataclasses import asdict
 
 from tapbench.describe.findings import explanation, is_told_by, miss_title, title
 from tapbench.describe.line import local_time, state
+from tapbench.output.commands import pasteable
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, duration, number, size
 from tapbench.servers.base import Snapshot
@@ -30,7 +31,7 @@ def exchange_report(db: Db, exchange_id: int, mute: Collection[str], *, full: bo
     if miss := cache_misses.of_exchange(db, exchange_id):
         blocks += [Heading(miss_title(miss)), *([] if is_told_by(miss, found) else [explanation(miss)])]
     for finding in found:
-        blocks += [Heading(title(finding)), explanation(finding)]
+        blocks += [Heading(title(finding)), explanation(finding, exchange.id)]
     if tools:
         blocks += [
             Heading(f"{counted(len(tools), 'tool')}, {number(exchange.tools_chars)} characters"),
@@ -42,7 +43,7 @@ def exchange_report(db: Db, exchange_id: int, mute: Collection[str], *, full: bo
         reply = Message("assistant", exchange.content or "", exchange.reasoning or "", exchange.calls)
         blocks += [Heading("Reply"), message_text(reply, full=True)]
     elif exchange.response_bytes:
-        blocks.append(f"For the reply's bytes: tapbench show {exchange.id} --raw response")
+        blocks.append(f"For the reply's bytes: {pasteable('show', exchange.id, '--raw', 'response')}")
     about_server = {"server": server, "server_name": exchange.server, "cache_miss": miss}
     return asdict(exchange) | about_server | {"findings": found, "messages": messages, "tools": tools}, blocks
 

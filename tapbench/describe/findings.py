@@ -7,6 +7,7 @@ from tapbench.describe.line import local_time
 from tapbench.diagnose.cache_miss import CacheMiss
 from tapbench.diagnose.observation import SEVERITIES, Finding, Severity
 from tapbench.diagnose.stages import stage_of
+from tapbench.output.commands import with_pasteable_commands
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, duration, safe
 from tapbench.store.findings import Cause
@@ -26,14 +27,15 @@ def is_told_by(miss: CacheMiss, found: Collection[Finding]) -> bool:
     return any(finding.evidence == miss.evidence for finding in found)
 
 
-def explanation(finding: Finding | Cause | CacheMiss) -> str:
+def explanation(finding: Finding | Cause | CacheMiss, exchange_id: int | None = None) -> str:
     """Return the evidence and the fix, unwrapped, so that a flag or a figure can be searched for and copied."""
-    return f"{finding.evidence}\nFix: {finding.fix}"
+    example = getattr(finding, "last_exchange_id", exchange_id)
+    return with_pasteable_commands(f"{finding.evidence}\nFix: {finding.fix}", example)
 
 
-def finding_lines(finding: Finding) -> str:
+def finding_lines(finding: Finding, exchange_id: int | None = None) -> str:
     """Format a finding, indented to stand under its exchange's line."""
-    return safe(f"  {title(finding)}\n{textwrap.indent(explanation(finding), '    ')}")
+    return safe(f"  {title(finding)}\n{textwrap.indent(explanation(finding, exchange_id), '    ')}")
 
 
 def tally(cause: Cause) -> str:
