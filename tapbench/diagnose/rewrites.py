@@ -5,11 +5,12 @@ import re
 from tapbench.diagnose.remedies import Remedy
 from tapbench.wire import rewriting
 from tapbench.wire.dialects import DIALECTS
-from tapbench.wire.jsontext import dumps
+from tapbench.wire.edit import Body
+from tapbench.wire.jsontext import dumps, loads
 from tapbench.wire.model import Json, Request
 from tapbench.wire.request_fields import kind_of
 from tapbench.wire.rewriting import Items, rewritten_items
-from tapbench.wire.shapes import Object
+from tapbench.wire.shapes import Object, as_object
 from tapbench.wire.switches import asked_format, setting, with_setting
 
 
@@ -22,6 +23,19 @@ class RenameSetting(Remedy, frozen=True):
 
     def request_edits(self, request: Request) -> Object:
         return with_setting(request, self.old, None) | with_setting(request, self.new, setting(request, self.old))
+
+
+class DropTool(Remedy, frozen=True):
+    name: str
+    """Its full name."""
+
+    def general_words(self) -> str:
+        return "Or turn that tool off."
+
+    def request_edits(self, request: Request) -> Object:
+        body = Body.parse(request.dialect, dumps(request.as_sent).encode())
+        fields = as_object(loads(body.with_tools(lambda tool: tool.full_name != self.name).encode()))
+        return {key: fields.get(key) for key, value in request.as_sent.items() if fields.get(key) != value}
 
 
 class FormatAsSchema(Remedy, frozen=True):

@@ -3,7 +3,7 @@
 The defaults describe a server of which nothing is known.
 """
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TYPE_CHECKING, Literal, TypeAlias
 
 from tapbench.diagnose.advice import Advice
@@ -67,6 +67,8 @@ class ServerTraits(Adviser):
     """It returns a call that a limit cut as a call. Most servers leave it as text, or drop it."""
     errors: Sequence[ErrorRow] = ()
     """What its own error texts mean."""
+    option_values: Collection[str] = ()
+    """The names that its advice may put on a command line or in a variable. Any other value must be a number."""
 
     def skips_tool(self, form: str, request: Request) -> bool:
         """Say whether it is known to leave out tools of this form, such as "namespace", whatever the template."""

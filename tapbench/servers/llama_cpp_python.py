@@ -17,6 +17,7 @@ _CALLING_FORMAT = (Flag(("--chat_format",), "chatml-function-calling"),)
 
 class LlamaCppPython(Server):
     name = title = "llama-cpp-python"
+    option_values = ("chatml-function-calling",)
     usual_ports = (8000,)
     asking_order = 40
     listing_interrupts = True

@@ -53,6 +53,7 @@ class LlamaServer(Server):
     name = title = "llama-server"
     usual_ports = (8080, 9931)
     asking_order = 10
+    option_values = ("off",)
     counts_tokens = True
     loads_on_request = True  # as a router
     parses_cut_calls = True

@@ -11,6 +11,7 @@ _OWN_TEMPLATE = (Flag(("--chat-template",), "TEXT", remove=True),)
 
 class MlxLm(Server):
     name = title = "mlx-lm"
+    option_values = (THINKING_OFF,)
     errors = (("text-only", r"only 'text' content type is supported"),)
     usual_ports = (8080,)
     fingerprint = r"\d+\.\d+\.\d+-\d+\.\d+\.\d+[\w.+]*-(macOS|Linux|Windows)"

@@ -35,6 +35,7 @@ _ABOUT_TO_UNLOAD_S = (-30, 5)
 
 class Ollama(Server):
     name = "ollama"
+    option_values = ("f16", "1h")
     title = "Ollama"
     usual_ports = (11434,)
     asking_order = 20

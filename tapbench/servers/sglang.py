@@ -8,7 +8,7 @@ from tapbench.servers.as_chat import Reading, as_chat
 from tapbench.servers.asking import Asker
 from tapbench.servers.base import Running, Server, Sign
 from tapbench.servers.counting import render_by_counts
-from tapbench.servers.vllm import describe_by_listing, thinking_off, tokens_of
+from tapbench.servers.vllm import THINKING_OFF, describe_by_listing, thinking_off, tokens_of
 from tapbench.wire.model import Request
 from tapbench.wire.shapes import as_text
 from tapbench.wire.write import present
@@ -41,6 +41,7 @@ _OWN_TEMPLATE = (Flag(("--chat-template",), "FILE", remove=True),)
 
 class Sglang(Server):
     name = "sglang"
+    option_values = ("auto", THINKING_OFF, *_PARSERS.values())
     title = "SGLang"
     usual_ports = (30000,)
     counts_tokens = True

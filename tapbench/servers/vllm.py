@@ -4,6 +4,7 @@ import dataclasses
 
 from tapbench.diagnose import remedies
 from tapbench.diagnose.advice import Advice, Flag
+from tapbench.diagnose.formats import FORMATS
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.proof import Rendering
 from tapbench.servers.as_chat import Reading, as_chat, with_messages
@@ -52,6 +53,7 @@ def thinking_off(title: str, seen: Observation) -> Advice:
 
 class Vllm(Server):
     name = "vllm"
+    option_values = ("string", THINKING_OFF, *filter(None, (each.parser_name for each in FORMATS)))
     title = "vLLM"
     usual_ports = (8000,)
     counts_tokens = True
