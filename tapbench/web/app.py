@@ -3,14 +3,14 @@
 import json
 from typing import Any
 
-from datasette import Response, hookimpl
+from datasette import Request, Response, hookimpl
 from datasette.app import Datasette
 from datasette.plugins import pm
 from markupsafe import Markup
 from starlette.types import ASGIApp
 
 from tapbench.files import bundled
-from tapbench.web import api, cells
+from tapbench.web import api, cells, raters
 from tapbench.web.datasette_internals import LatestFacet, adapt, inline_script_hashes
 from tapbench.web.gate import Gate
 from tapbench.web.pages import comparison, conversation, exchange, overview, rate, report, run, search, session
@@ -65,9 +65,10 @@ class _Datasette(Datasette):  # type: ignore[misc]
         )
         adapt(self, site.database, site.name, self._navigation)
 
-    def _navigation(self, table: object) -> Markup:
+    def _navigation(self, table: object, request: Request | None) -> Markup:
         section = "Conversations" if table == "conversations" else "Tables"
-        return Markup(render("_navigation.html", tables_url=self.site.tables_url, section=section))
+        rater = raters.remembered(request)
+        return Markup(render("_navigation.html", tables_url=self.site.tables_url, section=section, rater=rater))
 
 
 class _Plugin:

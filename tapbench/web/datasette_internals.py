@@ -25,7 +25,7 @@ _MAX_COUNTED_ROWS = 50_000
 _FACET_ROWS = 20_000
 
 
-def adapt(datasette: Datasette, database: Path, name: str, navigation: Callable[[object], str]) -> None:
+def adapt(datasette: Datasette, database: Path, name: str, navigation: Callable[..., str]) -> None:
     """Give Datasette its one database and the functions that our templates call, and silence its needless output."""
     datasette.remove_database("_memory")
     datasette.add_database(_ReadOnlyDatabase(datasette, str(database), is_mutable=True), name)

@@ -14,9 +14,11 @@ from datasette.utils import tilde_encode
 
 from tapbench.config import Config
 from tapbench.errors import NotFound, TapbenchError, UsageError
-from tapbench.ratings import default_rater, names_shown
+from tapbench.ratings import names_shown
 from tapbench.store.database import Db, opened
+from tapbench.web import raters
 from tapbench.web.access import Access
+from tapbench.web.form_words import reworded
 from tapbench.web.jobs import Jobs
 from tapbench.web.render import render
 
@@ -48,6 +50,7 @@ class Visit:
     """The named parts of the route."""
     query: Mapping[str, str]
     body: bytes
+    rater: str
 
     @property
     def id(self) -> int:
@@ -59,11 +62,7 @@ class Visit:
             raise UsageError(f"{name} must be a whole number.")
         return int(text) if text else None
 
-    @property
-    def rater(self) -> str:
-        return self.query.get("rater") or default_rater()
-
-    def address(self, path: str, kept: Iterable[str] = ("rater",), **changes: object) -> str:
+    def address(self, path: str, kept: Iterable[str] = (), **changes: object) -> str:
         """Build a link that keeps the `kept` parameters of this request. A change to None leaves one out."""
         parts = {name: self.query.get(name) for name in kept} | changes
         query = urlencode({name: value for name, value in parts.items() if value not in (None, "")})
@@ -74,7 +73,7 @@ class Visit:
         names_shown(self.db, set(filter(None, trial_ids)), self.rater)
 
     def page(self, template: str, **values: Any) -> Response:
-        return Response.html(render(template, tables_url=self.site.tables_url, **values))
+        return Response.html(render(template, **{"tables_url": self.site.tables_url, "rater": self.rater, **values}))
 
 
 View: TypeAlias = Callable[[Visit], Response]
@@ -90,7 +89,7 @@ def handler(site: Site, method: str | None, view: View) -> Callable[[Request], A
         query = {name: request.args[name] for name in request.args}
         try:
             with opened(site.database) as db:
-                return view(Visit(site, db, request.url_vars, query, body))
+                return view(Visit(site, db, request.url_vars, query, body, _rater(request)))
         except TapbenchError as error:
             status = 404 if isinstance(error, NotFound) else 400 if isinstance(error, UsageError) else 409
             return _failure(site, request, status, str(error))
@@ -102,12 +101,20 @@ def handler(site: Site, method: str | None, view: View) -> Callable[[Request], A
             refusal = _failure(site, request, 405, f"this route takes only {method} requests.")
             refusal.headers["allow"] = method
             return refusal
-        return await asyncio.to_thread(answer, request, await request.post_body())
+        response = await asyncio.to_thread(answer, request, await request.post_body())
+        if (rater := raters.named_in(request.args)) and not request.path.startswith("/-/api/"):
+            raters.remember(response, rater)
+        return response
 
     return handle
 
 
+def _rater(request: Request) -> str:
+    return raters.named_in(request.args) or raters.remembered(request)
+
+
 def _failure(site: Site, request: Request, status: int, message: str) -> Response:
     if request.path.startswith("/-/api/"):
-        return as_json({"error": message}, status)
-    return Response.html(render("failure.html", tables_url=site.tables_url, status=status, message=message), status)
+        return as_json({"error": reworded(message) if "x-tapbench-form" in request.headers else message}, status)
+    values = {"tables_url": site.tables_url, "rater": _rater(request), "status": status, "message": message}
+    return Response.html(render("failure.html", **values), status)

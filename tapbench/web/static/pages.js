@@ -1,4 +1,4 @@
-// Keyboard shortcuts, forms that post to the JSON API, copying, and pages that update by themselves. The server makes all HTML.
+// Keyboard shortcuts, copying, and pages that update by themselves. The server makes all HTML.
 "use strict";
 
 const REFRESH_MS = 2000;
@@ -47,42 +47,6 @@ document.addEventListener("click", async (event) => {
     else showStatus("The browser does not allow copying here. Select the text instead.");
   }
 });
-
-// A control's `data-within` names the objects that hold it, as in "scores a".
-function bodyOf(form, submitter) {
-  const body = {};
-  for (const control of form.elements) {
-    const unchosen = control.matches("button") ? control !== submitter : /radio|checkbox/.test(control.type) && !control.checked;
-    if (!control.name || !control.value || unchosen) continue;
-    const holder = (control.dataset.within?.split(" ") ?? []).reduce((outer, name) => (outer[name] ??= {}), body);
-    const value = "number" in control.dataset ? Number(control.value) : control.value;
-    holder[control.name] = "list" in control.dataset ? [...(holder[control.name] ?? []), value] : value;
-  }
-  return body;
-}
-
-document.addEventListener("submit", async (event) => {
-  const form = event.target;
-  if (!form.dataset.api) return;
-  event.preventDefault();
-  if (form.ariaBusy) return;
-  form.ariaBusy = "true";
-  try {
-    const body = JSON.stringify(bodyOf(form, event.submitter));
-    const reply = await fetch(form.dataset.api, { method: "POST", headers: { "content-type": "application/json" }, body });
-    const answer = await reply.json();
-    if (reply.ok && !form.dataset.done) {
-      return location.assign(event.submitter?.dataset.then ?? form.dataset.then ?? `/-/run/${answer.run_id}`);
-    }
-    showStatus(reply.ok ? form.dataset.done : answer.error);
-  } catch {
-    showStatus("tapbench does not answer. Is it still running?");
-  }
-  form.ariaBusy = null;
-});
-
-// Going back may bring a page out of the browser's memory with its form still busy.
-addEventListener("pageshow", () => [...document.forms].forEach((form) => (form.ariaBusy = null)));
 
 // Only what changed is replaced, and the reader keeps their focus, open <details> and sideways scroll.
 function replace(old, fresh) {

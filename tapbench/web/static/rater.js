@@ -1,0 +1,28 @@
+// Changes who is rating. The cookie is the one that raters.py reads.
+"use strict";
+
+{
+  const form = document.querySelector("form.rater");
+  const field = form.elements.rater;
+
+  // The server has remembered `?rater=`. Left in the address, it would come back with Back, or travel in a copied link.
+  // On a table's page it is a filter, and stays.
+  const address = new URL(location.href);
+  if (address.pathname.startsWith("/-/") && address.searchParams.has("rater")) {
+    address.searchParams.delete("rater");
+    history.replaceState(null, "", address);
+  }
+
+  // Leaving the field counts as Enter, or the page would show one name and save under another.
+  const change = (event) => {
+    event.preventDefault();
+    const name = field.value.trim();
+    if (name === field.defaultValue) return;
+    document.cookie = `tapbench_rater=${encodeURIComponent(name)}; path=/; max-age=31536000; samesite=lax`;
+    document.dispatchEvent(new CustomEvent("rater-changed", { detail: name }));
+    for (const hidden of document.querySelectorAll("input[type=hidden][name=rater]")) hidden.value = name;
+    location.reload();
+  };
+  form.addEventListener("submit", change);
+  field.addEventListener("change", change);
+}
