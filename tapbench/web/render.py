@@ -7,11 +7,13 @@ from typing import Any
 import jinja2
 from markupsafe import Markup
 
+from tapbench.describe.call_arguments import arguments_html
 from tapbench.describe.line import local_time, state
 from tapbench.diagnose.stages import stage_of
 from tapbench.output import text
 from tapbench.output.commands import pasteable, with_pasteable_commands
 from tapbench.output.document import Heading, Table
+from tapbench.output.markdown import markdown_html
 from tapbench.wire import jsontext
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -65,5 +67,7 @@ _ENVIRONMENT.filters |= {
     "time": local_time,
     "state": state,
     "pretty": _pretty,
+    "markdown_html": markdown_html,
+    "arguments_html": arguments_html,
     "json": jsontext.dumps,
 }
