@@ -14,8 +14,9 @@ from tapbench.ratings import default_rater, verdicts_shown
 from tapbench.runs.lifecycle import RunKind, Viewer
 from tapbench.store import runs
 from tapbench.store.database import Db
+from tapbench.verify.engine import VERIFY
 
-KINDS: tuple[RunKind[Any], ...] = (ASK, REPLAY, ABLATE, BENCH)
+KINDS: tuple[RunKind[Any], ...] = (ASK, REPLAY, ABLATE, BENCH, VERIFY)
 
 
 @dataclass(frozen=True, slots=True)

@@ -20,6 +20,7 @@ from tapbench.errors import UsageError
 from tapbench.record.judging import observation
 from tapbench.record.probes import Address
 from tapbench.record.prompt_probes import PromptProbes
+from tapbench.runs.answer_judge import AnswerJudge
 from tapbench.runs.lifecycle import NewRun, RunKind
 from tapbench.runs.runner import Attempt, Runner, failure_result
 from tapbench.runs.sender import Answer, key_headers
@@ -77,8 +78,7 @@ class _Ablation:
         self._repeats: Counter[str] = Counter()
         self._stored: dict[str, list[bool]] = defaultdict(list)
         """For each task, the samples from before a resume that the search has yet to be handed."""
-        self._servers: dict[str | None, Running | None] = {}
-        self._probes = PromptProbes()
+        self._judge = AnswerJudge(runner.transport, contender.target)
 
     async def run(self) -> None:
         self._load_stored_samples()
@@ -133,21 +133,8 @@ class _Ablation:
 
     async def _codes(self, outgoing: edits.Outgoing, answer: Answer) -> list[str]:
         """Run the rules on an answer and return their codes. The recorder does so too, but later."""
-        request = parse_request(outgoing.dialect, outgoing.body, header(outgoing.headers, "content-encoding"))
-        root, probed = self._contender.target.endpoint.root, await self._probed(request, answer)
-        return [
-            finding.code for finding in findings_of(observation(root, request, answer.received, answer.reply, probed))
-        ]
-
-    async def _probed(self, request: Request, answer: Answer) -> Probed | None:
-        if request.model not in self._servers:
-            self._servers[request.model] = None  # a server that does not answer is not asked again
-            target = self._contender.target
-            with contextlib.suppress(NoAnswer):
-                address = Address(self._runner.transport, target.endpoint, key_headers(target))
-                self._servers[request.model] = await find_server(address, request.model)
-        running = self._servers[request.model]
-        return await self._probes.probe(running, request, answer.reply) if running else None
+        seen = await self._judge.observe(outgoing.dialect, outgoing.body, outgoing.headers, answer)
+        return [finding.code for finding in findings_of(seen)]
 
     def _save(self, ending: Ending) -> None:
         runner, search, parts = self._runner, self._search, self._prompt.parts

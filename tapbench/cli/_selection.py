@@ -54,7 +54,7 @@ def _repeatable(flag: str, name: str, text: str, **more: Any) -> Any:
 
 _filter = functools.partial(click.option, cls=Filter)
 _IDS: dict[str, Any] = {"callback": _ids, "metavar": "ID[,ID]"}
-_ORIGINS = click.Choice(["proxy", "replay", "ablate", "bench", "ask", "doctor"])
+_ORIGINS = click.Choice(["proxy", "replay", "ablate", "bench", "ask", "doctor", "verify"])
 
 selection = stacked(
     _repeatable("--id", "ids", "Only these exchanges.", **_IDS),

@@ -1,7 +1,8 @@
 """What a rule is, and the `@rule` decorator. Outside diagnose/, import these names from `judge`, which loads the rules.
 
 A rule yields a Symptom for each problem that it sees. Its `unless` names the codes, or the traits, of findings that
-would explain the same problem, so that only the layer that broke first is blamed.
+would explain the same problem, so that only the layer that broke first is blamed. Its `needs` says which later
+exchanges could show the problem again, and so count toward its being gone.
 """
 
 from collections.abc import Callable, Iterator
@@ -9,6 +10,7 @@ from dataclasses import dataclass
 from enum import Enum, auto
 from typing import TypeAlias
 
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation, Severity
 from tapbench.diagnose.remedies import Remedy
 from tapbench.wire.model import Request
@@ -26,6 +28,7 @@ class Trait(Enum):
     ABOUT_EARLIER_CALLS = auto()  # It judges the calls in the history, which another model may have made.
     COMPARES_REQUESTS = auto()  # It needs the earlier requests, so no single one shows it.
     NEEDS_CONTEXT_SIZE = auto()  # Many servers do not give that size, so its absence proves nothing.
+    AGENT_CURES = auto()  # No change to a server helps. This goes without saying for layer 4.
 
 
 @dataclass(frozen=True, slots=True)
@@ -47,6 +50,7 @@ class Rule:
     traits: tuple[Trait, ...]
     unless: tuple[str | Trait, ...]
     lost_call: str  # If the model tried a call that did not arrive as one, a few words that say how.
+    needs: Feature
     detect: Detector
 
     def gives_way_to(self, other: "Rule") -> bool:
@@ -57,12 +61,12 @@ RULES: dict[str, Rule] = {}
 
 
 def rule(
-    code: str, layer: int, severity: Severity, *traits: Trait, unless: tuple[str | Trait, ...] = (), lost_call: str = ""
+    code: str, layer: int, severity: Severity, *traits: Trait, unless: tuple[str | Trait, ...] = (), lost_call: str = "", needs: Feature = Feature.TURN | Feature.TOOLS,
 ) -> Callable[[Detector], Rule]:
     """Register a function as the rule for a code. Its docstring says when it is raised, in docs/finding-codes.md."""
     if code in RULES:
         raise ValueError(f"two rules have the code {code}: give each a code of its own.")
-    return lambda detect: RULES.setdefault(code, Rule(code, layer, severity, traits, unless, lost_call, detect))
+    return lambda detect: RULES.setdefault(code, Rule(code, layer, severity, traits, unless, lost_call, needs, detect))
 
 
 def codes_with(*traits: Trait) -> frozenset[str]:

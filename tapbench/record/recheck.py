@@ -12,7 +12,7 @@ from tapbench.record import ingest
 from tapbench.record.arrival import Arrival
 from tapbench.record.ingest import Parsed
 from tapbench.record.placing import place_again
-from tapbench.store import cache_misses, exchanges, findings
+from tapbench.store import cache_misses, exchanges, fault_states, findings
 from tapbench.store.database import Db, writing
 from tapbench.store.selection import Selection, selected_ids
 
@@ -33,12 +33,16 @@ def recheck(db: Db, selection: Selection, on_progress: Callable[[int, int], None
     total, done = len(waiting), 0
     skipped: list[str] = []
     on_progress(0, total)
-    while waiting:
-        batch = _next_batch(db, waiting, skipped)
+    try:
+        while waiting:
+            batch = _next_batch(db, waiting, skipped)
+            with writing(db):
+                for exchange_id, parsed in batch.items():
+                    done += _update(db, exchange_id, parsed)
+            on_progress(total - len(waiting), total)
+    finally:
         with writing(db):
-            for exchange_id, parsed in batch.items():
-                done += _update(db, exchange_id, parsed)
-        on_progress(total - len(waiting), total)
+            fault_states.recount(db)
     return Rechecked(done, tuple(skipped))
 
 

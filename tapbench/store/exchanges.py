@@ -215,6 +215,15 @@ def find(db: Db, uid: str) -> tuple[int, Outcome] | None:
     return (row["id"], row["outcome"]) if row else None
 
 
+def mark_imported(db: Db, exchange_id: int) -> None:
+    db.execute("insert into imported_exchanges values (?)", (exchange_id,))
+
+
+def is_imported(db: Db, exchange_id: int) -> bool:
+    """Return whether an exchange came from a file, so that its address must not be trusted."""
+    return db.execute("select 1 from imported_exchanges where exchange_id = ?", (exchange_id,)).fetchone() is not None
+
+
 def latest_post_to(db: Db, upstream_url: str) -> int | None:
     sql = "select id from exchanges where upstream_url = ? and method = 'POST' order by id desc limit 1"
     return next((row["id"] for row in db.execute(sql, (upstream_url,))), None)

@@ -55,7 +55,7 @@ DELETIONS = {
     "contenders": "run_id in chosen_runs",
     "runs": "id in chosen_runs",
     **dict.fromkeys(("findings", "cache_misses", "probes", "tool_calls"), _OF_EXCHANGES),
-    **dict.fromkeys(("requests", "responses", "thread_marks"), _OF_EXCHANGES),
+    **dict.fromkeys(("requests", "responses", "thread_marks", "clean_chances", "imported_exchanges"), _OF_EXCHANGES),
     "exchanges": "id in chosen_exchanges",
     "conversations": "id in touched and not exists (select 1 from exchanges where conversation_id = conversations.id)",
     "sessions": "id in touched_sessions and not exists (select 1 from conversations where session_id = sessions.id)",
@@ -238,6 +238,11 @@ def delete_chosen(db: Db) -> None:
              (select count(*), max(id), min(started_at) from exchanges where conversation_id = conversations.id)
            where id in touched"""
     )
+
+
+def forget_empty_faults(db: Db) -> None:
+    """Delete the dismissed faults that have no finding left. A prune keeps them, but their cause is recorded text."""
+    db.execute("delete from faults where count = 0")
 
 
 def shortened_conversations(db: Db) -> list[sqlite3.Row]:

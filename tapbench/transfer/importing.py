@@ -123,6 +123,7 @@ class _Merger:
         place = Place(conversation_id, previous_id, session, parent_id, kind or "main", compaction)
         parsed = ingest.parse_received(replace(ingest.parse_sent(sent), probed=probed), received)
         exchange_id = ingest.store(self.db, parsed, place)
+        exchanges.mark_imported(self.db, exchange_id)
         if conversation and not conversation_id:
             merging.set_conversation_uid(self.db, exchange_id, conversation)
         return True

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tapbench.diagnose.cache_remedies import LongerTimeout
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.output.text import duration
@@ -13,7 +14,7 @@ _JITTER_MS = 150
 _JITTER_SHARE = 0.02
 
 
-@rule("client-timeout", 4, "error", Trait.COMPARES_REQUESTS)
+@rule("client-timeout", 4, "error", Trait.COMPARES_REQUESTS, needs=Feature.AS_LARGE)
 def client_timeout(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The client left more than once after the same wait, before the first token. Not for one cancelled request."""
     waited = seen.latency_ms or 0

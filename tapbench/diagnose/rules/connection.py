@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from tapbench.diagnose import remedies
 from tapbench.diagnose.excerpts import because, clip
 from tapbench.diagnose.history import pair_up
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
 from tapbench.diagnose.room import NEARLY_FULL
@@ -43,7 +44,7 @@ _EXPLAINED = (Trait.EXPLAINS_FAILURE, "schema-violation", "tool-choice-ignored")
 _PARTS_OF_ROUTES = re.compile(r"(?:/(?:v1|api|chat|completions|generate|messages|responses|models|tags)?){0,8}")
 
 
-@rule("stream-cut", 3, "error", unless=_EXPLAINED)
+@rule("stream-cut", 3, "error", unless=_EXPLAINED, needs=Feature.TURN | Feature.STREAM)
 def stream_cut(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The server's stream ends early, or with an error that no other code explains. Not when the client left."""
     reply = seen.reply
@@ -61,7 +62,7 @@ def stream_cut(seen: Observation, request: Request) -> Iterator[Symptom]:
             yield Symptom(f"{how} before any output, with no error.", _silence_fix(seen, request), "no output")
 
 
-@rule("upstream-error", 3, "error", unless=(*_EXPLAINED, "stream-cut"))
+@rule("upstream-error", 3, "error", unless=(*_EXPLAINED, "stream-cut"), needs=Feature.TURN)
 def upstream_error(seen: Observation, request: Request) -> Iterator[Symptom]:
     """Any other failure of a generation request: an error status, no connection, or a reply that cannot be read."""
     reply, status = seen.reply, seen.status

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tapbench.diagnose import remedies
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import EarlierExchange, Observation, system_text
 from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.room import tokens_needed
@@ -18,7 +19,7 @@ from tapbench.wire.model import Request
     "warning",
     Trait.CALLS_STILL_RUN,
     Trait.NEEDS_CONTEXT_SIZE,
-    unless=(Trait.HIDES_TOOLS, "overflow-spiral"),
+    unless=(Trait.HIDES_TOOLS, "overflow-spiral"), needs=Feature.TURN | Feature.TOOLS | Feature.CONTEXT_KNOWN,
 )
 def prompt_bloat(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The system prompt and the tools take over half the context."""
@@ -34,7 +35,7 @@ def prompt_bloat(seen: Observation, request: Request) -> Iterator[Symptom]:
         )
 
 
-@rule("overflow-spiral", 1, "error", Trait.COMPARES_REQUESTS)
+@rule("overflow-spiral", 1, "error", Trait.COMPARES_REQUESTS, needs=Feature.TURN | Feature.TOOLS)
 def overflow_spiral(seen: Observation, request: Request) -> Iterator[Symptom]:
     """Overflows repeat while the framework works on the history, and the system prompt and tools alone do not fit."""
     failure, context = failure_of(seen), context_of(seen)

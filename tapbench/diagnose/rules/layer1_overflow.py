@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tapbench.diagnose import remedies, room
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
 from tapbench.diagnose.server_errors import ServerFailure, failure_of
@@ -25,7 +26,7 @@ class AskForUsage(remedies.Remedy, frozen=True):
         )
 
 
-@rule("context-overflow", 1, "error", Trait.EXPLAINS_FAILURE, unless=("prompt-truncated", "repetition-loop"))
+@rule("context-overflow", 1, "error", Trait.EXPLAINS_FAILURE, unless=("prompt-truncated", "repetition-loop"), needs=Feature.AS_LARGE)
 def context_overflow(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The context ran out: the request was refused, the server cut the user's message to fit, or the context filled
     while generating."""

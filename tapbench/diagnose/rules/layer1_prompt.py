@@ -9,6 +9,7 @@ from collections.abc import Iterator, Sequence
 from tapbench.diagnose import growth, remedies, tokens
 from tapbench.diagnose.excerpts import listed, quote
 from tapbench.diagnose.history import first_unreported
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prompt_parts import PromptPart, items_as_sent, parts_of, start_of_turn, tool_parts
 from tapbench.diagnose.proof import Proof
@@ -27,7 +28,7 @@ _CLIENTS_IMAGE_ERROR = re.compile(
 )
 
 
-@rule("prompt-truncated", 1, "error", Trait.HIDES_TOOLS)
+@rule("prompt-truncated", 1, "error", Trait.HIDES_TOOLS, needs=Feature.AS_LARGE)
 def prompt_truncated(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The server cut the prompt and said nothing. Where it renders the prompt, the turns that went are named."""
     if not seen.answered:
@@ -98,7 +99,7 @@ def _loses_messages(seen: Observation, request: Request) -> bool:
     return bool((seen.previous and "message-dropped" in seen.previous.codes) or growth.unread_messages(seen, request))
 
 
-@rule("tools-dropped", 1, "error", Trait.HIDES_TOOLS)
+@rule("tools-dropped", 1, "error", Trait.HIDES_TOOLS, needs=Feature.TOOLS | Feature.PROMPT_CHECKED)
 def tools_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A reply succeeded, but some or all of the tools never reached the prompt. They are named. Not with
     `tool_choice: none`, nor for deferred tools, nor where truncation explains it."""
@@ -169,7 +170,7 @@ def _lost_after_result(seen: Observation, request: Request, inferred: bool) -> b
     return inferred
 
 
-@rule("message-dropped", 1, "error")
+@rule("message-dropped", 1, "error", needs=Feature.TURN | Feature.RESULT | Feature.FOLLOW_UP | Feature.PROMPT_CHECKED)
 def message_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A system, developer or user message, a call or a result never reached the prompt. Not when truncation explains
     it, or the server only moved it."""
@@ -196,7 +197,7 @@ def message_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
     yield Symptom(evidence, fix, ", ".join(sorted(kinds)), inferred)
 
 
-@rule("reasoning-dropped", 1, "warning", Trait.CALLS_STILL_RUN, Trait.COMPARES_REQUESTS, unless=("prompt-truncated",))
+@rule("reasoning-dropped", 1, "warning", Trait.CALLS_STILL_RUN, Trait.COMPARES_REQUESTS, unless=("prompt-truncated",), needs=Feature.RESULT | Feature.FOLLOW_UP)
 def reasoning_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
     """Within one user turn, reasoning that came with a call is not sent back, or is sent back and not rendered. Not
     that of a finished turn, nor a few words."""
@@ -233,7 +234,7 @@ def _reasoning_not_sent_back(seen: Observation, request: Request) -> int | None:
     return None if sealed else previous.reasoning_chars
 
 
-@rule("image-dropped", 1, "error", Trait.CALLS_STILL_RUN)
+@rule("image-dropped", 1, "error", Trait.CALLS_STILL_RUN, needs=Feature.IMAGE)
 def image_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
     """An image never reached the model, went as Base64 text, or was replaced by the client's error line. Not when the
     count fits a picture."""

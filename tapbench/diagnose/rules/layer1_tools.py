@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tapbench.diagnose import remedies
 from tapbench.diagnose.excerpts import clip, listed
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation, system_text
 from tapbench.diagnose.prose import offered_in_prompt
 from tapbench.diagnose.refused_tools import named_tools, suspects
@@ -21,7 +22,7 @@ _OTHER_SCHEMA_KEY = re.compile(r"\bfunction\W{1,4}(arguments|args|params|schema|
 _NOT_A_FUNCTION = re.compile(r"of tool must be|\btype\W{1,3}(?:Input should be|must be(?: one of)?)\W{1,3}function")
 
 
-@rule("tools-not-sent", 1, "warning")
+@rule("tools-not-sent", 1, "warning", Trait.AGENT_CURES)
 def tools_not_sent(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The system prompt offers tools, the request has none, and the client is not running a text protocol of its
     own."""
@@ -37,7 +38,7 @@ def tools_not_sent(seen: Observation, request: Request) -> Iterator[Symptom]:
         )
 
 
-@rule("tools-rejected", 1, "error", Trait.EXPLAINS_FAILURE, unless=("request-rejected",))
+@rule("tools-rejected", 1, "error", Trait.EXPLAINS_FAILURE, unless=("request-rejected",), needs=Feature.TOOLS | Feature.TOOL_CHOICE)
 def tools_rejected(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The server refuses tools, or one tool's schema. If it names no tool, the likely tool and field are named."""
     failure = failure_of(seen)

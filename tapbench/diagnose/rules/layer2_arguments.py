@@ -7,6 +7,7 @@ from tapbench.diagnose import remedies
 from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.formats import ARGUMENT_MARKUP
 from tapbench.diagnose.lost_output import SeparateCalls, glued_objects, unseen_tokens
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
 from tapbench.diagnose.room import more_room_for_reply, ran_out_of_context
@@ -21,7 +22,7 @@ _CALLS_CHECKED = 32
 _VALUE_AS_TEXT = re.compile(r"\s*(?:[\[{]|(?:true|false|null|none|[-+.\de]+)\s*$)", re.IGNORECASE)
 
 
-@rule("bad-arguments", 2, "error", Trait.INVALID_CALL, unless=("repetition-loop",))
+@rule("bad-arguments", 2, "error", Trait.INVALID_CALL, unless=("repetition-loop",), needs=Feature.CALL | Feature.SAME_TOOL)
 def bad_arguments(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A call's arguments are not JSON: cut off, glued together, mixed with markup, or badly written."""
     if not seen.answered:
@@ -45,7 +46,7 @@ def _why_broken(seen: Observation, request: Request, call: ToolCall) -> tuple[st
     return "", ("Have the server hold the model to the schema.", remedies.CallParser())
 
 
-@rule("schema-violation", 2, "error", Trait.INVALID_CALL)
+@rule("schema-violation", 2, "error", Trait.INVALID_CALL, needs=Feature.CALL | Feature.SAME_TOOL)
 def schema_violation(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A call's arguments break its tool's schema. Remote references, formats and some patterns are not checked."""
     if (failure := failure_of(seen)) and failure.meaning == "invalid-call":

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 
 from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.history import PairedCall, pair_up
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.wire.calls import call_key
@@ -14,7 +15,7 @@ from tapbench.wire.offered_tools import TOOL_CHANGES
 _LOOP_CALLS = 3
 
 
-@rule("tool-loop", 2, "warning", Trait.ABOUT_EARLIER_CALLS)
+@rule("tool-loop", 2, "warning", Trait.ABOUT_EARLIER_CALLS, needs=Feature.RESULT)
 def tool_loop(seen: Observation, request: Request) -> Iterator[Symptom]:
     """Three or more equal calls got equal results in one user turn, in a row or not. Ids and timings in a result make
     no difference. Not if another call between them, such as an edit, changed something.

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from tapbench.diagnose import remedies
 from tapbench.diagnose.excerpts import clip, listed, quote
 from tapbench.diagnose.lost_output import unseen_tokens
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prose import promised_call
 from tapbench.diagnose.quoting import outside_thinking
@@ -17,7 +18,7 @@ from tapbench.wire.offered_tools import tool_called
 from tapbench.wire.plain_tools import plain_name
 
 
-@rule("narrated-call", 2, "warning", unless=(Trait.HIDES_TOOLS, "unparsed-tool-call", "wrong-finish-reason"))
+@rule("narrated-call", 2, "warning", unless=(Trait.HIDES_TOOLS, "unparsed-tool-call", "wrong-finish-reason"), needs=Feature.TOOLS)
 def narrated_call(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The model says that it will call an offered tool, by name, and stops. Not when it asks the user something."""
     reply = seen.reply
@@ -39,7 +40,7 @@ def narrated_call(seen: Observation, request: Request) -> Iterator[Symptom]:
         yield Symptom(f"The model wrote {quote(sentence)} and ended its turn without calling {name}.", fix, name, True)
 
 
-@rule("unknown-tool", 2, "error", Trait.INVALID_CALL, unless=("protocol-mismatch",))
+@rule("unknown-tool", 2, "error", Trait.INVALID_CALL, unless=("protocol-mismatch",), needs=Feature.CALL)
 def unknown_tool(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The model called a name that was not offered."""
     if not (seen.answered and seen.request and seen.reply.calls):
@@ -90,7 +91,7 @@ def _in_lost_namespace(call: ToolCall, request: Request) -> Tool | None:
     "tool-choice-ignored",
     2,
     "error",
-    unless=(Trait.HIDES_TOOLS, "unparsed-tool-call", "budget-exhausted", "context-overflow", "malformed-call"),
+    unless=(Trait.HIDES_TOOLS, "unparsed-tool-call", "budget-exhausted", "context-overflow", "malformed-call"), needs=Feature.TOOLS | Feature.TOOL_CHOICE,
 )
 def tool_choice_ignored(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A required or named call did not come, or a call came under `tool_choice: none`."""

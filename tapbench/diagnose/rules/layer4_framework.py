@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.history import first_unreported, pair_up
 from tapbench.diagnose.lost_output import SeparateCalls, glued_objects, is_glued_from
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prompt_parts import items_as_sent
 from tapbench.diagnose.registry import Fix, Symptom, Trait, codes_with, rule
@@ -25,7 +26,7 @@ _SEND_EVERY_RESULT = (
 )
 
 
-@rule("result-missing", 4, "error", Trait.CALLS_STILL_RUN, Trait.ABOUT_HISTORY)
+@rule("result-missing", 4, "error", Trait.CALLS_STILL_RUN, Trait.ABOUT_HISTORY, needs=Feature.PAIRED)
 def result_missing(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The conversation goes on without a call's result."""
     is_fork = seen.kind == "subagent" and seen.previous is None  # it may have the call that started it
@@ -73,7 +74,7 @@ def _forgotten_calls(seen: Observation, request: Request) -> list[ToolCall]:
     return [call for call in previous.calls[:32] if call.name and call.name not in text]
 
 
-@rule("orphan-result", 4, "error", Trait.ABOUT_HISTORY)
+@rule("orphan-result", 4, "error", Trait.ABOUT_HISTORY, needs=Feature.PAIRED)
 def orphan_result(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A tool result answers no call."""
     orphans = [index for index in pair_up(request)[1] if not _call_may_be_held(seen, request, index)]
@@ -108,7 +109,7 @@ def _call_may_be_held(seen: Observation, request: Request, index: int) -> bool:
     return any(REFERENCE in message.attachments for message in request.messages[max(0, index - 64) : index])
 
 
-@rule("poisoned-history", 4, "error", Trait.EXPLAINS_FAILURE, unless=("request-rejected",))
+@rule("poisoned-history", 4, "error", Trait.EXPLAINS_FAILURE, unless=("request-rejected",), needs=Feature.RESULT)
 def poisoned_history(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The framework sends a broken call back, and the server now refuses the conversation."""
     failure, reply = failure_of(seen), seen.reply

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 
 from tapbench.diagnose.excerpts import clip, quote
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.quoting import outside_thinking
 from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
@@ -21,7 +22,7 @@ _FENCED = re.compile(r"```\w{0,8}\s*[\[{]")
 _NOT_JSON = object()
 
 
-@rule("format-ignored", 3, "error", unless=("unparsed-tool-call", "repetition-loop", "context-overflow"))
+@rule("format-ignored", 3, "error", unless=("unparsed-tool-call", "repetition-loop", "context-overflow"), needs=Feature.FORMAT)
 def format_ignored(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A finished answer is not the JSON that was asked for, or breaks its schema. Not when a call came, or the reply
     was cut."""
@@ -72,7 +73,7 @@ def _cause_of(asked: AskedFormat, answer: str, request: Request) -> tuple[str, F
     return " The server did not enforce it.", (EnforceFormat(asked.field), *strip)
 
 
-@rule("format-blocks-tools", 3, "warning", unless=(Trait.HIDES_TOOLS,))
+@rule("format-blocks-tools", 3, "warning", unless=(Trait.HIDES_TOOLS,), needs=Feature.TOOLS | Feature.CALL)
 def format_blocks_tools(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A local server got tools and a format, the answer is JSON, and no call has come in the conversation. Many
     servers enforce a format from the first token, so that no call can be written."""

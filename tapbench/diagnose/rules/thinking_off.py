@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tapbench.diagnose.excerpts import quote
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation, system_text
 from tapbench.diagnose.prose import last_user_text
 from tapbench.diagnose.quoting import split_thinking
@@ -16,7 +17,7 @@ _FEWEST_CHARS = 20
 _SOFT_SWITCH = "/no_think"
 
 
-@rule("thinking-off-ignored", 3, "warning", Trait.CALLS_STILL_RUN, unless=("empty-reply",))
+@rule("thinking-off-ignored", 3, "warning", Trait.CALLS_STILL_RUN, unless=("empty-reply",), needs=Feature.THINKING_OFF)
 def thinking_off_ignored(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The request turns thinking off, and reasoning comes. Not when the effort is only low."""
     thought = seen.reply.reasoning.strip() or split_thinking(seen.reply.content)[0].strip()

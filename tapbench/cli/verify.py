@@ -1,0 +1,66 @@
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+
+from tapbench.cli import _options as options
+from tapbench.cli import _running as running
+from tapbench.cli import _values as values
+from tapbench.cli._printing import emit
+from tapbench.errors import UsageError
+
+if TYPE_CHECKING:
+    from tapbench.config import Config
+
+_ALLOWED_WITH_RESUME = {"--resume", "--timeout", "--format", "--json", "--db", "--config"}
+
+
+@click.command("verify")
+@click.argument("fault_ids", metavar="[FAULT]...", type=values.ID, nargs=-1)
+@running.to_one
+@running.model
+@click.option("--max-requests", type=values.COUNT, default=200, show_default=True, help="Stop after N requests.")
+@running.resume
+@running.timeout(None)
+@options.output_format()
+@options.database
+@options.config
+def command(
+    fault_ids: tuple[int, ...],
+    to: tuple[str, ...],
+    model_names: tuple[str, ...],
+    max_requests: int,
+    resume: int | None,
+    timeout: float | None,
+    form: str,
+    database: Path,
+    config: "Config",
+) -> None:
+    """Check whether open faults are fixed.
+
+    It sends each fault's own requests again, and a few healthy ones, to the fault's upstream or to --to. It runs no
+    tool. It exits 0 only if every fault that it tried is fixed and nothing new broke.
+
+    \b
+    Example:
+      tapbench verify
+    """
+    from tapbench.runs.lifecycle import ExistingRun, RunRequest, claim
+    from tapbench.store.database import opened
+    from tapbench.verify import engine, plan, report
+
+    if resume and (fault_ids or options.given() - _ALLOWED_WITH_RESUME):
+        raise UsageError("--resume takes its faults, target and limit from the run.")
+    if len(to) > 1 or (model_names and not to):
+        raise UsageError("give one --to, or neither --to nor --model to use each fault's own upstream.")
+    target = running.one_target(config, to[0], model_names) if to else None
+    problems: list[str] = []
+    with opened(database) as db:
+        request: RunRequest = ExistingRun(resume) if resume else plan.new_run(db, fault_ids, target, config, max_requests)
+        found = report.VerifyReport(None, (), (), 0)
+        if isinstance(request, ExistingRun) or request.tasks:
+            run = claim(db, engine.VERIFY, request)
+            problems = running.execute(run, config, timeout, at_most=True)
+            found = report.build(db, run.id)
+    emit(form, found, report.blocks(found))
+    running.fail_if_any(problems or filter(None, [report.problem(found)]))

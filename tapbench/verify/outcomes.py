@@ -1,0 +1,69 @@
+"""Says from a fault's samples whether it is fixed."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Literal, TypeAlias
+
+from tapbench.diagnose.judge import Diagnosis
+from tapbench.output.text import counted, with_full_stop
+from tapbench.store import runs
+from tapbench.store.runs import Result
+from tapbench.verify.stored import AnswerDetail, FaultSpec, Noted
+
+Verdict: TypeAlias = Literal["fixed", "still-there", "unclear"]
+
+_MOST_WITHOUT_EVIDENCE = 6
+
+
+@dataclass(frozen=True, slots=True)
+class Sample:
+    """One answer to one request."""
+
+    seen: bool | None
+    why: str | None = None
+    """Why it is no evidence."""
+    findings: tuple[Noted, ...] = ()
+    other_model: str | None = None
+    diagnoses: tuple[Diagnosis, ...] = ()
+    """The findings with their remedies. They are not stored, so a sample from before a resume has none."""
+
+    @property
+    def new(self) -> list[Noted]:
+        return [finding for finding in self.findings if finding.is_new]
+
+
+@dataclass(frozen=True, slots=True)
+class Conclusion:
+    result: Verdict
+    why: str
+    samples: tuple[Sample, ...]
+
+
+def stored_sample(result: Result) -> Sample:
+    detail = runs.typed(result.detail, AnswerDetail) if result.detail else AnswerDetail(None)
+    return Sample(detail.seen, result.reason or result.error, detail.findings, detail.other_model)
+
+
+def is_decided(fault: FaultSpec, samples: Sequence[Sample]) -> bool:
+    """Return whether more samples would be wasted."""
+    seen = [sample.seen for sample in samples]
+    hopeless = seen.count(None) >= _MOST_WITHOUT_EVIDENCE + seen.count(False)
+    return True in seen or seen.count(False) >= fault.needed or hopeless
+
+
+def conclude(fault: FaultSpec, samples: Sequence[Sample]) -> Conclusion:
+    seen = [sample.seen for sample in samples]
+    clean = seen.count(False)
+    reason = next((sample.why for sample in reversed(samples) if sample.seen is None and sample.why), None)
+    result: Verdict = "unclear"
+    if fault.not_sent:
+        why = fault.not_sent
+    elif True in seen:
+        result, why = "still-there", f"It came again, on try {seen.index(True) + 1}."
+    elif clean >= fault.needed:
+        result, why = "fixed", f"It did not come in {counted(clean, 'answer')} that could have shown it."
+    else:
+        why = with_full_stop(reason) if reason else "The run ended, or reached --max-requests, before it was decided."
+        if clean:
+            why = f"It did not come in {counted(clean, 'answer')}, but it takes {fault.needed} to tell. {why}"
+    return Conclusion(result, why, tuple(samples))

@@ -1,0 +1,127 @@
+"""The report of a run of `verify`, built from its stored trials."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+from tapbench.diagnose.observation import Severity
+from tapbench.output.document import Block, Heading
+from tapbench.output.text import counted
+from tapbench.store import runs
+from tapbench.store.database import Db
+from tapbench.store.runs import Trial
+from tapbench.verify.outcomes import Sample, Verdict, conclude, stored_sample
+from tapbench.verify.stored import FAULT_UNIT, HEALTHY_UNIT, Case, cases_of
+
+
+@dataclass(frozen=True, slots=True)
+class FaultResult:
+    id: int
+    code: str
+    cause: str
+    client: str
+    upstream: str
+    sent_to: str | None
+    """The contender. None if the fault is not one that could be sent."""
+    is_own_upstream: bool
+    result: Verdict
+    why: str
+    requests: int
+    evidence: str | None
+    """With `fix`, from the answer in which it came again."""
+    fix: str | None
+    worked: None = None
+
+
+@dataclass(frozen=True, slots=True)
+class NewlyBroken:
+    code: str
+    cause: str
+    severity: Severity
+    evidence: str
+    fix: str
+    exchange_id: int | None
+    """The recorded exchange whose request got it."""
+    was_healthy: bool
+
+
+@dataclass(frozen=True, slots=True)
+class VerifyReport:
+    run: int | None
+    """None if there was nothing to verify."""
+    faults: Sequence[FaultResult]
+    newly_broken: Sequence[NewlyBroken]
+    healthy_requests: int
+
+
+def build(db: Db, run_id: int) -> VerifyReport:
+    trials = [t for t in runs.trials(db, run_id) if t.task.unit.startswith((FAULT_UNIT, HEALTHY_UNIT))]
+    trials.sort(key=lambda trial: trial.id)
+    by_contender: dict[str, list[Trial]] = defaultdict(list)
+    broken: dict[tuple[str, str], NewlyBroken] = {}
+    for trial in trials:
+        by_contender[trial.contender].append(trial)
+        source = (trial.task.source_exchange_id, trial.task.unit.startswith(HEALTHY_UNIT))
+        for f in (f for f in stored_sample(trial.result).new if f.severity != "note"):
+            broken.setdefault((f.code, f.cause), NewlyBroken(f.code, f.cause, f.severity, f.evidence, f.fix, *source))
+    starts = runs.server_starts(db, run_id)
+    results = [
+        _result(case, by_contender[case.contender], starts[case.contender].server_failure if case.contender in starts else None)
+        for case in cases_of(db, run_id)
+    ]
+    again = {(each.code, each.cause) for each in results if each.result == "still-there"}
+    healthy = sum(t.task.unit.startswith(HEALTHY_UNIT) and t.result.status in ("done", "error") for t in trials)
+    return VerifyReport(run_id, results, [each for key, each in broken.items() if key not in again], healthy)
+
+
+def _result(case: Case, trials: Sequence[Trial], server_failure: str | None) -> FaultResult:
+    fault, unit = case.fault, case.tasks[0].unit
+    samples = [stored_sample(trial.result) for trial in trials if trial.task.unit == unit]
+    requests = len(samples)
+    if not samples:  # Its turn never came, so whatever stopped the others is the reason.
+        down = next((t.result.reason for t in trials if t.result.status == "unreachable"), None)
+        samples = [Sample(None, f"The server did not start: {server_failure}" if server_failure else down)]
+    conclusion = conclude(fault, samples)
+    result, why = conclusion.result, conclusion.why
+    noted = [f for sample in samples if sample.seen for f in sample.findings if f.code == fault.code]
+    others = (f for trial in trials for f in stored_sample(trial.result).findings)
+    if result == "fixed" and (noted := [f for f in others if (f.code, f.cause) == (fault.code, fault.cause)]):
+        result, why = "still-there", "Its own requests were clean, but it came in the answer to another."
+    if result != "unclear" and (other_model := next(filter(None, (each.other_model for each in samples)), None)):
+        why += f" {other_model}"
+    words = (noted[0].evidence, noted[0].fix) if noted else (None, None)
+    names = (fault.id, fault.code, fault.cause, fault.client, fault.upstream)
+    sent_to = None if fault.not_sent else case.contender
+    return FaultResult(*names, sent_to, fault.is_own_upstream, result, why, requests, *words)
+
+
+def blocks(report: VerifyReport) -> Iterator[Block]:
+    for each in report.faults:
+        yield Heading(f"fault {each.id}, {_named(each)}: {each.result.replace('-', ' ')}")
+        lines = [f"{each.client} -> {each.sent_to or each.upstream}. {each.why}"]
+        if each.evidence:
+            lines += [each.evidence, f"Fix: {each.fix}"]
+        if each.result == "fixed" and not each.is_own_upstream:
+            lines.append(f"Its state has not changed, since that is not its own upstream, {each.upstream}.")
+        yield "\n".join(lines)
+    for new in report.newly_broken:
+        was = "was healthy" if new.was_healthy else "did not have it"
+        yield Heading(f"newly broken, {new.severity}: {_named(new)}")
+        yield f"It came for the request of #{new.exchange_id}, which {was}.\n{new.evidence}\nFix: {new.fix}"
+    if not report.faults:
+        yield "No fault is open."
+    elif not report.newly_broken and report.healthy_requests:
+        yield f"Nothing new broke in {counted(report.healthy_requests, 'healthy request')}."
+
+
+def problem(report: VerifyReport) -> str | None:
+    """Say why the command fails. A fault that cannot be sent fails it only if no other could be."""
+    tried = [each for each in report.faults if each.sent_to] or report.faults
+    left = sum(each.result != "fixed" for each in tried)
+    parts = [f"{left} of {counted(len(tried), 'fault')} not shown to be fixed"] if left else []
+    parts += [f"{counted(len(report.newly_broken), 'new fault')}"] if report.newly_broken else []
+    return f"{'; '.join(parts)}." if parts else None
+
+
+def _named(each: FaultResult | NewlyBroken) -> str:
+    return each.code + (f" ({each.cause})" if each.cause else "")
