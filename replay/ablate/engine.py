@@ -4,7 +4,6 @@ The best result so far is kept in the run's settings, so a run that was killed c
 the search starts again, and is handed the stored samples of a candidate before any new one is paid for.
 """
 
-import contextlib
 import dataclasses
 from collections import Counter, defaultdict
 
@@ -17,24 +16,14 @@ from replay.ablate.settings import KIND, AblationSettings, BestSoFar, CandidateS
 from tapbench.assess import findings_of
 from tapbench.config import Target
 from tapbench.errors import UsageError
-from tapbench.record.judging import observation
-from tapbench.record.probes import Address
-from tapbench.record.prompt_probes import PromptProbes
 from tapbench.runs.answer_judge import AnswerJudge
 from tapbench.runs.lifecycle import NewRun, RunKind
 from tapbench.runs.runner import Attempt, Runner, failure_result
-from tapbench.runs.sender import Answer, key_headers
+from tapbench.runs.sender import Answer
 from tapbench.runs.wording import format_answer
-from tapbench.servers.asking import NoAnswer
-from tapbench.servers.base import Running
-from tapbench.servers.finding import find_server
 from tapbench.store import bodies, runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Contender, Result, Task
-from tapbench.store.snapshots import Probed
-from tapbench.wire.exchange import header
-from tapbench.wire.model import Request
-from tapbench.wire.parse import parse_request
 
 
 def new_run(db: Db, exchange_id: int, target: Target, behaviour: Behaviour, max_requests: int) -> NewRun:

@@ -56,7 +56,9 @@ def command(
     target = running.one_target(config, to[0], model_names) if to else None
     problems: list[str] = []
     with opened(database) as db:
-        request: RunRequest = ExistingRun(resume) if resume else plan.new_run(db, fault_ids, target, config, max_requests)
+        request: RunRequest = (
+            ExistingRun(resume) if resume else plan.new_run(db, fault_ids, target, config, max_requests)
+        )
         found = report.VerifyReport(None, (), (), 0)
         if isinstance(request, ExistingRun) or request.tasks:
             run = claim(db, engine.VERIFY, request)

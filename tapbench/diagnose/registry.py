@@ -61,7 +61,13 @@ RULES: dict[str, Rule] = {}
 
 
 def rule(
-    code: str, layer: int, severity: Severity, *traits: Trait, unless: tuple[str | Trait, ...] = (), lost_call: str = "", needs: Feature = Feature.TURN | Feature.TOOLS,
+    code: str,
+    layer: int,
+    severity: Severity,
+    *traits: Trait,
+    unless: tuple[str | Trait, ...] = (),
+    lost_call: str = "",
+    needs: Feature = Feature.TURN | Feature.TOOLS,
 ) -> Callable[[Detector], Rule]:
     """Register a function as the rule for a code. Its docstring says when it is raised, in docs/finding-codes.md."""
     if code in RULES:

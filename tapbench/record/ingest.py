@@ -15,7 +15,7 @@ from tapbench.record.arrival import Arrival
 from tapbench.record.conversations import usable
 from tapbench.record.looking_back import with_lookback
 from tapbench.record.placing import Place
-from tapbench.store import bodies, cache_misses, conversations, exchanges, findings, runs, snapshots
+from tapbench.store import bodies, cache_misses, conversations, exchanges, fault_states, findings, runs, snapshots
 from tapbench.store.database import Db, is_storage_error, path_of, writing
 from tapbench.store.snapshots import Probed
 from tapbench.wire import jsontext
@@ -98,7 +98,9 @@ def diagnose(db: Db, exchange_id: int, parsed: Parsed) -> bool:
         exchanges.set_parse_error(db, exchange_id, _crash_message(error, f"the rule {code}"))
 
     seen = with_miss(seen, note_failure)
-    findings.save(db, exchange_id, findings_of(seen, note_failure))
+    found = findings_of(seen, note_failure)
+    findings.save(db, exchange_id, found)
+    fault_states.note_exchange(db, exchange_id, parsed.sent, seen, [finding.code for finding in found])
     cache_misses.save(db, exchange_id, miss_of(seen))
     return True
 
@@ -138,7 +140,9 @@ def _add(db: Db, parsed: Parsed, place: Place | None) -> int:
     exchange_id = exchanges.add(db, sent, parsed.request, parsed.problem)
     if sent.dialect:
         arrival = Arrival(db, exchange_id, sent, parsed.request)
-        diagnose_again(db, placing.place_imported(arrival, place) if place else placing.place(arrival))
+        if moved := placing.place_imported(arrival, place) if place else placing.place(arrival):
+            diagnose_again(db, moved)
+            fault_states.recount(db)
     return exchange_id
 
 

@@ -18,7 +18,7 @@ from tapbench.record import locks, segments
 from tapbench.retention import journal_copies
 from tapbench.retention.rederive import rederive
 from tapbench.retention.text_search import TextSearch
-from tapbench.store import choosing, exchanges, removal
+from tapbench.store import choosing, exchanges, fault_states, removal
 from tapbench.store.database import Db, opened, reading, timestamp, writing
 from tapbench.store.selection import Selection
 
@@ -106,6 +106,7 @@ def forget(
                 (removal.others_sharing_messages(db), removal.runs_keeping_prompts(db)) if filtered else ([], [])
             )
             rows = _remove(db)
+            removal.forget_empty_faults(db)
         locks.delete_files_of_killed_runs(database)
         problems += [f"the database's files may still hold a trace: {why} Then forget again." for why in _compact(db)]
     return Removed(rows, max(0, size_before - _size(database)), others, runs, problems)
@@ -167,6 +168,7 @@ def _remove(db: Db) -> dict[str, int]:
     rows = removal.counts(db)
     removal.delete_chosen(db)
     rederive(db)
+    fault_states.recount(db)
     return rows
 
 

@@ -193,12 +193,15 @@ def _migrate(db: Db, path: Path) -> None:
         return
     import sqlite_utils  # slow to import, and seldom needed
 
+    from tapbench.store import fault_states
+
     migrations = sqlite_utils.Migrations("tapbench")
     for file in files:
         migrations(name=file.stem)(lambda _, file=file: _run_script(db, file))
     _use_wal(db)
     with writing(db):
         migrations.apply(sqlite_utils.Database(db, execute_plugins=False, recursive_triggers=False))
+        fault_states.recount(db)  # the rules, which SQL cannot ask, say which of the older faults are gone
         db.execute(f"pragma application_id = {_APPLICATION_ID}")
         db.execute(f"pragma user_version = {len(files)}")
 

@@ -13,8 +13,8 @@ from tapbench.wire.exchange import Sent
 _RATE_WINDOW = 200
 _CATCH_UP_WINDOW = 1_000
 _WATCHED = f"clean < {MOST_CLEAN} and state in ('open', 'gone')"  # as in the index faults_watched
-_COLUMNS = """e.id, e.started_at, e.has_tools, e.tool_calls_count, e.stream, e.previous_id, e.compaction, e.request_bytes,
-  e.outcome = 'complete' and e.status < 300 and e.error is null and e.parse_error is null as answered,
+_COLUMNS = """e.id, e.started_at, e.has_tools, e.tool_calls_count, e.stream, e.previous_id, e.compaction,
+  e.request_bytes, e.outcome = 'complete' and e.status < 300 and e.error is null and e.parse_error is null as answered,
   (select kind from conversations where id = e.conversation_id) as kind,
   (select tool_calls_count from exchanges where id = e.previous_id) as calls_before,
   (select context from probes join snapshots s on s.id = snapshot_id where exchange_id = e.id) as context,
@@ -92,9 +92,9 @@ def _catch_up(db: Db, fault_id: int) -> None:
     for row in reversed(db.execute(sql, dict(fault)).fetchall()):
         occasion = _occasion(db, row)
         is_clean = fault["code"] not in occasion.codes and watched.is_absent_from(occasion)
-        if is_clean and _is_later(fault, row["id"], row["started_at"]):
-            if _add_clean(db, fault, row["id"], row["started_at"]) >= MOST_CLEAN:
-                return
+        when = row["id"], row["started_at"]
+        if is_clean and _is_later(fault, *when) and _add_clean(db, fault, *when) >= MOST_CLEAN:
+            return
 
 
 def _is_later(fault: sqlite3.Row, exchange_id: int, started_at: str) -> bool:

@@ -8,6 +8,7 @@ from typing import Literal, TypeAlias
 
 from tapbench.diagnose.observation import SEVERITIES, Severity
 from tapbench.errors import NotFound
+from tapbench.output.commands import pasteable
 from tapbench.store.database import Db, timestamp, update
 from tapbench.store.fault_states import clean_needed_for
 from tapbench.store.selection import Selection, condition_in_id_order, pinned_to_ids, reporting_bad_where
@@ -67,7 +68,7 @@ class ServerState:
 def get(db: Db, fault_id: int) -> Fault:
     row = db.execute(f"{_SELECT} where t.id = ?", (fault_id,)).fetchone()
     if row is None:
-        raise NotFound(f"there is no fault {fault_id}. `tapbench findings` gives each fault's number.")
+        raise NotFound(f"there is no fault {fault_id}. `{pasteable('findings')}` gives each fault's number.")
     return _fault(row)
 
 

@@ -161,7 +161,9 @@ def _came(
 
 
 def _as_result(sample: Sample, answer: Answer) -> Result:
-    result = Result(answer=format_answer(answer.reply)) if answer.reply and not answer.failure else failure_result(answer)
+    result = (
+        Result(answer=format_answer(answer.reply)) if answer.reply and not answer.failure else failure_result(answer)
+    )
     passed = None if sample.seen is None else not sample.seen
     detail = dataclasses.asdict(AnswerDetail(sample.seen, sample.findings, sample.other_model))
     return dataclasses.replace(result, passed=passed, reason=sample.why, detail=detail)

@@ -8,6 +8,7 @@ from replay.captures import Unsendable
 from tapbench.config import Config, Target
 from tapbench.diagnose.judge import RULES, Trait
 from tapbench.diagnose.known_codes import muted
+from tapbench.output.commands import pasteable
 from tapbench.runs.lifecycle import NewRun
 from tapbench.store import exchanges, faults
 from tapbench.store.database import Db
@@ -81,7 +82,7 @@ def _sendable(db: Db, fault: Fault, ids: Sequence[int], contender: Contender | N
     """Return the exchanges whose requests can show the fault again, or else the reason why there are none."""
     rule = RULES.get(fault.code)
     if rule is None:
-        return [], "This version has no such code. Run `tapbench findings --recheck`."
+        return [], f"This version has no such code. Run: {pasteable('findings', '--recheck')}"
     agent_only = f"Only the agent can cure this, so nothing was sent. {fault.fix} {_RUN_AGAIN}"
     needs_others = f"No single request shows this, so nothing was sent. {fault.fix} {_RUN_AGAIN}"
     if rule.layer == 4 or _AGENTS_TRAITS & {*rule.traits} or (fault.code, fault.cause) in _AGENTS_CAUSES:

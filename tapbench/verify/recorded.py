@@ -20,7 +20,9 @@ class Original:
 
     def from_same_sender(self, seen: Observation) -> Observation:
         """Give an observation this request's agent, and its role in that agent's session."""
-        return _with_sender(dataclasses.replace(seen, kind=self.seen.kind, compaction=self.seen.compaction), self.capture)
+        return _with_sender(
+            dataclasses.replace(seen, kind=self.seen.kind, compaction=self.seen.compaction), self.capture
+        )
 
 
 def load_original(db: Db, exchange_id: int | None) -> Original:

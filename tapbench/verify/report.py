@@ -66,7 +66,11 @@ def build(db: Db, run_id: int) -> VerifyReport:
             broken.setdefault((f.code, f.cause), NewlyBroken(f.code, f.cause, f.severity, f.evidence, f.fix, *source))
     starts = runs.server_starts(db, run_id)
     results = [
-        _result(case, by_contender[case.contender], starts[case.contender].server_failure if case.contender in starts else None)
+        _result(
+            case,
+            by_contender[case.contender],
+            starts[case.contender].server_failure if case.contender in starts else None,
+        )
         for case in cases_of(db, run_id)
     ]
     again = {(each.code, each.cause) for each in results if each.result == "still-there"}

@@ -32,7 +32,7 @@ class FaultSpec:
 
 @dataclass(frozen=True, slots=True)
 class RequestSpec:
-    """The spec of a task. Recorded text is kept here, and not in the run's settings, so that it goes with its source."""
+    """The spec of a task. Recorded text is kept here, not in the run's settings, so that it goes with its source."""
 
     contender: str
     fault: FaultSpec | None = None

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from tapbench.diagnose.excerpts import quote
 from tapbench.diagnose.chances import Feature
+from tapbench.diagnose.excerpts import quote
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.quoting import outside_thinking
 from tapbench.diagnose.registry import Fix, Symptom, rule
@@ -21,7 +21,8 @@ _FEW_TOKENS = 64
     "answer-cut",
     2,
     "warning",
-    unless=("repetition-loop", "budget-exhausted", "context-overflow", "unparsed-tool-call"), needs=Feature.TURN,
+    unless=("repetition-loop", "budget-exhausted", "context-overflow", "unparsed-tool-call"),
+    needs=Feature.TURN,
 )
 def answer_cut(seen: Observation, request: Request) -> Iterator[Symptom]:
     """An answer ends at an output limit of more than 64 tokens. The finding says whose limit it is."""

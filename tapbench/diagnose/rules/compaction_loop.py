@@ -25,7 +25,15 @@ class CompactLater(Remedy, frozen=True):
         )
 
 
-@rule("compaction-loop", 4, "error", Trait.COMPARES_REQUESTS, Trait.CALLS_STILL_RUN, unless=("overflow-spiral",), needs=Feature.FOLLOW_UP | Feature.AS_LARGE)
+@rule(
+    "compaction-loop",
+    4,
+    "error",
+    Trait.COMPARES_REQUESTS,
+    Trait.CALLS_STILL_RUN,
+    unless=("overflow-spiral",),
+    needs=Feature.FOLLOW_UP | Feature.AS_LARGE,
+)
 def compaction_loop(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The framework replaces its history with a summary again, at most three steps after it last did."""
     resumed = [at for at, each in enumerate(seen.earlier) if each.compaction == "resumed"]

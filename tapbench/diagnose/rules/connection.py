@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator
 
 from tapbench.diagnose import remedies
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.excerpts import because, clip
 from tapbench.diagnose.history import pair_up
-from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
 from tapbench.diagnose.room import NEARLY_FULL

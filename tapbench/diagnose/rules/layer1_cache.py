@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from tapbench.diagnose import remedies
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.differences import SAME_TOOLS, as_rendered, only_loaded, text_change, tools_change
 from tapbench.diagnose.observation import Observation, Prefix, system_text
 from tapbench.diagnose.registry import Symptom, Trait, rule
@@ -25,6 +26,7 @@ _LATER_CHANGES = {"history-changed": "history", "settings-changed": "settings"}
     Trait.CALLS_STILL_RUN,
     Trait.COMPARES_REQUESTS,
     unless=("cache-bust", "model-reloaded", "prompt-truncated"),
+    needs=Feature.TURN | Feature.FOLLOW_UP,
 )
 def cache_miss(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The request only grew, and the server read 2,000 or more tokens again. The finding names the cause."""
@@ -36,7 +38,9 @@ def cache_miss(seen: Observation, request: Request) -> Iterator[Symptom]:
         yield Symptom(miss.evidence, miss.fix, miss.cause, miss.inferred)
 
 
-@rule("cache-bust", 1, "warning", Trait.CALLS_STILL_RUN, Trait.COMPARES_REQUESTS)
+@rule(
+    "cache-bust", 1, "warning", Trait.CALLS_STILL_RUN, Trait.COMPARES_REQUESTS, needs=Feature.TURN | Feature.FOLLOW_UP
+)
 def cache_bust(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The system prompt or the tools changed within a conversation, or a change to the history or a setting cost 2,000
     or more cached tokens.

@@ -19,7 +19,8 @@ from tapbench.wire.model import Request
     "warning",
     Trait.CALLS_STILL_RUN,
     Trait.NEEDS_CONTEXT_SIZE,
-    unless=(Trait.HIDES_TOOLS, "overflow-spiral"), needs=Feature.TURN | Feature.TOOLS | Feature.CONTEXT_KNOWN,
+    unless=(Trait.HIDES_TOOLS, "overflow-spiral"),
+    needs=Feature.TURN | Feature.TOOLS | Feature.CONTEXT_KNOWN,
 )
 def prompt_bloat(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The system prompt and the tools take over half the context."""

@@ -26,7 +26,14 @@ class AskForUsage(remedies.Remedy, frozen=True):
         )
 
 
-@rule("context-overflow", 1, "error", Trait.EXPLAINS_FAILURE, unless=("prompt-truncated", "repetition-loop"), needs=Feature.AS_LARGE)
+@rule(
+    "context-overflow",
+    1,
+    "error",
+    Trait.EXPLAINS_FAILURE,
+    unless=("prompt-truncated", "repetition-loop"),
+    needs=Feature.AS_LARGE,
+)
 def context_overflow(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The context ran out: the request was refused, the server cut the user's message to fit, or the context filled
     while generating."""

@@ -7,9 +7,9 @@ import re
 from collections.abc import Iterator, Sequence
 
 from tapbench.diagnose import growth, remedies, tokens
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.excerpts import listed, quote
 from tapbench.diagnose.history import first_unreported
-from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prompt_parts import PromptPart, items_as_sent, parts_of, start_of_turn, tool_parts
 from tapbench.diagnose.proof import Proof
@@ -197,7 +197,15 @@ def message_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
     yield Symptom(evidence, fix, ", ".join(sorted(kinds)), inferred)
 
 
-@rule("reasoning-dropped", 1, "warning", Trait.CALLS_STILL_RUN, Trait.COMPARES_REQUESTS, unless=("prompt-truncated",), needs=Feature.RESULT | Feature.FOLLOW_UP)
+@rule(
+    "reasoning-dropped",
+    1,
+    "warning",
+    Trait.CALLS_STILL_RUN,
+    Trait.COMPARES_REQUESTS,
+    unless=("prompt-truncated",),
+    needs=Feature.RESULT | Feature.FOLLOW_UP,
+)
 def reasoning_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
     """Within one user turn, reasoning that came with a call is not sent back, or is sent back and not rendered. Not
     that of a finished turn, nor a few words."""

@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from itertools import pairwise
 
 from tapbench.diagnose import remedies
-from tapbench.diagnose.excerpts import listed
 from tapbench.diagnose.chances import Feature
+from tapbench.diagnose.excerpts import listed
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.diagnose.server_errors import failure_of
@@ -137,7 +137,8 @@ _UNPLACED: tuple[tuple[str, str, str | remedies.Remedy], ...] = (
     1,
     "error",
     Trait.EXPLAINS_FAILURE,
-    unless=("poisoned-history", "context-overflow", "request-rejected"), needs=Feature.TURN | Feature.TOOLS | Feature.RESULT | Feature.IMAGE,
+    unless=("poisoned-history", "context-overflow", "request-rejected"),
+    needs=Feature.TURN | Feature.TOOLS | Feature.RESULT | Feature.IMAGE,
 )
 def template_error(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The chat template raises an error. The message that it refuses is named."""

@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 
 from tapbench.diagnose import remedies
-from tapbench.diagnose.excerpts import clip, listed
 from tapbench.diagnose.chances import Feature
+from tapbench.diagnose.excerpts import clip, listed
 from tapbench.diagnose.observation import Observation, system_text
 from tapbench.diagnose.prose import offered_in_prompt
 from tapbench.diagnose.refused_tools import named_tools, suspects
@@ -38,7 +38,14 @@ def tools_not_sent(seen: Observation, request: Request) -> Iterator[Symptom]:
         )
 
 
-@rule("tools-rejected", 1, "error", Trait.EXPLAINS_FAILURE, unless=("request-rejected",), needs=Feature.TOOLS | Feature.TOOL_CHOICE)
+@rule(
+    "tools-rejected",
+    1,
+    "error",
+    Trait.EXPLAINS_FAILURE,
+    unless=("request-rejected",),
+    needs=Feature.TOOLS | Feature.TOOL_CHOICE,
+)
 def tools_rejected(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The server refuses tools, or one tool's schema. If it names no tool, the likely tool and field are named."""
     failure = failure_of(seen)

@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterator
 
 from tapbench.diagnose import remedies
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.formats import ARGUMENT_MARKUP
 from tapbench.diagnose.lost_output import SeparateCalls, glued_objects, unseen_tokens
-from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
 from tapbench.diagnose.room import more_room_for_reply, ran_out_of_context
@@ -22,7 +22,9 @@ _CALLS_CHECKED = 32
 _VALUE_AS_TEXT = re.compile(r"\s*(?:[\[{]|(?:true|false|null|none|[-+.\de]+)\s*$)", re.IGNORECASE)
 
 
-@rule("bad-arguments", 2, "error", Trait.INVALID_CALL, unless=("repetition-loop",), needs=Feature.CALL | Feature.SAME_TOOL)
+@rule(
+    "bad-arguments", 2, "error", Trait.INVALID_CALL, unless=("repetition-loop",), needs=Feature.CALL | Feature.SAME_TOOL
+)
 def bad_arguments(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A call's arguments are not JSON: cut off, glued together, mixed with markup, or badly written."""
     if not seen.answered:

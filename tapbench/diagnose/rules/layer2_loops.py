@@ -3,9 +3,9 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.history import PairedCall, pair_up
-from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Symptom, Trait, rule
 from tapbench.wire.calls import call_key

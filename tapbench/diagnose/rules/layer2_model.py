@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 
 from tapbench.diagnose import remedies
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.excerpts import clip, listed, quote
 from tapbench.diagnose.lost_output import unseen_tokens
-from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prose import promised_call
 from tapbench.diagnose.quoting import outside_thinking
@@ -18,7 +18,13 @@ from tapbench.wire.offered_tools import tool_called
 from tapbench.wire.plain_tools import plain_name
 
 
-@rule("narrated-call", 2, "warning", unless=(Trait.HIDES_TOOLS, "unparsed-tool-call", "wrong-finish-reason"), needs=Feature.TOOLS)
+@rule(
+    "narrated-call",
+    2,
+    "warning",
+    unless=(Trait.HIDES_TOOLS, "unparsed-tool-call", "wrong-finish-reason"),
+    needs=Feature.TOOLS,
+)
 def narrated_call(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The model says that it will call an offered tool, by name, and stops. Not when it asks the user something."""
     reply = seen.reply
@@ -91,7 +97,8 @@ def _in_lost_namespace(call: ToolCall, request: Request) -> Tool | None:
     "tool-choice-ignored",
     2,
     "error",
-    unless=(Trait.HIDES_TOOLS, "unparsed-tool-call", "budget-exhausted", "context-overflow", "malformed-call"), needs=Feature.TOOLS | Feature.TOOL_CHOICE,
+    unless=(Trait.HIDES_TOOLS, "unparsed-tool-call", "budget-exhausted", "context-overflow", "malformed-call"),
+    needs=Feature.TOOLS | Feature.TOOL_CHOICE,
 )
 def tool_choice_ignored(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A required or named call did not come, or a call came under `tool_choice: none`."""

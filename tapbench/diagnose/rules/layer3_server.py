@@ -5,12 +5,12 @@ from collections.abc import Iterator
 from itertools import chain, islice
 
 from tapbench.diagnose import remedies
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.formats import CALL_TAG, SPECIAL_TOKEN, THINK_TAGS
 from tapbench.diagnose.history import pair_up
 from tapbench.diagnose.lost_output import ends_in_cut_call
 from tapbench.diagnose.markup import TextCall, calls_in_text
-from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.quoting import ends_in_prose, quoting_at, split_thinking
 from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
@@ -26,7 +26,14 @@ _END_CHARS = 100_000
 _GO_JSON_ERROR = re.compile(r"invalid character '|unexpected end of JSON input")
 
 
-@rule("unparsed-tool-call", 3, "error", Trait.INVALID_CALL, lost_call="a call was left as text", needs=Feature.TOOLS | Feature.CALL)
+@rule(
+    "unparsed-tool-call",
+    3,
+    "error",
+    Trait.INVALID_CALL,
+    lost_call="a call was left as text",
+    needs=Feature.TOOLS | Feature.CALL,
+)
 def unparsed_tool_call(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The request has tools, and a call is left as text in the content or the reasoning: in a known format, or in any
     markup around an offered tool's name. Not a quoted example, nor a draft in the reasoning, nor a call that a limit
@@ -88,7 +95,8 @@ def _left_as_text(request: Request, leak: TextCall, text: str, field: str) -> Sy
     Trait.EXPLAINS_FAILURE,
     Trait.INVALID_CALL,
     lost_call="the server could not parse the model's output",
-    unless=("poisoned-history",), needs=Feature.TOOLS | Feature.CALL,
+    unless=("poisoned-history",),
+    needs=Feature.TOOLS | Feature.CALL,
 )
 def parser_error(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The server's own parser failed on the model's output."""
@@ -116,7 +124,14 @@ def malformed_call(seen: Observation, request: Request) -> Iterator[Symptom]:
         )
 
 
-@rule("wrong-finish-reason", 3, "warning", Trait.CALLS_STILL_RUN, unless=("unparsed-tool-call",), needs=Feature.TOOLS | Feature.CALL | Feature.STREAM)
+@rule(
+    "wrong-finish-reason",
+    3,
+    "warning",
+    Trait.CALLS_STILL_RUN,
+    unless=("unparsed-tool-call",),
+    needs=Feature.TOOLS | Feature.CALL | Feature.STREAM,
+)
 def wrong_finish_reason(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The finish reason contradicts the reply, or a whole stream has none. `stop` is right for a forced call, and on
     Ollama's own API."""

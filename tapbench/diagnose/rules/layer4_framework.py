@@ -3,10 +3,10 @@
 import re
 from collections.abc import Iterator
 
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.history import first_unreported, pair_up
 from tapbench.diagnose.lost_output import SeparateCalls, glued_objects, is_glued_from
-from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prompt_parts import items_as_sent
 from tapbench.diagnose.registry import Fix, Symptom, Trait, codes_with, rule

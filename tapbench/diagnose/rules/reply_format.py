@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.chances import Feature
+from tapbench.diagnose.excerpts import clip, quote
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.quoting import outside_thinking
 from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
@@ -22,7 +22,13 @@ _FENCED = re.compile(r"```\w{0,8}\s*[\[{]")
 _NOT_JSON = object()
 
 
-@rule("format-ignored", 3, "error", unless=("unparsed-tool-call", "repetition-loop", "context-overflow"), needs=Feature.FORMAT)
+@rule(
+    "format-ignored",
+    3,
+    "error",
+    unless=("unparsed-tool-call", "repetition-loop", "context-overflow"),
+    needs=Feature.FORMAT,
+)
 def format_ignored(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A finished answer is not the JSON that was asked for, or breaks its schema. Not when a call came, or the reply
     was cut."""

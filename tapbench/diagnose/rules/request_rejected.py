@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 from dataclasses import replace
 
+from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.complaints import complaint_in
 from tapbench.diagnose.excerpts import quote
-from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.refused_messages import refused_message
 from tapbench.diagnose.refused_settings import refused_setting
@@ -17,7 +17,13 @@ _REFUSALS = (200, 400, 404, 415, 422, 500, 501)
 """Some servers refuse with a 500, with a 404, or with an error inside a 200."""
 
 
-@rule("request-rejected", 1, "error", Trait.EXPLAINS_FAILURE, needs=Feature.TURN | Feature.TOOLS | Feature.RESULT | Feature.IMAGE | Feature.FORMAT | Feature.TOOL_CHOICE)
+@rule(
+    "request-rejected",
+    1,
+    "error",
+    Trait.EXPLAINS_FAILURE,
+    needs=Feature.TURN | Feature.TOOLS | Feature.RESULT | Feature.IMAGE | Feature.FORMAT | Feature.TOOL_CHOICE,
+)
 def request_rejected(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The server's error speaks of a message or a setting that the request has. The finding names it, and its
     rewrite."""

@@ -2,8 +2,8 @@
 
 from collections.abc import Iterator
 
-from tapbench.diagnose.excerpts import quote
 from tapbench.diagnose.chances import Feature
+from tapbench.diagnose.excerpts import quote
 from tapbench.diagnose.observation import Observation, system_text
 from tapbench.diagnose.prose import last_user_text
 from tapbench.diagnose.quoting import split_thinking
