@@ -1,14 +1,12 @@
 """Findings for people: under an exchange, and grouped by cause."""
 
 import textwrap
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 
-from tapbench.describe.line import local_time
 from tapbench.diagnose.cache_miss import CacheMiss
 from tapbench.diagnose.observation import SEVERITIES, Finding, Severity
 from tapbench.diagnose.stages import stage_of
 from tapbench.output.commands import with_pasteable_commands
-from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, duration, safe
 from tapbench.store.findings import Cause
 
@@ -45,14 +43,6 @@ def tally(cause: Cause) -> str:
 
 def named(cause: Cause) -> str:
     return title(cause) + (f", {cause.cause}" if cause.cause else "")
-
-
-def causes_page(causes: Sequence[Cause]) -> list[Block]:
-    blocks: list[Block] = []
-    for cause in causes:
-        where = f"{', '.join(cause.clients)} -> {cause.upstream}, last at {local_time(cause.last_at)}"
-        blocks += [Heading(named(cause)), f"{tally(cause)}; {where}\n{explanation(cause)}"]
-    return blocks or ["No findings."]
 
 
 def at_least(causes: Collection[Cause], severity: Severity) -> int:

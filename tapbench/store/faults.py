@@ -19,7 +19,23 @@ _SELECT = """select t.id, t.code, t.cause, client, upstream, state, count, first
                     clean, needed, layer, severity, inferred, evidence, fix
              from faults t cross join findings f
              on f.exchange_id = last_exchange_id and f.code = t.code and f.cause = t.cause"""
-_OF_FINDING = "(t.client, t.upstream, t.code, t.cause) = (e.client, e.upstream, f.code, f.cause) and origin = 'proxy'"
+_FAULTS_OF_EXCHANGE = """findings f cross join exchanges e on e.id = exchange_id cross join faults t
+    on (t.client, t.upstream, t.code, t.cause) = (e.client, e.upstream, f.code, f.cause)
+    where exchange_id = ? and origin = 'proxy'"""
+_LATEST = """select max(id) from (
+    select id, upstream, origin, messages_count from exchanges indexed by exchanges_by_client
+    where client = :client and id > :last and started_at >= (select last_at from faults where id = :id)
+    order by id desc limit 200)
+    where upstream = :upstream and origin = 'proxy' and messages_count is not null"""
+_LATER = {
+    "open": _LATEST,
+    "dismissed": _LATEST,
+    "gone": "select min(exchange_id) from clean_chances where fault_id = :id",
+    "fixed": """select max(e.id) from trials t cross join exchanges e on e.trial_id = t.id where passed
+                and run_id in (select id from runs where kind = 'verify'
+                               and started_at = (select settled_at from faults where id = :id))
+                and task glob 'fault-' || :id || '-*'""",
+}
 _SERVER = """select model_file, template_hash, context, build from exchanges e indexed by exchanges_by_client
              cross join probes on exchange_id = e.id cross join snapshots s on s.id = snapshot_id
              where client = :client and +upstream = :upstream and e.id between :low and :high
@@ -114,8 +130,7 @@ def reopen(db: Db, fault_id: int) -> None:
 
 def past_in_exchange(db: Db, exchange_id: int) -> list[dict[str, str]]:
     """Return the state of each of an exchange's faults that is not open, for an export."""
-    sql = f"""select t.code, t.cause, state, settled_at from findings f cross join exchanges e on e.id = exchange_id
-              cross join faults t on {_OF_FINDING} where exchange_id = ? and state != 'open' order by 1, 2"""
+    sql = f"select t.code, t.cause, state, settled_at from {_FAULTS_OF_EXCHANGE} and state != 'open' order by 1, 2"
     return [dict(row) for row in db.execute(sql, (exchange_id,))]
 
 
@@ -175,10 +190,25 @@ def file_name(path: str | None) -> str | None:
     return path and PureWindowsPath(path).name
 
 
-def first_clean_exchange(db: Db, fault: Fault) -> int | None:
-    sql = "select min(exchange_id) from clean_chances where fault_id = ?"
-    found: int | None = db.execute(sql, (fault.id,)).fetchone()[0]
+def exchange_to_compare(db: Db, fault: Fault) -> int | None:
+    """Find the exchange that shows a fault's server after it: the one that ended the fault, or else the latest."""
+    known = {"id": fault.id, "client": fault.client, "upstream": fault.upstream, "last": fault.last_exchange_id}
+    found: int | None = db.execute(_LATER[fault.state], known).fetchone()[0]
     return found
+
+
+def ended_by(db: Db, exchange_id: int) -> list[Fault]:
+    """List the faults that became `gone` with this exchange."""
+    sql = f"""{_SELECT} where state = 'gone' and (client, upstream, settled_at) =
+              (select client, upstream, started_at from exchanges where id = ?1)
+              and exists (select 1 from clean_chances c where fault_id = t.id and c.exchange_id = ?1)"""
+    return _in_order(db.execute(sql, (exchange_id,)).fetchall(), ())
+
+
+def states_in_exchange(db: Db, exchange_id: int) -> dict[tuple[str, str], tuple[int, FaultState]]:
+    """Map the code and cause of each of an exchange's findings to its fault's id and state."""
+    rows = db.execute(f"select t.code, t.cause, t.id, state from {_FAULTS_OF_EXCHANGE}", (exchange_id,))
+    return {(code, cause): (fault_id, state) for code, cause, fault_id, state in rows}
 
 
 def _each_request_once(rows: Sequence[sqlite3.Row]) -> list[int]:

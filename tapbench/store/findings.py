@@ -17,11 +17,13 @@ from tapbench.store.selection import Selection, condition_in_id_order, pinned_to
 from tapbench.wire.model import Request, full_name
 
 TOOL_USE_WINDOW = 20_000
+_OF_OPEN_FAULT = """(client, upstream, code, cause) in
+                    (select t.client, t.upstream, t.code, t.cause from faults t where state = 'open')"""
 
 
 @dataclass(frozen=True, slots=True)
 class Cause:
-    """One fault and its repeats. The evidence and the fix are those of its latest exchange."""
+    """The findings of one code and cause on one upstream. The evidence and the fix are those of its latest exchange."""
 
     layer: int
     code: str
@@ -56,11 +58,12 @@ def of_exchange(db: Db, exchange_id: int, mute: Collection[str] = ()) -> list[Fi
     return [_finding(row) for row in rows if row["code"] not in mute]
 
 
-def by_cause(db: Db, selection: Selection, mute: Collection[str] = ()) -> list[Cause]:
+def by_cause(db: Db, selection: Selection, mute: Collection[str] = (), *, only_open: bool = False) -> list[Cause]:
     """Group findings by cause and upstream, and sort them by severity, then lowest layer, then frequency."""
     selection, codes = pinned_to_ids(db, selection), selection.findings
     where, values = condition_in_id_order(selection)
-    chosen = f"(select id as chosen, client, upstream from exchanges where {where})"
+    proxied, is_open = (" and +origin = 'proxy'", _OF_OPEN_FAULT) if only_open else ("", "1")
+    chosen = f"(select id as chosen, client, upstream from exchanges where {where}{proxied})"
     # Most exchanges have no finding, so the join starts from exchanges only if an index narrows them.
     narrowed = bool(selection.filters().keys() & {"ids", "sessions", "conversations", "runs", "since", "until"})
     joined = f"{chosen} cross join findings" if narrowed else f"findings not indexed cross join {chosen}"
@@ -71,7 +74,7 @@ def by_cause(db: Db, selection: Selection, mute: Collection[str] = ()) -> list[C
                        (select started_at from exchanges where id = g.last) as last_at
                 from (select code as g_code, cause as g_cause, upstream, json_group_array(distinct client) as clients,
                              count(*) as count, min(exchange_id) as first, max(exchange_id) as last
-                      from {joined} on chosen = exchange_id group by code, cause, upstream) g
+                      from {joined} on chosen = exchange_id where {is_open} group by code, cause, upstream) g
                 cross join findings f on f.exchange_id = g.last and f.code = g_code and f.cause = g_cause""",
             values,
         ).fetchall()

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 
 import msgspec
 
-from tapbench.store import bodies, choosing, conversations, snapshots, transfer
+from tapbench.store import bodies, choosing, conversations, faults, snapshots, transfer
 from tapbench.store.database import Db
 from tapbench.store.selection import Selection
 from tapbench.transfer import format, scrub, sensitive
@@ -60,6 +60,7 @@ class _Writer:
             "request": {"headers": sent.headers},
             "response": response | {"chunks": list(zip(map(len, received.chunks), received.chunk_ms, strict=True))},
             "probe": probed and {name: msgspec.to_builtins(getattr(probed, name)) for name in format.PARTS["probe"]},
+            "past_faults": faults.past_in_exchange(self.db, exchange_id) or None,
         }
         described: Object = scrub.value(row) if self.scrubbed else row
         described["request"] |= format.body_fields(sent.body)

@@ -62,6 +62,7 @@ ROWS: Mapping[str, FieldTypes] = {
         "compaction": Compaction | None,
         **_all(_Object, "request response"),
         "probe": _Object | None,
+        "past_faults": Annotated[list[Object], Meta(description="a list of objects")] | None,
     },
     "run": {
         "uid": _Uid,
@@ -144,6 +145,7 @@ PARTS: Mapping[str, FieldTypes] = {
         **_all(Annotated[dict[str, str], Meta(description="an object of strings")] | None, "env variant"),
         **_all(_Number | None, "usd_per_hour usd_per_million_input usd_per_million_output"),
     },
+    "past fault": {"code": Text, "cause": Text, "state": Literal["gone", "fixed", "dismissed"], "settled_at": _Time},
     "trial key": _TRIAL_KEY,
 }
 

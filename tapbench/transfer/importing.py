@@ -28,7 +28,7 @@ from tapbench.output.text import tally
 from tapbench.record import ingest, locks
 from tapbench.record.placing import Place
 from tapbench.servers.base import Snapshot
-from tapbench.store import exchanges, merging
+from tapbench.store import exchanges, faults, merging
 from tapbench.store.database import Db, opened, writing
 from tapbench.store.merging import Row
 from tapbench.store.snapshots import Probed
@@ -67,6 +67,8 @@ def import_file(database: Path, path: Path | None) -> Imported:
                 (added if merger.merge(row) else known)[row["type"]] += 1
             except (ValueError, UsageError, sqlite3.IntegrityError) as error:
                 raise import_lines.bad_line(name, number, error) from None
+        for key, past in merger.past_faults.items():
+            faults.adopt_state(db, key, past["state"], past["settled_at"])
     return Imported(dict(added), dict(known))
 
 
@@ -102,6 +104,8 @@ class _Merger:
     db: Db
     outdated: set[int] = field(default_factory=set)
     """Trials that have been run again since the file was written. The file's ratings are of their old answers."""
+    past_faults: dict[tuple[str, str, str, str], Object] = field(default_factory=dict)
+    """Their states are set last, since each finding that is added may open its fault."""
 
     def merge(self, row: Object) -> bool:
         kind = row.get("type")
@@ -113,6 +117,8 @@ class _Merger:
         request, received = checked(row.pop("request"), "request"), _received(checked(row.pop("response"), "response"))
         probed, conversation, previous = _probed(row.pop("probe")), row.pop("conversation"), row.pop("previous")
         session, parent, kind, compaction = map(row.pop, ("session", "parent", "kind", "compaction"))
+        for past in (checked(each, "past fault") for each in row.pop("past_faults") or ()):
+            self.past_faults[row["client"], row["upstream"], past["code"], past["cause"]] = past
         sent = Sent(**row, trial_id=None, headers=request["headers"], body=format.body_of(request))
         if exchanges.find(self.db, sent.uid):
             return False
