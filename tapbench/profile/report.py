@@ -146,7 +146,8 @@ def _largest(profile: Profile) -> PartTime:
 
 
 def saved(saving: Saving) -> str:
-    return f"~{number(saving.tokens)} tokens of reading" if saving.ms is None else f"~{duration(saving.ms)}"
+    amount = f"~{number(saving.tokens)} tokens of reading" if saving.ms is None else f"~{duration(saving.ms)}"
+    return f"up to {amount}" if saving.inferred else amount
 
 
 def _marked(figure: str, estimated: bool) -> str:

@@ -34,6 +34,8 @@ class Saving:
     fix: str
     exchange_id: int
     """The costliest example."""
+    inferred: bool = False
+    """The cause is not proved, so the fix may save less."""
 
 
 class Pricing:
@@ -81,7 +83,7 @@ def from_misses(misses: Mapping[int, CacheMiss], pricing: Pricing) -> Iterator[S
         several = f"{len(group):,} cache misses {named} lost {number(tokens)} tokens. The costliest is"
         problem = f"{several if len(group) > 1 else f'A cache miss {named}'} in #{worst_id}: {worst.evidence}"
         ms = _total(pricing.of_ms(exchange_id, miss.lost_ms) for exchange_id, miss in group.items())
-        yield Saving("cache-miss", ms, tokens, problem, fix, worst_id)
+        yield Saving("cache-miss", ms, tokens, problem, fix, worst_id, worst.inferred)
 
 
 def from_unused_tools(

@@ -4,6 +4,7 @@ import pytest
 
 from tapbench.diagnose.cache_miss import CacheMiss
 from tapbench.profile.figures import Activity, profile_of
+from tapbench.profile.report import answer
 from tapbench.profile.speeds import DraftUse, Speed, SpeedAtDepth
 from tapbench.profile.tool_use import ToolUse
 from tapbench.store.timings import SizedCall, TimedRequest
@@ -33,6 +34,11 @@ def test_misses_with_one_fix_are_one_saving_and_a_compaction_is_none():
         ("cache-miss", 2600, 2600, 5),
         ("cache-miss", 2400, 2400, 3),
     ]
+
+
+def test_the_saving_of_an_inferred_cause_is_only_an_upper_bound():
+    misses = {1: CacheMiss("unexplained", "Nothing shows why.", "Read the log.", 3000, 3000, inferred=True)}
+    assert answer(profile_of(Activity([turn(1, 4000, 0)], misses))).endswith("would save up to ~3.0 s.")
 
 
 def test_tools_that_are_never_called_cost_only_where_they_were_not_cached():
