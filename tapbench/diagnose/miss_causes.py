@@ -17,8 +17,10 @@ from tapbench.diagnose.prompt_parts import items_as_sent
 from tapbench.diagnose.registry import Fix
 from tapbench.diagnose.reloads import reload_of
 from tapbench.output.text import counted, duration
+from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.model import Json, Request
 from tapbench.wire.request_fields import kind_of
+from tapbench.wire.shapes import as_objects
 from tapbench.wire.switches import PROMPT_SETTINGS, thinking_off_switches
 
 _CACHE_SETTINGS = ("cache_salt", "extra_key", "prompt_cache_key", "id_slot", "lora", "lora_path")
@@ -51,9 +53,13 @@ def explain_miss(seen: Observation) -> Explained | None:
 
 def _has_hosted_call(request: Request, start: int) -> bool:
     """Tell whether the history, from this position on, holds the call of a tool that the server ran."""
+    if any(kind.endswith("_tool_use") for message in request.messages[start:] for kind in message.attachments):
+        return True
+    kinds = {kind_of(item) for item in as_objects(request.as_sent.get(DIALECTS[request.dialect].items_key))}
+    if not any(kind.endswith("_call") for kind in kinds - {"function_call"}):  # pairing items with messages is slow
+        return False
     return any(
-        any(kind.endswith("_tool_use") for kind in message.attachments)
-        or sum(kind_of(item).endswith("_call") for item in items) > len(message.calls)
+        sum(kind_of(item).endswith("_call") for item in items) > len(message.calls)
         for message, items in zip(request.messages[start:], items_as_sent(request)[start:], strict=True)
     )
 

@@ -1,7 +1,9 @@
 """Models that are loaded again, and clients that give up, each beside its healthy look-alike."""
 
 import json
+import threading
 
+import httpx
 import pytest
 
 from tapbench.store import findings
@@ -9,6 +11,7 @@ from tapbench.store.database import timestamp
 from tapbench.wire.dialects import DIALECTS
 from tests.support.captures import capture
 from tests.support.dialects import Answer, reply_chunks, request_body
+from tests.support.product import Proxy, rows, wait_until
 from tests.support.turns import FIRST, SECOND, START, timings, title_call, turn
 from tests.support.upstream import Scripted
 
@@ -89,3 +92,26 @@ def test_leaving_twice_after_the_same_wait_is_a_timeout(db, dialect):
 def test_cancelled_requests_are_no_timeout(db, at, waited_ms, options):
     leave(db, "chat", 0, 10_000)
     assert leave(db, "chat", at, waited_ms, **options) == []
+
+
+@pytest.mark.parametrize("headers_first", [False, True])
+def test_a_real_clients_timeout_is_found_through_the_proxy(database, upstream, headers_first):
+    done = threading.Event()
+
+    def silence():
+        done.wait()
+        yield b""
+
+    def answer(seen):
+        return Scripted(silence() if headers_first else list(silence()), headers={"Content-Type": "text/event-stream"})
+
+    def has_left_twice_alike():  # on a busy machine, two waits may differ by more than a timeout's would
+        with pytest.raises(httpx.ReadTimeout):
+            proxy.client.post("/v1/chat/completions", content=request_body("chat", FIRST[:2], stream=True), timeout=0.6)
+        return rows(database, "select 1 from findings")
+
+    upstream.answer = answer
+    with Proxy(database, upstream.url) as proxy:
+        wait_until(has_left_twice_alike)
+        done.set()
+    assert rows(database, "select distinct code from findings") == [("client-timeout",)]
