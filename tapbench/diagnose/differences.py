@@ -11,6 +11,7 @@ from tapbench.diagnose.excerpts import clip, listed, quote
 from tapbench.diagnose.observation import system_text
 from tapbench.diagnose.prompt_parts import parts_of
 from tapbench.diagnose.registry import Fix
+from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Json, Message, Request, Tool
 
@@ -45,7 +46,13 @@ def first_difference(before: Request, now: Request) -> Difference | None:
     if _rendered(before.tools) != _rendered(now.tools):
         fix = remedies.AllToolsAtStart() if only_loaded(before.tools, now.tools, now) else SAME_TOOLS
         return Difference("tools-changed", f"The tools changed: {tools_change(before.tools, now.tools)}.", fix)
-    return None if now.previous_response_id else _history_difference(before, now)
+    return None if now.previous_response_id or extends_items(before, now) else _history_difference(before, now)
+
+
+def extends_items(before: Request, now: Request) -> bool:
+    """Tell whether a history, as it was sent, starts with an earlier one. This is far quicker than by its messages."""
+    old, new = (each.as_sent.get(DIALECTS[each.dialect].items_key) for each in (before, now))
+    return isinstance(old, list) and isinstance(new, list) and old == new[: len(old)]
 
 
 def _history_difference(before: Request, now: Request) -> Difference | None:

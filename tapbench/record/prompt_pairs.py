@@ -8,7 +8,7 @@ import contextlib
 from dataclasses import dataclass
 
 from tapbench.diagnose.cache_miss import lost_tokens
-from tapbench.diagnose.differences import common_length
+from tapbench.diagnose.differences import common_length, extends_items
 from tapbench.diagnose.lookback import Comparison
 from tapbench.record.ingest import Parsed
 from tapbench.servers.asking import NoAnswer
@@ -64,7 +64,8 @@ def _only_adds(before: _Answered, now: _Answered) -> bool:
     return (
         (before.url, old.model, old.dialect) == (now.url, new.model, new.dialect)
         and old.messages[-1:] == new.messages[count - 1 : count]
-        and old.messages == new.messages[:count]
+        and old.messages[:1] == new.messages[:1]  # some APIs send the system text apart
+        and (extends_items(old, new) or old.messages == new.messages[:count])
         and old.tools == new.tools
     )
 
