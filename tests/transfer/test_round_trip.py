@@ -47,7 +47,8 @@ def test_everything_comes_back_through_a_pipe_and_exports_the_same_again(db, dat
     tables = "exchanges tool_calls messages findings snapshots contenders tasks trials votes scores reveals gaps"
     for table in tables.split():
         assert rows(other, f"select * from {table}") == rows(database, f"select * from {table}"), table
-    assert [(*row[:-1], 1) for row in rows(database, "select * from probes")] == rows(other, "select * from probes")
+    marked = [tuple((dict(row) | {"imported": 1}).values()) for row in db.execute("select * from probes")]
+    assert marked == rows(other, "select * from probes")
     with opened(other) as copy:
         for each in range(1, 12):
             assert bodies.load_sent(copy, each) == bodies.load_sent(db, each)
