@@ -10,6 +10,7 @@ from replay.edits import Edits
 from replay.figures import FindingChange, Sides, Speed
 from replay.follow import FollowDetail, follow_detail
 from replay.plan import KIND, follows
+from replay.switching import SwitchAnswer, can_switch
 from replay.verdicts import VERDICTS
 from tapbench.runs import state
 from tapbench.runs.started.comparison import VariantFigures, compare
@@ -60,6 +61,8 @@ class ReplayFigures:
     finding_changes: tuple[FindingChange, ...]
     speed: Speed
     cost_usd: float | None
+    can_switch: SwitchAnswer | None
+    """None for the baseline."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -146,6 +149,9 @@ def _figures_of(
     results = [trial.result for trial in trials]
     verdicts = Counter(result.verdict for result in results)
     ended = ((t.task.unit, _ending(t) == "finished") for t in trials if _ending(t) not in (None, "recording-breaks"))
+    missing, agreement = expected - len(trials), figures.agreement(trials)
+    call_agreement = figures.agreement(trial for trial in trials if trial.result.verdict != "both-text")
+    against = None if baseline is None or is_baseline(contender) else figures.against(trials, baseline)
     return ReplayFigures(
         name=contender.name,
         baseline=is_baseline(contender),
@@ -155,15 +161,16 @@ def _figures_of(
         failures=sum(result.status in runs.NO_ANSWER for result in results),
         skipped=dict(Counter(result.reason or "" for result in results if result.status == "skipped")),
         tools_left_out=_tools_left_out(db, contender, trials),
-        missing=expected - len(trials),
-        agreement=figures.agreement(trials),
-        call_agreement=figures.agreement(trial for trial in trials if trial.result.verdict != "both-text"),
-        against_baseline=None if baseline is None or is_baseline(contender) else figures.against(trials, baseline),
+        missing=missing,
+        agreement=agreement,
+        call_agreement=call_agreement,
+        against_baseline=against,
         valid_calls=figures.valid_calls((side.trial.task.unit, seen) for side in sides for seen in side.own),
         reached_end=rate(clusters(ended).values()),
         finding_changes=figures.finding_changes(sides, mute, follow=any(map(_ending, trials))),
         speed=figures.speed(seen for side in sides for seen in side.own[1 if side.trial.result.warm_up else 0 :]),
         cost_usd=total(result.cost_usd for result in results if result.status == "done"),
+        can_switch=None if is_baseline(contender) else can_switch(missing, agreement, call_agreement, against),
     )
 
 

@@ -1,6 +1,7 @@
 """An `ask` run: a task for each prompt, and a trial that is one user turn."""
 
 import dataclasses
+import re
 from collections.abc import Sequence
 
 from tapbench.ask import report
@@ -19,11 +20,17 @@ def new_run(prompts: Sequence[str], tags: Sequence[str], contenders: Sequence[Co
         raise UsageError("there is nothing to ask: the prompt is empty.")
     if not contenders:
         raise UsageError("there is nobody to ask. List `contenders` in tapbench.toml.")
-    plain = tuple(dict.fromkeys(plain_tag(jsontext.clean(tag)) for tag in tags))
-    if "" in plain:
-        raise UsageError("a tag cannot be empty.")
+    plain = tuple(dict.fromkeys(tag for text in tags for tag in _tags_in(text)))
     tasks = [Task(str(at), str(at), jsontext.clean(prompt), plain) for at, prompt in enumerate(prompts, 1)]
     return NewRun(tasks, contenders, repeats, {})
+
+
+def _tags_in(text: str) -> list[str]:
+    """Read one tag or several, as in `coding, sql` or `#coding #sql`."""
+    tags = list(filter(None, map(plain_tag, re.split(r",|\s(?=#)", jsontext.clean(text)))))
+    if not tags:
+        raise UsageError("a tag cannot be empty.")
+    return tags
 
 
 async def _perform(attempt: Attempt) -> Result:

@@ -4,6 +4,7 @@ Until the rater has voted on a prompt, nothing here tells who gave which answer:
 and no address inside an error.
 """
 
+import itertools
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
@@ -13,7 +14,7 @@ from tapbench.output.commands import pasteable
 from tapbench.output.document import Block, Heading, SideBySide
 from tapbench.output.text import counted
 from tapbench.ratings import Identity, default_rater, names_shown, waiting
-from tapbench.ratings.pairs import identities, lineup, unrated
+from tapbench.ratings.pairs import CUT_MARK, are_identical, identities, lineup, unrated, was_cut
 from tapbench.runs import state
 from tapbench.runs.started.comparison import VariantFigures, compare, variant_blocks
 from tapbench.runs.stats import spread
@@ -30,6 +31,8 @@ class Side:
     error: str | None
     identity: Identity | None
     """None while the names are hidden."""
+    cut: bool
+    """A limit cut the answer short."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -57,17 +60,22 @@ def build(db: Db, run_id: int, rater: str | None = None, *, reveal: bool = False
     prompts: list[Prompt] = []
     notes: set[str] = set()
     seen: list[int] = []
+    viewed: list[int] = []
     for round in ratings.rounds_of(db, run_id):
         trials = sorted(lineup(db, round).values(), key=lambda trial: trial.result.status != "done")
         answered = [trial.id for trial in trials if trial.result.status == "done"]
         rated = len(answered) > 1 and not any(unrated(db, round, rater))
         named = reveal or rated or (not answered and run.status != "running")
-        sides = [_side(_letter(at), trial, None if named else identifying) for at, trial in enumerate(trials)]
+        viewed += answered
+        if any(are_identical(a, b) for a, b in itertools.combinations(trials[: len(answered)], 2)):
+            notes.add("Identical answers are not offered for a vote.")
+        sides = [_side(db, _letter(at), trial, None if named else identifying) for at, trial in enumerate(trials)]
         if named or len(contenders) == 1:  # a lone contender's answer can be recognised after another is added
             seen += answered
         prompts.append(Prompt(trials[0].task.prompt or "", trials[0].task.tags, round.repeat, tuple(sides)))
         notes |= {note if named else identifying.sub("…", note) for trial in trials if (note := trial.result.reason)}
     names_shown(db, seen, rater)
+    ratings.note_viewed(db, viewed, rater)
     left = waiting(db, rater, run_id)
     variants = _variants(db, run_id, contenders) if reveal else ()
     return AskReport(
@@ -91,10 +99,10 @@ def _letter(at: int) -> str:
     return (_letter(at // 26 - 1) if at >= 26 else "") + chr(ord("A") + at % 26)
 
 
-def _side(letter: str, trial: Trial, hidden: re.Pattern[str] | None) -> Side:
+def _side(db: Db, letter: str, trial: Trial, hidden: re.Pattern[str] | None) -> Side:
     result = trial.result
     error = hidden.sub("…", result.error) if hidden and result.error else result.error
-    return Side(letter, result.status, result.answer, error, None if hidden else Identity.of(trial))
+    return Side(letter, result.status, result.answer, error, None if hidden else Identity.of(trial), was_cut(db, trial))
 
 
 def _identifying_words(contenders: Iterable[Contender]) -> re.Pattern[str]:
@@ -110,6 +118,8 @@ def _identifying_words(contenders: Iterable[Contender]) -> re.Pattern[str]:
 
 
 def answer_or_error(side: Side) -> str:
+    if side.answer and side.cut:
+        return f"{side.answer}\n\n{CUT_MARK}"
     return side.answer or f"(no answer: {side.error or side.status})"
 
 

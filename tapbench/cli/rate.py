@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @click.option("--trial", type=values.ID, help="For scripts: give this trial a --score.")
 @click.option("--exchange", type=values.ID, help="For scripts: give this exchange a --score.")
 @click.option("--score", type=values.SCORE, help="The score for --trial or --exchange, from 1 to 5.")
-@click.option("--note", metavar="TEXT", help="A note to keep with a script's vote or score.")
+@click.option("--note", metavar="TEXT", help="A note for a vote, a score, or --trial or --exchange alone.")
 @options.database
 @options.config
 def command(
@@ -38,7 +38,7 @@ def command(
 ) -> None:
     """Vote on pairs of answers, without knowing who gave them.
 
-    The pairs come from ask, replay and bench. Each vote is saved at once.
+    The pairs come from ask and bench, and with --run from a replay. Each vote is saved at once.
 
     \b
     Examples:
@@ -64,6 +64,9 @@ def command(
         elif scripted and exchange and score:
             ratings.score_exchange(db, exchange, score, rater, note)
             click.echo(f"Saved: exchange {exchange} scores {score} of 5.")
+        elif given == 1 and note is not None and not (rubric or run_id) and (subject := trial or exchange):
+            (ratings.note_on_trial if trial else ratings.note_on_exchange)(db, subject, rater, note)
+            click.echo(f"{'Saved' if note else 'Removed'}: your note on {'trial' if trial else 'exchange'} {subject}.")
         elif given or note is not None:
             raise UsageError(
                 "give --winner with --loser, or --score with --trial or --exchange. "

@@ -43,7 +43,7 @@ def _serve(order: ProxyOrder, stop: threading.Event, announce: Callable[[Listeni
             playback = Playback(order.database, hosts=[options.host], max_body=options.max_body, log=_unless_matched)
         if options.ui:
             browse = stack.enter_context(
-                ui_child(order.database, config, UiAddress(*options.ui), url, stop, wait=False)
+                ui_child(order.database, config, UiAddress(*options.ui), url, stop, wait=False, upstreams=upstreams)
             )
         announce(Listening(url, not is_loopback(listener), browse, journal.writer if upstreams else None))
         if upstreams:

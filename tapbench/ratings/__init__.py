@@ -4,6 +4,7 @@ A `Pair` holds nothing that tells who answered, not even a trial's id. Code that
 Whether a rating was blind is worked out from those records, and is never passed in by a caller.
 """
 
+from tapbench.ratings.notes import note_on_exchange, note_on_pair, note_on_trial
 from tapbench.ratings.pairs import (
     Identity,
     Pair,
@@ -15,7 +16,7 @@ from tapbench.ratings.pairs import (
     waiting,
 )
 from tapbench.ratings.scores import AFTER_REVEAL, score_exchange, score_side, score_trial
-from tapbench.ratings.votes import CHOICES, default_rater, undo, vote, vote_on_trials
+from tapbench.ratings.votes import CHOICES, default_rater, filled_form, latest_vote, undo, vote, vote_on_trials
 
 __all__ = [
     "AFTER_REVEAL",
@@ -23,9 +24,14 @@ __all__ = [
     "Identity",
     "Pair",
     "default_rater",
+    "filled_form",
     "get_pair",
+    "latest_vote",
     "names_shown",
     "next_pair",
+    "note_on_exchange",
+    "note_on_pair",
+    "note_on_trial",
     "reveal",
     "score_exchange",
     "score_side",

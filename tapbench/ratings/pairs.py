@@ -17,7 +17,9 @@ from tapbench.store import ratings, runs
 from tapbench.store.database import Db, writing
 from tapbench.store.ratings import Round
 from tapbench.store.runs import Trial
+from tapbench.wire.draft import stop_of
 
+CUT_MARK = "[A limit cut this answer short.]"
 _KEY = re.compile(r"([0-9]{1,18})-([0-9]{1,10})-([0-9a-f]{8})-([0-9a-f]{8})")
 
 
@@ -31,6 +33,8 @@ class Pair:
     tags: tuple[str, ...]
     a: str
     b: str
+    cut: tuple[str, ...]
+    """The sides, `a` or `b`, whose answer a limit cut short."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -62,13 +66,33 @@ def next_pair(db: Db, rater: str, skipped: Collection[str] = (), run_id: int | N
     """Return the next pair that the rater has not voted on. `skipped` holds the keys of pairs to pass over."""
     keys = (key for round in ratings.waiting_rounds(db, rater, run_id) for key in unrated(db, round, rater))
     key = next((key for key in keys if key not in skipped), None)
-    return get_pair(db, key) if key else None
+    return get_pair(db, key, rater) if key else None
 
 
-def get_pair(db: Db, key: str) -> Pair:
+def get_pair(db: Db, key: str, viewer: str | None = None) -> Pair:
+    """Load a pair, and record that the viewer, if there is one, has seen its answers."""
     a, b = sides(db, key)
+    if viewer:
+        ratings.note_viewed(db, (a.id, b.id), viewer)
+    cut = tuple(side for side, trial in (("a", a), ("b", b)) if was_cut(db, trial))
     kind, prompt = runs.get(db, a.run_id).kind, a.task.prompt or ""
-    return Pair(key, a.run_id, kind, prompt, a.task.tags, a.result.answer or "", b.result.answer or "")
+    return Pair(key, a.run_id, kind, prompt, a.task.tags, a.result.answer or "", b.result.answer or "", cut)
+
+
+def was_cut(db: Db, trial: Trial) -> bool:
+    """Say whether a limit on tokens or on steps ended the answer."""
+    return bool(trial.result.hit_cap) or stop_of(ratings.last_finish_reason(db, trial.id)) == "length"
+
+
+def are_identical(a: Trial, b: Trial) -> bool:
+    return (a.result.answer or "").strip(ratings.BLANKS) == (b.result.answer or "").strip(ratings.BLANKS)
+
+
+def key_of(db: Db, first: int, second: int) -> str:
+    """Return the key of the pair that two trials of one round make."""
+    round = ratings.round_of_trial(db, first)
+    a, b = (alias for alias, trial in lineup(db, round).items() if trial.id in (first, second))
+    return f"{round.task_id}-{round.repeat}-{a}-{b}"
 
 
 def reveal(db: Db, key: str, rater: str) -> tuple[Identity, Identity] | None:
@@ -108,10 +132,11 @@ def lineup(db: Db, round: Round) -> dict[str, Trial]:
 
 
 def unrated(db: Db, round: Round, rater: str) -> Iterator[str]:
-    """Yield the keys of the round's pairs that the rater has not voted on."""
+    """Yield the keys of the round's pairs that the rater has not voted on, but for those of identical answers."""
     answered = _answered(db, round)
     for a, b in itertools.combinations(answered, 2):
-        if not ratings.choice_made(db, answered[a].id, answered[b].id, rater):
+        first, second = answered[a], answered[b]
+        if not are_identical(first, second) and not ratings.choice_made(db, first.id, second.id, rater):
             yield f"{round.task_id}-{round.repeat}-{a}-{b}"
 
 
@@ -125,8 +150,9 @@ def round_of(key: str) -> Round:
     return Round(int(match[1]), int(match[2]))
 
 
-def sides(db: Db, key: str) -> tuple[Trial, Trial]:
-    trials = _answered(db, round_of(key))
+def sides(db: Db, key: str, *, final: bool = True) -> tuple[Trial, Trial]:
+    """Return A and B. With `final`, both must be answers that can be rated."""
+    trials = (_answered if final else lineup)(db, round_of(key))
     a, b = (trials.get(alias) for alias in aliases(key))
     if a is None or b is None or a is b:
         raise NotFound("there is no such pair of answers.")

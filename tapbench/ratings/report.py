@@ -4,6 +4,7 @@ A prompt counts under each of its tags, or under `untagged`. Replay and bench ta
 they count under `run:replay` and `run:bench`.
 """
 
+import math
 import time
 import unicodedata
 from collections import defaultdict
@@ -14,11 +15,14 @@ from datetime import date, timedelta
 from tapbench.output.commands import pasteable
 from tapbench.output.document import Block, Heading, Table
 from tapbench.output.text import UNKNOWN, counted, dollars, duration
+from tapbench.ratings import by_rater
+from tapbench.ratings.dimensions import dimension_tables, mean_scores
 from tapbench.ratings.versions import ContenderVersion, version_notes, versions_by_trial
 from tapbench.runs.stats import Rate, Spread, Standing, Strength, Vote, recommend, spread, standings
 from tapbench.runs.wording import format_rate
 from tapbench.store import ratings
 from tapbench.store.database import Db, timestamp
+from tapbench.store.past_ratings import dimension_scores
 from tapbench.store.ratings import Ballot, EndedTrial
 from tapbench.store.runs import NO_ANSWER
 
@@ -39,6 +43,8 @@ class ContenderRow:
     latency_ms: Spread | None
     cold_start_ms: Spread | None
     mean_cost_usd: float | None
+    dimensions: Mapping[str, float]
+    """Its mean score on each dimension of the rubric."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -61,6 +67,10 @@ class Category:
     contenders: tuple[ContenderRow, ...]
     trend: tuple[WeeklyRate, ...]
     notes: tuple[str, ...]
+    new_prompts: int
+    """About how many more prompts a recommendation needs, after a vote on every pair that is there."""
+    raters: tuple[by_rater.RaterResult, ...]
+    rater_agreement: tuple[by_rater.RaterAgreement, ...]
 
 
 @dataclass(frozen=True, slots=True)
@@ -75,19 +85,30 @@ def plain_tag(text: str) -> str:
     return unicodedata.normalize("NFC", text.strip().removeprefix("#").lower())
 
 
+def start_of(days: int | None) -> str:
+    """Return the timestamp at which the last `days` days began. For all time it is empty."""
+    return timestamp(max(0, time.time() - days * 86400)) if days else ""
+
+
 def build(db: Db, days: int | None = None, tag: str | None = None) -> RatingsReport:
     """Build the report, from all runs or from those that started in the last `days` days."""
     grouped: defaultdict[str, list[EndedTrial]] = defaultdict(list)
-    for showing in ratings.ended_trials(db, timestamp(max(0, time.time() - days * 86400)) if days else ""):
+    for showing in ratings.ended_trials(db, start_of(days)):
         for name in (showing.tags or ("untagged",)) if showing.kind == "ask" else (f"run:{showing.kind}",):
             grouped[name].append(showing)
-    ballots = ratings.ballots(db)
+    ballots, unvoted, scored = ratings.ballots(db), ratings.unvoted_pairs(db, start_of(days)), dimension_scores(db)
     names = [name for name in sorted(grouped) if tag is None or name == plain_tag(tag)]
-    categories = tuple(_category(name, grouped[name], ballots) for name in names)
+    categories = tuple(_category(name, grouped[name], ballots, unvoted, scored) for name in names)
     return RatingsReport(days, categories, ratings.count_waiting(db, None, None))
 
 
-def _category(name: str, showings: Sequence[EndedTrial], every_ballot: Sequence[Ballot]) -> Category:
+def _category(
+    name: str,
+    showings: Sequence[EndedTrial],
+    every_ballot: Sequence[Ballot],
+    unvoted: Sequence[tuple[int, int]],
+    scored: Mapping[int, Mapping[str, float]],
+) -> Category:
     of_trial, trials = versions_by_trial(showings), {showing.id: showing for showing in showings}
     ballots = [ballot for ballot in every_ballot if ballot.trial_a in of_trial and ballot.trial_b in of_trial]
     labels = {trial_id: version.label for trial_id, version in of_trial.items()}
@@ -101,15 +122,38 @@ def _category(name: str, showings: Sequence[EndedTrial], every_ballot: Sequence[
     ranked = {standing.contender: standing for standing in standings(votes)}
     places = {label: place for place, label in enumerate(ranked)}
     order = sorted(own, key=lambda version: (places.get(version.label, len(places)), version.label))
-    rows = tuple(_row(version, own[version], ranked.get(version.label)) for version in order)
+    rows = tuple(_row(version, own[version], ranked.get(version.label), scored) for version in order)
     left_out = sorted(current - {label for vote in deciding for label in (vote.a, vote.b)}) if deciding else []
     notes = (*version_notes(order), *(f"{label} is not ranked: no votes against the others." for label in left_out))
     trend = _trend(votes, {showing.task_id: showing.asked_at for showing in showings})
     blind = sum(ballot.blind for ballot in ballots)
-    return Category(name, advice.winner, advice.verdict, advice.more_ratings, len(votes), blind, rows, trend, notes)
+    # All votes on one prompt and two contenders count as one, so only those that have none yet can add evidence.
+    unused = {(trials[a].task_id, frozenset((labels[a], labels[b]))) for a, b in unvoted if a in trials and b in trials}
+    unused = {match for match in unused if match[1] <= current} - {(v.task, frozenset((v.a, v.b))) for v in votes}
+    new_prompts = math.ceil(max(0, (advice.more_ratings or 0) - len(unused)) / max(1, math.comb(len(current), 2)))
+    cast = list(zip(ballots, votes, strict=True))
+    return Category(
+        category=name,
+        best=advice.winner,
+        verdict=advice.verdict,
+        more_ratings=advice.more_ratings,
+        votes=len(votes),
+        blind_votes=blind,
+        contenders=rows,
+        trend=trend,
+        notes=notes,
+        new_prompts=new_prompts,
+        raters=by_rater.results(cast),
+        rater_agreement=by_rater.agreements(cast),
+    )
 
 
-def _row(version: ContenderVersion, showings: Sequence[EndedTrial], standing: Standing | None) -> ContenderRow:
+def _row(
+    version: ContenderVersion,
+    showings: Sequence[EndedTrial],
+    standing: Standing | None,
+    scored: Mapping[int, Mapping[str, float]],
+) -> ContenderRow:
     answered = [showing for showing in showings if showing.status == "done"]
     return ContenderRow(
         name=version.label,
@@ -124,6 +168,7 @@ def _row(version: ContenderVersion, showings: Sequence[EndedTrial], standing: St
         latency_ms=spread(showing.latency_ms for showing in answered),
         cold_start_ms=spread(showing.cold_start_ms for showing in showings),
         mean_cost_usd=_mean(spread(showing.cost_usd for showing in answered)),
+        dimensions=mean_scores(scored[showing.id] for showing in showings if showing.id in scored),
     )
 
 
@@ -159,11 +204,16 @@ def verdict(category: Category) -> str:
     if category.best:
         return f"Best: {category.best} ({votes})."
     more = counted(category.more_ratings or 0, "more rating")
-    return f"No recommendation: {category.verdict} ({votes}). About {more} would settle it."
+    text = f"No recommendation: {category.verdict} ({votes}). About {more} would settle it."
+    if category.new_prompts:
+        text += f"\nThat needs about {counted(category.new_prompts, 'new prompt')}, not more votes on the same ones."
+    return text
 
 
 def details(category: Category) -> list[Block]:
-    return [_table(category.contenders), *category.notes]
+    rubric = dimension_tables({row.name: row.dimensions for row in category.contenders})
+    raters = by_rater.rater_blocks(category.raters, category.rater_agreement)
+    return [_table(category.contenders), *category.notes, *rubric, *raters]
 
 
 def _table(rows: Sequence[ContenderRow]) -> Table:

@@ -25,7 +25,8 @@ def score_side(
         for dimension, score in scores.items():
             if dimension != "overall" and dimension not in weights:
                 raise UsageError(f"the rubric has no dimension {dimension!r}.{suggestion(dimension, weights)}")
-            ratings.save_score(db, "trial_id", trial.id, dimension, _checked(score), rater, blind, None)
+            note = ratings.trial_note(db, trial.id, rater) if dimension == "overall" else None
+            ratings.save_score(db, "trial_id", trial.id, dimension, _checked(score), rater, blind, note)
         given = {name: own for name, own in ratings.scores_of(db, trial.id, rater).items() if name in weights}
         if not given:
             return None

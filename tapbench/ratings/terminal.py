@@ -4,11 +4,11 @@ import contextlib
 from collections.abc import Mapping, Sequence
 
 from tapbench.output.document import Block, Heading, SideBySide, as_text
-from tapbench.output.text import counted, safe
+from tapbench.output.text import counted, one_line, safe
 from tapbench.ratings import keyboard
-from tapbench.ratings.pairs import Pair, aliases, get_pair, identities, next_pair, reveal, waiting
+from tapbench.ratings.pairs import CUT_MARK, Pair, aliases, get_pair, identities, next_pair, reveal, waiting
 from tapbench.ratings.scores import AFTER_REVEAL, score_side
-from tapbench.ratings.votes import undo, vote
+from tapbench.ratings.votes import FilledForm, undo, vote
 from tapbench.store.database import Db, writing
 
 _VOTES = {"a": "a", "b": "b", "t": "tie", "x": "both-bad"}
@@ -30,6 +30,8 @@ class RatingSession:
         self._rubric = rubric or {}
         self._skipped: set[str] = set()
         self._voted: list[str] = []
+        self._drafts: dict[str, tuple[dict[str, int], str | None]] = {}
+        """The scores and the note of each pair whose vote was taken back, or that an undo put aside."""
         self._unrevealed: list[str] = []
         """The pairs that have a vote, but whose names stay hidden until the task's other pairs have one too."""
         self._marked: set[tuple[str, str]] = set()
@@ -55,14 +57,21 @@ class RatingSession:
         """Show a pair and take its vote. Return the pair to show next, if an undo has chosen one."""
         left = counted(waiting(self._db, self._rater, self._run_id), "pair")
         title = " ".join([f"{pair.kind} {pair.run_id}", *(f"#{tag}" for tag in pair.tags), f"({left} to rate)"])
-        _show(Heading(title), pair.prompt, SideBySide("AB", [[pair.a or "(empty)", pair.b or "(empty)"]]), _HELP)
-        scores: dict[str, int] = {}
-        side, note = "a", None
+        answers = [
+            (text or "(empty)") + (f"\n\n{CUT_MARK}" if side in pair.cut else "")
+            for side, text in (("a", pair.a), ("b", pair.b))
+        ]
+        _show(Heading(title), pair.prompt, SideBySide("AB", [answers]), _HELP)
+        side, (scores, note) = "a", self._drafts.pop(pair.key, ({}, None))
+        kept = [f"{name.upper()}: {score} of 5" for name, score in scores.items()] + ([f"Note: {note}"] if note else [])
+        if kept:
+            _show("\n".join(kept))
         while (pressed := _key()) not in _VOTES:
             if pressed == "s":
                 self._skipped.add(pair.key)
                 return None
             if pressed == "u" and (undone := self._undo()):
+                self._drafts[pair.key] = scores, note
                 return undone
             if pressed == "n":
                 print("Note: ", end="", flush=True)
@@ -117,11 +126,16 @@ class RatingSession:
             _show("There is no vote to undo.")
             return None
         key = self._voted.pop()
-        undo(self._db, key, self._rater)
+        undone, pair = undo(self._db, key, self._rater), get_pair(self._db, key)
+        self._drafts[key] = _overall_scores(undone), undone.note
         self._unrevealed = [other for other in self._unrevealed if other != key]
         self._marked = {(alias, name) for alias, name in self._marked if alias not in aliases(key)}
-        _show("Your last vote is taken back.")
-        return get_pair(self._db, key)
+        _show(f"Your last vote is taken back. It was on “{one_line(pair.prompt)}”.")
+        return pair
+
+
+def _overall_scores(form: FilledForm) -> dict[str, int]:
+    return {side: own["overall"] for side, own in form.scores.items() if "overall" in own}
 
 
 def _key() -> str:

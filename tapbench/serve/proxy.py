@@ -50,7 +50,9 @@ def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress
         journal = stack.enter_context(
             recording(database, probe=settings.probe, module="tapbench.serve.announce", mute=muted(config))
         )
-        browse = stack.enter_context(ui_child(database, config, ui, url, stop)) if ui else None
+        browse = (
+            stack.enter_context(ui_child(database, config, ui, url, stop, upstreams=settings.upstreams)) if ui else None
+        )
         look_around = None
         if settings.falls_back and settings.probe:
             from tapbench.serve.no_upstream import Lookout  # slow to import

@@ -4,13 +4,14 @@ import contextlib
 import socket
 import threading
 import time
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 from urllib.parse import urlsplit
 
 from tapbench.child import Child, FromParent, connect_to_parent
 from tapbench.config import Config, load_config
+from tapbench.endpoint import Endpoint
 from tapbench.errors import TapbenchError
 from tapbench.output.warning import warn
 from tapbench.proxy.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
@@ -33,6 +34,7 @@ class UiSettings:
     address: UiAddress
     access: Access
     proxy_url: str | None = None
+    upstreams: Mapping[str, str] = field(default_factory=dict)
 
 
 def serve_ui(database: Path, config: Config, address: UiAddress) -> None:
@@ -45,7 +47,14 @@ def serve_ui(database: Path, config: Config, address: UiAddress) -> None:
 
 @contextlib.contextmanager
 def ui_child(
-    database: Path, config: Config, address: UiAddress, proxy_url: str, stop: threading.Event, *, wait: bool = True
+    database: Path,
+    config: Config,
+    address: UiAddress,
+    proxy_url: str,
+    stop: threading.Event,
+    *,
+    wait: bool = True,
+    upstreams: Mapping[str, Endpoint] | None = None,
 ) -> Iterator[str]:
     """Start the UI, and yield the address to browse. A busy port is found here, before anything is printed.
 
@@ -56,7 +65,8 @@ def ui_child(
         access = access_for(address.host, exposed=not is_loopback(listener))
         url_and_token, bound = _url_and_token(listener, access), UiAddress(*listener.getsockname()[:2])
         reached_at = urlsplit(url_of(listener)).hostname
-    child = Child("UI", __name__, UiSettings(database, config.path, bound, access, proxy_url))
+    urls = {name: endpoint.root for name, endpoint in (upstreams or {}).items()}
+    child = Child("UI", __name__, UiSettings(database, config.path, bound, access, proxy_url, urls))
 
     def end_early() -> None:
         stop.wait()
@@ -93,7 +103,7 @@ async def _serve(settings: UiSettings, config: Config, listener: socket.socket, 
     from tapbench.web.app import create_app
     from tapbench.web.visit import Site
 
-    site = Site(settings.database, config, settings.proxy_url, settings.access)
+    site = Site(settings.database, config, settings.proxy_url, settings.access, settings.upstreams)
     try:
         await serve_until(await create_app(site), listener, stop)
     finally:

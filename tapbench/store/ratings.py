@@ -5,7 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple, TypeAlias
 
-from tapbench.store.database import Db, timestamp
+from tapbench.store.database import Db, timestamp, writing
 from tapbench.store.runs import UNFINISHED
 from tapbench.wire import jsontext
 
@@ -22,9 +22,14 @@ _FINAL = f"""{{t}}.status not in {UNFINISHED} and (
     left join trials f on f.run_id = turn.run_id and f.task = turn.task and f.contender = {{t}}.contender
       and f.repeat = {{t}}.repeat and f.status not in {UNFINISHED}
     where own.run_id = {{t}}.run_id and own.task = {{t}}.task and f.id is null))"""
+BLANKS = " \t\r\n"
+"""Two answers that differ only in these at their ends are identical, and are not offered as a pair."""
+_DIFFER = f"trim(ifnull(a.answer, ''), '{BLANKS}') != trim(ifnull(b.answer, ''), '{BLANKS}')"
+# A replay has a pair for each request, which would bury the rest. Its pairs wait only when its run is named.
+_QUEUED = f"kind in {_RATED_KINDS} and iif(:run is null, kind != 'replay', r.id = :run)"
 _WAITING = f"""trials a cross join trials b
   on b.run_id = a.run_id and b.task = a.task and b.repeat = a.repeat and b.id > a.id
-  where a.status = 'done' and b.status = 'done' and not exists (
+  where a.status = 'done' and b.status = 'done' and {_DIFFER} and not exists (
     select 1 from votes where trial_a = a.id and trial_b = b.id and (:rater is null or rater = :rater))
   and {_FINAL.format(t="a")} and {_FINAL.format(t="b")}"""
 # Replay and bench runs are reported here only once someone has rated them.
@@ -66,22 +71,40 @@ class Ballot:
     trial_b: int
     choice: Choice
     blind: bool
+    rater: str
 
 
 def count_waiting(db: Db, rater: str | None, run_id: int | None) -> int:
-    sql = f"""select count(*) from runs r cross join {_WAITING}
-              and a.run_id = r.id and r.kind in {_RATED_KINDS} and (:run is null or r.id = :run)"""
+    sql = f"select count(*) from runs r cross join {_WAITING} and a.run_id = r.id and {_QUEUED}"
     return int(db.execute(sql, {"rater": rater, "run": run_id}).fetchone()[0])
 
 
 def waiting_rounds(db: Db, rater: str, run_id: int | None) -> Iterator[Round]:
     """Yield the rounds with a pair that this rater has not voted on: `ask` runs first, then the newest run first."""
-    listed = f"""select id from runs where kind in {_RATED_KINDS} and (?1 is null or id = ?1)
-                 order by kind = 'ask' desc, id desc"""
+    listed = f"select id from runs r where {_QUEUED} order by kind = 'ask' desc, id desc"
     sql = f"""select distinct k.id, a.repeat from tasks k cross join {_WAITING}
               and k.run_id = :run and a.run_id = k.run_id and a.task = k.task order by 1, 2"""
-    for (run,) in db.execute(listed, (run_id,)).fetchall():
+    for (run,) in db.execute(listed, {"run": run_id}).fetchall():
         yield from [Round(*row) for row in db.execute(sql, {"rater": rater, "run": run})]
+
+
+def unvoted_pairs(db: Db, since: str) -> list[tuple[int, int]]:
+    """List the pairs of trials in the reported runs that nobody has voted on."""
+    sql = f"select a.id, b.id from {_WAITING} and a.run_id in (select id from runs r where {_REPORTED})"
+    return [(a, b) for a, b in db.execute(sql, {"rater": None, "since": since})]
+
+
+def round_of_trial(db: Db, trial_id: int) -> Round:
+    sql = "select k.id, t.repeat from trials t join tasks k on k.run_id = t.run_id and k.task = t.task where t.id = ?"
+    return Round(*db.execute(sql, (trial_id,)).fetchone())
+
+
+def last_finish_reason(db: Db, trial_id: int) -> str | None:
+    """Return why a trial's last reply ended. An agent's side calls, as for a title, are not its answer."""
+    sql = """select finish_reason from exchanges e left join conversations c on c.id = e.conversation_id
+             where trial_id = ? and dialect is not null and ifnull(c.kind, 'main') = 'main' order by e.id desc"""
+    row = db.execute(sql, (trial_id,)).fetchone()
+    return row[0] if row else None
 
 
 def rounds_of(db: Db, run_id: int) -> list[Round]:
@@ -107,6 +130,19 @@ def choice_made(db: Db, first: int, second: int, rater: str) -> Choice | None:
     sql = "select choice from votes where trial_a = ? and trial_b = ? and rater = ?"
     row = db.execute(sql, (*sorted((first, second)), rater)).fetchone()
     return _in_id_order(row[0], first, second) if row else None
+
+
+def vote_note(db: Db, first: int, second: int, rater: str) -> str | None:
+    sql = "select note from votes where trial_a = ? and trial_b = ? and rater = ?"
+    row = db.execute(sql, (*sorted((first, second)), rater)).fetchone()
+    return row[0] if row else None
+
+
+def latest_vote(db: Db, rater: str) -> tuple[int, int] | None:
+    """Return the two trials of the rater's latest vote."""
+    sql = "select trial_a, trial_b from votes where rater = ? order by rated_at desc, id desc limit 1"
+    row = db.execute(sql, (rater,)).fetchone()
+    return (row[0], row[1]) if row else None
 
 
 def _in_id_order(choice: Choice, first: int, second: int) -> Choice:
@@ -143,9 +179,40 @@ def save_score(
     )
 
 
+def save_note(db: Db, subject: Subject, subject_id: int, rater: str, note: str | None) -> None:
+    """Store or remove a note, and leave any score as it is."""
+    db.execute(
+        f"""insert into scores ({subject}, dimension, rater, blind, rated_at, note) values (?, 'overall', ?, 0, ?, ?)
+            on conflict ({subject}, dimension, rater) where {subject} is not null
+            do update set note = excluded.note, rated_at = excluded.rated_at""",
+        (subject_id, rater, timestamp(), jsontext.clean(note) if note else None),
+    )
+    db.execute(f"delete from scores where {subject} = ? and score is null and note is null", (subject_id,))
+
+
+def save_vote_note(db: Db, first: int, second: int, rater: str, note: str | None) -> bool:
+    """Store or remove the note of a vote. Return False if the rater has no vote on these trials."""
+    sql = "update votes set note = ? where trial_a = ? and trial_b = ? and rater = ?"
+    return db.execute(sql, (jsontext.clean(note) if note else None, *sorted((first, second)), rater)).rowcount > 0
+
+
+def trial_note(db: Db, trial_id: int, rater: str) -> str | None:
+    [(note,)] = db.execute("select max(note) from scores where trial_id = ? and rater = ?", (trial_id, rater))
+    return str(note) if note else None
+
+
+def note_viewed(db: Db, trial_ids: Sequence[int], rater: str) -> None:
+    """Record that the rater saw these answers. A trigger then counts a later answer to their task as revealed."""
+    sql = "select 1 from viewings where trial_id = ? and rater = ?"
+    if new := [(each, rater) for each in trial_ids if not db.execute(sql, (each, rater)).fetchone()]:
+        with writing(db):
+            db.executemany("insert or ignore into viewings values (?, ?)", new)
+
+
 def scores_of(db: Db, trial_id: int, rater: str) -> dict[str, tuple[float, bool]]:
     """Map each dimension to the rater's score of a trial, and whether that score was blind."""
-    rows = db.execute("select dimension, score, blind from scores where trial_id = ? and rater = ?", (trial_id, rater))
+    sql = "select dimension, score, blind from scores where trial_id = ? and rater = ? and score is not null"
+    rows = db.execute(sql, (trial_id, rater))
     return {dimension: (score, bool(blind)) for dimension, score, blind in rows}
 
 
@@ -196,5 +263,5 @@ def ended_trials(db: Db, since: str) -> list[EndedTrial]:
 
 
 def ballots(db: Db) -> list[Ballot]:
-    rows = db.execute("select trial_a, trial_b, choice, blind from votes order by id")
-    return [Ballot(a, b, choice, bool(blind)) for a, b, choice, blind in rows]
+    rows = db.execute("select trial_a, trial_b, choice, blind, rater from votes order by id")
+    return [Ballot(a, b, choice, bool(blind), rater) for a, b, choice, blind, rater in rows]

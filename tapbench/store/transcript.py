@@ -39,7 +39,7 @@ def message_ids(db: Db, exchange_id: int | None) -> list[int]:
     return orjson.loads(row[0]) if row else []
 
 
-def score_of(db: Db, exchange_id: int, rater: str) -> tuple[float, str | None] | None:
+def score_of(db: Db, exchange_id: int, rater: str) -> tuple[float | None, str | None] | None:
     """Return the rater's overall score of an exchange, and their note."""
     sql = "select score, note from scores where exchange_id = ? and dimension = 'overall' and rater = ?"
     row = db.execute(sql, (exchange_id, rater)).fetchone()

@@ -1,9 +1,9 @@
-"""The JSON API under /-/api/. It calls what the commands call.
+"""The routes of the JSON API that start and follow runs. They call what the commands call.
 
 A request names targets from the settings and batteries that ship with tapbench. No URL, command, path or SQL is taken.
 """
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection
 from typing import Annotated, Any
 
 from datasette import Response
@@ -12,59 +12,57 @@ from msgspec import Meta
 from replay import edits
 from replay import plan as replay_plan
 from replay.engine import REPLAY
-from tapbench import kinds, ratings
+from tapbench import kinds
 from tapbench.ask import engine as ask
 from tapbench.bench import plan as bench_plan
 from tapbench.bench.engine import BENCH
 from tapbench.bench.loading import bundled_names, load_battery
-from tapbench.config import Target
 from tapbench.diagnose.known_codes import check_codes
 from tapbench.errors import TapbenchError, UsageError
-from tapbench.ratings import report as standings
+from tapbench.output.commands import pasteable
 from tapbench.runs import DEFAULT_TIMEOUT_S
-from tapbench.runs.lifecycle import RunKind, RunRequest
-from tapbench.runs.started.variants import variants_of
-from tapbench.store.database import writing
+from tapbench.runs.lifecycle import ExistingRun, RunKind, RunRequest
+from tapbench.store import runs
 from tapbench.store.runs import Contender
 from tapbench.store.selection import Selection, parse_time
-from tapbench.validation import FieldTypes, Text, check_fields, suggestion
+from tapbench.validation import Text, Texts
+from tapbench.web.api_fields import Flag, Ids, Number, SomeTexts, read_body
+from tapbench.web.continuing import needs_terminal, servers_to_start
+from tapbench.web.targets import known_names, named_targets
 from tapbench.web.visit import Visit, as_json
-from tapbench.wire import jsontext
 
-_Number = Annotated[int, Meta(gt=0, le=2**63 - 1, description="a whole number above 0")]
 _Repeat = Annotated[int, Meta(ge=1, le=100, description="a whole number from 1 to 100")]
-_Flag = Annotated[bool, Meta(description="true or false")]
-# An empty list is refused, since as a filter it would select everything.
-_Texts = Annotated[list[str], Meta(min_length=1, description="a list of one or more strings")]
-_Ids = Annotated[list[_Number], Meta(min_length=1, description="a list of one or more ids")]
-_Scores = Annotated[dict[str, dict[str, Any]], Meta(description='an object such as {"a": {"overall": 4}}')]
-_RUN_FIELDS = {"to": _Texts, "repeat": _Repeat}
+_EDITS = {"set": SomeTexts, "system": Text, "keep_tools": SomeTexts, "drop_tools": SomeTexts}
+_RUN_FIELDS = {"to": SomeTexts, "repeat": _Repeat}
 _FILTERS = {
-    "exchanges": _Ids,
-    "sessions": _Ids,
-    "conversations": _Ids,
-    "clients": _Texts,
-    "upstreams": _Texts,
-    "findings": _Texts,
+    "exchanges": Ids,
+    "sessions": Ids,
+    "conversations": Ids,
+    "clients": SomeTexts,
+    "upstreams": SomeTexts,
+    "findings": SomeTexts,
     "since": Text,
-    "limit": _Number,
+    "limit": Number,
 }
-_VOTE_FIELDS = {"pair": Text, "choice": Text, "scores": _Scores, "note": Text, "rater": Text}
-_SCORE_FIELDS = {"exchange": _Number, "score": _Number, "note": Text, "rater": Text}
 
 
 def start_ask(visit: Visit) -> Response:
-    given = _read_body(visit, {"prompt": Text, "tags": _Texts, **_RUN_FIELDS}, "prompt")
+    given = read_body(visit, {"prompt": Text, "tags": SomeTexts, **_RUN_FIELDS}, "prompt")
     contenders = list(
-        map(Contender, _targets(visit, given["to"] if "to" in given else visit.site.config.default_contenders()))
+        map(Contender, named_targets(visit, given["to"] if "to" in given else visit.site.config.default_contenders()))
     )
     tags, repeats = given.get("tags", ()), given.get("repeat", 1)
     return _start(visit, ask.ASK, ask.new_run([given["prompt"]], tags, contenders, repeats))
 
 
 def start_replay(visit: Visit) -> Response:
-    given = _read_body(visit, {**_FILTERS, "follow": _Flag, **_RUN_FIELDS}, "to")
-    contenders = list(map(edits.contender, _targets(visit, given["to"])))
+    given = read_body(visit, {**_FILTERS, **_EDITS, "follow": Flag, "baseline": Flag, **_RUN_FIELDS, "to": Texts})
+    targets, with_baseline = named_targets(visit, given.get("to", ())), given.get("baseline", False)
+    if not (targets or with_baseline):
+        raise UsageError(f"to {'must be' if 'to' in given else 'is missing: give'} a list of one or more strings.")
+    if given.keys() & _EDITS.keys() and not targets:
+        raise UsageError("edits apply to the targets in `to`, and there is none.")
+    changes = edits.Edits(**{name: given[name] for name in _EDITS if name in given})
     check_codes(given.get("findings", ()), "findings")
     selection = Selection(
         ids=tuple(given.get("exchanges", ())),
@@ -77,14 +75,46 @@ def start_replay(visit: Visit) -> Response:
         limit=given.get("limit"),
     )
     work = replay_plan.choose(visit.db, selection, given.get("repeat", 1), given.get("follow", False))
+    if unmatched := replay_plan.warnings(visit.db, work, changes):  # a page has no place for a warning
+        raise UsageError(" ".join(unmatched))
+    contenders = replay_plan.contenders(visit.db, visit.site.config, work, targets, changes, with_baseline)
     return _start(visit, REPLAY, replay_plan.request(visit.db, work, contenders), timeout_s=None)
 
 
 def start_bench(visit: Visit) -> Response:
-    given = _read_body(visit, {"batteries": _Texts, **_RUN_FIELDS}, "batteries", "to")
-    batteries = list(map(load_battery, _known(given["batteries"], bundled_names(), "battery that ships with tapbench")))
-    contenders, repeats = list(map(bench_plan.contender, _targets(visit, given["to"]))), given.get("repeat", 1)
+    given = read_body(visit, {"batteries": SomeTexts, **_RUN_FIELDS}, "batteries", "to")
+    batteries = list(
+        map(load_battery, known_names(given["batteries"], bundled_names(), "battery that ships with tapbench"))
+    )
+    contenders, repeats = list(map(bench_plan.contender, named_targets(visit, given["to"]))), given.get("repeat", 1)
     return _start(visit, BENCH, bench_plan.new_run(batteries, contenders, repeats))
+
+
+def continue_run(visit: Visit) -> Response:
+    """Run the trials that are missing. A replay may be given its baseline first."""
+    given, added = read_body(visit, {"to": Texts, "baseline": Flag}), []
+    if given.get("baseline"):
+        work = replay_plan.of_run(visit.db, visit.id)
+        added = replay_plan.contenders(visit.db, visit.site.config, work, [], edits.Edits(), True)
+    return _go_on(visit, ExistingRun(visit.id, added), given.get("to", ()))
+
+
+def retry_run(visit: Visit) -> Response:
+    """Send the trials that failed again, and run those that are missing."""
+    return _go_on(visit, ExistingRun(visit.id, retry_errors=True), read_body(visit, {"to": Texts}).get("to", ()))
+
+
+def _go_on(visit: Visit, request: ExistingRun, ticked: Collection[str]) -> Response:
+    run, contenders = runs.get(visit.db, request.id), runs.contenders(visit.db, request.id)
+    runs.refuse_imported(visit.db, run.id)
+    kind = next((kind for kind in kinds.KINDS if kind.name == run.kind), None)
+    if kind is None:
+        raise TapbenchError(f"run {run.id} is of a kind that this version lacks, {run.kind}. Upgrade it.")
+    if why := needs_terminal(visit.site.config, contenders):
+        raise TapbenchError(f"{why}. Go on at the terminal: {pasteable(run.kind, '--resume', run.id)}")
+    if unnamed := next((name for name in servers_to_start(contenders) if name not in ticked), None):
+        raise UsageError(f"{unnamed} starts a server, so name it in `to`.")
+    return _start(visit, kind, request, DEFAULT_TIMEOUT_S if kind in (ask.ASK, BENCH) else None)
 
 
 def progress(visit: Visit) -> Response:
@@ -103,70 +133,8 @@ def run_report(visit: Visit) -> Response:
     return as_json(kinds.report(visit.db, visit.id, visit.rater, mute=visit.site.config.mute).data)
 
 
-def report(visit: Visit) -> Response:
-    return as_json(standings.build(visit.db, visit.number("days"), visit.query.get("tag")))
-
-
-def next_pair(visit: Visit) -> Response:
-    db, run_id = visit.db, visit.number("run")
-    pair = ratings.next_pair(db, visit.rater, run_id=run_id)
-    return as_json({"pair": pair, "pairs_waiting": ratings.waiting(db, visit.rater, run_id)})
-
-
-def rate(visit: Visit) -> Response:
-    if "exchange" in _read_body(visit, _VOTE_FIELDS | _SCORE_FIELDS):
-        given = _read_body(visit, _SCORE_FIELDS, "score")
-        ratings.score_exchange(visit.db, given["exchange"], given["score"], _rater(visit, given), given.get("note"))
-        return as_json({"exchange_id": given["exchange"], "score": given["score"]})
-    given = _read_body(visit, _VOTE_FIELDS, "pair")
-    if "choice" not in given and "scores" not in given:
-        raise UsageError(f"give scores, or a choice: {', '.join(ratings.CHOICES)}.")
-    db, key, rater = visit.db, given["pair"], _rater(visit, given)
-    with writing(db):
-        for side, scores in given.get("scores", {}).items():
-            ratings.score_side(db, key, side, scores, rater, visit.site.config.rubric)
-        blind = ratings.vote(db, key, given["choice"], rater, given.get("note")) if "choice" in given else None
-        a, b = ratings.reveal(db, key, rater) or (None, None)
-    return as_json({"blind": blind, "a": a, "b": b})
-
-
-def undo(visit: Visit) -> Response:
-    given = _read_body(visit, {"pair": Text, "rater": Text}, "pair")
-    ratings.undo(visit.db, given["pair"], _rater(visit, given))
-    return as_json({"pair": given["pair"]})
-
-
 def unknown(visit: Visit) -> Response:
     return as_json({"error": "the API has no such route."}, 404)
-
-
-def _read_body(visit: Visit, types: FieldTypes, *required: str) -> dict[str, Any]:
-    """Return the checked fields of the request's JSON body. A null counts as left out."""
-    try:
-        body = jsontext.loads_clean(visit.body.decode())
-    except ValueError:
-        body = None
-    if not isinstance(body, dict):
-        raise UsageError("the body must be a JSON object.")
-    given = {name: value for name, value in body.items() if value is not None}
-    check_fields(given, types, required)
-    return given
-
-
-def _rater(visit: Visit, given: dict[str, Any]) -> str:
-    return given.get("rater") or visit.rater
-
-
-def _known(names: Sequence[str], known: Collection[str], what: str) -> Sequence[str]:
-    for name in names:
-        if name not in known:
-            raise UsageError(f"{name!r} is not a {what}.{suggestion(name, known)}")
-    return list(dict.fromkeys(names))
-
-
-def _targets(visit: Visit, names: Sequence[str]) -> list[Target]:
-    configured = visit.site.config.targets
-    return variants_of([configured[name] for name in _known(names, configured, "target in tapbench.toml")])
 
 
 def _start(visit: Visit, kind: RunKind[Any], new: RunRequest, timeout_s: float | None = DEFAULT_TIMEOUT_S) -> Response:

@@ -10,10 +10,21 @@ from markupsafe import Markup
 from starlette.types import ASGIApp
 
 from tapbench.files import bundled
-from tapbench.web import api, cells, raters
+from tapbench.web import api, cells, raters, rating_api
 from tapbench.web.datasette_internals import LatestFacet, adapt, inline_script_hashes
 from tapbench.web.gate import Gate
-from tapbench.web.pages import comparison, conversation, exchange, overview, rate, report, run, search, session
+from tapbench.web.pages import (
+    comparison,
+    conversation,
+    exchange,
+    overview,
+    past_ratings,
+    rate,
+    report,
+    run,
+    search,
+    session,
+)
 from tapbench.web.render import STATIC, TEMPLATES, render
 from tapbench.web.visit import Site, View, handler
 
@@ -31,16 +42,21 @@ ROUTES: tuple[tuple[str | None, str, View], ...] = (
     ("GET", f"/-/run/{_ID}/task/(?P<task>[0-9]{{1,18}})", comparison.page),
     ("GET", "/-/rate", rate.page),
     ("GET", "/-/report", report.page),
+    ("GET", "/-/ratings", past_ratings.page),
     ("POST", "/-/api/ask", api.start_ask),
     ("POST", "/-/api/replay", api.start_replay),
     ("POST", "/-/api/bench", api.start_bench),
     ("GET", f"/-/api/run/{_ID}", api.progress),
     ("POST", f"/-/api/run/{_ID}/stop", api.stop),
+    ("POST", f"/-/api/run/{_ID}/continue", api.continue_run),
+    ("POST", f"/-/api/run/{_ID}/retry", api.retry_run),
     ("GET", f"/-/api/run/{_ID}/report", api.run_report),
-    ("GET", "/-/api/report", api.report),
-    ("GET", "/-/api/pair", api.next_pair),
-    ("POST", "/-/api/rating", api.rate),
-    ("POST", "/-/api/undo", api.undo),
+    ("GET", "/-/api/report", rating_api.report),
+    ("GET", "/-/api/pair", rating_api.next_pair),
+    ("POST", "/-/api/rating", rating_api.rate),
+    ("POST", "/-/api/undo", rating_api.undo),
+    ("POST", "/-/api/note", rating_api.note),
+    ("GET", "/-/api/ratings", rating_api.past_ratings),
     (None, "/-/api(/.*)?", api.unknown),
 )
 """The method (None for any), the path, and what answers it."""

@@ -5,9 +5,9 @@ import re
 _REWORDINGS = (
     (r"^to (is missing|must be).*", "Tick at least one target."),
     (r"^prompt is missing.*|^there is nothing to ask.*", "Type a prompt."),
-    (r"^score is missing.*", "Choose a score, or type a note."),
+    (r"^give scores, or a choice.*", "Choose a score first."),
+    (r"^edits apply to .*", "The edits apply to the ticked targets, so tick one."),
     (r"^limit must be", "“The latest” must be"),
-    (r"^repeat must be", "“Times each” must be"),
     (r"^a tag cannot be empty\.", "A category needs a name."),
     (r"^bad --set (.*): give KEY=JSON", r"In “Set fields”, \1 must be KEY=JSON"),
     (r"^bad --set", "In “Set fields”,"),
@@ -19,7 +19,7 @@ _REWORDINGS = (
     (r"Narrow the selection, as with --from-model", "Replay fewer requests, or those of one client"),
     (r"leave out --baseline", "go without the baseline"),
     (r"go on with --resume \d+", "press Continue"),
-    (r"name (them|it) in `to`", r"tick \1"),
+    (r"name it in `to`", "tick it"),
 )
 
 

@@ -30,6 +30,8 @@ class Site:
     proxy_url: str | None = None
     """None when the UI runs alone."""
     access: Access = field(default_factory=Access)
+    upstreams: Mapping[str, str] = field(default_factory=dict)
+    """The URL of each of the proxy's upstreams, by its name."""
     jobs: Jobs = field(default_factory=Jobs)
 
     @property

@@ -24,6 +24,11 @@ _TIMING_OBJECTS = ("metrics", "stats", "sglext")
 """Where some servers give their own figures. These are kept as sent, for each server's file to read."""
 
 
+def stop_of(finish_reason: str | None) -> Stop | None:
+    """Normalise a server's finish reason."""
+    return _STOPS.get(finish_reason.lower(), "other") if finish_reason else None
+
+
 @dataclass(slots=True)
 class CallDraft:
     id: str | None = None
@@ -137,7 +142,7 @@ class ReplyReader(ABC):
         return Timings(as_amount(fields.get("prompt_ms")), as_amount(fields.get("predicted_ms")), clean_all(fields))
 
     def reply(self) -> Reply:
-        stop = _STOPS.get(self.finish_reason.lower(), "other") if self.finish_reason else None
+        stop = stop_of(self.finish_reason)
         return Reply(
             id=clean(self.id) or None,
             model=clean(self.model) or None,

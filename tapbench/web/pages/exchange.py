@@ -20,6 +20,7 @@ from tapbench.record import ingest
 from tapbench.store import bodies, cache_misses, exchanges, findings, snapshots, transcript
 from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange
+from tapbench.web.targets import offered
 from tapbench.web.visit import Visit
 from tapbench.wire import jsontext
 from tapbench.wire.exchange import Received, Sent, header
@@ -77,7 +78,7 @@ def page(visit: Visit) -> Response:
         preview=_preview,
         score=transcript.score_of(db, exchange.id, visit.rater),
         rater=visit.rater,
-        targets=[name for name, target in visit.site.config.targets.items() if not target.is_agent],
+        targets=list(offered(visit).values()),
     )
 
 

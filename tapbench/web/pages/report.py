@@ -6,6 +6,8 @@ from datasette import Response
 
 from tapbench.output.text import percent
 from tapbench.ratings import report as standings
+from tapbench.ratings.history import history
+from tapbench.store.past_ratings import RatingFilter
 from tapbench.web.charts import Chart, chart
 from tapbench.web.visit import Visit
 
@@ -19,7 +21,8 @@ def page(visit: Visit) -> Response:
         (c, standings.verdict(c), [(row.name, row.win_rate) for row in c.contenders], _trend(c), standings.details(c))
         for c in found.categories
     ]
-    return visit.page("report.html", report=found, categories=categories)
+    past = history(visit.db, visit.rater, RatingFilter(since=standings.start_of(days)))
+    return visit.page("report.html", report=found, categories=categories, past=past)
 
 
 def _trend(category: standings.Category) -> Chart | None:

@@ -3,23 +3,32 @@
 An `ask` has no grid until its names are shown, since a cell would tell whose answer is whose.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from functools import partial
+from pathlib import Path
 
 from datasette import Response
 
+from replay.summary import Disagreement
 from tapbench import kinds
 from tapbench.bench.loading import bundled_names
 from tapbench.bench.report.layout import GRID
-from tapbench.output.document import Block, Heading
-from tapbench.ratings import verdicts_shown
+from tapbench.config import FILE_NAME
+from tapbench.output.document import Block, Heading, Table
+from tapbench.ratings import verdicts_shown, waiting
+from tapbench.ratings.dimensions import dimension_tables, mean_scores
+from tapbench.ratings.history import history
 from tapbench.runs import state
 from tapbench.runs.stats import Rate
-from tapbench.store import grid, runs
+from tapbench.store import grid, past_ratings, ratings, run_list, runs
+from tapbench.store.database import Db
+from tapbench.web.continuing import needs_terminal, servers_to_start
+from tapbench.web.targets import offered
 from tapbench.web.visit import Visit
 
 _LISTED_RUNS = 50
 _TASKS_PER_PAGE = 100
+_LISTED_DIFFERENCES = 20
 # For each kind, the title of each chart and the field of a contender's standing that it draws.
 _CHARTS = {
     "replay": (("Agreement with the original", "agreement"), ("Valid calls", "valid_calls")),
@@ -31,8 +40,9 @@ def listing(visit: Visit) -> Response:
     config = visit.site.config
     return visit.page(
         "runs.html",
-        runs=state.latest(visit.db, _LISTED_RUNS),
-        targets=list(config.targets.values()),
+        runs=[(run, run_list.summary(visit.db, run.id)) for run in state.latest(visit.db, _LISTED_RUNS)],
+        targets=list(offered(visit).values()),
+        settings_file=None if config.targets else str((config.path or Path(FILE_NAME)).absolute()),
         contenders=config.contenders,
         batteries=bundled_names(),
     )
@@ -55,17 +65,26 @@ def page(visit: Visit) -> Response:
     if has_grid and not reported:
         verdicts_shown(db, run.id, visit.rater)
     total = len(prompts) or (failed if only_failed else tasks)
+    contenders, replayed = runs.contenders(db, run.id), reported.data if reported and run.kind == "replay" else None
+    wanted = past_ratings.RatingFilter(run.id)
     return visit.page(
         "run.html",
         run=run,
         progress=progress,
         stoppable=visit.site.jobs.is_running(run.id),
         reported=reported,
-        blocks=_without_grid(reported.blocks) if reported and run.kind != "ask" else [],
+        only_terminal=needs_terminal(visit.site.config, contenders),
+        servers=servers_to_start(contenders),
+        replayed=replayed,
+        differences=_with_tasks(db, replayed.disagreements[:_LISTED_DIFFERENCES]) if replayed else [],
+        pairs_waiting=waiting(db, visit.rater, run.id) if reported else 0,
+        past=history(db, visit.rater, wanted, reveal="reveal" in query) if reported else None,
+        rubric=_rubric_tables(db, run.id) if reported and not blind else [],
+        blocks=_without_own_tables(reported.blocks) if reported and run.kind != "ask" else [],
         blind=blind,
         prompts=prompts[skip : skip + _TASKS_PER_PAGE],
         charts=_charts(run.kind, reported) if reported else [],
-        contenders=[contender.name for contender in runs.contenders(db, run.id)],
+        contenders=[contender.name for contender in contenders],
         lines=grid.lines(db, run.id, skip, _TASKS_PER_PAGE, only_failed=only_failed) if has_grid else [],
         tasks=tasks,
         failed=failed,
@@ -74,15 +93,24 @@ def page(visit: Visit) -> Response:
         rows_shown=range(skip, min(skip + _TASKS_PER_PAGE, total)),
         total=total,
         step=_TASKS_PER_PAGE,
-        address=partial(visit.address, kept=("rater", "reveal", "failed")),
+        address=partial(visit.address, kept=("reveal", "failed")),
     )
 
 
-def _without_grid(blocks: Iterable[Block]) -> list[Block]:
-    """Drop the terminal's grid from a bench's report, since the page has its own."""
+def _with_tasks(db: Db, differences: Sequence[Disagreement]) -> list[tuple[int, Disagreement]]:
+    return [(ratings.round_of_trial(db, each.trial_id).task_id, each) for each in differences]
+
+
+def _rubric_tables(db: Db, run_id: int) -> list[Table]:
+    scores = past_ratings.dimension_scores_in_run(db, run_id)
+    return dimension_tables({name: mean_scores(answers) for name, answers in scores.items()})
+
+
+def _without_own_tables(blocks: Iterable[Block]) -> list[Block]:
+    """Drop a bench's grid and a replay's differences from the terminal's report, since the page has its own."""
     kept, skipping = [], False
     for block in blocks:
-        skipping = block.text == GRID if isinstance(block, Heading) else skipping
+        skipping = block.text in (GRID, "Differences") if isinstance(block, Heading) else skipping
         if not skipping:
             kept.append(block)
     return kept

@@ -68,6 +68,7 @@
 
   // `data-within` names the objects that hold a control, as in "scores a". `data-list` makes it an item of a list, or
   // with a separator as its value, several. Boxes of which none is ticked give an empty list, which is not the default.
+  // Other empty controls are left out, but for those with `data-even-empty`.
   const bodyOf = (form, submitter) => {
     const body = {};
     for (const control of form.elements) {
@@ -75,7 +76,7 @@
       if (control.type === "checkbox" && list !== undefined) body[control.name] ??= [];
       const unchosen = control.matches("button") ? control !== submitter : /radio|checkbox/.test(control.type) && !control.checked;
       const texts = list ? control.value.split(new RegExp(list)).map((each) => each.trim()) : [control.value];
-      for (const text of control.name && !unchosen ? texts.filter(Boolean) : []) {
+      for (const text of control.name && !unchosen ? texts.filter((each) => each || "evenEmpty" in control.dataset) : []) {
         const holder = (within?.split(" ") ?? []).reduce((outer, name) => (outer[name] ??= {}), body);
         const value = "number" in control.dataset ? Number(text) : "flag" in control.dataset ? true : text;
         holder[control.name] = list === undefined ? value : [...(holder[control.name] ?? []), value];
@@ -87,7 +88,7 @@
   const showProblem = (form, text) => {
     const place = form.querySelector(".problem");
     if (place) place.textContent = text;
-    if (text) showStatus(text);
+    if (text) showStatus(text); // this is what a screen reader announces
   };
 
   document.addEventListener("submit", async (event) => {
