@@ -109,7 +109,7 @@ ROWS: Mapping[str, FieldTypes] = {
         "trial": _Object | None,
         "exchange": _Uid | None,
         "dimension": Text,
-        "score": _Number,
+        "score": _Number | None,
         **_RATING,
     },
     "reveal": {"trial": _Object, "rater": Text, "revealed_at": _Time},
