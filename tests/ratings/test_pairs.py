@@ -12,26 +12,27 @@ from tests.support.captures import capture
 from tests.support.product import rows
 
 
-def every_pair(db, rater="ann"):
+def every_pair(db, rater="ann", run_id=None):
     found = {}
-    while pair := ratings.next_pair(db, rater, found):
+    while pair := ratings.next_pair(db, rater, found, run_id):
         found[pair.key] = pair
     return list(found.values())
 
 
-def test_pairs_come_from_ask_first_then_bench_and_replay_and_never_hold_a_failure(db):
+def test_pairs_come_from_ask_first_then_bench_from_a_replay_when_asked_and_never_hold_a_failure(db):
     for kind in ("ask", "replay", "ablate", "bench"):
         finished_run(db, kind=kind)
     finished_run(db, results={"hermes": Result("error", error="no")})
-    assert [pair.kind for pair in every_pair(db)] == ["ask", "bench", "replay"]
-    assert (ratings.waiting(db), ratings.waiting(db, run_id=2)) == (3, 1)
+    assert [pair.kind for pair in every_pair(db)] == ["ask", "bench"]
+    assert [pair.kind for pair in every_pair(db, run_id=2)] == ["replay"]
+    assert (ratings.waiting(db), ratings.waiting(db, run_id=2)) == (2, 1)
 
 
 def test_sides_are_random_although_trial_ids_follow_the_contenders(db):
-    finished_run(db, 60, kind="replay")
+    finished_run(db, 60, kind="bench")
     pairs = every_pair(db)
     assert 5 < sum(pair.a == ANSWERS["hermes"] for pair in pairs) < 55
-    assert set(dataclasses.asdict(pairs[0])) == {"key", "run_id", "kind", "prompt", "tags", "a", "b"}
+    assert set(dataclasses.asdict(pairs[0])) == {"key", "run_id", "kind", "prompt", "tags", "a", "b", "cut"}
 
 
 def test_a_vote_is_stored_for_the_answer_whichever_side_it_was_on(db, database):
@@ -100,7 +101,7 @@ def test_no_answer_is_rated_while_a_resume_could_replace_it(db, kind, offered, l
     run_id = runs.create(db, kind, tasks, contenders, 1, {})
 
     def ended(task, contender, status="done"):
-        runs.end_trial(db, runs.begin_trial(db, run_id, task, contender, 1), Result(status, answer="Walk."))
+        runs.end_trial(db, runs.begin_trial(db, run_id, task, contender, 1), Result(status, answer=contender.name))
 
     for task, contender in ((first, x), (second, x), (first, y)):
         ended(task, contender)
@@ -108,12 +109,12 @@ def test_no_answer_is_rated_while_a_resume_could_replace_it(db, kind, offered, l
         ended(second, y, last)
         with pytest.raises(UsageError, match="trial 4 cannot be rated yet, since --resume 1 would replace"):
             ratings.score_trial(db, 4, 1, "ann")
-    assert (ratings.waiting(db), len(every_pair(db))) == (offered, offered)
+    assert (ratings.waiting(db, run_id=1), len(every_pair(db, run_id=1))) == (offered, offered)
     if not offered:
         with pytest.raises(UsageError, match="trial 3 cannot be rated yet"):
             ratings.vote_on_trials(db, 1, 3, "ann")
     ended(second, y)
-    assert (ratings.waiting(db), len(every_pair(db))) == (2, 2)
+    assert (ratings.waiting(db, run_id=1), len(every_pair(db, run_id=1))) == (2, 2)
 
 
 @pytest.mark.parametrize("key", ["", "1-1", "1-1-00000000-11111111", "9" * 30 + "-1-00000000-11111111"])

@@ -19,8 +19,9 @@ def test_each_tag_is_a_category_and_so_are_untagged_prompts_and_rated_replays(db
     finished_run(db, tags=["coding", "python"])
     finished_run(db)
     finished_run(db, kind="bench")
-    finished_run(db, kind="replay")
-    vote_for(db, "hermes", 3)
+    replay = finished_run(db, kind="replay")
+    vote_for(db, "hermes", 2)
+    ratings.vote(db, ratings.next_pair(db, "ann", run_id=replay).key, "a", "ann")
     assert [(c.category, c.votes) for c in report.build(db).categories] == [
         ("coding", 1),
         ("python", 1),

@@ -100,7 +100,11 @@ def test_back_gives_the_next_pair_an_empty_form_and_undo_takes_back_the_latest_v
     page.get_by_label("B: ux").select_option("2")
     page.get_by_label("Note").fill("for the third")
     press(page, "t")
-    assert site.votes(run) == [("1", "ann", 1, "for the first"), ("2", "ann", 1, None), ("3", "ann", 1, "for the third")]
+    assert site.votes(run) == [
+        ("1", "ann", 1, "for the first"),
+        ("2", "ann", 1, None),
+        ("3", "ann", 1, "for the third"),
+    ]
     assert site.scores(run) == [("1", "autonomy", 5), ("3", "ux", 2)]
 
     page.go_back()
@@ -277,7 +281,9 @@ def test_a_replay_with_a_baseline_and_edits_opens_with_the_answer_and_links_each
     form.get_by_label("Another system message").fill("Be brief.")
     form.get_by_label("Drop these tools").fill("clock")
     form.get_by_role("button", name="Replay").click()
-    expect(page.locator("main > section").first).to_contain_text("To narwhal: No. It agrees with the original in 0 of 12")
+    expect(page.locator("main > section").first).to_contain_text(
+        "To narwhal: No. It agrees with the original in 0 of 12"
+    )
     sent = next(request for request in reversed(site.sent) if request["model"] == "narwhal")
     assert (sent["temperature"], sent["seed"], sent["messages"][0]["content"]) == (0, 7, "Be brief.")
     assert sent["tools"] == TOOLS[:1]
