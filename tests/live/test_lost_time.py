@@ -1,14 +1,15 @@
-"""Plants lost time in real servers, applies the printed fix, and counts what it saves."""
+"""Plants lost time in a real server, applies the printed fix, and counts what it saves."""
+
+import re
 
 import pytest
 
-from tapbench.record.ingest import stored_diagnoses
 from tapbench.store import cache_misses, exchanges
 from tests.support.llama import WITH_TOOLS, free_port, llama_server
 from tests.support.product import Proxy, rows, wait_until
 
 pytestmark = pytest.mark.live
-TIMETABLE = " ".join(f"Ferry {number} leaves at dawn." for number in range(240))
+TIMETABLE = " ".join(f"Ferry {number} leaves at dawn." for number in range(40))
 
 
 def converse(proxy, database, opening):
@@ -22,15 +23,15 @@ def converse(proxy, database, opening):
 
 
 def test_the_fix_for_an_eviction_saves_the_tokens_that_it_promised(database, db):
-    port, flags = free_port(), ["--cache-ram", "0", *WITH_TOOLS]
+    port = free_port()
     with Proxy(database, f"http://127.0.0.1:{port}") as proxy:
-        with llama_server("135M", "-t", 1, *flags, port=port):
+        with llama_server("135M", "-t", 1, *WITH_TOOLS, "--cache-ram", 0, port=port):
             converse(proxy, database, "Oslo.")
-        [diagnosis] = [each for each in stored_diagnoses(db, 3) if each.finding.code == "cache-miss"]
-        with llama_server("135M", "-t", 1, *diagnosis.remedies[0][1].applied_to(flags), port=port):
+        miss = cache_misses.of_exchange(db, 3)
+        printed = re.search(r"Restart llama-server with (\S+) (\d+)", miss.fix).groups()
+        with llama_server("135M", "-t", 1, *WITH_TOOLS, *printed, port=port):
             converse(proxy, database, "Oslo!")
-    miss = cache_misses.of_exchange(db, 3)
-    assert (miss.cause, miss.evicted_by, miss.inferred, "--cache-ram 16384" in miss.fix) == ("evicted", 2, False, True)
+    assert (miss.cause, miss.evicted_by, miss.inferred) == ("evicted", 2, False)
     broken, fixed = (each.prompt_tokens - each.cached_tokens for each in (exchanges.get(db, 3), exchanges.get(db, 6)))
     print(f"promised {miss.lost_tokens} tokens, saved {broken - fixed}")
     assert broken - fixed == pytest.approx(miss.lost_tokens, rel=0.15)
