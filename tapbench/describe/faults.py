@@ -90,6 +90,11 @@ def fault_lines(cause: CauseWithFaults) -> list[str]:
     ]
 
 
+def progress_note(cause: CauseWithFaults) -> str:
+    """Return the progress of a cause's first open fault, to follow its tally."""
+    return next((f"; {each.progress}" for each in cause.faults if each.state == "open" and each.progress), "")
+
+
 def past_in_one_line(causes: Sequence[CauseWithFaults]) -> str:
     states = dict.fromkeys(f"{cause.code} ({fault.state})" for cause in causes for fault in cause.faults)
     return f"Past faults: {', '.join(states)}."

@@ -8,6 +8,7 @@ from pathlib import Path
 from tapbench.agents.interface import Agent, Connection
 from tapbench.agents.registry import known_agents
 from tapbench.config import Config
+from tapbench.describe.faults import CauseWithFaults, causes_with_faults, past_in_one_line, progress_note
 from tapbench.describe.findings import explanation, named, tally
 from tapbench.diagnose.known_codes import muted
 from tapbench.output.commands import pasteable
@@ -16,7 +17,6 @@ from tapbench.profile.figures import Profile, profile_of
 from tapbench.profile.reading import read_activity
 from tapbench.profile.report import in_one_line
 from tapbench.store.database import opened
-from tapbench.store.findings import Cause, by_cause
 from tapbench.store.selection import Selection
 from tapbench.store.totals import Totals, totals
 
@@ -29,7 +29,7 @@ _ROOMY_CONTEXT = 64_000
 @dataclass(frozen=True, slots=True)
 class Recorded:
     totals: Totals
-    causes: Sequence[Cause]
+    causes: Sequence[CauseWithFaults]
     profile: Profile
 
 
@@ -37,20 +37,24 @@ def read_recorded(database: Path, config: Config, writer: str, since: str) -> Re
     """Read what one launch recorded, and nothing of any other proxy on the same database."""
     own = Selection(writer=writer, since=since)
     with opened(database) as db:
-        return Recorded(totals(db, own), by_cause(db, own, muted(config)), profile_of(read_activity(db, own)))
+        return Recorded(totals(db, own), causes_with_faults(db, own, muted(config)), profile_of(read_activity(db, own)))
 
 
 def summary_lines(recorded: Recorded, elapsed_ms: float) -> Iterator[str]:
-    figures, causes = recorded.totals, recorded.causes
+    figures, causes = recorded.totals, [cause for cause in recorded.causes if not cause.is_past]
     failed = f" ({figures.failed:,} failed)" if figures.failed else ""
     time = f"{duration(figures.latency_ms)} at the server, {duration(elapsed_ms)} in all"
     yield f"tapbench: {counted(figures.generations, 'request')}{failed}; {_tokens(figures)}; {time}."
     for cause in causes[:_MOST_FAULTS]:
-        yield f"  {named(cause)}: {tally(cause)}\n{textwrap.indent(explanation(cause), '    ')}"
+        yield f"  {named(cause)}: {tally(cause)}{progress_note(cause)}\n{textwrap.indent(explanation(cause), '    ')}"
     if len(causes) > _MOST_FAULTS:
         yield f"  And {counted(len(causes) - _MOST_FAULTS, 'more fault')}: {pasteable('findings')}"
-    elif not causes:
+    elif not recorded.causes:
         yield "  No findings."
+    if past := [cause for cause in recorded.causes if cause.is_past]:
+        yield f"  {past_in_one_line(past)}"
+    if any(cause.is_open for cause in causes):
+        yield f"Fixed it?  {pasteable('verify')}"
     if recorded.profile.session_ids:
         sessions = ",".join(map(str, recorded.profile.session_ids[-_MOST_SESSIONS:]))
         yield f"Time       {in_one_line(recorded.profile)} See {pasteable('profile', '--session', sessions)}"

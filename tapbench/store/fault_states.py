@@ -1,6 +1,7 @@
 """Moves faults from `open` to `gone` as clean traffic comes. Triggers count the findings, and reopen a fault."""
 
 import sqlite3
+from collections import defaultdict
 from collections.abc import Collection
 
 from tapbench.diagnose.chances import MOST_CLEAN, Feature, clean_needed, combined
@@ -21,6 +22,9 @@ _COLUMNS = """e.id, e.started_at, e.has_tools, e.tool_calls_count, e.stream, e.p
   (select group_concat(code) from findings where exchange_id = e.id) as codes"""
 _OWN_TRAFFIC = f"""select {_COLUMNS} from exchanges e indexed by exchanges_by_client
   where client = :client and +upstream = :upstream and origin = 'proxy' and messages_count is not null"""
+_FINDINGS_OF_STALE = """select t.id, started_at, e.id from findings f cross join exchanges e on e.id = exchange_id
+  cross join faults t on (t.client, t.upstream, t.code, t.cause) = (e.client, e.upstream, f.code, f.cause)
+  where f.code in (select code from faults where stale) and stale and origin = 'proxy'"""
 _FROM_COLUMNS = Feature.TURN | Feature.TOOLS | Feature.CALL | Feature.STREAM | Feature.FOLLOW_UP | Feature.RESULT
 _FROM_COLUMNS |= Feature.PAIRED | Feature.CONTEXT_KNOWN | Feature.COMPACTION
 
@@ -61,13 +65,12 @@ def clean_needed_for(db: Db, fault_id: int) -> int:
 
 def recount(db: Db) -> None:
     """Count again each fault that lost findings. One with none left is deleted, unless it was dismissed."""
-    for fault in db.execute("select * from faults indexed by faults_stale where stale").fetchall():
-        found = db.execute(
-            """select started_at, e.id from findings cross join exchanges e on e.id = exchange_id
-               where code = :code and cause = :cause and client = :client and upstream = :upstream and origin = 'proxy'
-               order by 1, 2""",
-            dict(fault),
-        ).fetchall()
+    stale = db.execute("select * from faults indexed by faults_stale where stale").fetchall()
+    exchanges_of: dict[int, list[tuple[str, int]]] = defaultdict(list)
+    for fault_id, started_at, exchange_id in db.execute(_FINDINGS_OF_STALE) if stale else ():
+        exchanges_of[fault_id].append((started_at, exchange_id))
+    for fault in stale:
+        found = sorted(exchanges_of[fault["id"]])
         first_at, first = found[0] if found else (fault["first_at"], None)
         last_at, last = found[-1] if found else (fault["last_at"], None)
         changes = {"count": len(found), "first_exchange_id": first, "first_at": first_at, "stale": 0}

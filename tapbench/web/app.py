@@ -10,7 +10,7 @@ from markupsafe import Markup
 from starlette.types import ASGIApp
 
 from tapbench.files import bundled
-from tapbench.web import api, cells, raters, rating_api
+from tapbench.web import api, cells, fault_api, raters, rating_api
 from tapbench.web.datasette_internals import LatestFacet, adapt, inline_script_hashes
 from tapbench.web.gate import Gate
 from tapbench.web.pages import (
@@ -46,6 +46,8 @@ ROUTES: tuple[tuple[str | None, str, View], ...] = (
     ("POST", "/-/api/ask", api.start_ask),
     ("POST", "/-/api/replay", api.start_replay),
     ("POST", "/-/api/bench", api.start_bench),
+    ("POST", "/-/api/verify", fault_api.start_verify),
+    ("POST", f"/-/api/fault/{_ID}/dismiss", fault_api.dismiss),
     ("GET", f"/-/api/run/{_ID}", api.progress),
     ("POST", f"/-/api/run/{_ID}/stop", api.stop),
     ("POST", f"/-/api/run/{_ID}/continue", api.continue_run),

@@ -26,7 +26,7 @@ _LATER_CHANGES = {"history-changed": "history", "settings-changed": "settings"}
     Trait.CALLS_STILL_RUN,
     Trait.COMPARES_REQUESTS,
     unless=("cache-bust", "model-reloaded", "prompt-truncated"),
-    needs=Feature.TURN | Feature.FOLLOW_UP,
+    needs=Feature.TURN | Feature.FOLLOW_UP | Feature.AS_LARGE,
 )
 def cache_miss(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The request only grew, and the server read 2,000 or more tokens again. The finding names the cause."""

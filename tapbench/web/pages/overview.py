@@ -7,15 +7,13 @@ from datetime import datetime
 
 from datasette import Response
 
-from tapbench.diagnose.stages import STAGES, Stage, stage_of
 from tapbench.output.text import duration, number
 from tapbench.runs import state
 from tapbench.runs.stats import spread
 from tapbench.store import exchanges, findings, overview
-from tapbench.store.findings import Cause
 from tapbench.store.overview import Figures
-from tapbench.store.selection import Selection
 from tapbench.web.charts import Chart, Values, chart
+from tapbench.web.pages.fault_list import fault_list
 from tapbench.web.visit import Visit
 
 _LATEST_EXCHANGES = 20
@@ -52,7 +50,6 @@ def page(visit: Visit) -> Response:
     for row in figures:
         by_client[row.client].append(row)
     busiest = sorted(by_client, key=lambda name: -len(by_client[name]))
-    causes = findings.by_cause(db, Selection(limit=overview.WINDOW))
     latest = [exchanges.get(db, exchange_id) for exchange_id in overview.latest_ids(db, _LATEST_EXCHANGES)]
     since = exchanges.get(db, first).started_at if count else ""
     return visit.page(
@@ -61,8 +58,7 @@ def page(visit: Visit) -> Response:
         count=count,
         since=since,
         unrecorded=overview.unrecorded(db, since),
-        faults=_by_stage_and_code(cause for cause in causes if cause.code not in muted),
-        muted=sorted({cause.code for cause in causes if cause.code in muted}),
+        faults=fault_list(db, muted),
         clients=[_client(name, by_client[name], faulty_ids) for name in busiest[:_MAX_CLIENTS]],
         clients_count=len(busiest),
         charts=_charts(figures, busiest[:_CHARTED_CLIENTS], faulty_ids) if figures else [],
@@ -70,15 +66,6 @@ def page(visit: Visit) -> Response:
         findings={exchange.id: findings.of_exchange(db, exchange.id, muted) for exchange in latest},
         runs=state.latest(db, 8),
     )
-
-
-def _by_stage_and_code(causes: Iterable[Cause]) -> dict[Stage, list[list[Cause]]]:
-    """Group the causes. The codes keep their order, worst first, and each code's group starts with its latest."""
-    grouped: dict[str, list[Cause]] = defaultdict(list)
-    for cause in causes:
-        grouped[cause.code].append(cause)
-    groups = [sorted(group, key=lambda cause: -cause.last_exchange_id) for group in grouped.values()]
-    return {stage: [group for group in groups if stage_of(group[0]) == stage] for stage in STAGES}
 
 
 def _median(values: Iterable[float | None]) -> float | None:
