@@ -16,8 +16,8 @@ from tapbench.runs.runner import Attempt, Perform
 from tapbench.runs.sender import key_headers
 from tapbench.servers.asking import NoAnswer
 from tapbench.servers.finding import find_server
+from tapbench.store import exchanges, snapshots
 from tapbench.store import replay as stored
-from tapbench.store import snapshots
 from tapbench.store.database import Db
 from tapbench.store.replay import CapturedServer
 from tapbench.store.runs import Contender, Result
@@ -36,6 +36,15 @@ def joined(db: Db, config: Config, exchange_ids: Sequence[int], others: Sequence
     if any(other.name == NAME for other in others):
         raise UsageError(f"--baseline needs the name {NAME}. Give that target another one.")
     answerers = stored.captured_servers(db, exchange_ids)
+    own = {target.endpoint.root for target in config.targets.values() if target.url}
+    if any(
+        exchanges.is_imported(db, each.exchange_id) and not (each.upstream_url and _url(each) in own)
+        for each in answerers
+    ):
+        raise UsageError(
+            "--baseline would send imported captures to an address that came from a file. "
+            "If that server is yours, make it a target in tapbench.toml. Otherwise leave out --baseline."
+        )
     urls = sorted(set(map(_url, answerers)))
     if len(urls) != 1:
         raise UsageError(

@@ -12,7 +12,7 @@ from tapbench.diagnose.excerpts import quote
 from tapbench.diagnose.locating import locate
 from tapbench.diagnose.prompt_parts import parts_of
 from tapbench.diagnose.proof import Proof
-from tapbench.doctor.revisit import changes_since, server_now
+from tapbench.doctor.revisit import came_from_file, changes_since, server_now
 from tapbench.errors import TapbenchError
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, one_line
@@ -84,7 +84,7 @@ def prompt_report(db: Db, exchange_id: int, targets: Mapping[str, Target], *, as
         doubt = ", and may not be what the model saw" if changed or not probed else ", as it ran at the time"
         note = f"{changed}This is the prompt that the server renders now{doubt}."
     else:
-        prompt, proof, note = None, None, changed + _why_none(parsed, running, ask)
+        prompt, proof, note = None, None, changed + _why_none(db, parsed, running, ask)
     missing = _missing(request, prompt, proof) if prompt and proof else ()
     return PromptReport(exchange_id, prompt, missing, None if changes is None else bool(changed), note)
 
@@ -112,8 +112,8 @@ async def _ask(db: Db, parsed: Parsed, targets: Mapping[str, Target]) -> tuple[R
         return running, None
 
 
-def _why_none(parsed: Parsed, running: Running | None, asked: bool) -> str:
-    if not asked or (running is None and parsed.probed and parsed.probed.imported):
+def _why_none(db: Db, parsed: Parsed, running: Running | None, asked: bool) -> str:
+    if not asked or (running is None and came_from_file(db, parsed)):
         return "It was not rendered at the time, and its server was not asked now."
     if running is None:
         return f"It was not rendered at the time, and {parsed.sent.upstream_url or 'its server'} does not answer now."

@@ -28,7 +28,7 @@ async def server_now(db: Db, parsed: Parsed, transport: Transport, targets: Mapp
     assert parsed.request
     url, probed = parsed.sent.upstream_url, parsed.probed
     own = [each for each in targets.values() if each.url and each.endpoint.root == url]
-    if not url or (probed and probed.imported and not own):
+    if not url or (not own and came_from_file(db, parsed)):
         return None
     try:
         key = [(b"authorization", f"Bearer {each.api_key()}".encode()) for each in own if each.api_key_env][:1]
@@ -37,6 +37,11 @@ async def server_now(db: Db, parsed: Parsed, transport: Transport, targets: Mapp
     except (NoAnswer, TapbenchError):
         return None
     return running if _is_loaded_for(db, parsed, running) else dataclasses.replace(running, ready=False)
+
+
+def came_from_file(db: Db, parsed: Parsed) -> bool:
+    found = exchanges.find(db, parsed.sent.uid)
+    return found is not None and exchanges.is_imported(db, found[0])
 
 
 def changes_since(then: Snapshot, now: Snapshot) -> list[str]:

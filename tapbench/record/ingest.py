@@ -10,7 +10,7 @@ from tapbench.diagnose.judge import Diagnosis, miss_of, with_miss
 from tapbench.diagnose.observation import Observation
 from tapbench.errors import TapbenchError
 from tapbench.output.text import one_line
-from tapbench.record import judging, locks, placing
+from tapbench.record import judging, locks, placing, redact
 from tapbench.record.arrival import Arrival
 from tapbench.record.conversations import usable
 from tapbench.record.looking_back import with_lookback
@@ -64,7 +64,12 @@ def load(db: Db, exchange_id: int) -> Parsed:
 
 
 def store(db: Db, parsed: Parsed, place: Place | None = None) -> int:
-    """Add the exchange, or what is new of it, and return its id. Storing it again changes nothing."""
+    """Add the exchange, or what is new of it, and return its id. Storing it again changes nothing.
+
+    Every exchange enters the database here, so this is where keys are masked, whatever its source has done already.
+    """
+    received = parsed.received and redact.received(parsed.received)
+    parsed = dataclasses.replace(parsed, sent=redact.sent(parsed.sent), received=received)
     try:
         with writing(db):
             return _store(db, parsed, place)

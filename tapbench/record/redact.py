@@ -5,6 +5,7 @@ name is not a credential's and the value is too short to be a key. An agent's id
 hash, which tells sessions apart and gives away nothing.
 """
 
+import dataclasses
 import functools
 import hashlib
 import re
@@ -14,12 +15,14 @@ from urllib.parse import unquote_plus
 import orjson
 
 from tapbench.agents.registry import id_headers, label_headers
+from tapbench.wire.exchange import HeaderPairs, Received, Sent
 
 MASK = "REDACTED"
 _HASH = re.compile("sha256:[0-9a-f]{32}")
 _LABEL = re.compile("[A-Za-z_-]{0,24}|[0-9]{1,7}")
 _IDS, _LABELS = id_headers(), label_headers()
 _SHORTEST_KEY = 8
+_USER_AND_PASSWORD = re.compile(r"\A([^/@]*//)?[^/]*@")
 _HARMLESS = re.compile(
     r"""accept(-\w+)? | access-control-[\w-]+ | age | allow | anthropic-(version|beta) | api-version | cache-control
     | connection | content-(type|length|encoding|language|range) | date | etag | expect | host | keep-alive
@@ -70,7 +73,7 @@ def _label(value: str) -> str:
 
 def _header(name: str, value: str) -> str:
     if name in _IDS:
-        return value and hashed(value)
+        return value if value in ("", MASK) else hashed(value)
     return _label(value) if name in _LABELS else _masked(name, value)
 
 
@@ -87,3 +90,30 @@ def query(text: str) -> str:
         return name + equals + _masked(unquote_plus(name).lower(), value)
 
     return re.sub("[^&;]+", field, text)
+
+
+def server_url(text: str) -> str:
+    """Drop a URL's user, password, query and fragment, none of which a server's address may have."""
+    return re.split("[?#]", _USER_AND_PASSWORD.sub(r"\1", text))[0]
+
+
+def sent(request: Sent) -> Sent:
+    """Mask a request's headers, query and address. One that is masked already keeps its values."""
+    path, _, query_in_path = request.path.partition("?")
+    is_named_by_address = ":" in request.upstream.rpartition("@")[0] or "/" in request.upstream
+    return dataclasses.replace(
+        request,
+        upstream=server_url(request.upstream) if is_named_by_address else request.upstream,
+        upstream_url=server_url(request.upstream_url),
+        path=path,
+        query=query("&".join(filter(None, (query_in_path, request.query)))),
+        headers=_text_headers(request.headers),
+    )
+
+
+def received(reply: Received) -> Received:
+    return dataclasses.replace(reply, headers=_text_headers(reply.headers))
+
+
+def _text_headers(pairs: HeaderPairs) -> HeaderPairs:
+    return [(name.lower(), _header(name.lower(), value)) for name, value in pairs]
