@@ -7,7 +7,9 @@ import tempfile
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-from tapbench.demo.story import Servers, play
+from starlette.types import Receive, Scope, Send
+
+from tapbench.demo.story import ServerName, play
 from tapbench.errors import UsageError
 from tapbench.output import commands
 from tapbench.proxy.listen import in_background, serve_until
@@ -16,9 +18,25 @@ from tapbench.store.selection import Selection
 from tapbench.transfer.importing import import_file
 
 RECORDING = Path(__file__).with_name("recording.jsonl.gz")
-"""An export, with a client label for each of the servers."""
+"""An export, with an upstream for each of the servers."""
 _NOTICE = """This is a recording of a real llama-server with SmolLM2; no model is running.
 It plays at the recorded pace, through the real proxy, and is diagnosed and replayed by the real code."""
+
+
+class _RecordedServer:
+    """One address, which plays whichever server the story has started."""
+
+    def __init__(self, recording: Path) -> None:
+        self._recording = recording
+        self._playback = Playback(recording)
+
+    @contextlib.contextmanager
+    def started_as(self, url: str, name: ServerName) -> Iterator[str]:
+        self._playback = Playback(self._recording, Selection(upstreams=(name,)), paced=True)
+        yield url
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        await self._playback(scope, receive, send)
 
 
 @contextlib.contextmanager
@@ -32,8 +50,7 @@ def demo(database: Path | None, say: Callable[[str], None]) -> Iterator[Path]:
         say(_NOTICE)
         (scratch / "recording.jsonl").write_bytes(gzip.decompress(RECORDING.read_bytes()))
         import_file(scratch / "recording.db", scratch / "recording.jsonl")
-        with contextlib.ExitStack() as stack:
-            apps = (Playback(scratch / "recording.db", Selection(clients=(c,)), paced=True) for c in Servers._fields)
-            urls = [stack.enter_context(in_background(functools.partial(serve_until, app))) for app in apps]
-            play(database or scratch / "tapbench.db", Servers(*urls), say)
+        server = _RecordedServer(scratch / "recording.db")
+        with in_background(functools.partial(serve_until, server)) as url:
+            play(database or scratch / "tapbench.db", functools.partial(server.started_as, url), say)
         yield database or scratch / "tapbench.db"

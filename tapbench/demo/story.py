@@ -1,15 +1,18 @@
 """What the demo does, given three servers. The recording was made by running this same story on real ones."""
 
 import contextlib
+import textwrap
 import threading
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, Literal, TypeAlias
 
 import httpx
 
-from replay import edits, engine, plan, report
-from tapbench.config import Target
+from replay import edits, plan
+from replay.engine import REPLAY
+from tapbench import kinds
+from tapbench.config import Config, Target
 from tapbench.describe.findings import finding_lines
 from tapbench.describe.line import exchange_line
 from tapbench.endpoint import Endpoint
@@ -17,12 +20,14 @@ from tapbench.output.document import as_text
 from tapbench.output.text import one_line, safe
 from tapbench.proxy.listen import in_background
 from tapbench.record.process import recording
-from tapbench.runs.lifecycle import claim
+from tapbench.runs.lifecycle import RunKind, RunRequest, claim
 from tapbench.runs.runner import RunOptions
 from tapbench.serve.proxy import ProxySettings, relay
 from tapbench.store import exchanges, findings
-from tapbench.store.database import Db, opened
+from tapbench.store.database import Db, opened, timestamp
 from tapbench.store.selection import Selection
+from tapbench.verify import plan as verify_plan
+from tapbench.verify.engine import VERIFY
 from tapbench.wire.convert import chat_body
 from tapbench.wire.model import Message, Reply, Tool
 from tapbench.wire.parse import parse_reply
@@ -39,40 +44,49 @@ _RESULTS = {
 }
 
 
-class Servers(NamedTuple):
-    broken: str
-    fixed: str
-    smaller: str
+ServerName: TypeAlias = Literal["broken", "fixed", "smaller"]
+Start: TypeAlias = Callable[[ServerName], contextlib.AbstractContextManager[str]]
+"""Runs one of the servers for a block, and gives its URL. Each has the same address, as after a restart."""
 
 
-def play(database: Path, servers: Servers, say: Callable[[str], None]) -> None:
-    def scene(title: str, client: str, url: str, questions: list[str]) -> None:
-        say(f"\n== {title}")
-        after = exchanges.last_end_order(db)
-        with _proxy(database, client, url) as agent:
+def play(database: Path, start: Start, say: Callable[[str], None]) -> None:
+    def run_agent(url: str, questions: list[str]) -> str:
+        """Ask the questions through the proxy, and return the time at which that began."""
+        began, after = timestamp(), exchanges.last_end_order(db)
+        with _proxy(database, url) as agent:
             for question in questions:
                 _converse(agent, question)
         say("\n".join(_exchange_lines(db, after, questions)))
+        return began
+
+    def execute(kind: RunKind[Any], request: RunRequest) -> None:
+        run = claim(db, kind, request)
+        run.execute(RunOptions())
+        say("\n" + textwrap.indent(as_text(kinds.report(db, run.id).blocks), "  "))
 
     with opened(database, create=True) as db:
         questions = list(_RESULTS)
-        scene("1. SmolLM2-360M, started with --chat-template chatml", "before", servers.broken, questions[:1])
-        scene("2. The same request and more, after the fix: a template with tools", "after", servers.fixed, questions)
-        say("\n== 3. Would the smaller SmolLM2-135M do? The same traffic, replayed on it")
-        contender = edits.contender(Target("smollm2-135m", servers.smaller))
-        work = plan.choose(db, Selection(clients=("after",)), repeats=1, follow=False)
-        run = claim(db, engine.REPLAY, plan.request(db, work, [contender]))
-        run.execute(RunOptions())
-        say("\n" + as_text(report.blocks(report.build(db, run.id))))
+        say("\n== 1. SmolLM2-360M, started with --chat-template chatml")
+        with start("broken") as url:
+            run_agent(url, questions[:1])
+        say("\n== 2. The server is restarted with a template that has tools. Did that fix it? `verify` checks")
+        with start("fixed") as url:
+            execute(VERIFY, verify_plan.new_run(db, (), None, Config()))
+            say("\n== 3. The agent again, on the fixed server")
+            healthy = Selection(origins=("proxy",), since=run_agent(url, questions))
+        say("\n== 4. Would the smaller SmolLM2-135M do? The same traffic, replayed on it")
+        with start("smaller") as url:
+            work = plan.choose(db, healthy, repeats=1, follow=False)
+            execute(REPLAY, plan.request(db, work, [edits.contender(Target("smollm2-135m", url))]))
 
 
 @contextlib.contextmanager
-def _proxy(database: Path, client: str, upstream: str) -> Iterator[httpx.Client]:
-    settings = ProxySettings({f"llama-{client}": Endpoint.parse(upstream)})
+def _proxy(database: Path, upstream: str) -> Iterator[httpx.Client]:
+    settings = ProxySettings({"llama": Endpoint.parse(upstream)})
     with (
         recording(database) as journal,
         in_background(lambda listener, stop: relay(settings, journal, listener, stop)) as url,
-        httpx.Client(base_url=f"{url}/t/{client}/v1", trust_env=False, timeout=None) as agent,
+        httpx.Client(base_url=f"{url}/t/agent/v1", trust_env=False, timeout=None) as agent,
     ):
         yield agent
 
@@ -95,7 +109,7 @@ def _exchange_lines(db: Db, after: int, questions: list[str]) -> Iterator[str]:
     (ended := threading.Event()).set()
     asked = iter(questions)
     for exchange in exchanges.follow(db, Selection(), ended, after):
-        if exchange.previous_id is None:
+        if exchange.messages_count == 2:  # the system prompt and the question
             yield f"\nUser: {next(asked)}"
         yield exchange_line(exchange)
         if exchange.content:
