@@ -114,4 +114,4 @@ def _exchange_lines(db: Db, after: int, questions: list[str]) -> Iterator[str]:
         yield exchange_line(exchange)
         if exchange.content:
             yield safe(f"Model: {one_line(exchange.content, 160)}")
-        yield from map(finding_lines, findings.of_exchange(db, exchange.id))
+        yield from (finding_lines(finding, exchange.id) for finding in findings.of_exchange(db, exchange.id))

@@ -167,6 +167,7 @@ def _in_open_segment(database: Path, search: TextSearch) -> bool:
 def _remove(db: Db) -> dict[str, int]:
     rows = removal.counts(db)
     removal.delete_chosen(db)
+    fault_states.recount(db)  # judging an exchange again reads the last exchange of each fault
     rederive(db)
     fault_states.recount(db)
     return rows

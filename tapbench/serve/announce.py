@@ -49,7 +49,7 @@ class _RepeatedFaults:
             else:
                 new.append(finding)
         yield exchange_line(exchange) + "".join(f"  [{tag}]" for tag in tags.values())
-        yield from map(finding_lines, new)
+        yield from (finding_lines(finding, exchange.id) for finding in new)
         for ended in (each for each in faults.ended_by(db, exchange.id) if each.code not in self._mute):
             self._seen.pop((ended.upstream, ended.code, ended.cause), None)
             yield safe(f"  Fault {ended.id}, {ended.code}, is gone: {progress(db, ended)}.")

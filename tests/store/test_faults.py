@@ -11,7 +11,7 @@ from tapbench.store.selection import Selection
 from tapbench.transfer.exporting import export
 from tapbench.transfer.importing import import_file
 from tests.support.captures import capture
-from tests.support.faulty import asking, parsed, states, unparsed
+from tests.support.faulty import LEFT_AS_TEXT, asking, parsed, states, unparsed
 from tests.support.upstream import call, chat_reply, json_reply, tool
 
 OPEN, GONE = [("unparsed-tool-call", "open")], [("unparsed-tool-call", "gone")]
@@ -140,6 +140,17 @@ def test_prune_keeps_a_dismissal_and_forget_reaches_its_cause(db, database):
     capture(db, asking(), chat_reply(calls=[call("secret_other")]))
     forget(database, Selection(), "secret_", lambda _: None, print)
     assert (states(db), b"secret_" in database.read_bytes()) == ([], False)
+
+
+def test_forgetting_a_faults_last_exchange_leaves_the_turn_after_it(db, database):
+    unparsed(db)
+    last = capture(db, first := asking("Again"), chat_reply(LEFT_AS_TEXT))
+    turns = [{"role": "assistant", "content": LEFT_AS_TEXT}, {"role": "user", "content": "Go on"}]
+    capture(db, asking(messages=first["messages"] + turns), chat_reply(calls=[call("search")]))
+    forget(database, Selection(ids=(last,)), None, lambda _: None, print)
+    assert [(each.state, each.count, each.last_exchange_id, each.clean) for each in faults.listed(db)] == [
+        ("open", 1, 1, 1)
+    ]
 
 
 def test_the_faults_of_an_older_database_are_counted_from_its_columns(db):
