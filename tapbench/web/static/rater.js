@@ -4,6 +4,7 @@
 {
   const form = document.querySelector("form.rater");
   const field = form.elements.rater;
+  let rater = field.defaultValue;
 
   // The server has remembered `?rater=`. Left in the address, it would come back with Back, or travel in a copied link.
   // On a table's page it is a filter, and stays.
@@ -17,7 +18,8 @@
   const change = (event) => {
     event.preventDefault();
     const name = field.value.trim();
-    if (name === field.defaultValue) return;
+    if (name === rater) return;
+    rater = name;
     document.cookie = `tapbench_rater=${encodeURIComponent(name)}; path=/; max-age=31536000; samesite=lax`;
     document.dispatchEvent(new CustomEvent("rater-changed", { detail: name }));
     for (const hidden of document.querySelectorAll("input[type=hidden][name=rater]")) hidden.value = name;
