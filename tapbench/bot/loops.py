@@ -123,10 +123,13 @@ class Bot:
 
     def _save_vote(self, chat: int, choice: str, key: str) -> tuple[str, str]:
         a, b = pairs.sides(self._db, key)
-        if ratings.choice_made(self._db, a.id, b.id, _rater(chat)) == choice:  # a double tap leaves the vote blind
+        earlier = ratings.choice_made(self._db, a.id, b.id, _rater(chat))
+        if earlier == choice:  # a double tap leaves the vote blind
             return "That is your vote already.", ""
         blind = vote(self._db, key, choice, _rater(chat))
         names = texts.revealed_names(report.build(self._db, a.run_id, _rater(chat)).prompts[0])
+        if not blind and not earlier:
+            return "Saved. You could tell which answer is new, so this vote is not blind.", names
         if not blind:
             return "Changed. You had seen the names, so this vote is not blind.", ""
         return "Saved." if names else "Saved. The names follow the last vote on this prompt.", names

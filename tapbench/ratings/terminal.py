@@ -91,7 +91,7 @@ class RatingSession:
                 score_side(self._db, pair.key, side, {"overall": score}, self._rater)
         self._voted.append(pair.key)
         self._unrevealed.append(pair.key)
-        caveat = "" if blind else " You had seen the names, so this vote is not blind."
+        caveat = "" if blind else " You had seen the names, or which answer is new, so this vote is not blind."
         _show(f"Saved: {_SAVED_AS[pressed]}.{caveat}")
 
     def _reveal_names(self) -> None:

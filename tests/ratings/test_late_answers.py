@@ -34,7 +34,11 @@ def test_only_the_pairs_with_an_added_contender_stop_being_blind(db, database, s
     answer_late(db, 1, "opencode")
     while pair := ratings.next_pair(db, "ann"):
         ratings.vote(db, pair.key, "a", "ann")
-    assert rows(database, "select trial_a, trial_b, blind from votes order by 1, 2") == [(1, 2, 1), (1, 3, 0), (2, 3, 0)]
+    assert rows(database, "select trial_a, trial_b, blind from votes order by 1, 2") == [
+        (1, 2, 1),
+        (1, 3, 0),
+        (2, 3, 0),
+    ]
 
 
 def test_new_prompts_are_asked_for_only_when_the_waiting_pairs_cannot_settle_it(db):

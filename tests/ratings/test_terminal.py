@@ -125,3 +125,14 @@ def test_a_script_votes_and_scores_by_id_and_neither_counts_as_blind(db, databas
     tapbench("rate", "--trial", 2, "--score", 5, "--db", database)
     assert rows(database, "select trial_a, trial_b, choice, blind, note from votes") == [(1, 2, "b", 0, "shorter")]
     assert rows(database, "select trial_id, score, blind from scores") == [(2, 5, 0)]
+
+
+def test_undo_names_the_prompt_and_gives_the_note_back_and_a_cut_answer_is_marked(db, database):
+    finished_run(db, results={"hermes": Result(answer="Take the", hit_cap=True)})
+    with Terminal(database) as terminal:
+        assert "[A limit cut this answer short.]" in terminal.until("[n] note")
+        terminal.until("Note: ", "n")
+        terminal.until("That was the last pair", "too short\na")
+        assert "It was on “Question 1?”" in terminal.until("Note: too short", "u")
+        terminal.until("Saved", "t")
+    assert rows(database, "select choice, note from votes") == [("tie", "too short")]

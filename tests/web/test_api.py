@@ -144,7 +144,7 @@ def test_nothing_tells_whose_answer_is_whose_until_the_vote(site):
     [(task,)] = rows(database, "select id from tasks where run_id = ?", run)
     paths = [f"/-/rate?run={run}", f"/-/api/pair?run={run}", f"/-/api/run/{run}", f"/-/api/run/{run}/report"]
     pair = ui.client.get(paths[1]).json()["pair"]
-    assert set(pair) == {"key", "run_id", "kind", "prompt", "tags", "a", "b"}
+    assert set(pair) == {"key", "run_id", "kind", "prompt", "tags", "a", "b", "cut"}
     for path in (*paths, f"/-/run/{run}", f"/-/run/{run}/task/{task}", f"/-/rate?run={run}&voted={pair['key']}"):
         assert not re.search(r'walrus|narwhal|"trial_id"|/-/exchange/|\d ms', ui.client.get(path).text), path
     assert f'"/-/run/{run}?rater=kim&amp;reveal=1"' in ui.client.get(f"/-/run/{run}?rater=kim").text

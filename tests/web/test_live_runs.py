@@ -39,4 +39,6 @@ def test_a_fault_is_verified_and_its_traffic_replayed_from_the_pages(database, p
             sql = "select contender = 'baseline', completion_tokens = 2 from trials where run_id = 2 order by 1"
             assert rows(database, sql) == [(0, 1), (1, 0)]
             page.get_by_role("link", name="Rate 1 pair").click()
-            expect(page.locator(".badge", has_text="A limit cut this answer short").first).to_be_visible(timeout=WAIT_MS)
+            expect(page.locator(".badge", has_text="A limit cut this answer short").first).to_be_visible(
+                timeout=WAIT_MS
+            )
