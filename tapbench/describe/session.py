@@ -2,9 +2,10 @@
 
 import dataclasses
 import textwrap
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 
+from tapbench.agents.interface import Agent
 from tapbench.agents.registry import recognise
 from tapbench.describe.exchange import message_text
 from tapbench.describe.findings import finding_lines
@@ -82,19 +83,23 @@ def session_page(session: SessionTranscript, *, full: bool) -> list[Block]:
     return blocks
 
 
+def agent_of(db: Db, exchange: exchanges.Exchange, messages: Sequence[Message]) -> Agent:
+    """Recognise the agent that sent an exchange with these messages."""
+    headers = {pair[0]: pair[1] for pair in bodies.load_sent(db, exchange.id).headers}
+    return recognise(exchange.client, headers, Request(exchange.dialect or "", messages=tuple(messages)))
+
+
 def _turns(db: Db, conversation_id: int, mute: Collection[str], *, whole: bool) -> list[TranscriptTurn]:
     stored = [exchanges.get(db, each) for each in transcript.conversation(db, conversation_id).exchange_ids]
     # A request for a summary only repeats the history, often as one long message.
     requests = [(each, [] if each.compaction == "summary" else transcript.message_ids(db, each.id)) for each in stored]
     messages = prompts.messages_by_id(db, {message_id for _, listed in requests for message_id in listed})
-    opening = Request(stored[0].dialect or "", messages=tuple(messages[each] for each in requests[0][1]))
-    headers = {pair[0]: pair[1] for pair in bodies.load_sent(db, stored[0].id).headers}
-    agent = recognise(stored[0].client, headers, opening)
+    agent = agent_of(db, stored[0], [messages[each] for each in requests[0][1]])
 
     def added(turn: ShownTurn) -> list[Message]:
         new = [shown.message for shown in turn.added]
         if whole:
-            return turn.system + new
+            return turn.system + [each.after for each in turn.rewritten if each.texts and each.after not in new] + new
         typed = (dataclasses.replace(m, text=agent.typed_text(m.text)) if m.role == "user" else m for m in new)
         return [message for message in typed if message.role != "user" or message.text or message.attachments]
 

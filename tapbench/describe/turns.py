@@ -9,6 +9,7 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import TypeVar
 
+from tapbench.describe.rewrites import RewrittenMessage, rewritten_messages
 from tapbench.diagnose.history import pair_up
 from tapbench.store.exchanges import Exchange
 from tapbench.wire.calls import call_key
@@ -34,7 +35,8 @@ class ShownTurn:
     """The system messages that are new or changed."""
     added: list[ShownMessage]
     dropped: int
-    """How many of the previous request's messages it left out or rewrote, system ones aside."""
+    """How many of the previous request's messages it left out, system ones aside."""
+    rewritten: list[RewrittenMessage]
     repeated: bool
     reply: ShownMessage | None
 
@@ -62,14 +64,20 @@ def turns_of(requests: Sequence[tuple[Exchange, Sequence[int]]], messages: Mappi
     for exchange, ids in requests:
         added, removed = ([messages[i] for i in found if i in messages] for found in difference(previous, ids))
         new = [m for m in added if m.role != "system" and not (m.role == "assistant" and _text_and_calls(m) <= seen)]
-        dropped = sum(m.role != "system" for m in removed)
+        before, now = ([messages[i] for i in each if i in messages] for each in (previous, ids))
+        rewritten = rewritten_messages(before, now) if removed else []
+        # The last message is what the reply answers, so it is said in full if its text is new.
+        said = (each.after for each in rewritten if each.after != now[-1] or each.after.text == each.before.text)
+        new, _ = difference(said, new)
+        dropped = sum(m.role != "system" for m in removed) - len(rewritten) if ids else 0
         if server_keeps_history(exchange.dialect) and not any(m.role == "assistant" for m in added):
             dropped = 0  # the server may hold the history
         reply = reply_of(exchange)
         shown_reply = ShownMessage(reply) if reply else None
         system = [m for m in added if m.role == "system"]
         repeated = bool(ids) and ids == previous
-        turns.append(ShownTurn(exchange, system, list(map(ShownMessage, new)), dropped, repeated, shown_reply))
+        shown = list(map(ShownMessage, new))
+        turns.append(ShownTurn(exchange, system, shown, dropped, rewritten, repeated, shown_reply))
         seen.update(*(_text_and_calls(m) for m in (*new, reply) if m and m.role == "assistant"))
         previous = ids or previous
     attach_results([entry for turn in turns for entry in (*turn.added, turn.reply) if entry])

@@ -1,5 +1,6 @@
 """Templates to HTML. Every value is escaped, and its control characters spelled out; no template marks one as safe."""
 
+import dataclasses
 import json
 from pathlib import Path
 from typing import Any
@@ -14,6 +15,7 @@ from tapbench.output import text
 from tapbench.output.commands import pasteable, with_pasteable_commands
 from tapbench.output.document import Heading, Table
 from tapbench.output.markdown import markdown_html
+from tapbench.output.text_diff import diff_html
 from tapbench.wire import jsontext
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -55,6 +57,7 @@ _ENVIRONMENT.globals |= {
     "pasteable": pasteable,
     "with_pasteable_commands": with_pasteable_commands,
 }
+_ENVIRONMENT.globals["diff_html"] = diff_html
 _ENVIRONMENT.tests |= {"heading": lambda b: isinstance(b, Heading), "table": lambda b: isinstance(b, Table)}
 _ENVIRONMENT.filters |= {
     "number": text.number,
@@ -67,6 +70,7 @@ _ENVIRONMENT.filters |= {
     "time": local_time,
     "state": state,
     "pretty": _pretty,
+    "with_text": lambda message, words: dataclasses.replace(message, text=words),
     "markdown_html": markdown_html,
     "arguments_html": arguments_html,
     "json": jsontext.dumps,

@@ -4,8 +4,8 @@ import bisect
 
 from datasette import Response
 
-from tapbench.describe.turns import turns_of
-from tapbench.store import exchanges, findings, prompts, transcript
+from tapbench.describe.session_pages import branch_of
+from tapbench.store import sessions, transcript
 from tapbench.web.visit import Visit
 
 _TURNS_PER_PAGE = 250
@@ -16,18 +16,13 @@ def page(visit: Visit) -> Response:
     conversation = transcript.conversation(db, visit.id)
     ids = conversation.exchange_ids
     start = bisect.bisect_left(ids[:-1], visit.number("at") or 0) // _TURNS_PER_PAGE * _TURNS_PER_PAGE
-    shown = ids[start : start + _TURNS_PER_PAGE]
-    requests = [(exchanges.get(db, exchange_id), transcript.message_ids(db, exchange_id)) for exchange_id in shown]
-    messages = prompts.messages_by_id(db, {message_id for _, listed in requests for message_id in listed})
-    tool_lists = {exchange.tool_list_id for exchange, _ in requests}
-    visit.mark_revealed(exchange.trial_id for exchange, _ in requests)
+    span = range(start, min(start + _TURNS_PER_PAGE, len(ids)))
+    branch = branch_of(db, sessions.member(db, conversation.id), ids, span, visit.site.config.mute)
+    visit.mark_revealed(placed.turn.exchange.trial_id for placed in branch.turns)
     return visit.page(
         "conversation.html",
         conversation=conversation,
-        turns=turns_of(requests, messages),
-        tools={list_id: prompts.load_tools(db, list_id) for list_id in tool_lists},
-        findings={each: findings.of_exchange(db, each, visit.site.config.mute) for each in shown},
-        start=start,
+        branch=branch,
         earlier=ids[start - 1] if start else None,
         later=ids[start + _TURNS_PER_PAGE] if start + _TURNS_PER_PAGE < len(ids) else None,
     )
