@@ -13,7 +13,7 @@ from tapbench.store.lookback import REACH
 from tapbench.store.selection import Selection, condition
 from tapbench.store.snapshots import prompt_in
 
-SEARCH_INDEXES = ("search_messages", "search_replies")
+SEARCH_INDEXES = ("search_messages", "search_replies", "search_tools")
 _CHECKPOINT_WAIT_MS = 5000
 _DEPENDENTS = (
     ("chosen_runs", f"select id from runs where {ABLATED_EXCHANGE} in chosen_exchanges"),

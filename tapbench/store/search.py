@@ -1,64 +1,106 @@
-"""Search over messages, replies and calls. migrations/005_search.sql says what is indexed.
+"""Search for the sessions that hold a text: in a message, a reply, a call or a tool's definition.
 
-Typed text never reaches the index as a query: it is split into words, and each is quoted. What the words do not find
-(markup, part of a word, a script without spaces) is looked for letter by letter, in recent text only.
+The migrations named `search` say what is indexed. Typed text never reaches an index as a query: it is split into
+words, and each is quoted. What the words do not find (markup, part of a word, a script without spaces) is looked for
+letter by letter, in recent text only.
 """
 
 import contextlib
 import sqlite3
 from dataclasses import dataclass
+from typing import Any
 
+from tapbench.store import session_list
 from tapbench.store.database import Db
 
-CANDIDATES = 200
+PER_PAGE = 20
 SCANNED = 5_000
+_HITS_PER_SESSION = 50
 _MOST_WORDS = 32
 _EXCERPT = 320
-_PART = "iif(t.id % 4096 = 0, 'reply', iif(t.id % 4096 = 1, 'reasoning', 'call'))"
 _CALLS = """ifnull((select group_concat(ifnull(json_extract(value, '$.name'), '') || ' '
                                         || json_extract(value, '$.arguments'), ' ') from json_each(t.calls)), '')"""
+_MESSAGE = f"t.text || ' ' || ifnull(t.reasoning, '') || ' ' || {_CALLS}"
+# Each index, the table and text behind it, where a match is noted, and its sign there.
 _SOURCES = (
-    ("search_messages", "messages", "t.first_exchange_id", "t.role",
-     f"t.text || ' ' || ifnull(t.reasoning, '') || ' ' || {_CALLS}"),
-    ("search_replies", "search_part_texts", "t.id / 4096", _PART, "t.text"),
-)  # fmt: skip
+    ("search_messages", "messages", _MESSAGE, "matched_texts", 1),
+    ("search_tools", "search_tool_texts", "t.text", "matched_texts", -1),
+    ("search_replies", "search_part_texts", "t.text", "matched_parts", 1),
+)
+_PARTS_OF_EXCHANGE = "m.id between e.id * 4096 and e.id * 4096 + 4095"
+_EXCHANGES = """select exchange_id from matched_texts m cross join search_uses on text_id = m.id
+                union all select id / 4096 from matched_parts"""
+_HAS_MATCH = f"""exists (select 1 from search_uses where exchange_id = e.id and +text_id in matched_texts)
+                 or exists (select 1 from matched_parts m where {_PARTS_OF_EXCHANGE})"""
+_OWN = "conversations c cross join exchanges e on e.conversation_id = c.id and c.session_id = :session"
+_MATCHES = f"""
+  select min(e.id) as exchange_id, text_id, null as part_id from {_OWN} cross join search_uses u on u.exchange_id = e.id
+  where +text_id in matched_texts group by text_id
+  union all select e.id, null, m.id from {_OWN} cross join matched_parts m on {_PARTS_OF_EXCHANGE}"""
+_HITS = f"""
+  with matches as ({_MATCHES} order by 1 desc limit {_HITS_PER_SESSION}),
+  texts (exchange_id, kind, whole) as materialized (
+    select exchange_id, t.role, {_MESSAGE} from matches cross join messages t on t.id = text_id
+    union all select exchange_id, 'tools', t.text from matches cross join search_tool_texts t on t.id = -text_id
+    union all select exchange_id, iif(part_id % 4096 = 0, 'reply', iif(part_id % 4096 = 1, 'reasoning', 'call')), t.text
+    from matches cross join search_part_texts t on t.id = part_id)
+  select e.id, iif(kind in ('assistant', 'tool'), ifnull(e.previous_id, e.id), e.id), kind, exact > 0,
+         iif(at > 1, '…', '') || substr(whole, at, {_EXCERPT}) || iif(length(whole) >= at + {_EXCERPT}, '…', '')
+  from (select *, max(1, iif(exact, exact, instr(lower(whole), :first)) - 80) as at
+        from (select *, instr(lower(whole), lower(:text)) as exact from texts))
+  cross join exchanges e on e.id = exchange_id order by exact = 0, e.id"""
 
 
 @dataclass(frozen=True, slots=True)
 class SearchHit:
     exchange_id: int
-    conversation_id: int | None
     turn_id: int
     """The exchange where a transcript shows it. For a resent reply or a tool result, that is the one before."""
-    client: str
-    started_at: str
     kind: str
-    """A message's role, or `reply`, `reasoning` or `call`."""
+    """A message's role, or `reply`, `reasoning`, `call` or `tools`."""
     exact: bool
     """Whether it has the text as typed, and not only its words."""
     excerpt: str
 
 
 @dataclass(frozen=True, slots=True)
+class FoundSession:
+    id: int
+    title: str | None
+    client: str
+    started_at: str
+    hits: list[SearchHit]
+    """Of its latest matches, the exact ones first, and then in the order of the transcript."""
+    count: int
+    """How many of its texts match."""
+
+
+@dataclass(frozen=True, slots=True)
 class SearchResults:
     words: list[str]
-    hits: list[SearchHit]
-    """The exact ones first, and then the newest."""
+    sessions: list[FoundSession]
+    """Newest first."""
+    more: bool
     scanned: bool
-    """Whether the index found nothing, so that only the latest SCANNED messages and replies were read."""
+    """Whether the indexes found nothing, so that only the latest SCANNED texts of each kind were read."""
 
 
-def search(db: Db, typed: str) -> SearchResults:
+def search(db: Db, typed: str, page: int = 1) -> SearchResults:
+    """Find one page, counted from 1, of the sessions in which some text has all the words."""
     typed = typed.replace("\0", " ").strip()
     text, words = typed.strip('"') or typed, _words(typed)
-    hits: list[SearchHit] = []
-    if words:
-        chosen = f"select rowid from {{index}} where {{index}} match :words order by rowid desc limit {CANDIDATES}"
-        hits = _hits(db, chosen, "1", text, words)
-    scanned = bool(text) and not hits
+    values = {"text": text, "first": words[0] if words else text, "words": " ".join(f'"{word}"' for word in words)}
+    for table in ("matched_texts", "matched_parts"):
+        db.execute(f"create temp table if not exists {table} (id integer primary key)")
+        db.execute(f"delete from {table}")
+    indexed = bool(words) and _note_matches(db, "select rowid * {sign} from {index} where {index} match :words", values)
+    scanned = bool(text) and not indexed
     if scanned:
-        hits = _hits(db, f"select id from {{table}} order by id desc limit {SCANNED}", "exact", text, words)
-    return SearchResults(words, sorted(hits, key=lambda hit: (not hit.exact, -hit.exchange_id)), scanned)
+        recent = f"select id from {{table}} order by id desc limit {SCANNED}"
+        holding = f"select id * {{sign}} from {{table}} t where id in ({recent}) and instr(lower({{whole}}), lower(:text))"
+        _note_matches(db, holding, values)
+    ids, more = session_list.newest(db, session_list.with_exchange(db, _EXCHANGES, _HAS_MATCH, {}), {}, page, PER_PAGE)
+    return SearchResults(words, [_found(db, values | {"session": each}) for each in ids], more, scanned)
 
 
 def _words(text: str) -> list[str]:
@@ -71,22 +113,16 @@ def _words(text: str) -> list[str]:
         return [word for (word,) in rows]
 
 
-def _hits(db: Db, chosen: str, condition: str, text: str, words: list[str]) -> list[SearchHit]:
-    values = {"text": text, "first": words[0] if words else text, "words": " ".join(f'"{word}"' for word in words)}
-    hits: list[SearchHit] = []
-    for index, table, exchange, kind, whole in _SOURCES:
-        rows = db.execute(
-            f"""select e.id, e.conversation_id, iif(kind in ('assistant', 'tool'), ifnull(e.previous_id, e.id), e.id),
-                       e.client, e.started_at, kind, exact > 0,
-                       iif(at > 1, '…', '') || substr(whole, at, {_EXCERPT})
-                       || iif(length(whole) >= at + {_EXCERPT}, '…', '')
-                from (select *, max(1, iif(exact, exact, instr(lower(whole), :first)) - 80) as at
-                      from (select {exchange} as exchange_id, {kind} as kind, {whole} as whole,
-                                   instr(lower({whole}), lower(:text)) as exact
-                            from {table} t where t.id in ({chosen.format(index=index, table=table)}) and {condition}
-                            order by t.id desc limit {CANDIDATES}))
-                cross join exchanges e on e.id = exchange_id""",
-            values,
-        )
-        hits += [SearchHit(*row) for row in rows]
-    return hits
+def _note_matches(db: Db, query: str, values: dict[str, str]) -> bool:
+    """Run a query on each source and keep the ids that it gives. Return whether there were any."""
+    count = 0
+    for index, table, whole, noted_in, sign in _SOURCES:
+        select = query.format(index=index, table=table, whole=whole, sign=sign)
+        count += db.execute(f"insert into {noted_in} {select}", values).rowcount
+    return count > 0
+
+
+def _found(db: Db, values: dict[str, Any]) -> FoundSession:
+    row = db.execute("select id, title, client, started_at from sessions where id = :session", values).fetchone()
+    count = db.execute(f"select count(*) from ({_MATCHES})", values).fetchone()[0]
+    return FoundSession(**row, hits=[SearchHit(*hit) for hit in db.execute(_HITS, values)], count=count)

@@ -6,10 +6,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tapbench.store.database import opened
+from tapbench.store import session_list
 from tapbench.store.search import search
 from tests.support.captures import capture
 from tests.support.product import tapbench
-from tests.support.upstream import call, chat_reply
+from tests.support.upstream import call, chat_reply, tool
 
 QUESTION = {"role": "user", "content": "Is the café in Zürich open? 東京の天気"}
 CALL = call("find_place", {"query": "first\nsecond"})
@@ -26,11 +27,11 @@ def second_turn(db):
 
 
 def found(db, text):
-    return [(hit.exchange_id, hit.kind) for hit in search(db, text).hits]
+    return [(hit.exchange_id, hit.kind) for session in search(db, text).sessions for hit in session.hits]
 
 
 def check_indexes(db):
-    for index in ("search_messages", "search_replies"):
+    for index in ("search_messages", "search_replies", "search_tools"):
         db.execute(f"insert into {index} ({index}, rank) values ('integrity-check', 1)")
 
 
@@ -62,7 +63,7 @@ def test_what_is_typed_is_found_by_its_words_or_else_by_its_characters(talk, tex
 
 @given(st.lists(st.sampled_from(['"', "*", "(", ":", "^", "-", "'", "\0", " OR ", "NEAR(", "_", "{"]) | st.text()))
 def test_any_text_can_be_searched_for(talk, pieces):
-    assert {hit.exchange_id for hit in search(talk, "".join(pieces)).hits} <= {1, 2}
+    assert {exchange_id for exchange_id, _ in found(talk, "".join(pieces))} <= {1, 2}
 
 
 def test_a_reply_is_indexed_once_before_and_after_it_comes_back(db):
@@ -79,10 +80,28 @@ def test_a_reply_that_comes_back_changed_is_still_found(db):
     assert found(db, "looking") == [(1, "reply")]
 
 
-def test_the_exact_phrase_comes_before_newer_texts_with_its_words(db):
-    for text in ("a red fox", "the fox is red"):
-        capture(db, {"messages": [{"role": "user", "content": text}]})
-    assert found(db, "red fox") == [(1, "user"), (2, "user")]
+def test_within_a_session_the_exact_phrase_comes_before_other_texts_with_its_words(db):
+    capture(db, {"messages": [{"role": "user", "content": "the fox is red"}]}, chat_reply("a red fox"))
+    assert found(db, "red fox") == [(1, "reply"), (1, "user")]
+
+
+@pytest.mark.parametrize("few", [1, 1000])
+def test_a_text_that_was_sent_again_is_found_in_each_session_that_is_left(db, database, monkeypatch, few):
+    monkeypatch.setattr(session_list, "_FEW", few)
+    for client in ("a", "b", "c"):
+        capture(db, {"messages": [QUESTION], "tools": [tool("find_place")]}, client=client)
+    capture(db, {"messages": [{"role": "user", "content": "other"}]})
+    assert found(db, "cafe") == [(3, "user"), (2, "user"), (1, "user")]
+    tapbench("forget", "--id", 1, "--yes", "--db", database)
+    assert (found(db, "cafe"), found(db, "find_place")) == ([(3, "user"), (2, "user")], [(3, "tools"), (2, "tools")])
+    check_indexes(db)
+
+
+def test_a_message_is_still_found_after_the_request_that_brought_it_is_forgotten(db, database):
+    first_turn(db)
+    second_turn(db)
+    tapbench("forget", "--id", 1, "--yes", "--db", database)
+    assert found(db, "cafe") == [(2, "user")]
 
 
 def test_the_index_follows_changes_made_with_plain_sqlite(db, database):

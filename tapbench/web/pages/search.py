@@ -5,26 +5,25 @@ from collections.abc import Sequence
 
 from datasette import Response
 
-from tapbench.store.search import CANDIDATES, SCANNED, search
+from tapbench.store.search import SCANNED, search
 from tapbench.web.visit import Visit
 
-_MAX_HITS = 100
 _MAX_QUERY_CHARS = 500
 
 
 def page(visit: Visit) -> Response:
     typed = visit.query.get("q", "")[:_MAX_QUERY_CHARS].strip()
-    found = search(visit.db, typed)
+    number = visit.number("page") or 1
+    found = search(visit.db, typed, number)
     terms = [typed.strip('"'), *(() if found.scanned else found.words)]
     return visit.page(
         "search.html",
         typed=typed,
-        hits=[
-            (hit, _split_at_matches(hit.excerpt, terms[:1] if hit.exact else terms)) for hit in found.hits[:_MAX_HITS]
-        ],
-        more=len(found.hits) > _MAX_HITS,
-        candidates=CANDIDATES,
-        scanned=SCANNED if found.scanned else None,
+        found=found,
+        pieces=lambda hit: _split_at_matches(hit.excerpt, terms[:1] if hit.exact else terms),
+        scanned=SCANNED,
+        newer=visit.address("/-/search", ["q"], page=number - 1) if number > 1 else None,
+        older=visit.address("/-/search", ["q"], page=number + 1) if found.more else None,
     )
 
 
