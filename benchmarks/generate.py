@@ -156,6 +156,8 @@ def multiply(path: Path, database: Path, exchanges: int) -> None:
         for copy in range(copies):
             with writing(db):
                 copier.add(copy, _MODELS[copy * len(_MODELS) // copies], _YEAR_S * (copies - 1 - copy) // copies)
+        db.execute("insert or ignore into search_uses select * from search_new_texts")
+        db.execute("insert into search_tools (search_tools) values ('rebuild')")
         for _, sql in dropped:
             db.execute(sql)
         for index in SEARCH_INDEXES:  # bulk inserts leave a backlog of merges, which the next writer would work off

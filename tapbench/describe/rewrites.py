@@ -58,7 +58,9 @@ def rewritten_messages(before: Sequence[Message], after: Sequence[Message]) -> l
     return found
 
 
-def changed_tools(before: Sequence[Tool], after: Sequence[Tool], bodies: Sequence[Json] = (None, None)) -> list[TextChange]:
+def changed_tools(
+    before: Sequence[Tool], after: Sequence[Tool], bodies: Sequence[Json] = (None, None)
+) -> list[TextChange]:
     """List the definitions that were added, changed or removed. With both requests' bodies, they are as sent."""
     old, new = ({tool.full_name: tool for tool in tools} for tools in (before, after))
     return [
@@ -76,7 +78,9 @@ def _is_same_message(old: Message, new: Message) -> bool:
     if old_ids & new_ids:
         return True
     old_words, new_words = (set(" ".join([m.text, *(c.arguments for c in m.calls)]).split()) for m in (old, new))
-    return old_words <= new_words or new_words <= old_words or 2 * len(old_words & new_words) >= len(old_words | new_words)
+    return (
+        old_words <= new_words or new_words <= old_words or 2 * len(old_words & new_words) >= len(old_words | new_words)
+    )
 
 
 def _short_fields(message: Message) -> dict[str, str]:

@@ -97,7 +97,9 @@ def search(db: Db, typed: str, page: int = 1) -> SearchResults:
     scanned = bool(text) and not indexed
     if scanned:
         recent = f"select id from {{table}} order by id desc limit {SCANNED}"
-        holding = f"select id * {{sign}} from {{table}} t where id in ({recent}) and instr(lower({{whole}}), lower(:text))"
+        holding = (
+            f"select id * {{sign}} from {{table}} t where id in ({recent}) and instr(lower({{whole}}), lower(:text))"
+        )
         _note_matches(db, holding, values)
     ids, more = session_list.newest(db, session_list.with_exchange(db, _EXCHANGES, _HAS_MATCH, {}), {}, page, PER_PAGE)
     return SearchResults(words, [_found(db, values | {"session": each}) for each in ids], more, scanned)

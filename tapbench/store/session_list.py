@@ -68,7 +68,7 @@ def with_exchange(db: Db, exchange_ids: str, test: str, values: dict[str, Any]) 
 
 
 def newest(db: Db, condition: str, values: dict[str, Any], page: int, size: int) -> tuple[list[int], bool]:
-    """Return the ids on one page, counted from 1, of the sessions `s` that meet a condition, and whether more follow."""
+    """Return one page, counted from 1, of the ids of sessions `s` that meet a condition, and whether more follow."""
     sql = f"select id from sessions s where {condition} order by started_at desc, id desc limit :size + 1 offset :skip"
     ids = [row[0] for row in db.execute(sql, values | {"size": size, "skip": min(page - 1, 2**40) * size})]
     return ids[:size], len(ids) > size
@@ -95,7 +95,9 @@ def _condition(db: Db, filters: SessionFilters, values: dict[str, Any]) -> str:
     }
     clauses = ["1", *(clause for name, clause in simple.items() if values[name] is not None)]
     if filters.score is not None:
-        clauses.append(f"s.id {'' if filters.score else 'not'} in (select session_id from ({_SCORED}) where mean >= :score)")
+        clauses.append(
+            f"s.id {'' if filters.score else 'not'} in (select session_id from ({_SCORED}) where mean >= :score)"
+        )
     if filters.model:
         clauses.append(with_exchange(db, _OF_MODEL, f"exists ({_OF_MODEL} and id = e.id)", values))
     if filters.has_faults is not None:

@@ -34,6 +34,12 @@ def next_id(db: Db, conversation_id: int | None, exchange_id: int) -> int | None
     return found
 
 
+def place_in_journal(db: Db, exchange_id: int) -> tuple[str, str]:
+    """Return the writer and the uid under which the journal holds an exchange."""
+    writer, uid = db.execute("select writer, uid from exchanges where id = ?", (exchange_id,)).fetchone()
+    return writer, uid
+
+
 def message_ids(db: Db, exchange_id: int | None) -> list[int]:
     row = db.execute("select message_ids from requests where exchange_id = ?", (exchange_id,)).fetchone()
     return orjson.loads(row[0]) if row else []

@@ -24,6 +24,7 @@ from tapbench.web.pages import (
     run,
     search,
     session,
+    sessions,
 )
 from tapbench.web.render import STATIC, TEMPLATES, render
 from tapbench.web.visit import Site, View, handler
@@ -33,9 +34,11 @@ ROUTES: tuple[tuple[str | None, str, View], ...] = (
     ("GET", "/", lambda _: Response.redirect("/-/overview")),
     ("GET", "/-/overview", overview.page),
     ("GET", "/-/search", search.page),
+    ("GET", "/-/sessions", sessions.page),
     ("GET", f"/-/session/{_ID}", session.page),
     ("GET", f"/-/conversation/{_ID}", conversation.page),
     ("GET", f"/-/exchange/{_ID}", exchange.page),
+    ("GET", f"/-/exchange/{_ID}/so-far", exchange.running_reply),
     ("GET", f"/-/exchange/{_ID}/(?P<side>request|response|curl)", exchange.raw),
     ("GET", "/-/runs", run.listing),
     ("GET", f"/-/run/{_ID}", run.page),
@@ -84,9 +87,8 @@ class _Datasette(Datasette):  # type: ignore[misc]
         adapt(self, site.database, site.name, self._navigation)
 
     def _navigation(self, table: object, request: Request | None) -> Markup:
-        section = "Conversations" if table == "conversations" else "Tables"
         rater = raters.remembered(request)
-        return Markup(render("_navigation.html", tables_url=self.site.tables_url, section=section, rater=rater))
+        return Markup(render("_navigation.html", tables_url=self.site.tables_url, section="Tables", rater=rater))
 
 
 class _Plugin:

@@ -20,7 +20,7 @@ DERIVED = {"cache_misses", "tool_calls", "messages", "tool_lists", "thread_marks
 FAULTS = {"faults", "clean_chances", "imported_exchanges"}  # derived, but for the states that exchanges carry
 LOCAL = {"counters", "bookmarks", "telegram_updates", "_sqlite_migrations", "sqlite_sequence"}
 WITHOUT_TRAFFIC = LOCAL | {"gaps"}
-CLEARED_BY_TRIGGERS = {"search_parts", "viewings", "faults"}  # a trigger marks a fault, and `recount` deletes it
+CLEARED_BY_TRIGGERS = {"search_parts", "search_uses", "viewings", "faults"}  # a trigger marks a fault, and `recount` deletes it
 LOCAL_COLUMNS = {"id", "imported", "run_id", "trial_id", "trial_a", "trial_b", "exchange_id", "source_exchange_id"}
 
 
@@ -29,7 +29,7 @@ def tables(db, kind):
 
 
 def test_export_accounts_for_every_table(db):
-    assert tables(db, "table") == CARRIED.keys() | BYTES | DERIVED | FAULTS | LOCAL | {"viewings"}
+    assert tables(db, "table") == CARRIED.keys() | BYTES | DERIVED | FAULTS | LOCAL | {"viewings", "search_uses"}
 
 
 def test_export_carries_every_column_that_cannot_be_derived(db):

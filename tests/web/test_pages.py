@@ -28,7 +28,8 @@ def said(text, calls=None):
 def words(ui, path):
     reply = ui.client.get(path)
     assert reply.status_code == 200
-    return " ".join(html.unescape(re.sub("<[^>]+>", " ", reply.text.partition("<main")[2])).split())
+    shown = re.sub('(?s)<pre class="as-sent.*?</pre>|</?mark>', "", reply.text.partition("<main")[2])
+    return " ".join(html.unescape(re.sub("<[^>]+>", " ", shown)).split())
 
 
 def conversation_of(db, exchange_id):

@@ -5,8 +5,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tapbench.store.database import opened
 from tapbench.store import session_list
+from tapbench.store.database import opened
 from tapbench.store.search import search
 from tests.support.captures import capture
 from tests.support.product import tapbench

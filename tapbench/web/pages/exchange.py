@@ -1,7 +1,5 @@
 """/-/exchange/ID: where it broke, where its context went, what changed since the previous request, and its bytes."""
 
-import difflib
-import itertools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -10,25 +8,24 @@ from datasette import Response
 from tapbench.describe.budget import stored_budget
 from tapbench.describe.curl import curl_for
 from tapbench.describe.findings import is_told_by, miss_title
-from tapbench.describe.turns import ShownMessage, attach_results, difference, reply_of
-from tapbench.diagnose.observation import SEVERITIES, Finding, system_text
+from tapbench.describe.request_changes import RequestChanges, request_changes
+from tapbench.describe.turns import ShownMessage, attach_results, reply_of
+from tapbench.diagnose.observation import SEVERITIES, Finding
 from tapbench.diagnose.stages import CONNECTION, LAYERS, Stage, stage_of
 from tapbench.doctor.rendered import prompt_report
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted
 from tapbench.record import ingest
+from tapbench.record.running_reply import received_so_far
 from tapbench.store import bodies, cache_misses, exchanges, findings, snapshots, transcript
 from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange
 from tapbench.web.targets import offered
 from tapbench.web.visit import Visit
-from tapbench.wire import jsontext
 from tapbench.wire.exchange import Received, Sent, header
 from tapbench.wire.model import Message, Request
 
 _PREVIEW_BYTES = 16_384
-_MAX_COMPARED_LINES = 2_000  # a diff takes quadratic time
-_MAX_DIFF_LINES = 200
 _MAX_MESSAGES = 600
 
 
@@ -39,13 +36,6 @@ class StageSummary:
     """A severity, `clean`, or `unseen` where the exchange does not show this stage at work."""
     codes: list[str]
     seen: str
-
-
-@dataclass(frozen=True, slots=True)
-class Changes:
-    facts: list[str]
-    system_diff: list[str]
-    added: list[Message]
 
 
 def page(visit: Visit) -> Response:
@@ -80,6 +70,16 @@ def page(visit: Visit) -> Response:
         rater=visit.rater,
         targets=list(offered(visit).values()),
     )
+
+
+def running_reply(visit: Visit) -> Response:
+    """Return a running exchange's reply so far, as a part of its page. Once it has ended, return no content."""
+    exchange = exchanges.get(visit.db, visit.id)
+    if exchange.outcome != "running":
+        return Response("", 204)
+    visit.mark_revealed([exchange.trial_id])
+    received = received_so_far(visit.site.database, *transcript.place_in_journal(visit.db, exchange.id))
+    return visit.page("_running_reply.html", reply=received.parse(exchange.dialect))
 
 
 def raw(visit: Visit) -> Response:
@@ -122,49 +122,11 @@ def _stages(exchange: Exchange, messages: Sequence[Message], found: Sequence[Fin
     return summaries
 
 
-def _changes(db: Db, exchange: Exchange, now: Request | None) -> Changes | None:
+def _changes(db: Db, exchange: Exchange, now: Request | None) -> RequestChanges | None:
     if exchange.previous_id is None or now is None:
         return None
     try:
         before = ingest.parse_sent(bodies.load_sent(db, exchange.previous_id)).request
     except TapbenchError:  # it was deleted, or is damaged
         return None
-    if before is None:
-        return None
-    added, removed = ([m for m in each if m.role != "system"] for each in difference(before.messages, now.messages))
-    system = _diff(system_text(before), system_text(now))
-    facts = [
-        f"{counted(len(added), 'message')} added" + (f", {len(removed):,} left out or rewritten." if removed else "."),
-        "The system prompt changed." if system_text(before) != system_text(now) else "The system prompt is the same.",
-        *_tool_changes(before, now),
-        *_setting_changes(before, now),
-    ]
-    return Changes(facts, system, added)
-
-
-def _diff(before: str, after: str) -> list[str]:
-    lines = (text.splitlines()[:_MAX_COMPARED_LINES] for text in (before, after))
-    changed = itertools.islice(difflib.unified_diff(next(lines), next(lines), n=1, lineterm=""), 3, _MAX_DIFF_LINES)
-    return ["…" if line.startswith("@@") else line for line in changed]
-
-
-def _tool_changes(before: Request, now: Request) -> list[str]:
-    if before.tools == now.tools:
-        return ["The tools are the same."] if now.tools else []
-    old, new = ({tool.full_name: tool for tool in request.tools} for request in (before, now))
-    named = {
-        "added": [name for name in new if name not in old],
-        "removed": [name for name in old if name not in new],
-        "changed": [name for name in new if name in old and old[name] != new[name]],
-    }
-    facts = [f"Tools {how}: {', '.join(names)}." for how, names in named.items() if names]
-    return facts or ["The tools are in another order."]
-
-
-def _setting_changes(before: Request, now: Request) -> list[str]:
-    old, new = ({"model": request.model, **request.settings} for request in (before, now))
-    return [
-        f"{name}: {jsontext.dumps(old.get(name))[:200]} → {jsontext.dumps(new.get(name))[:200]}"
-        for name in old | new
-        if old.get(name) != new.get(name)
-    ]
+    return request_changes(before, now) if before else None
