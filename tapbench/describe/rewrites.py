@@ -2,6 +2,7 @@
 
 import difflib
 import json
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -71,16 +72,14 @@ def changed_tools(
 
 
 def _is_same_message(old: Message, new: Message) -> bool:
-    """Go by the ids of calls and results, or else by whether half of the words are shared."""
+    """Go by the ids of calls and results, or else by whether the shorter shares half of its words with the other."""
     if old.role != new.role:
         return False
     old_ids, new_ids = ({m.call_id, *(call.id for call in m.calls)} - {None} for m in (old, new))
     if old_ids & new_ids:
         return True
-    old_words, new_words = (set(" ".join([m.text, *(c.arguments for c in m.calls)]).split()) for m in (old, new))
-    return (
-        old_words <= new_words or new_words <= old_words or 2 * len(old_words & new_words) >= len(old_words | new_words)
-    )
+    words = [Counter(" ".join([m.text, *(call.arguments for call in m.calls)]).split()) for m in (old, new)]
+    return 2 * (words[0] & words[1]).total() >= min(each.total() for each in words)
 
 
 def _short_fields(message: Message) -> dict[str, str]:

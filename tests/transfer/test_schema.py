@@ -20,7 +20,8 @@ DERIVED = {"cache_misses", "tool_calls", "messages", "tool_lists", "thread_marks
 FAULTS = {"faults", "clean_chances", "imported_exchanges"}  # derived, but for the states that exchanges carry
 LOCAL = {"counters", "bookmarks", "telegram_updates", "_sqlite_migrations", "sqlite_sequence"}
 WITHOUT_TRAFFIC = LOCAL | {"gaps"}
-CLEARED_BY_TRIGGERS = {"search_parts", "search_uses", "viewings", "faults"}  # a trigger marks a fault, and `recount` deletes it
+# A trigger marks a fault, and `recount` deletes it.
+CLEARED_BY_TRIGGERS = {"search_parts", "search_uses", "viewings", "faults"}
 LOCAL_COLUMNS = {"id", "imported", "run_id", "trial_id", "trial_a", "trial_b", "exchange_id", "source_exchange_id"}
 
 
