@@ -92,7 +92,10 @@ def test_the_curl_command_sends_the_same_bytes_with_a_key_from_the_environment(d
 
 
 def test_status_says_what_is_stored_and_which_targets_answer(db, database, upstream, tmp_path):
-    upstream.answer = lambda seen: json_reply({"data": [{"id": "qwen"}]}, 401 if "locked" in seen.path else 200)
+    upstream.probes = {
+        "/locked/v1/models": lambda _: json_reply({"error": "no key"}, 401),
+        "/v1/models": lambda _: json_reply({"data": [{"id": "qwen"}]}),
+    }
     capture(db, REQUEST, client="hermes")
     with socket.socket() as deaf:
         deaf.bind(("127.0.0.1", 0))

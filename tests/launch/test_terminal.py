@@ -77,7 +77,7 @@ def test_the_keys_the_size_and_the_exit_status_are_the_agents(shell, database):
     agent = psutil.Process(int(shell.read_until(r"terminal True True True True (\d+)\n")[2]))
 
     shell.type("\x03")
-    assert shell.read_until("interrupted\n")[1] == "^C"
+    assert shell.read_until("(\\^Cinterrupted\n|interrupted\n\\^C)")[1] == ""  # the key's echo may come second
     termios.tcsetwinsize(shell.terminal, (30, 111))
     assert shell.read_until("columns 111\n")[1] == ""
     shell.type("print(chat())\n")  # Ctrl-C came once and spared the proxy, and tapbench prints nothing
