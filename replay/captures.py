@@ -6,6 +6,7 @@ from tapbench.errors import TapbenchError
 from tapbench.runs.sender import Answer
 from tapbench.store import bodies
 from tapbench.store.database import Db
+from tapbench.transfer import scrub
 from tapbench.wire.encoding import decode
 from tapbench.wire.exchange import Sent, header
 from tapbench.wire.model import Reply, Request
@@ -30,11 +31,12 @@ class Capture:
         return decode(self.sent.body, encoding) if encoding else self.sent.body
 
 
-def load(db: Db, exchange_id: int | None) -> Capture:
+def load(db: Db, exchange_id: int | None, *, scrubbed: bool = False) -> Capture:
     if exchange_id is None:
         raise Unsendable("the capture has been deleted")
     try:
         sent, received = bodies.load_sent(db, exchange_id), bodies.load_received(db, exchange_id)
+        sent = scrub.sent(sent) if scrubbed else sent
         request = sent.parse()
     except (TapbenchError, ValueError) as error:
         raise Unsendable(str(error)) from None

@@ -28,19 +28,27 @@ from tapbench.store.runs import Contender, Result, Task
 
 def new_run(db: Db, exchange_id: int, target: Target, behaviour: Behaviour, max_requests: int) -> NewRun:
     """Check all that can be checked without sending, and return the run to store."""
+    try:
+        run = plan_run(db, exchange_id, target, behaviour, max_requests, scrubbed=False)
+    except captures.Unsendable as error:
+        raise UsageError(f"exchange {exchange_id} cannot be sent to {target.name}: {str(error).rstrip('.')}.") from None
+    if not run.settings["parts"]:
+        raise UsageError(f"exchange {exchange_id} has no system prompt, tools or earlier turns to take out.")
+    return run
+
+
+def plan_run(
+    db: Db, exchange_id: int, target: Target, behaviour: Behaviour, max_requests: int, *, scrubbed: bool
+) -> NewRun:
+    """Return the run, or raise Unsendable. A request with no part to take out is only confirmed."""
     behaviour.check()
     contender = edits.contender(target)
     bodies.load_sent(db, exchange_id)  # a wrong id is not found, as in other commands
-    try:
-        capture = captures.load(db, exchange_id)
-        edits.outgoing(capture, contender)
-    except captures.Unsendable as error:
-        raise UsageError(f"exchange {exchange_id} cannot be sent to {target.name}: {str(error).rstrip('.')}.") from None
-    parts = SplitPrompt(capture.request, capture.body).parts
-    if not parts:
-        raise UsageError(f"exchange {exchange_id} has no system prompt, tools or earlier turns to take out.")
-    settings = AblationSettings(exchange_id, behaviour, max_requests, dict(Counter(part.kind for part in parts)))
-    return NewRun((), [contender], 1, {k: v for k, v in dataclasses.asdict(settings).items() if k != "outcome"})
+    capture = captures.load(db, exchange_id, scrubbed=scrubbed)
+    edits.outgoing(capture, contender)
+    parts = dict(Counter(part.kind for part in SplitPrompt(capture.request, capture.body).parts))
+    settings = dataclasses.asdict(AblationSettings(exchange_id, behaviour, max_requests, parts, scrubbed=scrubbed))
+    return NewRun((), [contender], 1, {k: v for k, v in settings.items() if k not in ("outcome", "server")})
 
 
 async def _complete(runner: Runner) -> None:
@@ -59,7 +67,7 @@ class _Ablation:
         self._settings = settings
         self._runner = runner
         self._contender = contender
-        self._capture = captures.load(runner.db, settings.exchange_id)
+        self._capture = captures.load(runner.db, settings.exchange_id, scrubbed=settings.scrubbed)
         self._prompt = SplitPrompt(self._capture.request, self._capture.body)
         self._search = Search(len(self._prompt.parts), settings.max_requests, self._sample)
         runner.sender.max_tries = settings.max_requests
@@ -68,6 +76,7 @@ class _Ablation:
         self._stored: dict[str, list[bool]] = defaultdict(list)
         """For each task, the samples from before a resume that the search has yet to be handed."""
         self._judge = AnswerJudge(runner.transport, contender.target)
+        self._server = runner.run.settings.get("server")
 
     async def run(self) -> None:
         self._load_stored_samples()
@@ -114,19 +123,24 @@ class _Ablation:
     async def _perform(self, attempt: Attempt, outgoing: edits.Outgoing) -> Result:
         answer = await attempt.send(outgoing.dialect, outgoing.body, outgoing.headers)
         behaviour, reply = self._settings.behaviour, answer.reply
-        codes = await self._codes(outgoing, answer) if behaviour.finding and reply else []
+        found = await self._findings(outgoing, answer) if behaviour.finding and reply else {}
         reply = reply and edits.as_captured(reply, self._capture, outgoing)
-        seen = behaviour.seen_in(dataclasses.replace(answer, reply=reply), codes)
+        seen = behaviour.seen_in(dataclasses.replace(answer, reply=reply), found)
         result = Result(answer=format_answer(reply)) if reply and not answer.failure else failure_result(answer)
-        return result if seen is None else dataclasses.replace(result, detail=SampleDetail(seen=seen))
+        if seen is None:
+            return result
+        return dataclasses.replace(result, reason=found.get(behaviour.finding or ""), detail=SampleDetail(seen=seen))
 
-    async def _codes(self, outgoing: edits.Outgoing, answer: Answer) -> list[str]:
-        """Run the rules on an answer and return their codes. The recorder does so too, but later."""
+    async def _findings(self, outgoing: edits.Outgoing, answer: Answer) -> dict[str, str]:
+        """Run the rules on an answer, and return the evidence by code. The recorder does so too, but later."""
         seen = await self._judge.observe(outgoing.dialect, outgoing.body, outgoing.headers, answer)
-        return [finding.code for finding in findings_of(seen)]
+        if running := await self._judge.server(seen.request.model if seen.request else None):
+            self._server = dataclasses.asdict(running.snapshot)
+        return {finding.code: finding.evidence for finding in findings_of(seen)}
 
     def _save(self, ending: Ending) -> None:
         runner, search, parts = self._runner, self._search, self._prompt.parts
         kept = tuple(Kept(**dataclasses.asdict(parts[at]), undecided=at in search.undecided) for at in search.kept)
         best = BestSoFar(ending, self._names.get(search.kept), search.confirmed, runner.sender.tries, kept)
-        runs.set_settings(runner.db, runner.run.id, {**runner.run.settings, "outcome": dataclasses.asdict(best)})
+        learnt = {"outcome": dataclasses.asdict(best), "server": self._server}
+        runs.set_settings(runner.db, runner.run.id, {**runner.run.settings, **learnt})

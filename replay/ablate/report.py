@@ -18,7 +18,7 @@ from tapbench.store import bodies, exchanges, runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Trial
 
-_NOUNS: dict[PartKind, str] = {"paragraph": "system paragraph", "tool": "tool", "turn": "earlier turn"}
+PART_NOUNS: dict[PartKind, str] = {"paragraph": "system paragraph", "tool": "tool", "turn": "earlier turn"}
 _LONGEST_SHOWN = 1000
 
 
@@ -71,7 +71,7 @@ def build(db: Db, run_id: int) -> AblationReport:
         whole=_rate(samples("whole")),
         fresh=_rate(fresh),
         confirmed=outcome.confirmed,
-        parts={kind: settings.parts.get(kind, 0) for kind in _NOUNS},
+        parts={kind: settings.parts.get(kind, 0) for kind in PART_NOUNS},
         kept=list(outcome.kept) if hits else [],
         example_exchange_id=example,
         curl=curl_for(bodies.load_sent(db, example)) if example else None,
@@ -93,7 +93,7 @@ def blocks(report: AblationReport) -> list[Block]:
     title = f"Run {report.run_id}: why {report.contender} {report.behaviour} in exchange {report.source_exchange_id}"
     shown: list[Block] = [Heading(title), "\n".join(_summary(report))]
     for part in report.kept:
-        label = f"{_NOUNS[part.kind].capitalize()} {part.number}" + (f": {part.name}" if part.name else "")
+        label = f"{PART_NOUNS[part.kind].capitalize()} {part.number}" + (f": {part.name}" if part.name else "")
         shown.append(Heading(label + (" (undecided: the server failed without it)" if part.undecided else "")))
         if part.text:
             shown.append(part.text if len(part.text) <= _LONGEST_SHOWN else part.text[:_LONGEST_SHOWN] + "…")
@@ -107,7 +107,9 @@ def _summary(report: AblationReport) -> Iterator[str]:
         yield f"With the whole prompt the behaviour appeared {_count(report.whole)}."
     if report.whole and report.whole.successes:
         kept = Counter(part.kind for part in report.kept)
-        shares = (f"{kept[kind]} of {counted(count, _NOUNS[kind])}" for kind, count in report.parts.items() if count)
+        shares = (
+            f"{kept[kind]} of {counted(count, PART_NOUNS[kind])}" for kind, count in report.parts.items() if count
+        )
         yield f"Kept: {', '.join(shares)}."
         if report.fresh:
             interval = f"95% interval {percent(report.fresh.low)} to {percent(report.fresh.high)}"

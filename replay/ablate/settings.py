@@ -6,6 +6,7 @@ from typing import TypedDict
 from replay.ablate.behaviour import Behaviour
 from replay.ablate.minimise import Ending
 from replay.ablate.parts import PartKind, PromptPart
+from tapbench.servers.base import Snapshot
 from tapbench.store.runs import Result, typed
 
 KIND = "ablate"
@@ -33,6 +34,10 @@ class AblationSettings:
     max_requests: int
     parts: dict[PartKind, int]
     outcome: BestSoFar = BestSoFar()
+    scrubbed: bool = False
+    """The request is scrubbed before it is split and sent."""
+    server: Snapshot | None = None
+    """How the server described itself, if a finding is looked for."""
 
 
 class CandidateSpec(TypedDict):

@@ -34,6 +34,13 @@ agents = click.option(
 concurrency = click.option(
     "--concurrency", type=values.CONCURRENCY, default=1, show_default=True, help="How many conversations go at once."
 )
+max_requests = click.option(
+    "--max-requests",
+    type=values.COUNT,
+    default=200,
+    show_default=True,
+    help="Stop after N requests, and report what is known.",
+)
 resume = click.option("--resume", type=values.ID, metavar="RUN", help="Send only what this run is missing.")
 run_options = stacked(
     to,

@@ -27,13 +27,7 @@ _ALLOWED_WITH_RESUME = {"--resume", "--timeout", "--format", "--json", "--db", "
 )
 @click.option("--says", metavar="REGEX", help="The reply's text matches.")
 @click.option("--finding", type=values.CODE, help="The exchange gets this finding.")
-@click.option(
-    "--max-requests",
-    type=values.COUNT,
-    default=200,
-    show_default=True,
-    help="Stop after N requests, with the best so far.",
-)
+@running.max_requests
 @running.resume
 @running.timeout(None)
 @options.output_format()

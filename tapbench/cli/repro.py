@@ -69,7 +69,9 @@ def command(
         if not why_whole:
             target = given or only_variant(subject.own_upstream(exchange, config), model_names)
             try:
-                new = engine.new_run_for_report(db, exchange_id, target, Behaviour(finding=found.code), max_requests, scrubbed=scrubbed)
+                new = engine.plan_run(
+                    db, exchange_id, target, Behaviour(finding=found.code), max_requests, scrubbed=scrubbed
+                )
             except captures.Unsendable as error:
                 why_whole = f"it cannot be sent again ({error})"
         if why_whole:

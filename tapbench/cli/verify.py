@@ -19,7 +19,11 @@ _ALLOWED_WITH_RESUME = {"--resume", "--timeout", "--format", "--json", "--db", "
 @click.argument("fault_ids", metavar="[FAULT]...", type=values.ID, nargs=-1)
 @running.to_one
 @running.model
-@click.option("--max-requests", type=values.COUNT, default=200, show_default=True, help="Stop after N requests.")
+@click.option("--try-fixes", is_flag=True, help="Try each fault's remedies, and print the smallest change that works.")
+@click.option(
+    "--max-tries", type=values.COUNT, default=12, show_default=True, help="The most fixes to try for a fault."
+)
+@running.max_requests
 @running.resume
 @running.timeout(None)
 @options.output_format()
@@ -29,6 +33,8 @@ def command(
     fault_ids: tuple[int, ...],
     to: tuple[str, ...],
     model_names: tuple[str, ...],
+    try_fixes: bool,
+    max_tries: int,
     max_requests: int,
     resume: int | None,
     timeout: float | None,
@@ -42,8 +48,9 @@ def command(
     tool. It exits 0 only if every fault that it tried is fixed and nothing new broke.
 
     \b
-    Example:
+    Examples:
       tapbench verify
+      tapbench verify --try-fixes --to local
     """
     from tapbench.runs.lifecycle import ExistingRun, RunRequest, claim
     from tapbench.store.database import opened
@@ -53,11 +60,15 @@ def command(
         raise UsageError("--resume takes its faults, target and limit from the run.")
     if len(to) > 1 or (model_names and not to):
         raise UsageError("give one --to, or neither --to nor --model to use each fault's own upstream.")
+    if not try_fixes:
+        options.refuse({"--max-tries"}, "{} goes with --try-fixes.")
     target = running.one_target(config, to[0], model_names) if to else None
     problems: list[str] = []
     with opened(database) as db:
         request: RunRequest = (
-            ExistingRun(resume) if resume else plan.new_run(db, fault_ids, target, config, max_requests)
+            ExistingRun(resume)
+            if resume
+            else plan.new_run(db, fault_ids, target, config, max_requests, max_tries if try_fixes else 0)
         )
         found = report.VerifyReport(None, (), (), 0)
         if isinstance(request, ExistingRun) or request.tasks:

@@ -9,7 +9,7 @@ from tapbench.record.redact import is_hidden
 from tapbench.wire.exchange import Sent
 
 _SET_BY_CURL = frozenset({"host", "content-length", "connection", "transfer-encoding", "accept-encoding", "expect"})
-_KEYS = {"authorization": "Bearer $API_KEY", "x-api-key": "$API_KEY", "api-key": "$API_KEY"}
+KEY_HEADERS = {"authorization": "Bearer $API_KEY", "x-api-key": "$API_KEY", "api-key": "$API_KEY"}
 
 
 def curl_for(sent: Sent) -> str:
@@ -19,8 +19,8 @@ def curl_for(sent: Sent) -> str:
     method, body = sent.method, sent.body
     words = [f"curl -sS -N -g {'-I' if method == 'HEAD' else '-X ' + shlex.quote(method)} {shlex.quote(url)}"]
     for name, value in sent.headers:
-        if name in _KEYS:
-            words.append(f'-H "{name}: {_KEYS[name]}"')
+        if name in KEY_HEADERS:
+            words.append(f'-H "{name}: {KEY_HEADERS[name]}"')
         elif name not in _SET_BY_CURL and not is_hidden(value) and _is_printable(value):
             words.append(f"-H {shlex.quote(f'{name}: {value}')}")
     if not body:

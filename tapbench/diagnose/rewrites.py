@@ -30,7 +30,7 @@ class DropTool(Remedy, frozen=True):
     """Its full name."""
 
     def general_words(self) -> str:
-        return "Or turn that tool off."
+        return f"Turn the tool {self.name} off."
 
     def request_edits(self, request: Request) -> Object:
         body = Body.parse(request.dialect, dumps(request.as_sent).encode())

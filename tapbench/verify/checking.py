@@ -21,7 +21,7 @@ from tapbench.store.faults import ServerState
 from tapbench.store.runs import Contender, Result, Task
 from tapbench.verify.outcomes import Conclusion, Sample, conclude, is_decided, stored_sample
 from tapbench.verify.recorded import Original, load_original
-from tapbench.verify.stored import AnswerDetail, Case, FaultSpec, Noted, RequestSpec, VerifySettings
+from tapbench.verify.stored import TRY_UNIT, AnswerDetail, Case, FaultSpec, Noted, RequestSpec, VerifySettings
 
 _KEY_ADVICE = "No key is recorded: give a target in tapbench.toml this url and an api_key_env."
 _LACKS = {
@@ -51,7 +51,7 @@ class Checker:
 
         With a `label`, the trials go under tasks of their own, which count in no verdict and change no state.
         """
-        tasks = [self._labelled(task, label) for task in case.tasks] if label else case.tasks
+        tasks = [self.labelled(task, label) for task in case.tasks] if label else case.tasks
         samples = self.stored_samples(tasks)
         turns = itertools.islice(itertools.cycle(tasks), len(samples), None)
         while self.can_send and not (case.fault.not_sent or is_decided(case.fault, samples)):
@@ -98,7 +98,7 @@ class Checker:
             if f.code not in self._muted or (fault and f.code == fault.code)
         )
         came, why = _came(fault, original, seen, found, answer) if fault else (None, None)
-        return Sample(came, why, noted, other_model, diagnoses)
+        return Sample(came, why, noted, other_model, diagnoses, seen)
 
     def _known(self, original: Original) -> set[tuple[str, str]]:
         """Return the code and cause of what was wrong before: in this exchange, or in its client's other traffic."""
@@ -119,9 +119,10 @@ class Checker:
         own = (t for t in runs.trials(self._runner.db, self._runner.run.id) if t.task.key == task.key)
         return [t.result for t in own if t.contender == self._contender.name and t.result.status not in runs.UNFINISHED]
 
-    def _labelled(self, task: Task, label: str) -> Task:
+    def labelled(self, task: Task, label: str) -> Task:
+        """Store a copy of a task, whose trials count in no verdict."""
         db, run_id = self._runner.db, self._runner.run.id
-        copy = dataclasses.replace(task, key=f"try-{label}-{task.key}", unit=f"try-{label}")
+        copy = dataclasses.replace(task, key=f"{TRY_UNIT}{label}-{task.key}", unit=f"{TRY_UNIT}{label}")
         if all(each.key != copy.key for each in runs.tasks_of(db, run_id, copy.unit)):
             runs.add_tasks(db, run_id, [copy])
         return copy

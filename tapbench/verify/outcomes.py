@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
 from tapbench.diagnose.judge import Diagnosis
+from tapbench.diagnose.observation import Observation
 from tapbench.output.text import counted, with_full_stop
 from tapbench.store import runs
 from tapbench.store.runs import Result
@@ -26,6 +27,8 @@ class Sample:
     other_model: str | None = None
     diagnoses: tuple[Diagnosis, ...] = ()
     """The findings with their remedies. They are not stored, so a sample from before a resume has none."""
+    observation: Observation | None = None
+    """What the diagnoses were made from. It is not stored either."""
 
     @property
     def new(self) -> list[Noted]:

@@ -29,7 +29,12 @@ _RUN_AGAIN = "Then run the agent again, and its traffic will show whether the fa
 
 
 def new_run(
-    db: Db, fault_ids: Sequence[int], target: Target | None, config: Config, max_requests: int = DEFAULT_MAX_REQUESTS
+    db: Db,
+    fault_ids: Sequence[int],
+    target: Target | None,
+    config: Config,
+    max_requests: int = DEFAULT_MAX_REQUESTS,
+    max_tries: int = 0,
 ) -> NewRun:
     """Plan a run for these faults, or for the open ones. With no target, each goes to its own upstream."""
     chosen = [faults.get(db, fault_id) for fault_id in dict.fromkeys(fault_ids)]
@@ -51,7 +56,8 @@ def new_run(
             healthy = faults.healthy_exchanges(db, fault, _HEALTHY_REQUESTS, local=given is None)
             planned += [_task(f"{HEALTHY_UNIT}requests", each, RequestSpec(name)) for each in healthy]
         tasks = tasks | {task.key: task for task in planned if task.key not in tasks}
-    return NewRun([*tasks.values()], [*contenders.values()], 1, dataclasses.asdict(VerifySettings(max_requests)))
+    settings = dataclasses.asdict(VerifySettings(max_requests, max_tries))
+    return NewRun([*tasks.values()], [*contenders.values()], 1, settings)
 
 
 def _task(unit: str, exchange_id: int, spec: RequestSpec) -> Task:

@@ -2,14 +2,16 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from tapbench.diagnose.observation import Severity
+from tapbench.output.commands import pasteable, with_pasteable_commands
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted
 from tapbench.store import runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Trial
+from tapbench.verify.cures import Search, Worked, search_lines, searches_of, worked_lines
 from tapbench.verify.outcomes import Sample, Verdict, conclude, stored_sample
 from tapbench.verify.stored import FAULT_UNIT, HEALTHY_UNIT, Case, cases_of
 
@@ -30,7 +32,9 @@ class FaultResult:
     evidence: str | None
     """With `fix`, from the answer in which it came again."""
     fix: str | None
-    worked: None = None
+    worked: Worked | None = None
+    """What cured it, with --try-fixes."""
+    search: Search | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,6 +56,8 @@ class VerifyReport:
     faults: Sequence[FaultResult]
     newly_broken: Sequence[NewlyBroken]
     healthy_requests: int
+    worked_for_all: Worked | None = None
+    """The faults' cures together, if they differ and were seen to work so."""
 
 
 def build(db: Db, run_id: int) -> VerifyReport:
@@ -73,9 +79,12 @@ def build(db: Db, run_id: int) -> VerifyReport:
         )
         for case in cases_of(db, run_id)
     ]
+    searches = searches_of(db, run_id)
+    results = [replace(r, worked=s.worked, search=s.search) if (s := searches.get(r.id)) else r for r in results]
     again = {(each.code, each.cause) for each in results if each.result == "still-there"}
     healthy = sum(t.task.unit.startswith(HEALTHY_UNIT) and t.result.status in ("done", "error") for t in trials)
-    return VerifyReport(run_id, results, [each for key, each in broken.items() if key not in again], healthy)
+    newly_broken = [each for key, each in broken.items() if key not in again]
+    return VerifyReport(run_id, results, newly_broken, healthy, searches[None].worked if None in searches else None)
 
 
 def _result(case: Case, trials: Sequence[Trial], server_failure: str | None) -> FaultResult:
@@ -104,14 +113,21 @@ def blocks(report: VerifyReport) -> Iterator[Block]:
         yield Heading(f"fault {each.id}, {_named(each)}: {each.result.replace('-', ' ')}")
         lines = [f"{each.client} -> {each.sent_to or each.upstream}. {each.why}"]
         if each.evidence:
-            lines += [each.evidence, f"Fix: {each.fix}"]
+            lines.append(with_pasteable_commands(f"{each.evidence}\nFix: {each.fix}"))
         if each.result == "fixed" and not each.is_own_upstream:
             lines.append(f"Its state has not changed, since that is not its own upstream, {each.upstream}.")
         yield "\n".join(lines)
+        if each.search:
+            yield "\n".join(search_lines(each.id, each.search, each.worked))
+    if report.worked_for_all:
+        yield from (Heading("The cures together"), "\n".join(worked_lines(report.worked_for_all)))
     for new in report.newly_broken:
         was = "was healthy" if new.was_healthy else "did not have it"
         yield Heading(f"newly broken, {new.severity}: {_named(new)}")
-        yield f"It came for the request of #{new.exchange_id}, which {was}.\n{new.evidence}\nFix: {new.fix}"
+        explained = with_pasteable_commands(f"{new.evidence}\nFix: {new.fix}", new.exchange_id)
+        yield f"It came for the request of #{new.exchange_id}, which {was}.\n{explained}"
+    if any(each.worked for each in report.faults):
+        yield f"A fault stays open until your own server is fixed. Make the change, and then run: {pasteable('verify')}"
     if not report.faults:
         yield "No fault is open."
     elif not report.newly_broken and report.healthy_requests:

@@ -8,12 +8,14 @@ from tapbench.store.database import Db
 from tapbench.store.runs import Task
 
 KIND = "verify"
-FAULT_UNIT, HEALTHY_UNIT = "fault-", "healthy-"
+FAULT_UNIT, HEALTHY_UNIT, TRY_UNIT = "fault-", "healthy-", "try-"
 
 
 @dataclass(frozen=True, slots=True)
 class VerifySettings:
     max_requests: int
+    max_tries: int = 0
+    """How many fixes may be tried for each fault."""
 
 
 @dataclass(frozen=True, slots=True)

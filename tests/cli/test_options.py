@@ -25,7 +25,7 @@ OPTIONS = [
 OWN_HELP = {
     "--client": {"connect", "launch", "mcp"},
     "--db": {"demo"},
-    "--finding": {"ablate"},
+    "--finding": {"ablate", "repro"},
     "--follow": {"export", "log", "replay"},
     "--format": {"export"},
     "--model": {"connect", "launch"},
@@ -33,7 +33,7 @@ OWN_HELP = {
     "--run": {"rate", "report"},
     "--session": {"show"},
     "--tag": {"report"},
-    "--to": {"ablate"},
+    "--to": {"repro", "ablate"},
     "--upstream": {"connect", "launch", "serve"},
 }
 

@@ -10,6 +10,7 @@ from tapbench.diagnose.observation import Observation, system_text
 from tapbench.diagnose.prose import offered_in_prompt
 from tapbench.diagnose.refused_tools import named_tools, suspects
 from tapbench.diagnose.registry import Symptom, Trait, rule
+from tapbench.diagnose.rewrites import DropTool
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.output.text import counted
 from tapbench.wire.jsontext import dumps
@@ -80,11 +81,10 @@ def _schema_refused(request: Request, message: str, said: str) -> Symptom:
         fix = f'Give {named} parameters with "type": "object" and "properties", even if it takes none.'
         if blamed[0].parameters is None and (key := _OTHER_SCHEMA_KEY.search(message)):
             fix = f"Put the schema of {named} under parameters, not under {key[1]}."
-        return Symptom(evidence, fix, blamed[0].full_name)
+        return Symptom(evidence, (fix, "Or:", DropTool(blamed[0].full_name)), blamed[0].full_name)
     if named and not found:
-        return Symptom(
-            f"{said}. That is the tool {named}.", f"Correct the definition of {named} as the error says.", named
-        )
+        correct = f"Correct the definition of {named} as the error says."
+        return Symptom(f"{said}. That is the tool {named}.", (correct, "Or:", DropTool(blamed[0].full_name)), named)
     if not found:
         return Symptom(
             f"{said}. The request has {counted(len(request.tools), 'tool')}, none with a field known to break servers.",
@@ -95,7 +95,7 @@ def _schema_refused(request: Request, message: str, said: str) -> Symptom:
     also = f" Also suspect: {listed(others)}." if others else ""
     return Symptom(
         f"{said}. The likely cause is the tool {first.tool}, whose {first.field} is {first.value}.{also}",
-        f"In {first.tool}, at {first.field}: {first.fix}. Or turn that tool off.",
+        (f"In {first.tool}, at {first.field}: {first.fix}.", "Or:", DropTool(first.tool)),
         first.tool,
         inferred=len(blamed) != 1,
     )

@@ -99,18 +99,23 @@ def test_an_imported_exchange_is_sent_only_to_a_named_target(db, database, serve
 
 def test_an_exchange_without_the_finding_is_refused_with_what_it_has(db, database, server):
     capture(db, {"messages": [{"role": "user", "content": "Hi"}]})
-    said = [CliRunner().invoke(main, ["repro", *words, "--db", database]).output for words in (["2"], ["1", "--finding", "tool-loop"])]
+    said = [
+        CliRunner().invoke(main, ["repro", *words, "--db", database]).output
+        for words in (["2"], ["1", "--finding", "tool-loop"])
+    ]
     assert "exchange 2 has no finding to report." in said[0]
     assert "exchange 1 has no finding tool-loop. It has unparsed-tool-call." in said[1]
 
 
 def test_a_key_on_a_command_line_is_masked_whatever_it_looks_like():
     command = ["vllm", "--api-key", "a", "b", "--port", "1", "--hf-token=c", "-c", "9"]
-    assert " ".join(without_keys(command)) == "vllm --api-key MASK MASK --port 1 --hf-token=MASK -c 9".replace("MASK", "[REDACTED]")
+    assert " ".join(without_keys(command)) == "vllm --api-key REDACTED REDACTED --port 1 --hf-token=REDACTED -c 9"
 
 
 def test_the_flags_come_from_the_server_that_listens_and_from_no_other_program():
-    Path("llama-server").write_text("import socket; s = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1], flush=True); input()")
+    Path("llama-server").write_text(
+        "import socket; s = socket.create_server(('127.0.0.1', 0)); print(s.getsockname()[1], flush=True); input()"
+    )
     with subprocess.Popen([sys.executable, "llama-server", "-c", "9"], stdin=-1, stdout=-1, text=True) as program:
         url = f"http://127.0.0.1:{program.stdout.readline().strip()}"
         found = [listening_command(url, name) for name in ("llama-server", "ollama")]
