@@ -10,6 +10,7 @@ from tapbench.agents.interface import Agent
 from tapbench.agents.registry import agent_named
 from tapbench.config import Target
 from tapbench.errors import UsageError
+from tapbench.output.commands import pasteable
 from tapbench.runs.agents.model_choice import NoServer, choose_model
 
 
@@ -27,7 +28,7 @@ def agents_on(targets: Sequence[Target], names: Sequence[str], *, with_tools: bo
         if with_tools and not agent.takes_mcp:
             raise UsageError(
                 f"{agent.title} cannot use the tools of an MCP server, which is how an agent gets a battery's. "
-                f"Leave out --agent {agent.name}, or compare it with `tapbench ask`."
+                f"Leave out --agent {agent.name}, or compare it with `{pasteable('ask', 'PROMPT')}`."
             )
         program_of(agent)
     paired = [_agent_on(target, agent) for target in targets for agent in agents]
