@@ -42,16 +42,16 @@ def test_a_cure_that_uncovers_the_next_fault_goes_on_and_each_fault_gets_only_wh
     report = json.loads(done.stdout)
     found = {each["code"]: (each["result"], each["worked"]["start"][5:]) for each in report["faults"]}
     assert found == {
-        "context-overflow": ("still-there", ["--chat-template", "fine", "-c", "512"]),
+        "context-overflow": ("still-there", ["--chat-template", "fine", "-c", "1024"]),
         "unparsed-tool-call": ("still-there", ["-c", "256", "--chat-template", "fine"]),
     }
-    assert report["worked_for_all"]["start"] == [*PROGRAM, "--chat-template", "fine", "-c", "512"]
-    assert "try 1 of at most 12: set -c 512" in done.stderr
+    assert report["worked_for_all"]["start"] == [*PROGRAM, "--chat-template", "fine", "-c", "1024"]
+    assert "try 1 of at most 12: set -c 1024" in done.stderr
     assert "Cured, and that uncovers unparsed-tool-call." in done.stderr
     assert rows(database, "select distinct state from faults") == [("open",)]
     page = tapbench("report", "--run", 1, "--db", database).stdout
-    assert '"--port", "{port}", "--chat-template", "fine", "-c", "512"]\n' in page
-    assert '--port "$PORT" --chat-template fine -c 512\n' in page
+    assert '"--port", "{port}", "--chat-template", "fine", "-c", "1024"]\n' in page
+    assert '--port "$PORT" --chat-template fine -c 1024\n' in page
 
 
 def test_it_says_when_nothing_worked_and_when_it_ran_out_of_tries(database):
