@@ -58,7 +58,7 @@ def session_stretch(db: Db, session: Session, at: int, mute: Collection[str]) ->
     start = bisect.bisect_left(ids[:-1], at) // TURNS_PER_PAGE * TURNS_PER_PAGE
     shown = ids[start : start + TURNS_PER_PAGE]
     branches: dict[int | None, Branch] = {}
-    roots = []
+    roots: list[Branch] = []
     for member in session.conversations if shown else ():
         listed = own[member.id]
         span = range(bisect.bisect_left(listed, shown[0]), bisect.bisect_right(listed, shown[-1]))
