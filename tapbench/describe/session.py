@@ -139,4 +139,4 @@ def _turn_text(turn: TranscriptTurn, *, with_request: bool, full: bool) -> str:
     facts += [duration(turn.latency_ms) if turn.latency_ms is not None else "", turn.problem or ""]
     messages = [*(turn.messages if with_request else ()), *([turn.reply] if turn.reply else ())]
     lines = ["  ".join(filter(None, facts)), *(message_text(message, full) for message in messages)]
-    return "\n".join((*lines, *map(finding_lines, turn.findings)))
+    return "\n".join((*lines, *(finding_lines(finding, turn.exchange_id) for finding in turn.findings)))
