@@ -38,7 +38,7 @@ _PAGES = (
     *(f"/-/sessions?{each}" for each in ("title=nowhere", "agent=nobody", "model=model-first", "model=unused")),
     *(f"/-/sessions?{each}" for each in ("until=300d", "turns=9999", "faults=open", "faults=none", "score=4")),
     "/-/sessions?from=runs",
-    *("/-/api/run/{replay}", "/-/api/run/{replay}/report", "/-/api/report", "/-/api/pair"),
+    *("/-/api/run/{replay}", "/-/api/run/{replay}/report", "/-/api/report", "/-/api/pair", "/-/ratings?q=note"),
     *("/.json", "/tapbench", "/tapbench/exchanges/{last}", "/tapbench/conversations/{long}"),
     *("/tapbench/exchanges?client=cron", "/tapbench/findings?code=prompt-bloat"),
     "/tapbench/request_messages?exchange_id={deep}",

@@ -22,7 +22,8 @@ def test_a_run_of_each_kind_is_reported_again_as_it_was(db, database, upstream, 
     printed = tapbench(*command.split(), *targets, "--db", database).stdout
     assert as_text(kinds.report(db, 1).blocks) + "\n" == printed
     if rated:
-        pair = ratings.next_pair(db, "ann")
+        db.execute("update trials set answer = answer || contender")  # identical answers make no pair
+        pair = ratings.next_pair(db, "ann", run_id=1)
         assert (pair.prompt != "", "hello" in pair.a, "hello" in pair.b) == (True, True, True)
 
 

@@ -34,20 +34,29 @@ def command(
     """
     from tapbench import kinds
     from tapbench.diagnose.known_codes import muted
-    from tapbench.output.document import as_csv
-    from tapbench.ratings import report
+    from tapbench.output.document import Block, as_csv
+    from tapbench.ratings import default_rater, report
+    from tapbench.ratings.history import history, note_blocks
     from tapbench.store.database import opened
+    from tapbench.store.past_ratings import RatingFilter
 
     if run_id and (days or tag is not None or form == "csv"):
         raise UsageError("--run prints one run as a table, Markdown or JSON, and takes no --days or --tag.")
     if reveal and not run_id:
         raise UsageError("--reveal needs --run.")
     with opened(database) as db:
+
+        def notes() -> list[Block]:
+            if form == "json" or tag is not None:
+                return []
+            wanted = RatingFilter(run_id, report.start_of(days), words=())
+            return list(note_blocks(history(db, default_rater(), wanted, reveal=reveal)))
+
         if run_id:
             found = kinds.report(db, run_id, reveal=reveal, mute=muted(config))
-            emit(form, found.data, found.blocks)
+            emit(form, found.data, [*found.blocks, *notes()])
         elif form == "csv":
             click.echo(as_csv(report.sheet(report.build(db, days, tag))))
         else:
             standings = report.build(db, days, tag)
-            emit(form, standings, report.blocks(standings))
+            emit(form, standings, [*report.blocks(standings), *notes()])

@@ -1,9 +1,11 @@
 """Lists past votes, scores and notes with their contenders' names, and holds back those that would spoil a vote."""
 
 import functools
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 
+from tapbench.output.document import Block, Heading
+from tapbench.output.text import counted, one_line
 from tapbench.ratings.pairs import key_of, names_shown, sides, unrated
 from tapbench.store import ratings, runs
 from tapbench.store.database import Db
@@ -52,6 +54,21 @@ def history(db: Db, viewer: str, wanted: RatingFilter, skip: int = 0, *, reveal:
             named += unknown
     names_shown(db, named, viewer)
     return History(tuple(shown), len(stored[:PAGE]) - len(shown), skip + PAGE if len(stored) > PAGE else None)
+
+
+def note_blocks(notes: History) -> Iterator[Block]:
+    """Lay out ratings that have a note, for the terminal."""
+    if notes.ratings or notes.held_back:
+        yield Heading("The latest notes")
+    for each in notes.ratings:
+        if each.pair:
+            about = f"A {each.contenders[0]} and B {each.contenders[1]}, voting {each.choice}"
+        else:
+            about = each.contenders[0] if each.contenders else f"exchange {each.exchange_id}"
+        where = f", in run {each.run_id}, “{one_line(each.prompt or '')}”" if each.run_id else ""
+        yield f"{each.rater} on {about}{where}:\n{each.note}"
+    if notes.held_back:
+        yield f"{counted(notes.held_back, 'note is', 'notes are')} hidden until you have voted on the same answers."
 
 
 def _described(db: Db, stored: StoredRating) -> PastRating:

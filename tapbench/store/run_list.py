@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass
 
-from tapbench.store import grid
+from tapbench.store import grid, runs
 from tapbench.store.database import Db
 from tapbench.wire import jsontext
 
@@ -17,6 +17,8 @@ class RunSummary:
     tasks: int
     contenders: list[str]
     failures: int
+    missing: int
+    """The trials that a resume would run."""
 
 
 def summary(db: Db, run_id: int) -> RunSummary:
@@ -24,7 +26,8 @@ def summary(db: Db, run_id: int) -> RunSummary:
     sql = "select substr(prompt, 1, 300), tags from tasks where id = ?"
     prompt, tags = db.execute(sql, (first,)).fetchone() or (None, "[]")
     names = [name for (name,) in db.execute("select name from contenders where run_id = ? order by rowid", (run_id,))]
-    return RunSummary(prompt, jsontext.loads(tags), tasks, names, grid.failures(db, run_id))
+    finished, total = runs.progress(db, run_id)
+    return RunSummary(prompt, jsontext.loads(tags), tasks, names, grid.failures(db, run_id), total - finished)
 
 
 def latest_model(db: Db, upstream: str) -> str | None:

@@ -90,7 +90,10 @@ def test_an_agent_gets_its_tools_keeps_its_session_and_leaves_neither_the_key_no
 
 
 def test_a_run_is_resumed_added_to_and_imported_and_names_nobody_even_beside_serve(desk, tmp_path):
-    with Upstream(greeting, probes=listing("small")) as server, Proxy(desk.database, server.url) as proxy:
+    def numbered(seen):
+        return chat_reply(f"Hello number {len(server.seen)}")
+
+    with Upstream(numbered, probes=listing("small")) as server, Proxy(desk.database, server.url) as proxy:
         program = (tmp_path / "pi").read_bytes()
         first = desk.run("ask", "Hello", "--agent", "pi", "--to", f"qwen={server.url}")
         (tmp_path / "pi").write_bytes(program.replace(b"\nmain(", b"\nsys.exit('pi on llama broke')\nmain("))

@@ -125,3 +125,16 @@ def test_a_run_is_printed_again_with_its_names_hidden_until_it_is_rated(db, data
         "hermes": "Take the train.",
         "openclaw": "Take the bus.",
     }
+
+
+def test_a_note_without_a_score_survives_export_and_the_report_holds_back_one_that_would_spoil_a_vote(db, database):
+    finished_run(db)
+    vote_for(db, "hermes", rater=ratings.default_rater())
+    tapbench("rate", "--trial", 1, "--note", "clear", "--rater", "ann", "--db", database)
+    finished_run(db)
+    ratings.note_on_trial(db, 3, "ann", "a spoiler")
+    tapbench("export", "--db", database, "-o", "all.jsonl")
+    tapbench("import", "all.jsonl", "--db", "copy.db")
+    assert tapbench("report", "--db", "copy.db").stdout.endswith(
+        "ann on hermes, in run 1, “Question 1?”:\nclear\n\n1 note is hidden until you have voted on the same answers.\n"
+    )
