@@ -69,6 +69,10 @@ def _print_exchanges(parent: FromParent[RecorderSettings], stop: threading.Event
     # The recorder reports a failing database, and nobody reads a closed pipe.
     with contextlib.suppress(OSError, sqlite3.Error, TapbenchError), opened(settings.database) as db:
         after = None if parent.restarted else settings.end_order
+        still_open = [each for each in faults.listed(db, settings.mute) if each.state == "open"]
+        if earlier := [each.code for each in still_open if each.last_at < settings.started_at and not parent.restarted]:
+            codes = ", ".join(dict.fromkeys(earlier))
+            print(f"Still open from earlier: {codes}. Check a fix with `{pasteable('verify')}`.", flush=True)
         for exchange in follow(db, Selection(writer=settings.writer), stop, after):
             if ratings.awaits_blind_vote(db, exchange.trial_id):
                 print(blind_line(exchange), flush=True)

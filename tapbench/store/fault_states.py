@@ -1,8 +1,10 @@
 """Moves faults from `open` to `gone` as clean traffic comes. Triggers count the findings, and reopen a fault."""
 
+import functools
 import sqlite3
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
+from typing import TypeAlias
 
 from tapbench.diagnose.chances import MOST_CLEAN, Feature, clean_needed, combined
 from tapbench.diagnose.counting_clean import Occasion, Watched
@@ -10,6 +12,9 @@ from tapbench.diagnose.observation import Observation
 from tapbench.store import exchanges
 from tapbench.store.database import Db, update
 from tapbench.wire.exchange import Sent
+
+_Stored: TypeAlias = tuple[str, int, Occasion]
+"""An exchange's start, its id, and what matters of it."""
 
 _RATE_WINDOW = 200
 _CATCH_UP_WINDOW = 1_000
@@ -69,6 +74,7 @@ def recount(db: Db) -> None:
     exchanges_of: dict[int, list[tuple[str, int]]] = defaultdict(list)
     for fault_id, started_at, exchange_id in db.execute(_FINDINGS_OF_STALE) if stale else ():
         exchanges_of[fault_id].append((started_at, exchange_id))
+    latest_of = functools.cache(functools.partial(_latest_answered, db))
     for fault in stale:
         found = sorted(exchanges_of[fault["id"]])
         first_at, first = found[0] if found else (fault["first_at"], None)
@@ -82,22 +88,27 @@ def recount(db: Db) -> None:
             db.execute("delete from clean_chances where fault_id = ?", (fault["id"],))
             db.execute("delete from faults where id = ? and state != 'dismissed'", (fault["id"],))
         elif has_moved and fault["state"] == "open":
-            _catch_up(db, fault["id"])
+            _catch_up(db, fault["id"], latest_of(fault["client"], fault["upstream"]))
 
 
-def _catch_up(db: Db, fault_id: int) -> None:
+def _catch_up(db: Db, fault_id: int, latest: Sequence[_Stored]) -> None:
     """Count the stored traffic that came after a fault. It goes by columns, since parsing each would take too long."""
     fault = db.execute("select * from faults where id = ?", (fault_id,)).fetchone()
     watched = _watched(db, fault)
     if fault["code"] in ("tool-choice-ignored", "tools-dropped"):  # no column shows their needs, but a call meets them
         watched = Watched("unparsed-tool-call", "", watched.features, 0)
-    sql = f"{_OWN_TRAFFIC} and id > :last_exchange_id order by id desc limit {_CATCH_UP_WINDOW}"
-    for row in reversed(db.execute(sql, dict(fault)).fetchall()):
-        occasion = _occasion(db, row)
-        is_clean = fault["code"] not in occasion.codes and watched.is_absent_from(occasion)
-        when = row["id"], row["started_at"]
-        if is_clean and _is_later(fault, *when) and _add_clean(db, fault, *when) >= MOST_CLEAN:
+    for started_at, exchange_id, occasion in latest:
+        is_candidate = _is_later(fault, exchange_id, started_at) and fault["code"] not in occasion.codes
+        is_clean = is_candidate and watched.is_absent_from(occasion)
+        if is_clean and _add_clean(db, fault, exchange_id, started_at) >= MOST_CLEAN:
             return
+
+
+def _latest_answered(db: Db, client: str, upstream: str) -> list[_Stored]:
+    """List the answered ones among a client's latest exchanges with an upstream, oldest first."""
+    sql = f"{_OWN_TRAFFIC} order by id desc limit {_CATCH_UP_WINDOW}"
+    rows = db.execute(sql, {"client": client, "upstream": upstream}).fetchall()
+    return [(row["started_at"], row["id"], _occasion(db, row)) for row in reversed(rows) if row["answered"]]
 
 
 def _is_later(fault: sqlite3.Row, exchange_id: int, started_at: str) -> bool:

@@ -34,12 +34,14 @@ def test_the_summary_of_launch_leads_with_open_faults(db, database):
     assert lines[2] == "  Past faults: unknown-tool (dismissed)."
 
 
-def test_the_live_log_says_when_a_fault_is_gone(database, upstream):
+def test_the_live_log_says_when_a_fault_is_gone(db, database, upstream):
+    capture(db, asking(), chat_reply(calls=[call("lookup")]), client="earlier")
     upstream.answer = lambda seen: (
         chat_reply(LEFT_AS_TEXT) if b"First" in seen.body else chat_reply(calls=[call("search")])
     )
     with Proxy(database, upstream.url) as proxy:
         for text in ("First", "Second", "Third", "Fourth"):
             proxy.chat(text, tools=[tool("search")])
-        proxy.wait_for(r"Fault 1, unparsed-tool-call, is gone: not seen in 3 requests since\.")
+        proxy.wait_for("Still open from earlier: unknown-tool")
+        proxy.wait_for(r"Fault 2, unparsed-tool-call, is gone: not seen in 3 requests since\.")
     assert proxy.wait_for(r"Past faults: (.*)")[1] == "unparsed-tool-call (gone)."

@@ -1,5 +1,7 @@
 import itertools
 import json
+import sys
+from pathlib import Path
 
 import pytest
 
@@ -7,6 +9,10 @@ from tapbench.config import Config, Target
 from tapbench.runs.lifecycle import ExistingRun, claim
 from tapbench.runs.runner import RunOptions
 from tapbench.store import exchanges
+from tapbench.store.database import opened
+from tapbench.store.selection import Selection
+from tapbench.transfer.exporting import export
+from tapbench.transfer.importing import import_file
 from tapbench.verify import engine, plan, report
 from tests.support.captures import capture
 from tests.support.fake_llama import FakeLlama
@@ -124,3 +130,27 @@ def test_the_key_comes_from_a_target_at_the_same_address(db, upstream, monkeypat
     assert "api_key_env" in verify(db).faults[0].why
     verify(db, config=Config(targets={"mine": Target("mine", f"{upstream.url}/v1", api_key_env="KEY")}))
     assert states(db) == FIXED
+
+
+@pytest.mark.parametrize(("name", "state"), [("local", "fixed"), ("spare", "open")])
+def test_a_started_target_changes_a_state_only_under_the_upstreams_name(db, tmp_path, starts_a_process, name, state):
+    capture(db, asking(), chat_reply("Done.<|im_end|>"))
+    (tmp_path / "pids").touch()
+    program = str(Path(__file__).parents[1] / "support" / "startable_server.py")
+    target = Target(name, start=(sys.executable, program, "{port}", "works"))
+    config = Config(targets={name: target})
+    run = claim(db, engine.VERIFY, plan.new_run(db, (), target, config))
+    run.execute(RunOptions(config=config))
+    assert (results(report.build(db, run.id)), states(db)) == ([("fixed", 3)], [("template-leak", state)])
+
+
+def test_a_run_and_the_state_that_it_set_come_through_an_export(db, database, upstream, tmp_path):
+    unparsed(db, upstream_url=upstream.url)
+    upstream.answer = lambda seen: CALL
+    verify(db)
+    with (tmp_path / "out.jsonl").open("wb") as out:
+        export(database, Selection(), out, "jsonl")
+    import_file(tmp_path / "new.db", tmp_path / "out.jsonl")
+    with opened(tmp_path / "new.db") as new:
+        assert (results(report.build(new, 1)), states(new)) == ([("fixed", 3)], FIXED)
+        assert exchanges.is_imported(new, 1)
