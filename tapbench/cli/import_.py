@@ -13,9 +13,9 @@ from tapbench.cli._printing import emit
 @options.database
 @options.config_unused
 def command(file: Path, form: str, database: Path) -> None:
-    """Merge an export into the database, completely or not at all.
+    """Add an export, a HAR file, a VCR cassette, a request's body, or a folder of these.
 
-    What is here already is not added again. FILE may be - for standard input.
+    Keys are masked. What is here already is not added again. FILE may be - for standard input.
 
     \b
     Example:
@@ -24,4 +24,4 @@ def command(file: Path, form: str, database: Path) -> None:
     from tapbench.transfer.importing import import_file, summary
 
     imported = import_file(database, None if str(file) == "-" else file)
-    emit(form, imported, [summary(imported)])
+    emit(form, imported, summary(imported))

@@ -87,8 +87,8 @@ class Playback:
 
 
 async def _play(received: Received, started: float | None, send: Send) -> None:
-    async def wait_until(milliseconds: float) -> None:
-        await asyncio.sleep(0 if started is None else started + milliseconds / 1000 - time.monotonic())
+    async def wait_until(milliseconds: float | None) -> None:
+        await asyncio.sleep(0 if started is None else started + (milliseconds or 0) / 1000 - time.monotonic())
 
     kept = [(name.encode("latin-1"), text.encode("latin-1")) for name, text in received.headers if not is_hidden(text)]
     await wait_until(received.chunk_ms[0] if received.chunks else received.latency_ms or 0)

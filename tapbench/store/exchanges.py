@@ -12,7 +12,7 @@ from tapbench.store.database import Db, insert, update
 from tapbench.store.playback import request_key
 from tapbench.store.selection import Selection, condition, selected_ids
 from tapbench.wire import jsontext
-from tapbench.wire.exchange import Received, Sent
+from tapbench.wire.exchange import UNDATED, Received, Sent
 from tapbench.wire.model import Dialect, Outcome, Reply, Request, ToolCall
 
 
@@ -134,9 +134,10 @@ def set_waits(db: Db, exchange_id: int) -> None:
            set wait_ms = round(max(0, ifnull(latency_ms - generation_ms, ttft_ms) - prompt_ms), 3),
                gap_ms = (select round(max(0, round((julianday(exchanges.started_at) - julianday(p.started_at)) * 864e5)
                                              - p.latency_ms), 3)
-                         from exchanges p where p.id = exchanges.previous_id)
+                         from exchanges p where p.id = exchanges.previous_id
+                           and ? not in (p.writer, exchanges.writer))
            where id = ?""",
-        (exchange_id,),
+        (UNDATED, exchange_id),
     )
 
 

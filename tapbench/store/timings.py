@@ -8,6 +8,7 @@ from typing import NamedTuple
 from tapbench.diagnose.observation import Compaction, ConversationKind
 from tapbench.store.database import Db, json_list
 from tapbench.store.selection import Selection, condition, pinned_to_ids, reporting_bad_where
+from tapbench.wire.exchange import UNDATED
 from tapbench.wire.model import full_name
 
 _BYTES_PER_ID = 12
@@ -95,7 +96,8 @@ def timed_requests(db: Db, selection: Selection) -> list[TimedRequest]:
           gap_ms is null and cached_tokens is not null and exists (
             select 1 from exchanges p where p.id = e.previous_id and p.latency_ms is not null
             and p.end_order < e.end_order)
-        from (select * from exchanges where {where} and dialect is not null and latency_ms is not null) e
+        from (select * from exchanges where {where} and dialect is not null and latency_ms is not null
+              and writer != '{UNDATED}') e
         left join conversations c on c.id = conversation_id order by 2, 1"""
     with reporting_bad_where(selection):
         return [TimedRequest(*row) for row in db.execute(sql, values)]

@@ -8,7 +8,7 @@ import base64
 import re
 import sys
 from collections.abc import Callable, Mapping
-from datetime import datetime
+from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta
@@ -29,12 +29,21 @@ VERSION = 1
 KEY_REFERENCE = re.compile(r"\b(exchange|conversation)-(\w+)")
 JSON_COLUMNS = frozenset({"settings", "target", "edits", "tags", "spec", "detail"})
 
+
+def utc_time(text: str) -> str:
+    """Write an ISO 8601 time as the database does. It may have a space or an offset; with no offset it is UTC."""
+    try:
+        moment = datetime.fromisoformat(text.strip().upper())
+        if len(text.strip()) > len("2026-06-10"):
+            utc = moment.replace(tzinfo=moment.tzinfo or UTC).astimezone(UTC)
+            return utc.isoformat(timespec="milliseconds").replace("+00:00", "Z")
+    except (ValueError, OverflowError):
+        pass
+    raise ValueError(f"{text[:40]!r} is not a time such as 2026-06-10T09:30:00.000Z")
+
+
 _Uid = Annotated[str, Meta(pattern=r"\A\w{1,128}\Z", description="a uid")]
-_Time = Annotated[
-    str,
-    Meta(pattern=r"\A\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(\.\d+)?Z\Z", description="a time such as 2026-06-10T09:30:00.000Z"),
-    datetime.fromisoformat,
-]
+_Time = Annotated[str, Meta(description="a time such as 2026-06-10T09:30:00.000Z"), utc_time]
 _Whole = Annotated[int, Meta(gt=-(2**63), le=2**63 - 1, description="a whole number")]
 _Size = Annotated[int, Meta(ge=0, le=2**63 - 1, description="a whole number, zero or more")]
 _Finite = Annotated[float, Meta(ge=-sys.float_info.max, le=sys.float_info.max)]
@@ -123,7 +132,7 @@ PARTS: Mapping[str, FieldTypes] = {
         "latency_ms": _Number | None,
         "error": Text | None,
         "headers": _Headers,
-        "chunks": Annotated[list[tuple[_Size, _Number]], Meta(description="a list of [bytes, milliseconds]")],
+        "chunks": Annotated[list[tuple[_Size, _Number | None]], Meta(description="a list of [bytes, milliseconds]")],
         **_BODY,
     },
     "probe": {
@@ -155,7 +164,8 @@ def checked(given: Object, name: str) -> Object:
     types = ROWS.get(name) or PARTS[name]
     known = {field: given[field] for field in types if field in given}
     check_fields(known, types, required=types, label=lambda field: f'the {name}\'s "{field}"')
-    return dict.fromkeys(types) | known
+    times = {field: utc_time(text) for field, text in known.items() if text and types[field] in (_Time, _Time | None)}
+    return dict.fromkeys(types) | known | times
 
 
 def body_fields(body: bytes) -> Object:

@@ -1,8 +1,8 @@
 """Reads an export's lines, and checks its header, its version, and the end row that shows it to be complete."""
 
 import codecs
-import io
 from collections.abc import Iterator
+from typing import IO
 
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.transfer import format
@@ -14,11 +14,11 @@ def bad_line(name: str, number: int, cause: object) -> UsageError:
     return UsageError(f"{name}, line {number}: {str(cause).rstrip('.')}. Nothing was imported.")
 
 
-def numbered_rows(file: io.BufferedReader, name: str) -> Iterator[tuple[int, Object]]:
+def numbered_rows(file: IO[bytes], name: str) -> Iterator[tuple[int, Object]]:
     """Yield each row with its line number. Exports that were joined end to end are read as one."""
     count: int | None = None  # of the rows since the header; None outside an export
     last = 0
-    for number, line in enumerate(_lines(file), 1):
+    for number, line in enumerate((line.removeprefix(codecs.BOM_UTF8) for line in file), 1):
         if not line.strip():
             continue
         last = number
@@ -38,18 +38,8 @@ def numbered_rows(file: io.BufferedReader, name: str) -> Iterator[tuple[int, Obj
                 yield number, row
         except ValueError as error:
             raise bad_line(name, number, error) from None
-    if not last:
-        raise UsageError(f"{name} is empty. Nothing was imported.")
     if count is not None:
         raise bad_line(name, last, "the file is cut short after this line: an export closes with an end row")
-
-
-def _lines(file: io.BufferedReader) -> Iterator[bytes]:
-    """Yield the lines as UTF-8. Windows PowerShell's `>` writes UTF-16."""
-    if file.peek(2).startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)):
-        text = io.TextIOWrapper(file, encoding="utf-16", errors="replace", newline="\n")
-        return (line.encode() for line in text)
-    return (line.removeprefix(codecs.BOM_UTF8) for line in file)
 
 
 def _row(line: bytes) -> Object:

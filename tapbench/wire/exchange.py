@@ -9,6 +9,8 @@ from tapbench.wire.parse import dialect_of, parse_reply, parse_request
 
 HeaderPairs: TypeAlias = Sequence[Sequence[str]]
 """Names in lower case, in the order sent, repeats kept."""
+UNDATED = "import-undated"
+"""The writer of an exchange whose file does not say when it started. No duration may be derived from its start."""
 
 
 def header(headers: HeaderPairs, name: str) -> str | None:
@@ -48,8 +50,8 @@ class Received:
     status: int | None = None
     headers: HeaderPairs = ()
     chunks: Sequence[bytes] = ()
-    chunk_ms: Sequence[float] = ()
-    """When each chunk came, from the start of the request."""
+    chunk_ms: Sequence[float | None] = ()
+    """When each chunk came, from the start of the request. None if an imported file does not say."""
     latency_ms: float | None = None
     error: str | None = None
     """What went wrong on the connection, in tapbench's words."""
@@ -74,4 +76,5 @@ class Received:
     def thinking_ms(self, reply: Reply) -> float | None:
         """Return the time from the first streamed reasoning to the last."""
         first, last = reply.first_output_chunk, reply.last_reasoning_chunk
-        return None if first is None or last is None else round(self.chunk_ms[last] - self.chunk_ms[first], 3)
+        began, ended = (None if chunk is None else self.chunk_ms[chunk] for chunk in (first, last))
+        return None if began is None or ended is None else round(ended - began, 3)

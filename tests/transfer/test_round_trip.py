@@ -8,7 +8,6 @@ import pytest
 from replay.ablate import report as ablation
 from tapbench.config import Target
 from tapbench.errors import TapbenchError, UsageError
-from tapbench.record import locks
 from tapbench.store import bodies, runs
 from tapbench.store.database import opened, update
 from tapbench.store.runs import Contender, Result, Task
@@ -199,14 +198,45 @@ def test_a_stalled_pipe_does_not_lock_the_database(db, database, tmp_path):
     assert imported.result().added == {}
 
 
-def test_a_long_import_gives_way_to_a_run_that_is_under_way(db, other, exported, load, monkeypatch):
-    converse(db, "one")
-    with opened(other, create=True) as busy:
-        runs.create(busy, "ask", [Task("1", "1", "hi")], [Contender(Target("a", "http://127.0.0.1:9"))], 1, {})
-    monkeypatch.setattr(importing, "_RUNS_WAIT_S", 0)
-    with locks.holding(other, "run-1"), pytest.raises(TapbenchError, match="run 1 is under way"):
+def test_other_writers_get_in_during_an_import_and_one_that_is_stopped_can_be_finished(
+    db, other, exported, load, monkeypatch
+):
+    converse(db, "one", "two", "three")
+
+    def write_and_stop(seconds):
+        if seconds:
+            with opened(other) as writer:
+                writer.execute("pragma busy_timeout = 0")
+                ask(writer, "?", a="x")
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(importing, "_HOLD_S", 0)
+        patch.setattr(importing.time, "sleep", write_and_stop)
         load(exported())
-    assert load(exported()).added == {"exchange": 1}
+    finished = load(exported())
+    assert (finished.added, finished.known) == ({"exchange": 2}, {"exchange": 1})
+    assert rows(other, "select id, previous_id from exchanges where trial_id is null") == [(1, None), (3, 1), (4, 3)]
+
+
+@pytest.mark.parametrize("missing", ["exchange", "run", "contender", "task", "trial"])
+def test_a_row_that_names_a_missing_one_is_found_before_anything_is_stored(
+    db, other, exported, load, monkeypatch, missing
+):
+    fill(db)
+    monkeypatch.setattr(importing, "_HOLD_S", 0)
+    lines = [row for row in exported()[:-1] if row["type"] != missing]
+    with pytest.raises(UsageError, match=r"on no earlier line\. Nothing was imported"):
+        load([*lines, {"type": "end", "rows": len(lines) - 1}])
+    assert rows(other, "select (select count(*) from exchanges) + (select count(*) from runs)") == [(0,)]
+
+
+@pytest.mark.parametrize("written", ["2026-06-10 09:30:00", "2026-06-10T11:30:00+02:00", "2026-06-10 04:30:00.0-0500"])
+def test_a_time_may_have_a_space_or_an_offset(db, other, exported, load, written):
+    converse(db, "one")
+    first, row, last = exported()
+    load([first, row | {"started_at": written}, last])
+    assert rows(other, "select started_at from exchanges") == [("2026-06-10T09:30:00.000Z",)]
 
 
 def test_an_imported_run_is_never_executed(db, other, exported, load, tmp_path):
