@@ -17,7 +17,7 @@ Format = Literal["export", "log.entries", "interactions", "http_interactions", "
 """A recording in JSON is named by the path to its entries."""
 
 _CASSETTE_KEYS = ("interactions", "http_interactions")
-_YAML_CASSETTE = re.compile(rb"""^["']?(http_)?interactions["']? *:""", re.MULTILINE)
+_YAML_CASSETTE = re.compile(rb"""(\A|[\r\n])["']?(http_)?interactions["']? *:""")
 _HEAD_BYTES = 64 * 1024
 # The top-level keys by which Claude Code, Codex, Gemini CLI, Qwen Code, Hermes, opencode and pi mark their logs.
 _SESSION_KEYS = {"sessionId", "parentUuid", "leafUuid", "payload", "session_start", "info", "cwd"}
