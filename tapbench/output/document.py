@@ -16,7 +16,7 @@ from tabulate import tabulate
 from tapbench.output.text import safe
 
 _MARKDOWN = re.compile(r"[\\`*\[\]<|&]|(?<![^\W_])_|_(?![^\W_])")
-_NUMBER = re.compile(r"-|[+-]?\d+(\.\d+)?%?")
+_NUMBER = re.compile(r"-|[+-]?\d+(\.\d+)?(e[+-]\d+)?%?")
 _NARROWEST_COLUMN = 36
 
 
@@ -82,14 +82,15 @@ def as_markdown(blocks: Iterable[Block]) -> str:
     return "\n\n".join(map(render, blocks))
 
 
-def as_csv(table: Table) -> str:
-    def as_text_cell(cell: str) -> str:
-        """Put an apostrophe before a cell that a spreadsheet would run as a formula."""
-        formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
-        return "'" + safe(cell) if formula or cell.startswith("\t") else safe(cell)
+def spreadsheet_text(cell: str) -> str:
+    """Spell out control characters, and put an apostrophe before a cell that a spreadsheet would run as a formula."""
+    formula = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NUMBER.fullmatch(cell)
+    return "'" + safe(cell) if formula or cell.startswith("\t") else safe(cell)
 
+
+def as_csv(table: Table) -> str:
     out = io.StringIO()
     csv.writer(out, lineterminator="\n").writerows(
-        [as_text_cell(c) for c in row] for row in (table.columns, *table.rows)
+        [spreadsheet_text(c) for c in row] for row in (table.columns, *table.rows)
     )
     return out.getvalue().removesuffix("\n")

@@ -3,10 +3,11 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from tapbench.store.database import Db
+from tapbench.store.database import Db, json_list
 
 WINDOW = 5_000
 _MOST_RUNNING = 50
+_TURNED_AWAY = "(outcome = 'unreachable' or ifnull(status, 0) in (401, 403, 404, 405))"
 
 
 class Figures(NamedTuple):
@@ -21,6 +22,7 @@ class Figures(NamedTuple):
     ttft_ms: float | None
     latency_ms: float | None
     """None unless the reply came whole and was no error."""
+    previous_id: int | None
 
 
 def window(db: Db) -> tuple[int, int]:
@@ -34,11 +36,34 @@ def figures(db: Db, first: int) -> list[Figures]:
     """List the figures of each generation request, from the id `first` on."""
     rows = db.execute(
         """select id, started_at, client, system_chars, tools_count, tool_calls_count, prompt_tokens, cached_tokens,
-                  ttft_ms, iif(outcome = 'complete' and status < 300, latency_ms, null)
+                  ttft_ms, iif(outcome = 'complete' and status < 300, latency_ms, null), previous_id
            from exchanges where id >= ? and messages_count is not null""",
         (first,),
     )
     return [Figures(*row) for row in rows]
+
+
+def connected_clients(db: Db, first: int) -> set[str]:
+    """Return the clients whose request for a reply has reached a route of a server, or is on its way."""
+    sql = f"""select distinct client from exchanges where id >= ? and not {_TURNED_AWAY}
+              and (dialect is not null or (method = 'POST' and status < 300 and path glob '*/embed*'))"""
+    return {client for (client,) in db.execute(sql, (first,))}
+
+
+def turned_away(db: Db, first: int) -> list[tuple[str, int]]:
+    """List each client's last request that found no server, route or access, newest first.
+
+    One that asks for a reply is preferred, since agents try many other routes as they start.
+    """
+    sql = f"""select client, ifnull(max(iif(method = 'POST' and path not glob '*/api/show', id, null)), max(id)) as last
+              from exchanges where id >= ? and origin = 'proxy' and {_TURNED_AWAY} and path != '/favicon.ico'
+              group by client order by last desc"""
+    return [(client, last) for client, last in db.execute(sql, (first,))]
+
+
+def has_tool_result(db: Db, exchange_ids: Collection[int]) -> bool:
+    sql = "select 1 from request_messages where exchange_id in (select value from json_each(?)) and role = 'tool'"
+    return db.execute(sql, (json_list(exchange_ids),)).fetchone() is not None
 
 
 def ids_with_findings(db: Db, first: int, muted: Collection[str]) -> set[int]:

@@ -3,6 +3,7 @@
 import os
 import secrets
 import socket
+from contextvars import ContextVar
 from dataclasses import dataclass
 
 from tapbench.errors import UsageError
@@ -10,6 +11,9 @@ from tapbench.errors import UsageError
 TOKEN_VARIABLE = "TAPBENCH_UI_TOKEN"
 HOSTS_VARIABLE = "TAPBENCH_UI_HOSTS"
 _MIN_TOKEN_CHARS = 16
+
+signed_in = ContextVar("signed_in", default=False)
+"""Whether the request being answered needed the token, so that its page offers to sign out."""
 
 
 @dataclass(frozen=True, slots=True)

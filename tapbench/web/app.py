@@ -1,6 +1,7 @@
 """Datasette over one database, with the plugin that adds our routes to it, and the access checks in front."""
 
 import json
+from collections.abc import Callable
 from typing import Any
 
 from datasette import Request, Response, hookimpl
@@ -11,6 +12,7 @@ from starlette.types import ASGIApp
 
 from tapbench.files import bundled
 from tapbench.web import api, cells, fault_api, raters, rating_api
+from tapbench.web.csv_downloads import CsvDownloads, download_link
 from tapbench.web.datasette_internals import LatestFacet, adapt, inline_script_hashes
 from tapbench.web.gate import Gate
 from tapbench.web.pages import (
@@ -69,6 +71,7 @@ ROUTES: tuple[tuple[str | None, str, View], ...] = (
 _SETTINGS = {
     "allow_download": False,
     "default_cache_ttl": 0,
+    "max_csv_mb": 0,  # no limit
     "suggest_facets": False,  # it scans the table once for each column
     "facet_time_limit_ms": 500,
     "sql_time_limit_ms": 10_000,
@@ -84,7 +87,12 @@ class _Datasette(Datasette):  # type: ignore[misc]
             template_dir=str(TEMPLATES / "datasette"),
             static_mounts=[("-/tapbench", str(STATIC))],
         )
-        adapt(self, site.database, site.name, self._navigation)
+        functions: dict[str, Callable[..., str]] = {
+            "tapbench_navigation": self._navigation,
+            "tapbench_footer": lambda: Markup(render("_zone_and_sign_out.html", in_utc=True)),
+            "tapbench_download_link": download_link,
+        }
+        adapt(self, site.database, site.name, functions)
 
     def _navigation(self, table: object, request: Request | None) -> Markup:
         rater = raters.remembered(request)
@@ -121,7 +129,7 @@ async def create_app(site: Site) -> ASGIApp:
         pm.register(_Plugin(), _Plugin.__name__)
     datasette = _Datasette(site)
     await datasette.invoke_startup()
-    return Gate(datasette.app(), site.access, inline_script_hashes(datasette))
+    return Gate(CsvDownloads(datasette.app()), site.access, inline_script_hashes(datasette))
 
 
 def _metadata(name: str) -> dict[str, Any]:

@@ -16,11 +16,12 @@ from starlette.responses import HTMLResponse, JSONResponse, PlainTextResponse, R
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tapbench.proxy.known_hosts import is_known_host
-from tapbench.web.access import HOSTS_VARIABLE, Access
+from tapbench.web.access import HOSTS_VARIABLE, Access, signed_in
 from tapbench.web.render import render
 
 _READS = ("GET", "HEAD")
 _SIGN_IN = "/-/sign-in"
+_SIGN_OUT = "/-/sign-out"
 _MAX_BODY_BYTES = 2**20
 _SESSION_S = 30 * 86_400
 
@@ -60,6 +61,9 @@ class Gate:
         if request.method not in _READS and (refusal := _refuse_bad_write(request)):
             return refusal
         token = self._access.token
+        signed_in.set(token is not None)
+        if request.method == "POST" and request.scope["path"] == _SIGN_OUT:
+            return _sign_out(request)
         if token is None:
             return None
         if request.method == "POST" and request.scope["path"] == _SIGN_IN:
@@ -93,9 +97,13 @@ def _refuse_bad_write(request: Request) -> Response | None:
     return None
 
 
+def _cookie_name(request: Request) -> str:
+    return f"tapbench_{request.scope['server'][1]}"
+
+
 def _cookie(request: Request, token: str) -> tuple[str, str]:
     """Return the session cookie's name and value. Browsers send it to every port, so it does not hold the token."""
-    return f"tapbench_{request.scope['server'][1]}", hmac.new(token.encode(), b"session", "sha256").hexdigest()
+    return _cookie_name(request), hmac.new(token.encode(), b"session", "sha256").hexdigest()
 
 
 def _secrets_match(given: str, wanted: str) -> bool:
@@ -123,12 +131,20 @@ async def _sign_in(request: Request, token: str) -> Response:
     return response
 
 
+def _sign_out(request: Request) -> Response:
+    response = RedirectResponse("/", 303)
+    response.delete_cookie(_cookie_name(request), httponly=True)
+    return response
+
+
 def _sign_in_page(then: str, *, wrong: bool) -> Response:
     return HTMLResponse(render("sign_in.html", then=then, wrong=wrong), 401, {"www-authenticate": "Bearer"})
 
 
 def _refusal(request: Request, status: int, message: str) -> Response:
     headers = {"www-authenticate": "Bearer"} if status == 401 else None
+    if status == 401 and "x-tapbench-form" in request.headers:
+        message = "Your sign-in has ended, so this was not sent. Try again, and give the token."
     if request.scope["path"].startswith("/-/api/"):
         return JSONResponse({"error": message}, status, headers)
     return PlainTextResponse(f"tapbench: {message}\n", status, headers)

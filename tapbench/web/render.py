@@ -2,6 +2,7 @@
 
 import dataclasses
 import json
+from datetime import datetime
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from tapbench.output.commands import pasteable, with_pasteable_commands
 from tapbench.output.document import Heading, Table
 from tapbench.output.markdown import markdown_html
 from tapbench.output.text_diff import diff_html
+from tapbench.web.access import signed_in
 from tapbench.wire import jsontext
 
 TEMPLATES = Path(__file__).with_name("templates")
@@ -37,6 +39,12 @@ def _pretty(source: str) -> str:
         return source
 
 
+def _local_zone() -> str:
+    now = datetime.now().astimezone()
+    offset = f"{now:%z}"
+    return "UTC" if now.tzname() == "UTC" else f"{now.tzname()} (UTC{offset[:3]}:{offset[3:]})"
+
+
 def _displayable(value: object) -> object:
     if value is None:
         return text.UNKNOWN
@@ -54,6 +62,8 @@ _ENVIRONMENT = jinja2.Environment(
 )
 _ENVIRONMENT.globals |= {
     "stage_of": stage_of,
+    "local_zone": _local_zone,
+    "is_signed_in": signed_in.get,
     "pasteable": pasteable,
     "with_pasteable_commands": with_pasteable_commands,
 }

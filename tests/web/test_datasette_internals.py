@@ -26,6 +26,8 @@ DOCUMENTED = {"Datasette", "Request", "Response", "hookimpl", "pm", "tilde_encod
         ("database:Database.view_names", ["self"]),
         ("facets:ColumnFacet.suggest", ["self"]),
         ("facets:ColumnFacet.facet_results", ["self"]),
+        ("database:Results", ["rows", "truncated", "description"]),
+        ("utils:sqlite_timelimit", ["conn", "ms"]),
         ("utils:escape_sqlite", ["s"]),
     ],
 )
@@ -44,6 +46,9 @@ def test_each_function_that_is_overridden_or_called_keeps_its_parameters(name, p
         ("facets.py", "sql=self.sql"),
         ("handle_exception.py", "if rich is not None:"),
         ("views/table.py", 'count_sql = f"select count(*) {from_sql}"'),
+        ("views/base.py", "await writer.writerow(row)"),
+        ("views/base.py", "await r.write(str(e))"),
+        ("views/base.py", '"url_csv": url_csv'),
         ("views/row.py", '"(select count(*) from {table}'),
         ("views/table.py", "self.cells = cells"),
         ("views/table.py", '"raw": value'),

@@ -13,6 +13,8 @@ from tapbench.runs.stats import spread
 from tapbench.store import exchanges, findings, overview
 from tapbench.store.overview import Figures
 from tapbench.web.charts import Chart, Values, chart
+from tapbench.web.pages.connection_help import connection_help
+from tapbench.web.pages.exercised import coverage
 from tapbench.web.pages.fault_list import fault_list
 from tapbench.web.visit import Visit
 
@@ -54,7 +56,8 @@ def page(visit: Visit) -> Response:
     since = exchanges.get(db, first).started_at if count else ""
     return visit.page(
         "overview.html",
-        proxy_url=visit.site.proxy_url,
+        help=connection_help(db, first, visit.site.proxy_url),
+        coverage=coverage(db, by_client),
         count=count,
         since=since,
         unrecorded=overview.unrecorded(db, since),

@@ -1,7 +1,6 @@
-// Keyboard shortcuts, copying, and pages that update by themselves. The server makes all HTML.
+// Keyboard shortcuts and copying. The server makes all HTML.
 "use strict";
 
-const REFRESH_MS = 2000;
 let statusTimer;
 
 function showStatus(text) {
@@ -38,46 +37,20 @@ document.addEventListener("click", async (event) => {
   const control = event.target.closest("[data-copy]");
   if (!control) return;
   event.preventDefault();
+  let text = control.dataset.copy;
+  if (!text) {
+    const reply = await fetch(control.href).catch(() => null);
+    const why = !reply ? "tapbench does not answer" : reply.status === 401 ? "the sign-in has ended" : `tapbench answered ${reply.status}`;
+    if (!reply?.ok) return showStatus(`Nothing was copied: ${why}.`);
+    text = await reply.text();
+  }
   try {
-    await navigator.clipboard.writeText(control.dataset.copy || (await (await fetch(control.href)).text()));
-    showStatus("Copied.");
+    await navigator.clipboard.writeText(text);
+    const masked = /^: '(Masked[^'\n]*)/.exec(text); // the first line that describe/curl.py writes
+    showStatus(masked ? `Copied. ${masked[1]}` : "Copied.");
   } catch {
     // Browsers deny the clipboard to plain HTTP pages, except on loopback.
     if (control.href) location.assign(control.href);
     else showStatus("The browser does not allow copying here. Select the text instead.");
   }
 });
-
-// Only what changed is replaced, and the reader keeps their focus, open <details> and sideways scroll.
-function replace(old, fresh) {
-  for (const details of old.querySelectorAll("details[open][id]")) {
-    fresh.querySelector(`#${CSS.escape(details.id)}`)?.setAttribute("open", "");
-  }
-  const selection = getSelection();
-  if (old.isEqualNode(fresh) || (!selection.isCollapsed && selection.containsNode(old, true))) return;
-  const focused = old.contains(document.activeElement) && document.activeElement.href;
-  const scrolled = [...old.querySelectorAll(".scroll")].map((each) => each.scrollLeft);
-  old.replaceWith(fresh);
-  fresh.querySelectorAll(".scroll").forEach((each, at) => (each.scrollLeft = scrolled[at] ?? 0));
-  if (focused) [...fresh.querySelectorAll("a")].find((link) => link.href === focused)?.focus({ preventScroll: true });
-}
-
-async function refresh() {
-  const old = document.querySelector("[data-live]");
-  if (!old) return;
-  try {
-    if (!document.hidden) {
-      const reply = await fetch(location.href);
-      if (!reply.ok) throw new Error(reply.statusText);
-      const fresh = new DOMParser().parseFromString(await reply.text(), "text/html").querySelector("[data-live]");
-      if (!fresh) return location.reload();
-      const [before, after] = [[...old.children], [...fresh.children]];
-      if (before.length === after.length) before.forEach((section, at) => replace(section, after[at]));
-      else replace(old, fresh);
-    }
-  } catch {
-    showStatus("This page cannot update: tapbench does not answer.");
-  }
-  setTimeout(refresh, REFRESH_MS);
-}
-setTimeout(refresh, REFRESH_MS);
