@@ -2,10 +2,11 @@
 
 import base64
 import shlex
+from urllib.parse import quote
 
 from tapbench.endpoint import Endpoint
 from tapbench.output.text import safe
-from tapbench.record.redact import is_hidden
+from tapbench.record.redact import MASK, is_hidden
 from tapbench.wire.exchange import Sent
 
 _SET_BY_CURL = frozenset({"host", "content-length", "connection", "transfer-encoding", "accept-encoding", "expect"})
@@ -13,6 +14,17 @@ KEY_HEADERS = {"authorization": "Bearer $API_KEY", "x-api-key": "$API_KEY", "api
 
 
 def curl_for(sent: Sent) -> str:
+    """Write the command, under a line that says what was masked. That is no comment, which zsh refuses when pasted."""
+    keys = [name for name, _ in sent.headers if name in KEY_HEADERS]
+    left_out = [name for name, value in sent.headers if name not in KEY_HEADERS and is_hidden(value)]
+    notes = [f"{quote(name)} (set $API_KEY)" for name in keys] + [f"{quote(name)} (left out)" for name in left_out]
+    if MASK in sent.query:
+        notes.append(f"a part of the URL (replace {MASK})")
+    masked = f"Masked when recorded: {', '.join(dict.fromkeys(notes))}."
+    return f": {shlex.quote(masked)}\n{_command(sent)}" if notes else _command(sent)
+
+
+def _command(sent: Sent) -> str:
     """Write the command. The body is piped from printf, a built-in, since an argument is limited to 128 KB."""
     endpoint = Endpoint.parse(sent.upstream_url or "http://127.0.0.1:8080")
     url = endpoint.root + sent.path + (f"?{sent.query}" if sent.query else "")

@@ -98,8 +98,9 @@ def test_copying_asks_for_an_ended_sign_in_and_never_copies_the_refusal(visit, p
     expect(page.locator("dialog [role=alert]")).to_have_text("That is not the token.")
     page.get_by_label("Token").fill(TOKEN)
     page.keyboard.press("Enter")
-    expect(page.locator("#status")).to_contain_text("Copied.")
-    assert "Sum it" in page.evaluate("navigator.clipboard.readText()")
+    masked = "Masked when recorded: authorization (set $API_KEY), x-team (left out)."
+    expect(page.locator("#status")).to_have_text(f"Copied. {masked}")
+    assert page.evaluate("navigator.clipboard.readText()").startswith(f": '{masked}'\nprintf")
 
 
 def test_a_form_is_sent_once_the_user_has_signed_in_again(visit, page):
