@@ -15,7 +15,8 @@ from tests.support.product import Proxy, rows, tapbench, wait_until
 
 pytestmark = pytest.mark.live
 PATH = f"{FOLDER / 'llama' / 'bin'}:{os.environ['PATH']}"
-SERVER = ["llama-server", "-m", str(FOLDER / "SmolLM2-360M.gguf"), "--port", "{port}", "-np", "1", *WITH_TOOLS]
+SERVER = ["llama-server", "-m", str(FOLDER / "SmolLM2-360M.gguf"), "--port", "{port}", "-np", "1"]
+SERVER += ["-t", "1", *WITH_TOOLS]
 QUESTION = "What is the weather in Paris?"
 LONG = " ".join(f"Ferry {number} leaves at dawn." for number in range(12))
 
@@ -56,11 +57,11 @@ def test_the_command_line_that_is_found_fixes_the_users_own_server(database, fla
     with Proxy(database, f"http://127.0.0.1:{port}", ui=True) as proxy:
         with running(broken, port):
             proxy.chat(question, tools=[WEATHER], temperature=0, max_tokens=40)
-            assert (code,) in wait_until(lambda: rows(database, "select code from faults"))
+            [(fault_id,)] = wait_until(lambda: rows(database, "select id from faults where code = ?", code))
 
-        done = tapbench("verify", "--try-fixes", "--to", "trial", "--json", "--db", database, status=1)
+        done = tapbench("verify", fault_id, "--try-fixes", "--to", "trial", "--json", "--db", database, status=1)
 
-        [fault] = [each for each in json.loads(done.stdout)["faults"] if each["code"] == code]
+        [fault] = json.loads(done.stdout)["faults"]
         assert (fault["worked"]["start"], fault["worked"]["edits"]) == ([*SERVER, *cured], []), done.stderr
         assert rows(database, "select distinct state from faults") == [("open",)]
         assert open_faults_on_overview(proxy) != []
