@@ -39,7 +39,7 @@ def time_of(part: PartTime) -> str:
 def answer(profile: Profile) -> str:
     """Say in a few sentences where the time went, and what the best change would save."""
     if not profile.requests:
-        return "No request to a model has ended in this selection, so there is no time to split."
+        return "No request to a model has ended in this selection with known times, so there is no time to split."
     sessions = profile.session_ids
     failed = f" ({profile.failed:,} failed)" if profile.failed else ""
     requests = f"{counted(profile.requests, 'request')}{failed}"

@@ -61,7 +61,7 @@ def as_exchange(call: Call, repeats: Counter[str]) -> tuple[Sent, Received] | No
         upstream_url=server,
         origin="proxy",
         trial_id=None,
-        method=call.method.upper(),
+        method=call.method.strip().upper(),
         path=routed.path,
         query=quote(parts[3], _PRINTABLE),
         headers=headers,

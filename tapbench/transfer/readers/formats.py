@@ -42,7 +42,8 @@ def format_of(file: IO[bytes], name: str) -> Format:
             return _json_format(file, name)
         if _YAML_CASSETTE.search(head):
             return "yaml"
-        raise NoRequests(name, f"is not {_FORMATS}" if head else "is empty")
+        why = f'is not {_FORMATS}: it neither starts with "{{" nor lists "interactions"'
+        raise NoRequests(name, why if head else "is empty")
     finally:
         file.seek(0)
 
