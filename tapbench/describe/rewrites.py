@@ -72,14 +72,17 @@ def changed_tools(
 
 
 def _is_same_message(old: Message, new: Message) -> bool:
-    """Go by the ids of calls and results, or else by whether the shorter shares half of its words with the other."""
+    """Go by the ids of calls and results, or else by half of the words, or by a whole start or end in common."""
     if old.role != new.role:
         return False
     old_ids, new_ids = ({m.call_id, *(call.id for call in m.calls)} - {None} for m in (old, new))
     if old_ids & new_ids:
         return True
+    shorter, longer = sorted((old.text.strip(), new.text.strip()), key=len)
+    if shorter and (longer.startswith(shorter) or longer.endswith(shorter)):
+        return True
     words = [Counter(" ".join([m.text, *(call.arguments for call in m.calls)]).split()) for m in (old, new)]
-    return 2 * (words[0] & words[1]).total() >= min(each.total() for each in words)
+    return 2 * (words[0] & words[1]).total() >= max(each.total() for each in words)
 
 
 def _short_fields(message: Message) -> dict[str, str]:

@@ -65,7 +65,7 @@ def turns_of(requests: Sequence[tuple[Exchange, Sequence[int]]], messages: Mappi
         added, removed = ([messages[i] for i in found if i in messages] for found in difference(previous, ids))
         new = [m for m in added if m.role != "system" and not (m.role == "assistant" and _text_and_calls(m) <= seen)]
         before, now = ([messages[i] for i in each if i in messages] for each in (previous, ids))
-        rewritten = rewritten_messages(before, now) if removed else []
+        rewritten = rewritten_messages(before, now) if removed and not exchange.compaction else []
         # The last message is what the reply answers, so it is said in full if its text is new.
         said = (each.after for each in rewritten if each.after != now[-1] or each.after.text == each.before.text)
         new, _ = difference(said, new)
