@@ -67,7 +67,8 @@ class ClaudeCode(Agent):
     wrappers = re.compile(rf"{tagged(*_TAGS)}|</?command-(?:name|args)>|{_AFTER_SUMMARY}(?s:.*)")
     changing_tools = frozenset({"Edit", "MultiEdit", "Write", "NotebookEdit"})
     volatile_results = re.compile(rf"{tagged('system-reminder', 'usage')}|agentId: \w+.*")
-    volatile_prompt = re.compile(rf"{_ATTRIBUTION}.*|Today's date is [\d/-]+")
+    volatile_prompt = re.compile(rf"{_ATTRIBUTION}.*|Today's date is [\d/-]+|OS Version: .*|full transcript at: .*")
+    folders = re.compile(r"(?:Primary w|W)orking directory: (.+)|memory at `([^`\n]+)`")
     setting_names: ClassVar[Mapping[AgentSetting, str]] = {
         "context": "CLAUDE_CODE_MAX_CONTEXT_TOKENS",
         "output-limit": "CLAUDE_CODE_MAX_OUTPUT_TOKENS",

@@ -48,8 +48,9 @@ class Codex(Agent):
         r"|\AAnother language model started to solve(?s:.*)"
     )
     changing_tools = frozenset({"apply_patch"})
-    volatile_results = re.compile(r"^(?:Chunk ID|Wall time): .*\n?", re.MULTILINE)
-    volatile_prompt = re.compile(tagged("current_date"))
+    volatile_results = re.compile(r"^(?:Chunk ID|Wall time|Original token count): .*\n?", re.MULTILINE)
+    volatile_prompt = re.compile(tagged("current_date", "timezone"))
+    folders = re.compile(r"<cwd>([^<\n]+)</cwd>|`([^`\n]+)/skills/\.system`")
     setting_names: ClassVar[Mapping[AgentSetting, str]] = {
         "context": "model_context_window in ~/.codex/config.toml",
         "timeout": "stream_idle_timeout_ms of the model provider in ~/.codex/config.toml",

@@ -48,6 +48,7 @@ class Hermes(Agent):
     changing_tools = frozenset({"write_file", "patch", "skill_manage", "memory"})
     volatile_results = re.compile(r'"(?:total_)?duration_seconds": ?[\d.]+|\n*\[Tool loop warning:.*')
     volatile_prompt = re.compile(r"^(?:Conversation started|Session ID): .*", re.MULTILINE)
+    folders = re.compile(r"Current working directory: (.+)|User home directory: (.+)")
     setting_names: ClassVar[Mapping[AgentSetting, str]] = {
         "context": "model.context_length in ~/.hermes/config.yaml",
         "output-limit": "model.max_tokens in ~/.hermes/config.yaml",

@@ -15,7 +15,7 @@ from tapbench.diagnose.habits import Habits
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.remedies import Remedy
 from tapbench.diagnose.traits import Adviser
-from tapbench.wire.model import Dialect, Request, ToolCall
+from tapbench.wire.model import Dialect, Message, Request, ToolCall
 from tapbench.wire.shapes import Object
 
 PLACEHOLDER_KEY = "sk-local"
@@ -140,6 +140,8 @@ class Agent(Habits, Adviser):
     """Matches what differs between two results of the same call, besides the usual ids and timings."""
     volatile_prompt: ClassVar[re.Pattern[str] | None] = None
     """Matches what differs between two runs of the same task, such as the date."""
+    folders: ClassVar[re.Pattern[str] | None] = None
+    """Finds the folders that its prompt names, such as the working one. Each has a group of its own."""
     setting_names: ClassVar[Mapping[AgentSetting, str]] = {}
     """Its own name for each setting, as a phrase that can follow "set"."""
 
@@ -205,6 +207,12 @@ class Agent(Habits, Adviser):
     def stable_prompt(self, text: str) -> str:
         """Return a system or user message without the parts that differ on every run."""
         return _without(self.volatile_prompt, text)
+
+    def folders_in(self, messages: Sequence[Message]) -> dict[int, str]:
+        """Return the first match of each group of `folders`, by its number. The root is in every path, so is left."""
+        prompt = "\n".join(message.text for message in messages if message.role in ("system", "user"))
+        found = reversed(list(self.folders.finditer(prompt))) if self.folders else ()
+        return {each.lastindex: name for each in found if each.lastindex and (name := each[each.lastindex].rstrip("/"))}
 
 
 def _without(pattern: re.Pattern[str] | None, text: str) -> str:

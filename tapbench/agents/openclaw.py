@@ -56,6 +56,7 @@ class OpenClaw(Agent):
     trailer = "<<<BEGIN_OPENCLAW_INTERNAL_CONTEXT>>>"
     changing_tools = frozenset({"edit", "write", "apply_patch"})
     volatile_prompt = re.compile(f"{_TIME}|{_RUNTIME}")
+    folders = re.compile(r"Working directory: (.+)")
     setting_names: ClassVar[Mapping[AgentSetting, str]] = {
         "context": "contextWindow of the model in openclaw.json",
         "output-limit": "maxTokens of the model in openclaw.json",

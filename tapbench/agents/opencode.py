@@ -45,6 +45,7 @@ class Opencode(Agent):
     changing_tools = frozenset({"edit", "multiedit", "write", "patch", "apply_patch"})
     volatile_results = re.compile(r"\bses_\w+")
     volatile_prompt = re.compile(r"Today's date: .*")
+    folders = re.compile(r"Working directory: (.+)|Workspace root folder: (.+)")
     setting_names: ClassVar[Mapping[AgentSetting, str]] = {
         "context": "limit.context of the model in opencode.json",
         "output-limit": "limit.output of the model in opencode.json",

@@ -39,6 +39,7 @@ class Pi(Agent):
     wrappers = re.compile(rf"\A{_AFTER_SUMMARY}(?s:.*)")
     changing_tools = frozenset({"edit", "write"})
     volatile_prompt = re.compile(r"^Current date.*", re.MULTILINE)
+    folders = re.compile(r"<cwd>\n(.+)")
     setting_names: ClassVar[Mapping[AgentSetting, str]] = {
         "context": "contextWindow of the model in ~/.pi/agent/models.json",
         "output-limit": "maxTokens of the model in ~/.pi/agent/models.json",

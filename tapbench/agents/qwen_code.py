@@ -42,7 +42,8 @@ class QwenCode(Agent):
     wrappers = re.compile(rf"\A(?s:.*{_AFTER_SUMMARY}.*)|{tagged('system-reminder')}")
     changing_tools = frozenset({"edit", "write_file", "notebook_edit"})
     volatile_results = re.compile(r"^Process Group PGID: .*\n?", re.MULTILINE)
-    volatile_prompt = re.compile(r"Today's date is [^.(\n]*")
+    volatile_prompt = re.compile(r"(?:Today's date is|The current date is:) [^.(\n]*")
+    folders = re.compile(r"working in the directory: (.+)|`([^`\n]+)/memories`|\.qwen/projects/([^/\n]+)")
     setting_names: ClassVar[Mapping[AgentSetting, str]] = {
         "context": "generationConfig.contextWindowSize of the model in ~/.qwen/settings.json",
         "output-limit": "QWEN_CODE_MAX_OUTPUT_TOKENS",

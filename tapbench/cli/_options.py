@@ -2,6 +2,7 @@
 
 import functools
 import os
+import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any, TypeAlias
@@ -93,11 +94,27 @@ reveal = click.option(
 )
 
 
+def _patterns(_context: click.Context, _parameter: click.Parameter, patterns: tuple[str, ...]) -> tuple[str, ...]:
+    for pattern in patterns:
+        try:
+            re.compile(pattern)
+        except (re.error, OverflowError) as error:
+            raise click.BadParameter(f"{pattern!r} is not a regular expression: {error}.") from None
+    return patterns
+
+
 def proxy(*, port: int, ui_port: int) -> Decorator:
     """Add the options that `serve` and `launch` share."""
     return stacked(
         click.option(
             "--playback", is_flag=True, help="Answer from the recording, with no upstream, and record nothing."
+        ),
+        click.option(
+            "--ignore",
+            multiple=True,
+            metavar="REGEX",
+            callback=_patterns,
+            help="With --playback, text that may differ from the recording. Can be repeated.",
         ),
         click.option("--host", default="127.0.0.1", show_default=True, metavar="HOST", help="The proxy's address."),
         _port(port),

@@ -36,6 +36,7 @@ def command(
     client: str | None,
     fail_on: "Severity | None",
     playback: bool,
+    ignore: tuple[str, ...],
     host: str,
     port: int,
     ui_host: str,
@@ -62,7 +63,11 @@ def command(
     if playback:
         message = "--playback answers from the recording and records nothing, so it takes no {}."
         options.refuse({"--upstream", "--record-all", "--fail-on"}, message)
-    proxy_options = ProxyOptions(host, port, None if no_ui else (ui_host, ui_port), max_body, record_all, not no_probe)
+    else:
+        options.refuse({"--ignore"}, "{} goes with --playback.")
+    proxy_options = ProxyOptions(
+        host, port, None if no_ui else (ui_host, ui_port), max_body, record_all, not no_probe, ignore
+    )
     with background_proxy() as proxy:  # first, so that the two processes load their modules side by side
         from tapbench.launch.foreground import exit_like
         from tapbench.launch.run import Launch, run_launch

@@ -25,6 +25,7 @@ if TYPE_CHECKING:
 def command(
     upstreams: tuple[str, ...],
     playback: bool,
+    ignore: tuple[str, ...],
     host: str,
     port: int,
     ui_host: str,
@@ -52,7 +53,8 @@ def command(
     if playback:
         message = "--playback answers from the recording and records nothing, so it takes no {}."
         options.refuse({"--upstream", "--record-all"}, message)
-        serve_playback(database, config, host, port, max_body, ui)
+        serve_playback(database, config, host, port, max_body, ui, ignore)
     else:
+        options.refuse({"--ignore"}, "{} goes with --playback.")
         named = upstreams_from(upstreams, config)
         serve(database, config, ProxySettings(named, host, port, max_body, record_all, not no_probe, not upstreams), ui)

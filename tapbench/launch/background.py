@@ -34,6 +34,7 @@ class ProxyOptions(msgspec.Struct, frozen=True):
     max_body: int
     record_all: bool
     probe: bool
+    ignore: tuple[str, ...] = ()
 
 
 class ProxyOrder(msgspec.Struct, frozen=True):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import re
 import shutil
 import sys
 import threading
@@ -39,8 +40,12 @@ def _serve(order: ProxyOrder, stop: threading.Event, announce: Callable[[Listeni
             journal = stack.enter_context(recording(order.database, probe=options.probe))
         else:
             from tapbench.proxy.playback import Playback
+            from tapbench.proxy.playback_recording import Leniency
 
-            playback = Playback(order.database, hosts=[options.host], max_body=options.max_body, log=_unless_matched)
+            leniency = Leniency([*map(re.compile, options.ignore)])
+            playback = Playback(
+                order.database, hosts=[options.host], max_body=options.max_body, log=_unless_matched, leniency=leniency
+            )
         if options.ui:
             browse = stack.enter_context(
                 ui_child(order.database, config, UiAddress(*options.ui), url, stop, wait=False, upstreams=upstreams)

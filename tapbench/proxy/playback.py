@@ -17,8 +17,7 @@ from tapbench.errors import TapbenchError
 from tapbench.output.text import counted, one_line, safe
 from tapbench.proxy.asgi import DEFAULT_MAX_BODY, NO_WEBSOCKET, TooLarge, read_body, wants_websocket
 from tapbench.proxy.known_hosts import is_known_host
-from tapbench.proxy.playback_match import ComparableRequest
-from tapbench.proxy.playback_recording import Matched, Recording, Unmatched
+from tapbench.proxy.playback_recording import Leniency, Matched, Recording, Unmatched
 from tapbench.proxy.route import end_to_end, route
 from tapbench.record.redact import is_hidden
 from tapbench.store.playback import bare_path
@@ -27,6 +26,7 @@ from tapbench.wire.exchange import Received, header
 
 _DIFFERENCES_SHOWN = 8
 _EVERYTHING = Selection()
+_AGENTS_OWN = Leniency()
 
 
 class Playback:
@@ -39,9 +39,10 @@ class Playback:
         hosts: Collection[str] = (),
         max_body: int = DEFAULT_MAX_BODY,
         log: Callable[[str], None] = lambda text: None,
+        leniency: Leniency = _AGENTS_OWN,
     ) -> None:
         """Open the recording. `paced` keeps each chunk's timing, and `hosts` are more Host names to accept."""
-        self._recording = Recording(database, selection)
+        self._recording = Recording(database, selection, leniency)
         self._paced = paced
         self._hosts = hosts
         self._max_body = max_body
@@ -72,8 +73,8 @@ class Playback:
             body, whole = await read_body(scope["headers"], receive, self._max_body)
             if not whole:
                 return None
-            request = (method, routed.path, scope["query_string"].decode("latin-1"), headers, body)
-            found = await asyncio.to_thread(lambda: self._recording.answer(routed, ComparableRequest.of(*request)))
+            query = scope["query_string"].decode("latin-1")
+            found = await asyncio.to_thread(self._recording.answer, routed, method, query, headers, body)
         except TooLarge as error:
             return _error(413, "too_large", str(error))
         except (TapbenchError, sqlite3.Error) as error:

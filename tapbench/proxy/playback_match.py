@@ -6,10 +6,15 @@ own. Sampling settings are left out, as clients work some of them out afresh; th
 """
 
 import hashlib
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+import json
+import re
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import groupby
 
+from tapbench.agents.general import AGENT as GENERAL
+from tapbench.agents.interface import Agent
+from tapbench.proxy.playback_folders import renamed
 from tapbench.record import redact
 from tapbench.store.playback import bare_path, request_key
 from tapbench.wire.calls import Difference, argument_differences, arguments_or_text, call_key
@@ -26,7 +31,7 @@ from tapbench.wire.shapes import Object
 @dataclass(frozen=True, slots=True)
 class ComparableRequest:
     path: str
-    messages: Sequence[Message]
+    parsed: Request | None
     key: int
     """A coarse hash, by which the database finds candidates."""
     identity: str
@@ -49,8 +54,28 @@ class ComparableRequest:
                 items = loads_clean(decode(body, encoding) if encoding else body)[DIALECTS[request.dialect].items_key]
                 facts["attachments"] = sorted(_digest(data.encode()) for data in attached_data(items))
         written = ToolCall(None, None, dumps(facts))
-        messages = request.messages if request else ()
-        return cls(path, messages, request_key(method, path, body, request), call_key(written), written)
+        return cls(path, request, request_key(method, path, body, request), call_key(written), written)
+
+    @property
+    def messages(self) -> Sequence[Message]:
+        return self.parsed.messages if self.parsed else ()
+
+    def loosened(self, agent: Agent, ignored: Sequence[re.Pattern[str]]) -> "ComparableRequest":
+        """Return it without the ignored text, and without what differs between two runs of the agent."""
+        folders = {name: f"<folder {n}>" for n, name in sorted(agent.folders_in(self.messages).items(), reverse=True)}
+
+        def loosen(text: str) -> str:
+            for pattern in ignored:
+                text = pattern.sub("", text)
+            return renamed(text, folders)
+
+        facts = json.loads(self._facts.arguments)
+        turns = facts.get("messages", {}).values()
+        stable = {"system": agent.stable_prompt, "user": agent.stable_prompt, "tool": agent.stable_result}
+        for turn in turns if agent is not GENERAL else ():
+            turn["text"] = stable.get(turn["role"], str)(turn["text"])
+        written = ToolCall(None, None, dumps(_with_texts(facts, loosen)))
+        return replace(self, identity=call_key(written), _facts=written)
 
     def differences_from(self, recorded: "ComparableRequest") -> list[Difference]:
         return argument_differences(recorded._facts, self._facts)
@@ -83,6 +108,14 @@ def _compared_messages(messages: Sequence[Message]) -> Iterator[Object]:
             calls = [{"name": call.full_name or None, "arguments": arguments_or_text(call)} for call in message.calls]
             extras = {"reasoning": message.reasoning, "calls": calls}
             yield {"role": message.role, "text": message.text} | {key: part for key, part in extras.items() if part}
+
+
+def _with_texts(value: Json, change: Callable[[str], str]) -> Json:
+    if isinstance(value, dict):
+        return {name: _with_texts(item, change) for name, item in value.items()}
+    if isinstance(value, list):
+        return [_with_texts(item, change) for item in value]
+    return change(value) if isinstance(value, str) else value
 
 
 def _json_or_digest(body: bytes) -> Json:

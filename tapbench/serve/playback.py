@@ -2,27 +2,33 @@
 
 import contextlib
 import queue
+import re
 import sys
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
 
 from tapbench.config import Config
 from tapbench.output.warning import warn
 from tapbench.proxy.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.proxy.playback import Playback
+from tapbench.proxy.playback_recording import Leniency
 from tapbench.serve.ui import UiAddress, ui_child
 
 _MAX_QUEUED_LINES = 10_000
 _FLUSH_TIMEOUT_S = 2
 
 
-def serve_playback(database: Path, config: Config, host: str, port: int, max_body: int, ui: UiAddress | None) -> None:
+def serve_playback(
+    database: Path, config: Config, host: str, port: int, max_body: int, ui: UiAddress | None, ignore: Sequence[str]
+) -> None:
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_signal())
         print_line = stack.enter_context(_background_printer())
         listener = stack.enter_context(listen(host, port, "--port"))
-        app = Playback(database, hosts=[host], max_body=max_body, log=print_line)
+        app = Playback(
+            database, hosts=[host], max_body=max_body, log=print_line, leniency=Leniency([*map(re.compile, ignore)])
+        )
         url = url_of(listener)
         browse = f"Browse    {stack.enter_context(ui_child(database, config, ui, url, stop))}\n" if ui else ""
         print(f"Base URL  {url}/v1  ->  the recording\n{browse}Database  {database}\n", flush=True)

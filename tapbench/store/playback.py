@@ -16,6 +16,7 @@ from tapbench.wire.model import Message, Outcome, Request
 
 _NEIGHBOURS = 8
 _ANCHORS = 3
+_RECENT = "id > (select max(id) from exchanges) - 10000"
 
 
 def request_key(method: str, path: str, body: bytes, request: Request | None) -> int:
@@ -38,9 +39,23 @@ def with_key(
     db: Db, key: int, selection: Selection, outcomes: Sequence[Outcome], upstream: str | None = None, after: int = 0
 ) -> Iterator[int]:
     """Yield the selected exchanges that have this key and whose reply had begun, oldest first."""
+    source = "exchanges indexed by exchanges_by_request where request_key = ?"
+    return _answered(db, source, key, selection, outcomes, upstream, after)
+
+
+def with_length(
+    db: Db, messages: int, selection: Selection, outcomes: Sequence[Outcome], upstream: str | None, after: int
+) -> Iterator[int]:
+    """Yield as `with_key` does, for recent exchanges with this many messages. Ignored text changes a request's key."""
+    source = f"exchanges where {_RECENT} and ifnull(messages_count, 0) = ?"
+    return _answered(db, source, messages, selection, outcomes, upstream, after)
+
+
+def _answered(
+    db: Db, source: str, key: int, selection: Selection, outcomes: Sequence[Outcome], upstream: str | None, after: int
+) -> Iterator[int]:
     where, values = condition(selection)
-    sql = f"""select id from exchanges indexed by exchanges_by_request
-              where request_key = ? and id > ? and status is not null and upstream = ifnull(?, upstream)
+    sql = f"""select id from {source} and id > ? and status is not null and upstream = ifnull(?, upstream)
               and outcome in ({", ".join("?" * len(outcomes))}) and {where} order by id"""
     with reporting_bad_where(selection):
         return (row[0] for row in db.execute(sql, (key, after, upstream, *outcomes, *values)))
@@ -64,7 +79,7 @@ def neighbours(db: Db, key: int, path: str, client: str, messages: Sequence[Mess
             f"abs(messages_count - {len(messages)}), id",
             message_id,
         )
-    recent = "id > (select max(id) from exchanges) - 10000 and path = ?"
+    recent = f"{_RECENT} and path = ?"
     return found | ids(recent, "id desc", path) | ids(f"{recent} and client = ?", "id desc", path, client)
 
 
