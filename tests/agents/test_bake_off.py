@@ -90,10 +90,7 @@ def test_an_agent_gets_its_tools_keeps_its_session_and_leaves_neither_the_key_no
 
 
 def test_a_run_is_resumed_added_to_and_imported_and_names_nobody_even_beside_serve(desk, tmp_path):
-    def numbered(seen):
-        return chat_reply(f"Hello number {len(server.seen)}")
-
-    with Upstream(numbered, probes=listing("small")) as server, Proxy(desk.database, server.url) as proxy:
+    with Upstream(greeting, probes=listing("small")) as server, Proxy(desk.database, server.url) as proxy:
         program = (tmp_path / "pi").read_bytes()
         first = desk.run("ask", "Hello", "--agent", "pi", "--to", f"qwen={server.url}")
         (tmp_path / "pi").write_bytes(program.replace(b"\nmain(", b"\nsys.exit('pi on llama broke')\nmain("))
@@ -105,7 +102,7 @@ def test_a_run_is_resumed_added_to_and_imported_and_names_nobody_even_beside_ser
         printed = "".join([report, proxy.output, *(done.stdout + done.stderr for done in (first, added, resumed))])
 
     assert [name for name in ("pi@", "pi ", "qwen", "llama") if name in printed] == []
-    assert "1 pair to rate" in resumed.stdout
+    assert "Identical answers are not offered for a vote." in resumed.stdout
     assert len({note["environment"]["HOME"] for note in desk.notes}) == 2
     desk.write("all.jsonl", desk.run("export").stdout)
     tapbench("import", tmp_path / "all.jsonl", "--db", copy := tmp_path / "copy.db")

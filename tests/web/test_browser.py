@@ -23,7 +23,7 @@ class Site:
         if text == "Weather in Oslo?":
             return chat_reply('<tool_call>{"name": "weather", "arguments": {"city": "Oslo"}}</tool_call>')
         if text.startswith("<"):
-            return chat_reply(text, [call(text, {text: text}, text)], model=text)
+            return chat_reply(f"{text} {request['model']}", [call(text, {text: text}, text)], model=text)
         return chat_reply("Good." if request["model"] == "walrus" else "Poor.", model=request["model"])
 
     def record(self, text, **fields):

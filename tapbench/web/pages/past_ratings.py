@@ -18,5 +18,5 @@ def page(visit: Visit) -> Response:
         run_id=run_id,
         words=query.get("q", ""),
         only_notes=wanted.words is not None,
-        address=partial(visit.address, "/-/ratings", ("run", "q", "notes", "skip")),
+        address=partial(visit.address, "/-/ratings", ("run", "rater", "q", "notes", "skip")),
     )

@@ -11,7 +11,7 @@ from datasette import Response
 from tapbench import ratings
 from tapbench.web.visit import Visit
 
-_KEPT_PARAMETERS = ("run", "rubric", "skip")
+_KEPT_PARAMETERS = ("run", "rater", "rubric", "skip")
 
 
 def page(visit: Visit) -> Response:

@@ -93,7 +93,7 @@ def page(visit: Visit) -> Response:
         rows_shown=range(skip, min(skip + _TASKS_PER_PAGE, total)),
         total=total,
         step=_TASKS_PER_PAGE,
-        address=partial(visit.address, kept=("reveal", "failed")),
+        address=partial(visit.address, kept=("rater", "reveal", "failed")),
     )
 
 
