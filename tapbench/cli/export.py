@@ -17,11 +17,12 @@ if TYPE_CHECKING:
 @click.option(
     "--format",
     "form",
-    type=click.Choice(["jsonl", "sft", "dpo"]),
-    help="jsonl (the default) is lossless, for `tapbench import`. sft and dpo are training sets for TRL.",
+    type=click.Choice(["jsonl", "html", "har", "sft", "dpo"]),
+    help="jsonl (the default) is lossless, for `tapbench import`. html is a page to read, and har is for a "
+    "browser's tools. sft and dpo are training sets for TRL.",
 )
 @click.option("--output", "-o", type=values.FILE, help="Write to this file, in place of standard output.")
-@click.option("--scrub", is_flag=True, help="Mask keys, e-mail addresses and home paths. Best effort.")
+@click.option("--scrub", is_flag=True, help="Mask secrets and personal details. Best effort.")
 @click.option("--otlp", metavar="URL", help="Send conversations as traces to this OTLP/HTTP receiver instead.")
 @click.option("--follow", "-f", is_flag=True, help="With --otlp, go on sending exchanges as they end.")
 @selection
@@ -41,10 +42,11 @@ def command(
     \b
     Examples:
       tapbench export --client hermes --since 7d -o week.jsonl
+      tapbench export --format html --session 3 --scrub -o session.html
       tapbench export --format sft --rating 4+ --scrub -o train.jsonl
       tapbench export --otlp http://127.0.0.1:4318 --follow
     """
-    from tapbench.transfer.scrub import NOTICE
+    from tapbench.transfer.scrub import NOTICE, collecting, summary
 
     if otlp is not None and (form or output):
         raise UsageError("--otlp sends traces, so it takes neither --format nor -o.")
@@ -52,10 +54,13 @@ def command(
         raise UsageError("--follow goes with --otlp.")
     if scrub:
         click.echo(NOTICE, err=True)
-    if otlp is None:
-        _write_export(database, selection, form or "jsonl", output, scrub)
-    else:
-        _send_traces(database, selection, otlp, follow, scrub)
+    with collecting() as masked:
+        if otlp is None:
+            _write_export(database, selection, form or "jsonl", output, scrub)
+        else:
+            _send_traces(database, selection, otlp, follow, scrub)
+    if scrub:
+        click.echo(summary(masked), err=True)
 
 
 def _write_export(database: Path, selection: "Selection", form: "Form", output: Path | None, scrub: bool) -> None:

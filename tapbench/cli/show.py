@@ -27,6 +27,7 @@ _IMPLIED = "implied"
 @click.option("--full", is_flag=True, help="Do not fold long messages.")
 @click.option("--raw", type=click.Choice(["request", "response"]), help="Write that body's exact bytes.")
 @click.option("--curl", is_flag=True, help="Print a command that sends the request again.")
+@click.option("--scrub", is_flag=True, help="With --curl, mask secrets and personal details. Best effort.")
 @click.option("--budget", is_flag=True, help="Show where the context goes.")
 @click.option("--prompt", is_flag=True, help="Show what the model saw, with the missing parts marked.")
 @options.as_json
@@ -38,6 +39,7 @@ def command(
     full: bool,
     raw: str | None,
     curl: bool,
+    scrub: bool,
     budget: bool,
     prompt: bool,
     form: str,
@@ -65,6 +67,8 @@ def command(
     from tapbench.store import bodies
     from tapbench.store.database import opened, reading
 
+    if scrub and not curl:
+        raise UsageError("--scrub goes with --curl. For a scrubbed transcript, export it with --format html.")
     if session is not None:
         from tapbench.describe.session import session_page, session_transcript
 
@@ -85,6 +89,12 @@ def command(
             body = (bodies.load_sent if raw == "request" else bodies.load_received)(db, exchange_id).body
             # On a terminal, control characters in the body would take effect.
             click.echo(safe(body.decode(errors="replace")) if sys.stdout.isatty() else body, nl=sys.stdout.isatty())
+        elif scrub:
+            from tapbench.transfer.scrub import NOTICE, collecting, summary, whole_request
+
+            with collecting() as masked:
+                click.echo(curl_for(whole_request(bodies.load_sent(db, exchange_id))))
+            click.echo(f"{NOTICE}\n{summary(masked)}", err=True)
         elif curl:
             click.echo(curl_for(bodies.load_sent(db, exchange_id)))
         elif budget:

@@ -84,8 +84,11 @@ def session_page(session: SessionTranscript, *, full: bool) -> list[Block]:
 
 
 def agent_of(db: Db, exchange: exchanges.Exchange, messages: Sequence[Message]) -> Agent:
-    """Recognise the agent that sent an exchange with these messages."""
-    headers = {pair[0]: pair[1] for pair in bodies.load_sent(db, exchange.id).headers}
+    """Recognise the agent that sent an exchange with these messages. If its request is damaged, go by them alone."""
+    try:
+        headers = {pair[0]: pair[1] for pair in bodies.load_sent(db, exchange.id).headers}
+    except bodies.DamagedBody:
+        headers = {}
     return recognise(exchange.client, headers, Request(exchange.dialect or "", messages=tuple(messages)))
 
 

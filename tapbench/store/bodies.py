@@ -22,6 +22,14 @@ _LOOKUP_BATCH = 500
 SENT_COLUMNS = [field.name for field in dataclasses.fields(Sent) if field.name not in ("headers", "body")]
 
 
+class DamagedBody(TapbenchError):
+    """The stored bytes of a request or a reply cannot be read back."""
+
+    def __init__(self, exchange_id: int, side: str, cause: str) -> None:
+        super().__init__(f"the stored {side} of exchange {exchange_id} is damaged: {cause}.")
+        self.exchange_id = exchange_id
+
+
 def content_hash(data: bytes | memoryview) -> bytes:
     return hashlib.sha256(data).digest()[:16]
 
@@ -67,14 +75,16 @@ def load_sent(db: Db, exchange_id: int) -> Sent:
         raise no_such_exchange(exchange_id)
     fields = dict(row)
     piece_ids, rest, digest = fields.pop("piece_ids"), fields.pop("rest"), fields.pop("sha256")
-    stored = dict(db.execute("select id, data from pieces where id in (select value from json_each(?))", (piece_ids,)))
-    with contextlib.suppress(zlib.error, KeyError):
+    with contextlib.suppress(zlib.error, KeyError, TypeError, ValueError):
+        listed = orjson.loads(piece_ids)
+        sql = "select id, data from pieces where id in (select value from json_each(?))"
+        stored = dict(db.execute(sql, (piece_ids,)))
         headers, between = _unbundle(rest)
-        pieces = [unpack(stored[piece_id]) for piece_id in orjson.loads(piece_ids)]
+        pieces = [unpack(stored[piece_id]) for piece_id in listed]
         body = b"".join(itertools.chain.from_iterable(itertools.zip_longest(between, pieces, fillvalue=b"")))
         if hashlib.sha256(body).digest() == digest:
             return Sent(**fields, headers=headers, body=body)
-    raise TapbenchError(f"the stored request of exchange {exchange_id} is damaged: it does not match its hash.")
+    raise DamagedBody(exchange_id, "request", "it does not match its hash")
 
 
 def load_received(db: Db, exchange_id: int) -> Received:
@@ -88,8 +98,8 @@ def load_received(db: Db, exchange_id: int) -> Received:
         return Received(row["outcome"])
     try:
         (headers, chunk_ms, error), chunks = _unbundle(row["data"])
-    except zlib.error:
-        raise TapbenchError(f"the stored reply of exchange {exchange_id} is damaged: its checksum fails.") from None
+    except (zlib.error, TypeError, ValueError):
+        raise DamagedBody(exchange_id, "reply", "its checksum fails") from None
     return Received(row["outcome"], row["status"], headers, chunks, chunk_ms, row["latency_ms"], error)
 
 

@@ -4,7 +4,6 @@ import dataclasses
 import hashlib
 import re
 import sqlite3
-from collections import Counter
 from collections.abc import Iterator
 
 import msgspec
@@ -12,22 +11,27 @@ import msgspec
 from tapbench.store import bodies, choosing, conversations, faults, snapshots, transfer
 from tapbench.store.database import Db
 from tapbench.store.selection import Selection
-from tapbench.transfer import format, scrub, sensitive
+from tapbench.transfer import format, scrub
+from tapbench.transfer.omissions import Omissions
 from tapbench.wire import jsontext
 from tapbench.wire.shapes import Object
 
 
-def rows(db: Db, selection: Selection, left_out: Counter[str], *, scrubbed: bool) -> Iterator[Object]:
+def rows(db: Db, selection: Selection, omissions: Omissions, *, scrubbed: bool) -> Iterator[Object]:
     choosing.choose(db, selection)
     transfer.choose_referenced_rows(db)
     yield {"type": "header", "format": format.NAME, "version": format.VERSION, "scrubbed": scrubbed}
     writer, count = _Writer(db, scrubbed), 0
     for chosen in transfer.chosen_exchanges(db):
         if chosen["outcome"] == "running":
-            left_out["still running"] += 1
+            omissions.left_out["still running"] += 1
             continue
-        yield writer.exchange(chosen)
-        count += 1
+        try:
+            yield writer.exchange(chosen)
+            count += 1
+        except bodies.DamagedBody as damage:
+            omissions.skip(damage)
+            writer.skipped.add(transfer.exchange_uid(db, chosen["id"]))
     for kind in format.ROWS:
         if kind != "exchange" and (kind != "gap" or not selection.filters()):
             for stored in transfer.chosen_rows(db, kind):
@@ -41,6 +45,8 @@ def rows(db: Db, selection: Selection, left_out: Counter[str], *, scrubbed: bool
 class _Writer:
     db: Db
     scrubbed: bool
+    skipped: set[str | None] = dataclasses.field(default_factory=set)
+    """The uids of damaged exchanges, which no later row may name."""
 
     def exchange(self, chosen: sqlite3.Row) -> Object:
         exchange_id = chosen["id"]
@@ -90,7 +96,8 @@ class _Writer:
                 spec = format.with_exchanges(values["spec"], self._uid) if source else values["spec"]
                 return keys | {"source": self._uid(source), "spec": spec}
             case "trial":
-                return self._trial(values["id"]) | {"exchanges": transfer.uids_of_trial(self.db, values["id"])}
+                uids = [uid for uid in transfer.uids_of_trial(self.db, values["id"]) if uid not in self.skipped]
+                return self._trial(values["id"]) | {"exchanges": uids}
             case "vote":
                 return {"a": self._trial(values["trial_a"]), "b": self._trial(values["trial_b"])}
             case "score" | "reveal":
@@ -103,7 +110,8 @@ class _Writer:
         return {"run": run, "task": self._key(task, source), "contender": self._name(contender), "repeat": repeat}
 
     def _uid(self, exchange_id: int | None) -> str | None:
-        return transfer.exchange_uid(self.db, exchange_id)
+        uid = transfer.exchange_uid(self.db, exchange_id)
+        return None if uid in self.skipped else uid
 
     def _key(self, key: str, source: int | None) -> str:
         def portable(found: re.Match[str]) -> str:
@@ -114,5 +122,5 @@ class _Writer:
 
     def _name(self, name: str) -> str:
         """Mask a name if scrubbing. Names are keys, so a hash keeps two that are masked alike apart."""
-        masked = sensitive.masked(name) if self.scrubbed else name
+        masked = scrub.value(name) if self.scrubbed else name
         return name if masked == name else f"{masked}-{hashlib.sha256(name.encode()).hexdigest()[:6]}"

@@ -1,4 +1,4 @@
-"""Writes an export from one snapshot of the database, a line at a time. A file appears whole or not at all."""
+"""Writes an export from one snapshot of the database, a piece at a time. A file appears whole or not at all."""
 
 import contextlib
 import os
@@ -13,14 +13,17 @@ from tapbench.errors import TapbenchError, UsageError
 from tapbench.files import reason
 from tapbench.output.text import tally
 from tapbench.record import segments
-from tapbench.store.database import opened, reading
+from tapbench.store.database import Db, opened, reading
 from tapbench.store.selection import Selection
 from tapbench.transfer import export_rows, scrub, training
+from tapbench.transfer.har_export import har_pieces
+from tapbench.transfer.omissions import Omissions
 from tapbench.wire import jsontext
 
-Form: TypeAlias = Literal["jsonl", "sft", "dpo"]
+Form: TypeAlias = Literal["jsonl", "html", "har", "sft", "dpo"]
 
 _TRAINING = {"sft": ("conversation", training.sft), "dpo": ("pair", training.dpo)}
+_MOST_LISTED = 20
 _SQLITE = b"SQLite format 3\0"
 
 
@@ -30,30 +33,54 @@ class Exported:
     """Counts by the type of row."""
     left_out: Mapping[str, int]
     """Counts by the reason."""
+    damaged: tuple[int, ...] = ()
+    """The exchanges of which a stored body could not be read."""
 
 
 def export(database: Path, selection: Selection, out: BinaryIO, form: Form, *, scrubbed: bool = False) -> Exported:
     written: Counter[str] = Counter()
-    left_out: Counter[str] = Counter()
+    omissions = Omissions()
     with opened(database) as db, reading(db):
-        if form == "jsonl":
-            rows = ((row["type"], row) for row in export_rows.rows(db, selection, left_out, scrubbed=scrubbed))
-        else:
-            noun, examples = _TRAINING[form]
-            rows = ((noun, scrub.value(row) if scrubbed else row) for row in examples(db, selection, left_out))
-        for kind, row in rows:
-            line = jsontext.dumps(row)
-            for separator in "\x85\u2028\u2029":  # JSON allows them raw, and some readers end a line at them
-                line = line.replace(separator, f"\\u{ord(separator):04x}")
-            out.write(line.encode() + b"\n")
+        for kind, text in _pieces(db, selection, omissions, form, scrubbed):
+            out.write(text.encode())
             written[kind] += 1
     out.flush()
-    return Exported({kind: n for kind, n in written.items() if kind not in ("header", "end")}, dict(left_out))
+    counts = {kind: n for kind, n in written.items() if kind not in ("header", "end")}
+    return Exported(counts, dict(omissions.left_out), tuple(sorted(omissions.damaged)))
+
+
+def _pieces(
+    db: Db, selection: Selection, omissions: Omissions, form: Form, scrubbed: bool
+) -> Iterator[tuple[str, str]]:
+    """Return the file's text in pieces, each with what it counts as."""
+    if form == "html":
+        from tapbench.transfer.html_export import html_pieces  # only this form needs the slow imports
+
+        return html_pieces(db, selection, omissions, scrubbed=scrubbed)
+    if form == "har":
+        return har_pieces(db, selection, omissions, scrubbed=scrubbed)
+    if form == "jsonl":
+        return ((row["type"], _line(row)) for row in export_rows.rows(db, selection, omissions, scrubbed=scrubbed))
+    noun, examples = _TRAINING[form]
+    return ((noun, _line(scrub.value(row) if scrubbed else row)) for row in examples(db, selection, omissions))
+
+
+def _line(row: object) -> str:
+    line = jsontext.dumps(row)
+    for separator in "\x85\u2028\u2029":  # JSON allows them raw, and some readers end a line at them
+        line = line.replace(separator, f"\\u{ord(separator):04x}")
+    return line + "\n"
 
 
 def summary(exported: Exported) -> str:
-    reasons = ", ".join(f"{count:,} ({why})" for why, count in exported.left_out.items())
-    return f"Exported {tally(exported.written)}." + (f" Left out: {reasons}." if reasons else "")
+    text = f"Exported {tally(exported.written)}."
+    if exported.left_out:
+        text += f" Left out: {', '.join(f'{count:,} ({why})' for why, count in exported.left_out.items())}."
+    if damaged := exported.damaged:
+        listed = ", ".join(f"#{each}" for each in damaged[:_MOST_LISTED])
+        more = f" and {len(damaged) - _MOST_LISTED:,} more" if len(damaged) > _MOST_LISTED else ""
+        text += f" A stored body is damaged in {listed}{more}."
+    return text
 
 
 @contextlib.contextmanager

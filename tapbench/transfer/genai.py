@@ -1,7 +1,7 @@
 """Describes an exchange in OpenTelemetry's GenAI semantic conventions.
 
-Span attributes cannot be structured, so messages and tools are JSON text, as the conventions allow. System messages
-stay in the history, where they were sent.
+Span attributes cannot be structured, so messages and tools are JSON text, as the conventions allow. System text
+stays in the history if it was sent there, and stands apart if the API took it apart.
 """
 
 from collections.abc import Iterator
@@ -13,6 +13,7 @@ from tapbench.wire import jsontext
 from tapbench.wire.calls import arguments_or_text
 from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.model import Message, Reply, Request
+from tapbench.wire.request_fields import system_messages
 from tapbench.wire.shapes import Object, as_count, as_object
 from tapbench.wire.write import present
 
@@ -68,6 +69,9 @@ def _request_attributes(request: Request) -> dict[str, Any]:
         present(type="function", name=tool.full_name, description=tool.description or None, parameters=tool.parameters)
         for tool in request.tools
     ]
+    key = DIALECTS[request.dialect].system_key
+    apart = len(system_messages(request.as_sent.get(key))) if key else 0
+    instructions = [part for message in request.messages[:apart] for part in _parts(message)]
     numbers = {name: settings.get(name) for name in _SAMPLING}
     return {
         **{
@@ -78,7 +82,8 @@ def _request_attributes(request: Request) -> dict[str, Any]:
         "gen_ai.request.seed": as_count(settings.get("seed")),
         "gen_ai.request.max_tokens": request.max_output_tokens,
         "gen_ai.request.stream": request.stream,
-        "gen_ai.input.messages": jsontext.dumps([_message(message) for message in request.messages]),
+        "gen_ai.system_instructions": jsontext.dumps(instructions) if instructions else None,
+        "gen_ai.input.messages": jsontext.dumps([_message(message) for message in request.messages[apart:]]),
         "gen_ai.tool.definitions": jsontext.dumps(tools) if tools else None,
     }
 

@@ -19,6 +19,7 @@ from typing import Any
 from tapbench.endpoint import Endpoint
 from tapbench.errors import MissingExtra, TapbenchError, UsageError
 from tapbench.output.text import one_line
+from tapbench.output.warning import warn
 from tapbench.store import bodies, conversations, exchanges, traces
 from tapbench.store.database import Db, opened, reading
 from tapbench.store.selection import Selection, pinned_to_ids
@@ -108,10 +109,12 @@ class TraceSender:
         if times := traces.root_span_times(db, selection, exchange.id):
             agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": exchange.client}
             yield self._span(f"invoke_agent {exchange.client}", root, None, shared | agent, times, None)
-        request = None
-        with contextlib.suppress(ValueError):
+        request = reply = None
+        with _without_damaged_body(), contextlib.suppress(ValueError):
             request = bodies.load_sent(db, exchange.id).parse()
-        described = genai.attributes(exchange, request, bodies.load_received(db, exchange.id).parse(exchange.dialect))
+        with _without_damaged_body():
+            reply = bodies.load_received(db, exchange.id).parse(exchange.dialect)
+        described = genai.attributes(exchange, request, reply)
         failure = genai.error_type(exchange) and (exchange.error or exchange.outcome)
         times = (exchange.started_at, exchange.started_at, exchange.latency_ms or 0)
         yield self._span(f"chat {exchange.model or ''}".strip(), own, root, shared | described, times, failure)
@@ -140,6 +143,14 @@ class TraceSender:
             end_time=_nanoseconds(last_start) + round(last_ms * 1e6),
             instrumentation_scope=InstrumentationScope("tapbench"),
         )
+
+
+@contextlib.contextmanager
+def _without_damaged_body() -> Iterator[None]:
+    try:
+        yield
+    except bodies.DamagedBody as damage:
+        warn(f"{damage} Its span is sent without it.")
 
 
 @contextlib.contextmanager

@@ -1,54 +1,32 @@
-"""Finds keys, e-mail addresses and home paths in a text. It matches patterns, so it can miss some.
+"""Finds secrets and personal details in a text. It matches patterns, so it can miss some.
 
 JSON is searched one string at a time, with the escapes undone, and so is JSON inside a string. A span never cuts an
 escape in two and the mask needs none, so JSON that was valid stays valid at every depth.
 """
 
 import functools
+import itertools
 import re
+from bisect import bisect_left, bisect_right
 from collections.abc import Iterable, Iterator
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 from tapbench.record.redact import MASK
+from tapbench.transfer import secret_patterns
 from tapbench.wire.json_strings import STRING, unescaped
 
-Span: TypeAlias = tuple[int, int]
+
+class Secret(NamedTuple):
+    kind: str
+    text: str
+
+
+Span: TypeAlias = tuple[int, int, Secret]
 Edit: TypeAlias = tuple[int, int, str]
 
 _DEEPEST = 6
 _LONGEST_CACHED = 16_384
-# Prose may quote JSON, in which a word can follow the escape for a line break.
-_START = r"(?:(?<![A-Za-z0-9\\])|(?<=\\[nrt])|(?<=\\)(?![nrtu]))"
-_KEY_NAME = r"(?:(?:api|access|secret|private|auth|account)[_ -]?key|secret|token)"
-_PASSWORD_NAME = r"(?:passw(?:or)?d|passphrase)"
-_ASSIGNED = r"""\\*["']?[ \t]{0,3}[:=][ \t]{0,3}\\*["']?"""
-_KEY_VALUE = r"(?=[\w./+~-]{0,200}\d|[A-Za-z/+-]{24})[\w./+~-]{8,}=*"
-_USER = r"""[^\s/\\"'`<>|:;,*?()\[\]{}$%]+"""
-# Each pattern's first group is what is masked. The words before it are a quick test of whether to search at all.
-_PATTERNS = [
-    (words, re.compile(pattern))
-    for words, pattern in (
-        (("k-", "k_"), _START + r"((?:sk-|gsk_|[spr]k_(?:live|test)_)[\w-]{16,})"),
-        (("_",), _START + r"((?:gh[pousr]|github_pat|hf|npm|r8)_[A-Za-z0-9]{20,}\w*)"),
-        (("-",), _START + r"((?:xox[abeprs]|xapp|glpat|xai|pplx|nvapi|tvly|pypi)-(?=[\w-]{0,200}[\dA-Z])[\w-]{16,})"),
-        (("akia", "asia", "aiza"), _START + r"(A[KS]IA[A-Z0-9]{16}(?![A-Za-z0-9])|AIza[\w-]{30,})"),
-        (("eyj",), _START + r"(eyJ[\w-]{8,4096}+\.[\w-]{8,}+\.[\w-]*)"),
-        ((":aa",), r"(?<!\d)(\d{8,12}:AA[\w-]{30,})"),  # a Telegram bot's token
-        (("private key",), r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----((?:[\w\s+/=:,]|\\+[nr/]|-(?!----))+)"),
-        (("bearer ",), rf"(?i:bearer) +({_KEY_VALUE})"),
-        (("basic ",), rf"(?i:authorization{_ASSIGNED}basic) +([\w+/]{{8,}}=*)"),
-        (("key", "secret", "token"), rf"(?i:{_KEY_NAME})(?:{_ASSIGNED}| is | )({_KEY_VALUE})"),
-        (("passw", "passph"), rf"""(?i:{_PASSWORD_NAME}){_ASSIGNED}([^\s"'\\,;&{{\[]{{4,}})"""),
-        (("@",), r"""://[^\s/:@"\\]{0,200}:([^\s/@"\\]{1,200})@"""),
-        (("@",), _START + r"([A-Za-z0-9][\w.%+'-]{0,63}+@(?:[^\W_][\w-]{0,62}+\.){1,8}[A-Za-z]{2,24})"),
-        (("home", "users"), rf"(?:{_START}|(?<=/var)|(?<=/[a-z])(?=/Users))/(?:home|Users)\\*/({_USER})"),
-        (
-            ("users", "settings"),
-            rf"(?i:[a-z]:[\\/]+(?:users|documents and settings))[\\/]+({_USER}(?: {_USER}(?=[\\/]))?)",
-        ),
-    )
-]
-_SECRET_FIELD = re.compile(rf"(?is:.*(?:{_KEY_NAME}\0{_KEY_VALUE}|{_PASSWORD_NAME}\0.+))")
+_COLOUR = re.compile(r"(?:\x1b|(?<!\\)\\++(?:u001[bB]|x1[bB]|033|e))(?:\[[\d;:?]{0,40}[A-Za-z]|\(B)")
 _LOOKS_LIKE_JSON = re.compile(r'\ufeff?\s*+(?:\{\s*+"|\[[\s\[]*+["{])')
 _ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\.", re.DOTALL)
 
@@ -62,35 +40,38 @@ def spans(text: str, depth: int = 0) -> list[Span]:
 
 def json_spans(text: str, depth: int = 0) -> Iterator[Span]:
     """Yield the sensitive spans in each JSON string of the text, and in whatever lies between the strings."""
-    after = 0
+    after, previous = 0, ""
     for string in STRING.finditer(text):
         if string.start() - after > 8:
             yield from _shifted(_plain_spans(text[after : string.start()]), after)
         search = _cached_string_spans if len(string["text"]) < _LONGEST_CACHED else _string_spans
-        yield from _shifted(search(string["name"], string["text"], depth), string.start("text"))
-        after = string.end()
+        follows_flag = secret_patterns.PASSWORD_FLAG.fullmatch(previous) and not string["text"].startswith("-")
+        name = string["name"] or ("password" if follows_flag else None)  # a command as a list of words
+        yield from _shifted(search(name, string["text"], depth), string.start("text"))
+        after, previous = string.end(), string["text"]
     yield from _shifted(_plain_spans(text[after:]), after)
 
 
-def in_raw(raw: str, found: Iterable[Span]) -> list[Span]:
+def in_raw(raw: str, found: list[Span]) -> list[Span]:
     """Convert sorted spans of a JSON string's value to spans of its escaped form."""
     escapes, extra, offsets = _ESCAPE.finditer(raw), 0, []
     escape = next(escapes, None)
-    for offset in (edge for span in found for edge in span):
+    for offset in (edge for span in found for edge in span[:2]):
         while escape and escape.start() < offset + extra:
             extra += len(escape[0]) - 1
             escape = next(escapes, None)
         offsets.append(offset + extra)
-    return list(zip(offsets[::2], offsets[1::2], strict=True))
+    return list(zip(offsets[::2], offsets[1::2], (span[2] for span in found), strict=True))
 
 
 def merged(found: Iterable[Span]) -> list[Span]:
+    """Join the spans that overlap. Each takes the secret of the first, or of the longest that starts there."""
     joined: list[Span] = []
-    for start, end in sorted(found):
+    for start, end, secret in sorted(found, key=lambda span: (span[0], -span[1])):
         if joined and start < joined[-1][1]:
-            joined[-1] = (joined[-1][0], max(end, joined[-1][1]))
+            joined[-1] = (joined[-1][0], max(end, joined[-1][1]), joined[-1][2])
         else:
-            joined.append((start, end))
+            joined.append((start, end, secret))
     return joined
 
 
@@ -103,22 +84,30 @@ def edited(text: str, edits: Iterable[Edit]) -> str:
 
 
 def masked(text: str) -> str:
-    return edited(text, ((start, end, MASK) for start, end in spans(text)))
+    return edited(text, ((start, end, MASK) for start, end, _ in spans(text)))
 
 
 def _plain_spans(text: str) -> Iterator[Span]:
-    lower = text.lower()
-    for words, pattern in _PATTERNS:
-        if any(word in lower for word in words):
-            yield from (match.span(1) for match in pattern.finditer(text))
+    """Search a text. A colour code may part two words or stand inside one, so it is read both ways."""
+    codes = list(_COLOUR.finditer(text)) if "[" in text else []
+    parted = _COLOUR.sub(lambda code: " " * len(code[0]), text) if codes else text
+    for start, end, kind in secret_patterns.matches(parted):
+        yield start, end, Secret(kind, parted[start:end])
+    if codes:
+        joined = _COLOUR.sub("", text)
+        removed = list(itertools.accumulate((len(code[0]) for code in codes), initial=0))
+        places = [code.start() - before for code, before in zip(codes, removed, strict=False)]
+        for start, end, kind in secret_patterns.matches(joined):
+            secret = Secret(kind, joined[start:end])
+            yield start + removed[bisect_right(places, start)], end + removed[bisect_left(places, end)], secret
 
 
 def _string_spans(name: str | None, raw: str, depth: int) -> list[Span]:
     value = unescaped(raw)
     if value is None:
         return list(_plain_spans(raw))
-    if name and len(value) < _LONGEST_CACHED and _SECRET_FIELD.fullmatch(f"{name}\0{value}"):
-        return [(0, len(raw))]
+    if name and len(value) < _LONGEST_CACHED and (kind := secret_patterns.kind_of_field(name, value)):
+        return [(0, len(raw), Secret(kind, value))]
     return in_raw(raw, spans(value, depth + 1))
 
 
@@ -126,4 +115,4 @@ _cached_string_spans = functools.lru_cache(maxsize=2048)(_string_spans)  # agent
 
 
 def _shifted(found: Iterable[Span], by: int) -> Iterator[Span]:
-    return ((start + by, end + by) for start, end in found)
+    return ((start + by, end + by, secret) for start, end, secret in found)

@@ -4,7 +4,6 @@ Chat templates take a call's arguments as an object, and tools in a column of th
 say truly, such as an image or a call that is not JSON, is left out and counted, never patched up.
 """
 
-from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -14,6 +13,7 @@ from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange
 from tapbench.store.runs import Trial
 from tapbench.store.selection import Selection
+from tapbench.transfer.omissions import DAMAGED, Omissions
 from tapbench.wire.calls import arguments_of
 from tapbench.wire.dialects import server_keeps_history
 from tapbench.wire.model import Message, Tool, ToolCall
@@ -33,7 +33,7 @@ class _Example:
     tools: tuple[Tool, ...] = ()
 
 
-def sft(db: Db, selection: Selection, left_out: Counter[str]) -> Iterator[Object]:
+def sft(db: Db, selection: Selection, omissions: Omissions) -> Iterator[Object]:
     """Yield one example for each conversation, from its latest usable exchange, which includes the earlier turns."""
     choosing.choose(db, selection)
     for newest_first in transfer.chosen_by_conversation(db):
@@ -45,11 +45,14 @@ def sft(db: Db, selection: Selection, left_out: Counter[str]) -> Iterator[Object
                 break
             except _Unusable as unusable:
                 reasons.append(str(unusable))
+            except bodies.DamagedBody as damage:
+                omissions.damaged.add(damage.exchange_id)
+                reasons.append(DAMAGED)
         else:
-            left_out[reasons[0]] += 1
+            omissions.left_out[reasons[0]] += 1
 
 
-def dpo(db: Db, selection: Selection, left_out: Counter[str]) -> Iterator[Object]:
+def dpo(db: Db, selection: Selection, omissions: Omissions) -> Iterator[Object]:
     """Yield one example for each pair of trials that was voted on. The majority of its raters picks the winner."""
     choosing.choose(db, selection)
     for trial_a, trial_b, for_a, for_b, neither in transfer.chosen_votes(db):
@@ -59,7 +62,9 @@ def dpo(db: Db, selection: Selection, left_out: Counter[str]) -> Iterator[Object
             winner, loser = (trial_a, trial_b) if for_a > for_b else (trial_b, trial_a)
             yield _pair(db, runs.trial(db, winner), runs.trial(db, loser))
         except _Unusable as unusable:
-            left_out[str(unusable)] += 1
+            omissions.left_out[str(unusable)] += 1
+        except bodies.DamagedBody as damage:
+            omissions.skip(damage)
 
 
 def _pair(db: Db, winner: Trial, loser: Trial) -> Object:
@@ -142,6 +147,8 @@ def _items(messages: Sequence[Message]) -> list[Object]:
             tool_call_id=message.call_id,
             content=message.text,
             reasoning_content=message.reasoning or None,
+            # Templates read one name or the other. That of gpt-oss refuses `thinking` beside both text and calls.
+            thinking=None if calls and message.text else message.reasoning or None,
             tool_calls=calls or None,
         )
         items.append(item)

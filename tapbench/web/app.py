@@ -38,6 +38,7 @@ ROUTES: tuple[tuple[str | None, str, View], ...] = (
     ("GET", "/-/search", search.page),
     ("GET", "/-/sessions", sessions.page),
     ("GET", f"/-/session/{_ID}", session.page),
+    ("GET", f"/-/session/{_ID}/export", session.download),
     ("GET", f"/-/conversation/{_ID}", conversation.page),
     ("GET", f"/-/exchange/{_ID}", exchange.page),
     ("GET", f"/-/exchange/{_ID}/so-far", exchange.running_reply),

@@ -71,6 +71,28 @@ def test_an_exchange_is_a_span_with_the_genai_attributes(db, receiver, send):
     ]
 
 
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        ("/v1/messages", {"system": "Be brief.", "messages": [user("x")]}),
+        ("/v1/responses", {"instructions": "Be brief.", "input": "x"}),
+    ],
+)
+def test_system_text_that_was_sent_apart_stays_apart(db, receiver, send, path, body):
+    capture(db, body, path=path)
+    send()
+    found = attributes(spans(receiver)[1])
+    assert json.loads(found["gen_ai.system_instructions"]) == [{"type": "text", "content": "Be brief."}]
+    assert [message["role"] for message in json.loads(found["gen_ai.input.messages"])] == ["user"]
+
+
+def test_a_damaged_body_is_named_and_holds_up_no_trace(db, send, capsys):
+    converse(db, "one", "two")
+    db.execute("update requests set rest = x'00' where exchange_id = 1")
+    assert send() == 2
+    assert "request of exchange 1 is damaged" in capsys.readouterr().err
+
+
 def test_a_conversation_is_one_trace_whose_ids_are_the_same_for_each_receiver(db, receiver, send):
     converse(db, "one", "two")
     assert (send(), send("/v1/traces"), send("/other")) == (2, 0, 2)

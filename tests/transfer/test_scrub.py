@@ -15,6 +15,8 @@ from tests.support.recordings import ask, gzipped, streamed, user, vote
 from tests.support.upstream import chat_reply
 
 KEY = "sk-" + "a1B2c3D4" * 4
+BEGIN = "-----BEGIN RSA PRIVATE KEY-----"
+UUID = "0b0e4f6a-1111-4222-8333-444455556666"
 CASES = {
     f"use {KEY} now": "use REDACTED now",
     "line\nann.lee+x@mail.example.org.": "line\nREDACTED.",
@@ -26,6 +28,28 @@ CASES = {
     "Authorization: Bearer abc123def456": "Authorization: Bearer REDACTED",
     'MY_API_KEY="0123456789abcdef"; password: hunter2': 'MY_API_KEY="REDACTED"; password: REDACTED',
     "postgres://app:s3cret@db/x": "postgres://app:REDACTED@db/x",
+    **{
+        f"1{bar}{BEGIN}\n2{bar}{'Ab1+' * 16}\n3{bar}{'Cd2/' * 16}\n4{bar}Ef==\n5{bar}-----END": (
+            f"1{bar}{BEGIN}REDACTED-----END"
+        )
+        for bar in ("|", "→", "\t", " │ ")
+    },
+    f"{BEGIN}\n2|{'Ab1+' * 16}\n[cut] More.": f"{BEGIN}REDACTED\n[cut] More.",
+    f"key\x1b[1;32m{KEY}\x1b[0m": "key\x1b[1;32mREDACTED\x1b[0m",
+    f"echo \\033[32m{KEY}": "echo \\033[32mREDACTED",
+    "\x1b[31mAPI_\x1b[m\x1b[KKEY=abcd12345\x1b[0m": "\x1b[31mAPI_\x1b[m\x1b[KKEY=REDACTED\x1b[0m",
+    "password = 'my horse\\'s \"x\"' # ok": "password = 'REDACTED' # ok",
+    'DB_PASS=a,b;c9 SMTP_PWD="x y" db_pass: abcd': 'DB_PASS=REDACTED SMTP_PWD="REDACTED" db_pass: REDACTED',
+    "?password=abcd&user=x": "?password=REDACTED&user=x",
+    "x --password hunter2 --db-password 'a b' -v": "x --password REDACTED --db-password 'REDACTED' -v",
+    "mysql -u app -phunter2 db; sshpass -p abcd ssh": "mysql -u app -pREDACTED db; sshpass -p REDACTED ssh",
+    "curl -s \\\n -u ann:pw1 x; curl --user 'bo:a b'": "curl -s \\\n -u ann:REDACTED x; curl --user 'bo:REDACTED'",
+    '> Cookie: a=1; b="x"; c=3\n< Set-Cookie: s=2\nok': "> Cookie: REDACTED\n< Set-Cookie: REDACTED\nok",
+    "curl -b 'a=1; b=2' x": "curl -b 'REDACTED' x",
+    f"x-codex-installation-id: {UUID}": "x-codex-installation-id: REDACTED",
+    f"user_{'a1' * 32}_account_{UUID}_session_7": "user_REDACTED_session_7",
+    "cd /root; cat /root/x /var/root/y": "cd /REDACTED; cat /REDACTED/x /var/REDACTED/y",
+    "/usr/home/ann/.claude/projects/-home-ann-x": "/usr/home/REDACTED/.claude/projects/-home-REDACTED-x",
     "-----BEGIN EC PRIVATE KEY-----\nMHc+\nAQ==\n-----END": "-----BEGIN EC PRIVATE KEY-----REDACTED-----END",
 }
 
@@ -42,6 +66,13 @@ def test_a_secret_is_masked_as_text_and_at_each_depth_of_json(text, wanted):
     [
         "task-management-for-everyone and risk-assessment-framework-2",
         "https://example.org/home/about and https://example.org/a/home/about and /api/users/7",
+        "first_pass=True, bypass=always, --- PASS: TestParse, PWD=/srv/app, ALL_PASS=true, DB_PASS=$DB_PASS",
+        'login --password-stdin, the --password flag, --password <yours>, --no-password host, --password "$PW"',
+        'input("Password: ") or ask("again")',
+        'curl -u "$USER:$TOKEN" x && docker run -u 1000:1000 mysql -p3306:3306; sort -u a:b',
+        "Cookie: a small biscuit; device_id: 0, device_id=cuda0",
+        "<root></root> ./root/x /rootfs /root.txt https://example.org/root/x \x1b[32mgreen\x1b[0m",
+        f'{{"session_id": "{UUID}", "device_id": "cuda:0", "cookie": "oatmeal"}}',
         "react@18.2.0, @decorator, the token limit, max_tokens: 12345678",
         '{"password": {"type": "string"}, "api_key_env": "QWEN_KEY_2", "token": "Hello"}',
     ],
@@ -54,6 +85,28 @@ def test_a_field_is_masked_by_its_name_and_escapes_hide_nothing():
     assert masked(r'{"password": "a \"b\"", "to": "ann\u0040x.io", "in": "\/home\/ann"}') == (
         r'{"password": "REDACTED", "to": "REDACTED", "in": "\/home\/REDACTED"}'
     )
+
+
+def test_an_agents_device_is_masked_and_its_session_stays():
+    ids = {"device_id": "a1" * 32, "account_uuid": UUID, "session_id": UUID}
+    clean = scrub.value({"user_id": json.dumps(ids), "argv": ["--password", "a b", "host"]})
+    assert json.loads(clean["user_id"]) == {"device_id": "REDACTED", "account_uuid": "REDACTED", "session_id": UUID}
+    assert clean["argv"] == ["--password", "REDACTED", "host"]
+
+
+def test_each_value_is_counted_once_by_its_kind():
+    with scrub.collecting() as found:
+        scrub.value([KEY, json.dumps([KEY]), "a@x.io b@x.io", "/root/x", "password=REDACTED"])
+        scrub.received(Received("complete", 200, [], list(streamed(KEY[:25], KEY[25:]).chunks)))
+    assert scrub.summary(found) == "Masked 2 e-mail addresses, 1 home folder, 1 key."
+
+
+def test_a_curl_command_is_scrubbed_on_request(db, database):
+    capture(db, {"messages": [user("DB_PASS=hunter2")]}, query="to=a@x.io")
+    done = tapbench("show", "1", "--curl", "--scrub", "--db", database)
+    assert '"DB_PASS=REDACTED"' in done.stdout
+    assert "?to=REDACTED" in done.stdout
+    assert done.stderr.endswith("Masked 1 e-mail address, 1 password.\n")
 
 
 @given(st.lists(st.sampled_from([*CASES, "\\", '"', "\n", "u", "password=", "/home/", "{", "😀"])), st.booleans())

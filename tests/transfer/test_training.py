@@ -78,3 +78,8 @@ def test_agents_without_exchanges_are_paired_by_their_answers(db, exported):
         runs.end_trial(db, runs.begin_trial(db, run_id, task, agent, 1), Result(answer=agent.name))
     vote(db, (1, 2), "a")
     assert [pair["chosen"] for pair in exported("dpo", since="2020")] == [[assistant("Lima")]]
+
+
+def test_reasoning_has_both_names_that_templates_read(db, exported):
+    capture(db, {"messages": [user("x")]}, json_reply({"choices": [{"message": assistant("y") | {"reasoning": "hm"}}]}))
+    assert exported("sft")[0]["messages"][-1] == assistant("y") | {"reasoning_content": "hm", "thinking": "hm"}
