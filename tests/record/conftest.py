@@ -1,6 +1,7 @@
 import pytest
 
 from tapbench.store import database as databases
+from tapbench.store import fault_states
 from tapbench.store.database import opened
 
 OLD_TABLES = ("exchanges", "conversations", "tool_calls", "messages", "tool_lists", "pieces", "requests", "responses")
@@ -17,6 +18,7 @@ def migrate(db, database, tmp_path, monkeypatch):
             (folder / file.name).write_bytes(file.read_bytes())
         with monkeypatch.context() as patch:
             patch.setattr(databases, "_MIGRATIONS", folder)
+            patch.setattr(fault_states, "recount", lambda _: None)  # that release has no faults
             with opened(path, create=True) as old:
                 old.execute("attach ? as new", (str(database),))
                 for table in OLD_TABLES:
