@@ -48,7 +48,7 @@ _HITS = f"""
          iif(at > 1, '…', '') || substr(whole, at, {_EXCERPT}) || iif(length(whole) >= at + {_EXCERPT}, '…', '')
   from (select *, max(1, iif(exact, exact, instr(lower(whole), :first)) - 80) as at
         from (select *, instr(lower(whole), lower(:text)) as exact from texts))
-  cross join exchanges e on e.id = exchange_id order by exact = 0, e.id"""
+  cross join exchanges e on e.id = exchange_id order by exact = 0, kind in ('system', 'tools'), e.id"""
 
 
 @dataclass(frozen=True, slots=True)
@@ -70,7 +70,7 @@ class FoundSession:
     client: str
     started_at: str
     hits: list[SearchHit]
-    """Of its latest matches, the exact ones first, and then in the order of the transcript."""
+    """Of its latest matches, the exact ones first. What was said comes before system text and tools."""
     count: int
     """How many of its texts match."""
 
