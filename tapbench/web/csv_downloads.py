@@ -1,5 +1,6 @@
 """Makes Datasette's CSV whole, and safe to open in a spreadsheet."""
 
+import contextlib
 import csv
 import io
 from urllib.parse import urlencode
@@ -8,7 +9,7 @@ from starlette.requests import Request
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from tapbench.output.document import spreadsheet_text
-from tapbench.web.datasette_internals import wants_all_rows
+from tapbench.web.datasette_internals import all_rows
 
 _ROWS_PER_WRITE = 500
 _MAX_CELL_CHARS = 2**31 - 1
@@ -27,7 +28,8 @@ class CsvDownloads:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if not scope["path"].endswith(".csv"):
-            return await self._app(scope, receive, send)
+            await self._app(scope, receive, send)
+            return
         request = Request(scope, receive)
         query = [pair for pair in request.query_params.multi_items() if pair[0] != "_trace"]  # which makes it HTML
         is_whole = request.query_params.get("_size", "max") == "max" and "_next" not in request.query_params
@@ -53,13 +55,8 @@ class CsvDownloads:
                 rows.clear()
             await send(message)
 
-        before = wants_all_rows.set(is_whole)
-        try:
+        with all_rows() if is_whole else contextlib.nullcontext(), contextlib.suppress(_Abandoned):
             await self._app({**scope, "query_string": urlencode(query).encode()}, receive, send_rows)
-        except _Abandoned:
-            pass
-        finally:
-            wants_all_rows.reset(before)
 
 
 def download_link(request_url: str) -> str:

@@ -3,12 +3,14 @@
 tests/web/test_datasette_internals.py names each such part, and fails if a release of Datasette changes it.
 """
 
+import asyncio
 import base64
+import contextlib
 import hashlib
 import re
 import sqlite3
 import warnings
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
@@ -28,9 +30,57 @@ _COUNT_TIMEOUT_MS = 250
 _MAX_COUNTED_ROWS = 50_000
 _FACET_ROWS = 20_000
 _MAX_QUERY_ROWS = 200_000
+_PAGE_LIMIT = re.compile(r" limit (\d+)$")
 
-wants_all_rows = ContextVar("wants_all_rows", default=False)
-"""Set during a download. Datasette goes through a table by pages, but would cut a query's result at 1,000 rows."""
+
+class _Download:
+    """Reads all of one result through one cursor.
+
+    Datasette cuts a query at 1,000 rows, and its paging of a table loses and repeats rows that tie in the sort order.
+    """
+
+    def __init__(self) -> None:
+        self.cursor: sqlite3.Cursor | None = None
+        self._page_rows = 0
+        self._read_ahead: list[sqlite3.Row] = []
+
+    def read(self, database: "_ReadOnlyDatabase", sql: str, params: Any, is_table: bool) -> Any:
+        """Return a table's next page and the row after it, as Datasette expects, or the whole of a query's result."""
+        is_first = self.cursor is None
+        if self.cursor is None:
+            connection = database.connect()
+            connection.row_factory, connection.text_factory = sqlite3.Row, lambda raw: raw.decode(errors="replace")
+            self.cursor = connection.cursor()
+            limit = _PAGE_LIMIT.search(sql) if is_table else None
+            sql, self._page_rows = (sql[: limit.start()], int(limit[1])) if limit else (sql, _MAX_QUERY_ROWS + 1)
+        try:
+            with sqlite_timelimit(self.cursor.connection, database.ds.sql_time_limit_ms):
+                if is_first:
+                    self.cursor.execute(sql, params or {})
+                rows = self._read_ahead + self.cursor.fetchmany(self._page_rows - len(self._read_ahead))
+        except sqlite3.DatabaseError as error:
+            raise DatasetteError(f"The query failed: {error}.", status=400) from error
+        if len(rows) > _MAX_QUERY_ROWS:
+            advice = "Narrow it, or download a table, which has no limit."
+            raise DatasetteError(f"The query gives more than {_MAX_QUERY_ROWS:,} rows. {advice}", status=400)
+        self._read_ahead = rows[-1:]
+        return Results(rows, False, self.cursor.description)
+
+
+_download: ContextVar[_Download | None] = ContextVar("download", default=None)
+
+
+@contextlib.contextmanager
+def all_rows() -> Iterator[None]:
+    """Make the CSV request that is answered within this block read every row of its table or query."""
+    download = _Download()
+    before = _download.set(download)
+    try:
+        yield
+    finally:
+        _download.reset(before)
+        if download.cursor:
+            download.cursor.connection.close()
 
 
 def adapt(datasette: Datasette, database: Path, name: str, functions: Mapping[str, Callable[..., str]]) -> None:
@@ -59,24 +109,11 @@ class _ReadOnlyDatabase(Database):  # type: ignore[misc]
 
     async def execute(self, sql: str, params: object = None, truncate: bool = False, **options: Any) -> Any:
         """Run the SQL, with a short time limit for Datasette's own counts. Only the user's SQL has `truncate`."""
-        if truncate and wants_all_rows.get():
-            return await self.execute_fn(lambda connection: self._all_rows(connection, sql, params))
+        if truncate and (download := _download.get()):
+            return await asyncio.to_thread(download.read, self, sql, params, "page_size" in options)
         if not truncate and sql.startswith(("select count(*) from", "select (select count(*) from")):
             options["custom_time_limit"] = options.get("custom_time_limit") or _COUNT_TIMEOUT_MS
         return await super().execute(sql, params, truncate, **options | {"log_sql_errors": False})
-
-    def _all_rows(self, connection: sqlite3.Connection, sql: str, params: Any) -> Any:
-        """Read a whole result into memory, or refuse: a download must not end early with no sign."""
-        try:
-            with sqlite_timelimit(connection, self.ds.sql_time_limit_ms):
-                cursor = connection.execute(sql, params or {})
-                rows = cursor.fetchmany(_MAX_QUERY_ROWS + 1)
-        except sqlite3.DatabaseError as error:
-            raise DatasetteError(f"The query failed: {error}.", status=400) from error
-        if len(rows) > _MAX_QUERY_ROWS:
-            advice = "Narrow it, or download a table, which has no limit."
-            raise DatasetteError(f"The query gives more than {_MAX_QUERY_ROWS:,} rows. {advice}", status=400)
-        return Results(rows, False, cursor.description)
 
     async def table_counts(self, limit: int = 10) -> dict[str, int | None]:
         """Count rows up to a limit, since SQLite cannot interrupt a plain count. None shows as "Many rows"."""

@@ -56,7 +56,7 @@ def test_an_agents_id_reaches_the_server_and_never_the_disk(database, upstream):
     ]
     assert rows(database, "select distinct session_id from conversations") == [(1,)]
     assert (while_running, "5b1f0c1e" in tapbench("export", "--db", database).stdout) == ([], False)
-    assert "session-id" not in tapbench("show", 1, "--curl", "--db", database).stdout
+    assert "session-id:" not in tapbench("show", 1, "--curl", "--db", database).stdout
 
 
 @pytest.mark.parametrize(

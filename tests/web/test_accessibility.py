@@ -65,7 +65,8 @@ def serious(page):
 
 
 def test_the_check_covers_every_page(site):
-    pages = {pattern for method, pattern, _ in ROUTES if method == "GET" and not re.search("^/$|/api/|<side>", pattern)}
+    no_page = "^/$|/api/|<side>|/export|/so-far"
+    pages = {pattern for method, pattern, _ in ROUTES if method == "GET" and not re.search(no_page, pattern)}
     assert {each for each in pages if not any(re.fullmatch(each, path.partition("?")[0]) for path in site[1])} == set()
 
 

@@ -49,6 +49,8 @@ def test_each_function_that_is_overridden_or_called_keeps_its_parameters(name, p
         ("views/base.py", "await writer.writerow(row)"),
         ("views/base.py", "await r.write(str(e))"),
         ("views/base.py", '"url_csv": url_csv'),
+        ("views/table.py", 'extra_args["page_size"] = page_size'),
+        ("views/table.py", "{order_by} limit {page_size}{offset}"),
         ("views/row.py", '"(select count(*) from {table}'),
         ("views/table.py", "self.cells = cells"),
         ("views/table.py", '"raw": value'),

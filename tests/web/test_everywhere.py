@@ -69,7 +69,7 @@ def test_a_size_still_asks_for_one_page_of_csv_and_a_huge_query_is_refused(ui, v
 
 
 def test_a_formula_stays_text_and_control_characters_are_spelled_out(visit, page):
-    visit("/tap/exchanges?id=1&_facet=client&_facet=content")
+    visit("/tap/exchanges?id=1&_facet=content")
     assert not {"\x1b", "\u202e"} & set(page.content())
     expect(page.locator("#facet-client")).to_contain_text("odd\\u202eone")
     assert [row["content"] for row in downloaded(page)] == ["'=SUM(A1)\\x1b[2J"]
