@@ -201,7 +201,8 @@ def _migrate(db: Db, path: Path) -> None:
     _use_wal(db)
     with writing(db):
         migrations.apply(sqlite_utils.Database(db, execute_plugins=False, recursive_triggers=False))
-        fault_states.recount(db)  # the rules, which SQL cannot ask, say which of the older faults are gone
+        if db.execute("select 1 from sqlite_master where name = 'faults'").fetchone():
+            fault_states.recount(db)  # the rules, which SQL cannot ask, say which of the older faults are gone
         db.execute(f"pragma application_id = {_APPLICATION_ID}")
         db.execute(f"pragma user_version = {len(files)}")
 
