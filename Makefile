@@ -3,7 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
 
-.PHONY: demo test test-fast test-live test-vllm test-agents test-all-agents bench bench-probes bench-misses bench-scale lint docs
+.PHONY: demo test test-fast test-live test-vllm test-training test-agents test-all-agents bench bench-probes bench-misses bench-scale lint docs
 
 demo: .venv/product
 	$(BIN)/tapbench demo $(ARGS)
@@ -22,6 +22,10 @@ test-live: .venv/dev
 test-vllm: .venv/dev
 	bash tests/live/vllm/install.sh
 	$(BIN)/pytest -q -m vllm tests/live $(ARGS)
+
+# Not in CI: it installs PyTorch and TRL, and trains SmolLM2-135M for one step on each kind of training set.
+test-training: .venv/dev
+	bash tests/live/training/run.sh
 
 # Linux only. Real agents run in a network namespace that has only loopback.
 ONLY_LOOPBACK := unshare --map-root-user --net sh -c 'ip link set lo up && exec "$$@"' -

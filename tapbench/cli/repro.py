@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @running.to_one
 @running.model
 @click.option("--finding", type=values.CODE, help="The finding to report. Default: the exchange's most severe.")
-@click.option("--no-scrub", is_flag=True, help="Leave keys, e-mail addresses and home paths in.")
+@click.option("--no-scrub", is_flag=True, help="Leave secrets and personal details in.")
 @running.max_requests
 @running.timeout(None)
 @options.as_json
@@ -57,12 +57,12 @@ def command(
     from tapbench.runs.started.variants import only_variant
     from tapbench.store import exchanges
     from tapbench.store.database import opened
-    from tapbench.transfer.scrub import NOTICE
+    from tapbench.transfer.scrub import NOTICE, collecting, summary
 
     if len(to) > 1:
         raise UsageError("a bug report is about one server, so give one --to.")
     given, scrubbed = running.one_target(config, to[0], model_names) if to else None, not no_scrub
-    with opened(database) as db:
+    with opened(database) as db, collecting() as masked:
         exchange = exchanges.get(db, exchange_id)
         found = subject.choose_finding(db, exchange_id, finding, muted(config))
         why_whole = subject.reason_not_to_send(db, exchange, found, has_target=bool(given))
@@ -90,4 +90,4 @@ def command(
     if report.why_whole:
         click.echo(safe(f"The report has the whole request, unconfirmed: {report.why_whole}."), err=True)
     if scrubbed:
-        click.echo(NOTICE, err=True)
+        click.echo(f"{summary(masked)}\n{NOTICE}", err=True)

@@ -8,6 +8,7 @@ from collections.abc import Iterator
 
 import msgspec
 
+from tapbench.record import redact
 from tapbench.store import bodies, choosing, conversations, faults, snapshots, transfer
 from tapbench.store.database import Db
 from tapbench.store.selection import Selection
@@ -51,6 +52,7 @@ class _Writer:
     def exchange(self, chosen: sqlite3.Row) -> Object:
         exchange_id = chosen["id"]
         sent, received = bodies.load_sent(self.db, exchange_id), bodies.load_received(self.db, exchange_id)
+        sent, received = redact.sent(sent), redact.received(received)  # an import by 0.1.0 stored keys
         if self.scrubbed:
             sent, received = scrub.sent(sent), scrub.received(received)
         probed = snapshots.of_exchange(self.db, exchange_id)

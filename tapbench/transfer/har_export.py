@@ -7,6 +7,7 @@ from http.client import responses
 from importlib.metadata import version
 from urllib.parse import parse_qsl
 
+from tapbench.record import redact
 from tapbench.store import bodies, choosing, transfer
 from tapbench.store.database import Db
 from tapbench.store.selection import Selection
@@ -34,6 +35,7 @@ def har_pieces(db: Db, selection: Selection, omissions: Omissions, *, scrubbed: 
         except bodies.DamagedBody as damage:
             omissions.skip(damage)
             continue
+        sent, received = redact.sent(sent), redact.received(received)  # an import by 0.1.0 stored keys
         if scrubbed:
             sent, received = scrub.whole_request(sent), scrub.received(received)
             texts = scrub.value({"headers": received.headers, "error": received.error})

@@ -16,7 +16,7 @@ from tapbench.diagnose.observation import SEVERITIES, Finding
 from tapbench.output.markdown import markdown_html
 from tapbench.output.text import counted, duration, number, one_line, safe
 from tapbench.profile import report
-from tapbench.profile.figures import profile_of
+from tapbench.profile.figures import Profile, profile_of
 from tapbench.profile.reading import read_activity
 from tapbench.profile.timeline import timeline_html
 from tapbench.store import bodies, choosing, exchanges, sessions, transfer
@@ -43,9 +43,9 @@ def html_pieces(db: Db, selection: Selection, omissions: Omissions, *, scrubbed:
         titles = {part.id: part.title for part in transcript.conversations}
         timeline = timeline_html(activity, titles, "#exchange-{}".format)
         timeline = timeline.replace('after-timeline"', f'after-timeline-{session.id}"')  # an id must be unique
-        answer = report.answer(profile_of(activity)) if activity.requests else ""
-        answer = scrub.value(answer) if scrubbed else answer
-        yield "session", page.session(transcript, answer, _by_cause(transcript), Markup(timeline), omissions.damaged)
+        summary = _time_summary(profile_of(activity)) if activity.requests else []
+        summary = scrub.value(summary) if scrubbed else summary
+        yield "session", page.session(transcript, summary, _by_cause(transcript), Markup(timeline), omissions.damaged)
     yield "end", "</main></body></html>\n"
 
 
@@ -62,6 +62,12 @@ def _macros() -> Any:
     style = Markup(folder.joinpath("html_export.css").read_text(encoding="utf-8"))
     template = environment.from_string(folder.joinpath("html_export.html").read_text(encoding="utf-8"))
     return template.make_module({"style": style})
+
+
+def _time_summary(profile: Profile) -> list[str]:
+    """Say where the time went, and then what would save the most."""
+    savings = (f"Save {report.saved(each)}. {each.problem} Fix: {each.fix}" for each in profile.savings)
+    return [report.answer(profile), *savings]
 
 
 def _scrubbed(transcript: SessionTranscript) -> SessionTranscript:

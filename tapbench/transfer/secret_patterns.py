@@ -32,8 +32,10 @@ _NO_CONSTANT = r"(?!(?i:true|false|null|none|string)(?![^\s,;)]))"
 _NO_PROSE = r"(?!-|(?:flag|option|argument|and|or|is|to|PASSWORD|TEXT|STRING)(?![^\s,.]))"
 _QUOTED = rf"""(?P<quote>\\*+["']){_NO_VARIABLE}(?![\s),])((?:(?!(?P=quote))(?:\\.|[^\\\n])){{1,200}}+)(?P=quote)"""
 _BARE = rf"""{_NO_VARIABLE}{_NO_CONSTANT}(?![{{\[=])((?:[^\s"'\\,;&]|[,;&](?=[^\s"'\\,;&])(?!\w{{1,40}}=)){{4,}}+)"""
-_SAME_COMMAND = r"(?:[^\n|&]|(?<=\\)\n|(?<=\w)&){0,400}?"
-_CURL_USER = rf"curl\b{_SAME_COMMAND}\s(?:-[a-zA-Z]{{0,5}}[uU]|--(?:proxy-)?user)[ =]?"
+_IN_COMMAND = r"(?:[^\n|&]|(?<=\\)\n|(?<=\w)&)"
+_CURL = rf"curl\b(?:(?!curl\b){_IN_COMMAND}){{0,1000}}?\s"
+_MYSQL = rf"(?<!lib/)(?:mysql(?:dump|admin)?|mariadb)(?= )(?:(?!mysql |mariadb ){_IN_COMMAND}){{0,200}}? "
+_CURL_USER = rf"{_CURL}(?:-[a-zA-Z]{{0,5}}[uU]|--(?:proxy-)?user)[ =]?"
 
 _COOKIES = r"""[\w.%$-]{1,100}+=(?:(?<==)"[^\s";]{1,4096}+"|[^\r\n"'\\])++"""
 _ID_NAME = r"(?i:(?:device|install(?:ation)?|machine|account|anonymous)[_ -]?(?:uu)?id|safety_identifier)"
@@ -66,7 +68,7 @@ _PATTERNS = [
         (
             _PASSWORD,
             ("mysql", "mariadb"),
-            rf"(?<!lib/)(?:mysql(?:dump|admin)?|mariadb)(?= ){_SAME_COMMAND} -p(?!\d+:)(?:{_QUOTED}|{_BARE})",
+            rf"{_MYSQL}-p(?!\d+:)(?:{_QUOTED}|{_BARE})",
         ),
         (_PASSWORD, ("curl",), rf"""{_CURL_USER}\\*+["'][^\n:"']{{0,200}}+:{_NO_VARIABLE}([^\n"'\\]++)"""),
         (
@@ -76,8 +78,8 @@ _PATTERNS = [
         ),
         (_PASSWORD, ("@",), r"""://[^\s/:@"\\]{0,200}:([^\s/@"\\]{1,200})@"""),
         (_COOKIE, ("cookie",), rf"(?i:cookie){_ASSIGNED}({_COOKIES})"),
-        (_COOKIE, ("curl",), rf"""curl\b{_SAME_COMMAND}\s(?:-b|--cookie) \\*+["']({_COOKIES})"""),
-        (_COOKIE, ("curl",), rf"""curl\b{_SAME_COMMAND}\s(?:-b|--cookie) ([\w.-]{{1,100}}+=[^\s"'\\]++)"""),
+        (_COOKIE, ("curl",), rf"""{_CURL}(?:-b|--cookie) \\*+["']({_COOKIES})"""),
+        (_COOKIE, ("curl",), rf"""{_CURL}(?:-b|--cookie) ([\w.-]{{1,100}}+=[^\s"'\\]++)"""),
         (
             _DEVICE_ID,
             ("device", "install", "machine", "account", "anonymous", "safety_"),

@@ -55,6 +55,20 @@ def test_an_archive_has_plain_bodies_and_the_times(db, database):
     assert json.loads(written(database, "har", clients=("nobody",))[0])["log"]["entries"] == []
 
 
+def test_a_key_that_an_earlier_release_stored_is_not_given_out(db, database):
+    converse(db, "one")
+    db.execute("update exchanges set query = 'api_key=hunter2'")
+    assert ["api_key=REDACTED" in written(database, form)[0] for form in ("jsonl", "har")] == [True, True]
+
+
+def test_an_archive_can_be_imported(db, database, tmp_path, exported):
+    converse(db, "one", "two")
+    (tmp_path / "all.har").write_text(written(database, "har")[0])
+    import_file(tmp_path / "other.db", tmp_path / "all.har")
+    [example] = exported("sft", tmp_path / "other.db")
+    assert [message["content"] for message in example["messages"][1:]] == ["one", "re 1", "two", "re 2"]
+
+
 @pytest.mark.parametrize("damage", ["requests set rest = x'00'", "responses set data = 'text'"])
 def test_a_damaged_body_stops_no_export_and_is_named(db, database, tmp_path, damage):
     first, _ = converse(db, "one", "two")
