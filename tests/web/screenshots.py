@@ -79,10 +79,10 @@ def main():
         write_targets(Path(folder) / "tapbench.toml", medium=upstream.url, small=upstream.url)
         with Ui(database, cwd=folder, env=os.environ | {"TZ": "UTC"}) as ui:
             private = (folder, f"{Path.home()}{os.sep}")
-            photograph(ui.url, {"overview": ("/-/overview", 960)}, private)
+            photograph(ui.url, {"overview": ("/-/overview", 980)}, private)
             ui.run("replay", to=["medium", "small"], exchanges=[1])
             [(run, task)] = rows(database, "select run_id, id from tasks")
-            photograph(ui.url, {"comparison": (f"/-/run/{run}/task/{task}", 620)}, private)
+            photograph(ui.url, {"comparison": (f"/-/run/{run}/task/{task}", 470)}, private)
 
 
 if __name__ == "__main__":

@@ -63,7 +63,7 @@ def test_a_layer_is_grey_with_the_reason_until_traffic_has_exercised_it(proxy, p
     proxy.chat("Hello")
     assert layers(proxy, page) == [green, *[("unseen", "this client sent no tools")] * 4]
     proxy.chat("Hello again", tools=TOOLS)
-    assert layers(proxy, page) == [green, green, *[("unseen", "this client got no call from the model")] * 3]
+    assert layers(proxy, page) == [green, green, *[("unseen", "this client got no parsed call")] * 3]
     called = proxy.chat("Call", tools=TOOLS).json()["choices"][0]["message"]
     assert layers(proxy, page) == [*[green] * 4, ("unseen", "this client has sent no result back")]
     result = {"role": "tool", "tool_call_id": "c1", "content": "Rain"}

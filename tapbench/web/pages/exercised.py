@@ -32,7 +32,7 @@ def _untested(db: Db, rows: Sequence[Figures]) -> dict[Stage, str]:
         return dict.fromkeys(STAGES, "got no whole reply")
     with_calls = {row.id for row in answered if row.tool_calls_count}
     reasons = {}
-    no_call = "got no call from the model"
+    no_call = "got no parsed call"
     if not any(row.tools_count for row in answered):
         no_call = "got no reply to a request with tools" if any(row.tools_count for row in rows) else "sent no tools"
         reasons[LAYERS[1]] = no_call
