@@ -31,9 +31,10 @@ OWN_HELP = {
     "--model": {"connect", "launch"},
     "--port": {"mcp"},
     "--run": {"rate", "report"},
+    "--scrub": {"show"},
     "--session": {"show"},
     "--tag": {"report"},
-    "--to": {"repro", "ablate"},
+    "--to": {"ablate", "repro", "verify"},
     "--upstream": {"connect", "launch", "serve"},
 }
 
@@ -72,7 +73,8 @@ def test_no_two_flags_have_the_same_help_and_no_short_flag_stands_for_two():
 
 def test_help_says_which_flags_can_be_repeated():
     wrong = {(name, o.opts[0]) for name, o in OPTIONS if o.multiple != ("Can be repeated" in o.help)}
-    assert wrong == {("ablate", "--to"), ("ablate", "--model"), ("doctor", "--model")}  # they refuse a second
+    refuse_a_second = {(name, flag) for name in ("ablate", "repro", "verify") for flag in ("--to", "--model")}
+    assert wrong == refuse_a_second | {("doctor", "--model")}
 
 
 def test_every_command_takes_db_and_config_and_each_that_reports_takes_json():
