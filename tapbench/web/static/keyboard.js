@@ -3,6 +3,7 @@
 
 // Not every browser lets Tab reach a box that scrolls.
 function makeScrollersFocusable(root) {
+  for (const table of root.querySelectorAll(".scroll:not(:has(a))")) table.tabIndex = 0;
   const boxes = [...root.querySelectorAll(".scroll, .table-wrapper, .markdown table, pre")];
   const overflows = (box) => box.scrollWidth > box.clientWidth || box.scrollHeight > box.clientHeight;
   for (const box of boxes.filter((each) => each.checkVisibility?.({ contentVisibilityAuto: true }) !== false).filter(overflows)) box.tabIndex = 0;
