@@ -18,7 +18,7 @@ PATH = f"{FOLDER / 'llama' / 'bin'}:{os.environ['PATH']}"
 SERVER = ["llama-server", "-m", str(FOLDER / "SmolLM2-360M.gguf"), "--port", "{port}", "-np", "1"]
 SERVER += ["-t", "1", *WITH_TOOLS]
 QUESTION = "What is the weather in Paris?"
-LONG = " ".join(f"Ferry {number} leaves at dawn." for number in range(12))
+LONG = " ".join([QUESTION] * 14)  # Just over 256 tokens with the tool, and the model still makes the call.
 
 
 def open_faults_on_overview(proxy):
@@ -45,7 +45,7 @@ def running(start, port):
 @pytest.mark.parametrize(
     ("flags", "question", "code", "cured"),
     [
-        (["-c", "256", "--skip-chat-parsing"], f"{LONG} {QUESTION}", "context-overflow", ["-c", "512"]),
+        (["-c", "256", "--skip-chat-parsing"], LONG, "context-overflow", ["-c", "512"]),
         (["-c", "1024", "--chat-template", "chatml"], QUESTION, "tools-dropped", ["-c", "1024"]),
         (["-c", "1024", "--no-jinja"], QUESTION, "tools-rejected", ["-c", "1024"]),
     ],
