@@ -157,4 +157,4 @@ def test_a_browser_signs_in_and_lands_where_it_was_going(guarded, page):
     assert page.inner_text("[role=alert]") == "That is not the token."
     page.fill("#token", TOKEN)
     page.keyboard.press("Enter")
-    assert page.inner_text("main h1") == "Search: hello"
+    expect(page.locator("main h1")).to_have_text("Search: hello")
