@@ -6,6 +6,7 @@ Any arguments go to llama-server.
 
 import contextlib
 import gzip
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -29,7 +30,7 @@ if __name__ == "__main__":
         @contextlib.contextmanager
         def start(name):
             with (
-                llama_server(*SERVERS[name], *sys.argv[1:]) as url,
+                llama_server(*SERVERS[name], "-t", os.cpu_count(), *sys.argv[1:]) as url,
                 Proxy(recorded, f"{name}={url}", flags=["--no-probe", "--port", port]) as proxy,
             ):
                 yield proxy.url

@@ -16,6 +16,7 @@ def test_one_command_compares_three_kv_cache_types_and_reports_one_that_does_not
         for country in ("France", "Spain", "Italy"):
             proxy.chat(f"What is the capital of {country}?", max_tokens=8, temperature=0)
     start = ["llama-server", "-m", str(FOLDER / "SmolLM2-135M.gguf"), "--port", "{port}", "-c", "8192", "-ctk", "{kv}"]
+    start += ["-t", "1"]
     path = json.dumps(f"{FOLDER / 'llama' / 'bin'}:{os.environ['PATH']}")
     Path("tapbench.toml").write_text(f"[targets.local]\nstart = {json.dumps(start)}\nenv.PATH = {path}")
 

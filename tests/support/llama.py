@@ -38,7 +38,8 @@ def llama_server(size, *flags, port=None, context=4096):
     assert program and model.exists(), "run `make test-live`, which fetches llama-server and the models"
     port = port or free_port()
     url = f"http://127.0.0.1:{port}"
-    command = [program, "-m", model.name, "-c", context, "-np", 1, "--host", "127.0.0.1", "--port", port, *flags]
+    command = [program, "-m", model.name, "-c", context, "-np", 1, "--host", "127.0.0.1", "--port", port]
+    command += ["-t", 1, *flags]  # its threads wait by spinning, so with several it crawls beside other work
     with tempfile.TemporaryFile() as log:
         server = subprocess.Popen([*map(str, command)], cwd=FOLDER, stdout=log, stderr=log)
 
