@@ -82,6 +82,13 @@ def test_the_strip_and_the_budget_show_where_a_refused_request_broke(site):
     assert "5,000 tokens, which is 904 over the context of 4,096" in words(ui, f"/-/exchange/{refused}")
 
 
+def test_a_reply_with_no_call_shows_nothing_of_the_layers_that_write_and_parse_one(site):
+    ui, db = site
+    answered = capture(db, {"messages": [user("no call needed")], "tools": TOOLS})
+    page = ui.client.get(f"/-/exchange/{answered}").text
+    assert re.findall(r'<li class="(\w+)"><span class="role">Layer', page) == ["clean", "unseen", "unseen", "unseen"]
+
+
 def test_a_failed_connection_is_shown_apart_from_the_layers(site):
     ui, db = site
     failed = capture(db, {"messages": [user("down?")], "tools": TOOLS}, json_reply({"error": "no luck"}, 502))

@@ -109,8 +109,8 @@ def _stages(exchange: Exchange, messages: Sequence[Message], found: Sequence[Fin
     seen = {
         CONNECTION: (exchange.outcome == "complete", f"status {exchange.status}" if exchange.status else no_reply),
         LAYERS[1]: (exchange.tools_count, f"{counted(exchange.tools_count or 0, 'tool')} sent"),
-        LAYERS[2]: (replied, "it replied" if replied else no_output),
-        LAYERS[3]: (replied, f"{counted(calls or 0, 'call')} parsed" if replied else no_output),
+        LAYERS[2]: (replied and calls, ("it called a tool" if calls else "it made no call") if replied else no_output),
+        LAYERS[3]: (replied and calls, f"{counted(calls or 0, 'call')} parsed" if replied else no_output),
         LAYERS[4]: (results, f"{counted(results, 'result')} sent"),
     }
     summaries = []
