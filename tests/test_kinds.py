@@ -44,7 +44,7 @@ def test_a_printed_report_that_tells_two_answers_apart_makes_the_vote_on_them_no
         capture(db, {"messages": [{"role": "user", "content": question}]})
     with Upstream(lambda seen: chat_reply("Hm.", [call("look", {})] * (b"Different" in seen.body))) as other:
         tapbench("replay", "--to", upstream.url, "--to", other.url, "--db", database)
-    tapbench("rate", "--db", database, input="tt")
+    tapbench("rate", "--run", 1, "--db", database, input="tt")
     sql = "select source_exchange_id, blind from votes join trials t on t.id = trial_a order by 1"
     assert rows(database, sql) == [(1, 1), (2, 0)]
 

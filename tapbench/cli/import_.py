@@ -13,9 +13,10 @@ from tapbench.cli._printing import emit
 @options.database
 @options.config_unused
 def command(file: Path, form: str, database: Path) -> None:
-    """Add an export, a HAR file, a VCR cassette, a request's body, or a folder of these.
+    """Add an export, or another tool's recording.
 
-    Keys are masked. What is here already is not added again. FILE may be - for standard input.
+    FILE is an export, a HAR file, a VCR cassette, a request's body, or a folder of these; - is standard input. Keys are
+    masked. What is here already is not added again.
 
     \b
     Example:

@@ -168,4 +168,4 @@ def test_a_hosted_api_that_breaks_a_format_is_not_told_to_update():
 def test_a_schema_under_the_wrong_key_is_named():
     request = WITH_TOOL | {"tools": [{"type": "function", "function": {"name": "tides", "args": {"type": "object"}}}]}
     [finding] = findings(request, {"error": "Unknown field tools[0].function.args"}, status=400)
-    assert finding.fix == "Put the schema of tides under parameters, not under args."
+    assert finding.fix == "Put the schema of tides under parameters, not under args. Or: Turn the tool tides off."
