@@ -265,8 +265,7 @@ def test_export_leaves_the_database_and_an_earlier_file_alone_when_it_fails(db, 
     assert "is a database" in tapbench("export", "--db", database, "-o", "link", status=2).stderr
     (tmp_path / "out").mkdir()
     (tmp_path / "out/old").write_text("old")
-    db.execute("update responses set data = x'00'")
-    assert "is damaged" in tapbench("export", "--db", database, "-o", "out/old", status=1).stderr
+    assert "nowhere" in tapbench("export", "--where", "nowhere", "--db", database, "-o", "out/old", status=2).stderr
     assert {file.name: file.read_text() for file in (tmp_path / "out").iterdir()} == {"old": "old"}
 
 

@@ -213,6 +213,8 @@ def test_a_report_that_tells_two_answers_apart_makes_that_raters_vote_on_them_no
     with opened(database) as db:
         both_text = capture(db, {"messages": [{"role": "user", "content": "Hello"}]})
     run = ui.run("replay", to=["walrus", "narwhal"], exchanges=[1, both_text])["run_id"]
+    with opened(database) as db:  # identical answers make no pair
+        db.execute("update trials set answer = answer || id where run_id = ?", (run,))
     ui.client.get(path.format(run))
     blind = {}
     for query in ("", "&rater=kim") * 2:

@@ -25,7 +25,7 @@ def test_verify_and_dismiss_leave_the_overview_without_an_open_fault(db, databas
         page.goto(ui.url)
         page.get_by_role("button", name="Dismiss").click()
         expect(page.locator("#past-faults summary")).to_contain_text("2 past faults")
-        expect(page.locator(".layers .clean")).to_have_count(5)
+        expect(page.locator(".layers .clean")).to_have_count(4)  # no result was ever sent back
         assert ui.client.post("/-/api/verify", json={}).json() == {"error": "no fault is open."}
         assert ui.client.post("/-/api/fault/9/dismiss").status_code == 404
     assert states(db) == [("unparsed-tool-call", "fixed"), ("unknown-tool", "dismissed")]

@@ -73,6 +73,7 @@ def site(tmp_path_factory):
 
 
 def press(page, key):
+    page.wait_for_load_state()  # the script that hears keys runs only then
     page.evaluate("document.activeElement.blur()")
     with page.expect_navigation():
         page.keyboard.press(key)
@@ -173,6 +174,7 @@ def test_retry_fills_in_a_failed_answer_and_a_vote_on_it_is_blind_only_for_a_new
     page.bring_to_front()
     retry.click()
     page.get_by_role("link", name="Rate 1 pair").click()
+    page.wait_for_url("**/-/rate?*")
     press(page, "a")
     page.goto(f"{site.url}/-/rate?run={run}&rater=gus")
     press(page, "a")
@@ -206,6 +208,7 @@ def test_an_answer_that_a_limit_cut_is_marked(site, page):
     cut = page.locator(".card", has_text="A limit cut this answer short")
     expect(cut).to_contain_text("And then the")
     page.get_by_role("link", name="Rate 1 pair").click()
+    page.wait_for_url("**/-/rate?*")
     expect(page.locator("h1")).to_contain_text("Which answer")
     expect(cut).to_contain_text("And then the")
 
@@ -337,4 +340,5 @@ def test_with_no_settings_the_proxys_upstream_is_the_target(database, page):
             expect(page.locator("#name-targets")).to_contain_text(words)
         page.get_by_label("Prompt").fill("Anyone there?")
         page.get_by_role("button", name="Ask").click()
+        page.wait_for_url("**/-/run/*")
         expect(page.locator(".card")).to_contain_text("Hello.")
