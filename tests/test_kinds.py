@@ -104,6 +104,7 @@ STORED_ABLATION = {
     "exchange_id": 1,
     "behaviour": {"calls": None, "arguments": [], "says": "One", "finding": None},
     "max_requests": 200,
+    "scrubbed": False,
     "parts": {"paragraph": 1},
     "outcome": {
         "ending": "minimal",

@@ -148,6 +148,7 @@ def test_nothing_tells_whose_answer_is_whose_until_the_vote(site):
     for path in (*paths, f"/-/run/{run}", f"/-/run/{run}/task/{task}", f"/-/rate?run={run}&voted={pair['key']}"):
         assert not re.search(r'walrus|narwhal|"trial_id"|/-/exchange/|\d ms', ui.client.get(path).text), path
     assert f'"/-/run/{run}?rater=kim&amp;reveal=1"' in ui.client.get(f"/-/run/{run}?rater=kim").text
+    ui.client.cookies.clear()  # or the other tests, which share this client, would rate as kim
     scored = ui.client.post("/-/api/rating", json={"pair": pair["key"], "scores": {"a": {"ux": 4}}})
     assert scored.json() == {"blind": None, "a": None, "b": None}
     side = "a" if pair["a"] == "Good." else "b"
@@ -213,8 +214,6 @@ def test_a_report_that_tells_two_answers_apart_makes_that_raters_vote_on_them_no
     with opened(database) as db:
         both_text = capture(db, {"messages": [{"role": "user", "content": "Hello"}]})
     run = ui.run("replay", to=["walrus", "narwhal"], exchanges=[1, both_text])["run_id"]
-    with opened(database) as db:  # identical answers make no pair
-        db.execute("update trials set answer = answer || id where run_id = ?", (run,))
     ui.client.get(path.format(run))
     blind = {}
     for query in ("", "&rater=kim") * 2:
