@@ -105,6 +105,7 @@ STORED_ABLATION = {
     "behaviour": {"calls": None, "arguments": [], "says": "One", "finding": None},
     "max_requests": 200,
     "scrubbed": False,
+    "server": None,
     "parts": {"paragraph": 1},
     "outcome": {
         "ending": "minimal",
