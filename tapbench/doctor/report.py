@@ -6,6 +6,7 @@ from typing import Literal, TypeAlias
 
 from tapbench.describe.findings import finding_lines
 from tapbench.diagnose.observation import Finding
+from tapbench.output.commands import with_pasteable_commands
 from tapbench.output.document import Block, Heading
 from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.model import Dialect
@@ -89,7 +90,7 @@ def report_page(report: DoctorReport) -> list[Block]:
         blocks.append("\n".join(("Also seen:", *map(finding_lines, report.warnings))))
     if report.agents:
         blocks += ["\n".join(map(_api_line, report.apis)), "\n".join(("Agents:", *map(_agent_line, report.agents)))]
-    return [*blocks, "\n".join((_verdict(report), *_further_fixes(report)))]
+    return [*blocks, with_pasteable_commands("\n".join((_verdict(report), *_further_fixes(report))))]
 
 
 def _api_line(api: ApiReport) -> str:
@@ -124,7 +125,7 @@ def _label(checked: Check) -> str:
 
 
 def _evidence(checked: Check) -> str:
-    return f"{checked.code}: {checked.evidence}" if checked.code else checked.evidence
+    return with_pasteable_commands(f"{checked.code}: {checked.evidence}" if checked.code else checked.evidence)
 
 
 def _verdict(report: DoctorReport) -> str:
