@@ -13,4 +13,5 @@ def test_a_real_server_passes_the_health_check_and_its_answers_can_be_rated(data
     assert {1: "0 pairs to rate", 2: "1 pair to rate"}[answers] in asked.stdout
     sql = "select status, cold_start_ms > 0, prompt_tokens > 0, completion_tokens > 0, cost_usd from trials"
     assert rows(database, sql) == [("done", 1, 1, 1, None)] * 2
-    assert "1 vote saved" in tapbench("rate", "--db", database, input="t").stdout
+    tapbench("rate", "--db", database, input="t")
+    assert rows(database, "select count(*) from votes") == [(answers - 1,)]

@@ -57,7 +57,11 @@ def test_the_finding_stops_when_the_server_is_restarted_with_the_good_template(d
         with llama_server("360M", *WITH_TOOLS, port=port) as url:
             assert ask(proxy).json()["choices"][0]["finish_reason"] == "tool_calls"
             assert doctor(database, url, "--context", 4096, status=0) == []
-    assert rows(database, "select exchange_id, code, inferred from findings") == [(1, "tools-dropped", 0)]
+    sql = "select origin, code, inferred, evidence like '%sent as namespace%' from findings join exchanges e"
+    assert rows(database, f"{sql} on e.id = exchange_id order by e.id") == [
+        ("proxy", "tools-dropped", 0, 0),
+        ("doctor", "tools-dropped", 0, 1),  # its trial of Codex's namespaces, which llama-server skips
+    ]
 
 
 def test_the_budget_is_within_two_percent_of_the_servers_own_count(database, db):
