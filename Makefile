@@ -16,7 +16,7 @@ test-fast: .venv/dev
 
 test-live: .venv/dev
 	bash tests/live/prepare.sh
-	$(BIN)/pytest -q --numprocesses 2 --dist worksteal -m live tests/live tests/web/test_live_runs.py $(ARGS)
+	$(BIN)/pytest -q --numprocesses 2 --dist worksteal --timeout 900 -m live tests/live tests/web/test_live_runs.py $(ARGS)
 
 # Not in CI: it installs 2 GB. vLLM's own server runs on the CPU, with a stand-in for its GPU worker.
 test-vllm: .venv/dev

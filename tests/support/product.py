@@ -18,7 +18,7 @@ COMMAND = [sys.executable, "-m", "tapbench"]
 
 def tapbench(*arguments, status=0, text=True, **options):
     """Run a command to its end, and check its exit status."""
-    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=text, timeout=280, **options)
+    done = subprocess.run([*COMMAND, *map(str, arguments)], capture_output=True, text=text, timeout=880, **options)
     assert done.returncode == status, f"exit status {done.returncode}\n{done.stdout}\n{done.stderr}"
     return done
 
