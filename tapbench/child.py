@@ -19,7 +19,7 @@ import time
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Generic, TypeAlias, TypeVar
+from typing import IO, Generic, TypeAlias, TypeVar
 
 import msgspec
 
@@ -112,13 +112,18 @@ def _signals_blocked() -> Iterator[None]:
         yield
 
 
+def write_line(pipe: IO[bytes], message: object) -> None:
+    """Send a message to another process, as one line of JSON."""
+    # msgspec's own JSON encoder refuses a path that is not UTF-8.
+    pipe.write(json.dumps(msgspec.to_builtins(message, enc_hook=os.fspath)).encode() + b"\n")
+    pipe.flush()
+
+
 def _write_lines(process: subprocess.Popen[bytes], first: object, outbox: queue.SimpleQueue[KeysByUrl | None]) -> None:
     assert process.stdin
     with contextlib.suppress(OSError), process.stdin:
         for message in itertools.chain([first], iter(outbox.get, None)):
-            # msgspec's own JSON encoder refuses a path that is not UTF-8.
-            process.stdin.write(json.dumps(msgspec.to_builtins(message, enc_hook=os.fspath)).encode() + b"\n")
-            process.stdin.flush()
+            write_line(process.stdin, message)
 
 
 def _ignore_signals() -> None:

@@ -9,7 +9,6 @@ process id goes there. It stops when the pipe closes, however this process ended
 
 import contextlib
 import json
-import os
 import subprocess
 import sys
 import tempfile
@@ -19,6 +18,7 @@ from typing import IO
 
 import msgspec
 
+from tapbench.child import write_line
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.output import commands
 
@@ -59,12 +59,6 @@ class Listening(msgspec.Struct, frozen=True, tag=True):
 class Refusal(msgspec.Struct, frozen=True, tag=True):
     message: str
     is_usage: bool
-
-
-def write_line(pipe: IO[bytes], message: object) -> None:
-    # msgspec's own JSON encoder refuses a path that is not UTF-8.
-    pipe.write(json.dumps(msgspec.to_builtins(message, enc_hook=os.fspath)).encode() + b"\n")
-    pipe.flush()
 
 
 class BackgroundProxy:

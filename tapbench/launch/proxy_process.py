@@ -14,10 +14,11 @@ from typing import IO
 import msgspec
 import psutil
 
+from tapbench.child import write_line
 from tapbench.config import Config, load_config
 from tapbench.endpoint import Endpoint
 from tapbench.errors import TapbenchError, UsageError
-from tapbench.launch.background import Listening, ProxyOrder, Refusal, write_line
+from tapbench.launch.background import Listening, ProxyOrder, Refusal
 from tapbench.output import commands
 from tapbench.output.warning import warn
 from tapbench.proxy.listen import is_loopback, listen, run, serve_until, stop_signal, url_of

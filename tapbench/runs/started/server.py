@@ -2,7 +2,6 @@
 
 import asyncio
 import contextlib
-import json
 import os
 import shlex
 import socket
@@ -16,6 +15,7 @@ from pathlib import Path
 import httpx
 import msgspec
 
+from tapbench.child import write_line
 from tapbench.config import Target
 from tapbench.errors import TapbenchError
 from tapbench.record import locks
@@ -80,7 +80,7 @@ class StartedServer:
         order = KeeperOrder(arguments, dict(target.env or {}), target.cwd)
         with contextlib.suppress(OSError):  # its death shows below
             await asyncio.to_thread(self._keeper.stdout.read, 1)
-            self._keeper.stdin.write(json.dumps(msgspec.to_builtins(order)).encode() + b"\n")
+            write_line(self._keeper.stdin, order)
         await self._wait_until_it_answers(target)
         self.target = target
         return target
