@@ -1,9 +1,10 @@
 # Each target installs what it needs into .venv, so a machine needs only Python 3.11 or later, and make.
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/python -m pip install --quiet --disable-pip-version-check --constraint constraints.txt
+PIP_INSTALL := pip install --quiet --disable-pip-version-check
+INSTALL := $(BIN)/python -m $(PIP_INSTALL) --constraint constraints.txt
 
-.PHONY: demo test test-fast test-live test-vllm test-training test-agents test-all-agents bench bench-probes bench-misses bench-scale lint docs
+.PHONY: demo test test-fast test-newest-python test-newest-dependencies test-live test-vllm test-training test-agents test-all-agents bench bench-probes bench-misses bench-scale lint docs
 
 demo: .venv/product
 	$(BIN)/tapbench demo $(ARGS)
@@ -13,6 +14,24 @@ test: .venv/dev
 
 test-fast: .venv/dev
 	$(BIN)/pytest -q --numprocesses auto --no-processes $(ARGS)
+
+# Not in CI. Each makes its environment anew. NEWEST_PYTHON=python3.15 names an interpreter; without it, micromamba
+# fetches the newest stable one from conda-forge.
+NEWEST := .venv/newest
+test-newest-python:
+	rm -rf $(NEWEST)/python $(NEWEST)/interpreter
+	$(if $(NEWEST_PYTHON),,micromamba create --yes --quiet --prefix "$(CURDIR)/$(NEWEST)/interpreter" --channel conda-forge python python-gil)
+	$(or $(NEWEST_PYTHON),$(NEWEST)/interpreter/bin/python) -m venv $(NEWEST)/python
+	$(NEWEST)/python/bin/python --version
+	$(NEWEST)/python/bin/python -m $(PIP_INSTALL) --constraint constraints.txt --editable '.[dev]'
+	$(NEWEST)/python/bin/pytest -q --numprocesses auto $(ARGS)
+
+test-newest-dependencies:
+	$(PYTHON) -m venv --clear $(NEWEST)/dependencies
+	$(NEWEST)/dependencies/bin/python -m $(PIP_INSTALL) --editable '.[dev]'
+	@echo "Not as in constraints.txt:"
+	@$(NEWEST)/dependencies/bin/python -m pip freeze --exclude-editable | grep -ivxFf constraints.txt || echo "nothing"
+	$(NEWEST)/dependencies/bin/pytest -q --numprocesses auto $(ARGS)
 
 test-live: .venv/dev
 	bash tests/live/prepare.sh
