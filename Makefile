@@ -20,7 +20,7 @@ test-fast: .venv/dev
 NEWEST := .venv/newest
 test-newest-python:
 	rm -rf $(NEWEST)/python $(NEWEST)/interpreter
-	$(if $(NEWEST_PYTHON),,micromamba create --yes --quiet --prefix "$(CURDIR)/$(NEWEST)/interpreter" --channel conda-forge python python-gil)
+	$(if $(NEWEST_PYTHON),,micromamba create --yes --quiet --prefix "$(CURDIR)/$(NEWEST)/interpreter" --channel conda-forge python)
 	$(or $(NEWEST_PYTHON),$(NEWEST)/interpreter/bin/python) -m venv $(NEWEST)/python
 	$(NEWEST)/python/bin/python --version
 	$(NEWEST)/python/bin/python -m $(PIP_INSTALL) --constraint constraints.txt --editable '.[dev]'
