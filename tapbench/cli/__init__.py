@@ -13,6 +13,15 @@ from tapbench.cli import _completing, _failing  # noqa: F401  importing _complet
 from tapbench.output.commands import file_options
 from tapbench.output.text import tolerate_any_text
 
+# The sections of --help. A command that is in none of them is listed last, under "More".
+_JOBS = {
+    "Find and fix a fault, in this order": ("launch", "findings", "verify", "profile"),
+    "Set up": ("demo", "doctor", "serve", "connect", "status"),
+    "Look closer": ("log", "show", "ui", "ablate", "repro"),
+    "Compare models and agents": ("replay", "bench", "mcp", "ask", "rate", "telegram", "report"),
+    "Share or remove recordings": ("export", "import", "prune", "forget"),
+}
+
 
 class _LazyGroup(click.Group):
     def _modules(self) -> dict[str, str]:
@@ -25,6 +34,15 @@ class _LazyGroup(click.Group):
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
         module = self._modules().get(cmd_name)
         return importlib.import_module(f"{__name__}.{module}").command if module else None
+
+    def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        commands = {name: found for name in self.list_commands(ctx) if (found := self.get_command(ctx, name))}
+        width = max(map(len, commands))
+        others = tuple(name for name in commands if not any(name in names for names in _JOBS.values()))
+        for job, names in (_JOBS | {"More": others}).items():
+            if names:
+                with formatter.section(job):
+                    formatter.write_dl([(name.ljust(width), commands[name].get_short_help_str(100)) for name in names])
 
     def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
         with _failing.report_errors(ctx):
@@ -40,14 +58,12 @@ class _LazyGroup(click.Group):
 @click.group(cls=_LazyGroup, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
 @click.version_option(package_name="tapbench-proxy", prog_name="tapbench")
 def main() -> None:
-    """Record an agent's traffic, find out why its tool calls fail, and compare models on it.
+    """Find out why an agent fails or is slow on a local model, and check the fix.
 
     \b
     Start here:
-      tapbench demo                                    # see it work, offline
-      tapbench doctor http://127.0.0.1:8080            # can it call tools?
-      tapbench launch -- claude                        # record your agent
-      tapbench findings                                # what broke, and the fix
+      tapbench demo                 # see it work, with no model
+      tapbench launch -- claude     # or codex, opencode, or any other program
 
     Each command's --help has an example.
     """

@@ -95,13 +95,19 @@ def test_help_has_an_example_that_parses(name):
         COMMANDS[name].make_context(name, words[1:])
 
 
-def test_the_first_help_says_where_to_start_and_cuts_no_summary_short():
+def test_the_first_help_says_where_to_start_and_lists_each_command_once_under_its_job():
     printed = tapbench("--help").stdout
     steps = [shlex.split(line, comments=True) for line in re.findall(r"^    tapbench (.*)", printed, re.MULTILINE)]
-    assert [name for name, *_ in steps] == ["demo", "doctor", "launch", "findings"]
+    assert [name for name, *_ in steps] == ["demo", "launch"]
     for name, *words in steps:
         COMMANDS[name].make_context(name, words)
-    assert "..." not in printed.split("Commands:")[1]
+    jobs = printed.split("Show this message and exit.")[1]
+    listed = re.findall(r"^  ([a-z]+)  +[A-Z]", jobs, re.MULTILINE)
+    assert jobs.startswith("\n\nFind and fix a fault, in this order:\n")
+    assert listed[:4] == ["launch", "findings", "verify", "profile"]
+    assert sorted(listed) == sorted(COMMANDS)
+    assert "More:" not in jobs, "add the new command to a job in tapbench/cli/__init__.py"
+    assert "..." not in jobs
 
 
 def test_help_imports_no_library_but_click():
