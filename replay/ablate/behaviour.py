@@ -13,7 +13,7 @@ from tapbench.wire.jsontext import dumps
 from tapbench.wire.model import Json, Reply, ToolCall
 
 # These statuses come from the network, the API key or the server's load, whatever the prompt.
-_UNRELATED_STATUSES = (None, 401, 403, 404, 408, 429, 502, 503, 504)
+_UNRELATED_STATUSES = (None, 401, 403, 404, 408, 429, 502, 503, 504, 529)
 
 
 @dataclass(frozen=True, slots=True)

@@ -18,6 +18,7 @@ from tapbench.wire.exchange import HeaderPairs, Received, header
 from tapbench.wire.model import Dialect, Outcome, Reply
 
 _RETRY_PAUSES_S = (0.5, 1, 2)
+_BUSY_STATUSES = (429, 503, 529)  # 529 is Anthropic's "overloaded"
 _MAX_RETRY_AFTER_S = 120
 _MAX_REPLY_BYTES = 256 * 2**20
 _LEAST_SILENCE_S = 120
@@ -52,7 +53,7 @@ class Answer:
 
     @property
     def busy(self) -> bool:
-        return self.received.status in (429, 503)
+        return self.received.status in _BUSY_STATUSES
 
 
 class Sender:
@@ -140,7 +141,10 @@ def _headers(target: Target, dialect: Dialect, body: bytes, extra: HeaderPairs) 
 
 
 def _retry_after_s(headers: HeaderPairs) -> float | None:
-    """Read Retry-After, which is a number of seconds or an HTTP date."""
+    """Read retry-after-ms, which is the more exact, or else Retry-After: a number of seconds or an HTTP date."""
+    with contextlib.suppress(ValueError):
+        if (ms := float(header(headers, "retry-after-ms") or "")) >= 0:
+            return ms / 1000
     value = header(headers, "retry-after") or ""
     with contextlib.suppress(ValueError, OverflowError):
         date = email.utils.parsedate_tz(value)

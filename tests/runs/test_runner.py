@@ -59,17 +59,25 @@ def test_a_name_cannot_be_added_again_with_other_settings(db, upstream):
         runs.add_contenders(db, run_id, [Contender(Target("x", upstream.url, model="other"))])
 
 
-def test_a_busy_server_is_tried_four_times_and_no_more(db, database, upstream):
-    upstream.answer = lambda seen: json_reply({"error": {"message": "slow down"}}, 429, Retry_After="0")
+@pytest.mark.parametrize("status", [429, 529])
+def test_a_busy_server_is_tried_four_times_and_no_more(db, database, upstream, status):
+    upstream.answer = lambda seen: json_reply({"error": {"message": "slow down"}}, status, Retry_After="0")
     complete(database, start(db, Target("x", upstream.url), prompts="a"))
     assert len(upstream.seen) == 4
-    assert rows(database, "select status, error from trials") == [("error", "HTTP 429: slow down")]
+    assert rows(database, "select status, error from trials") == [("error", f"HTTP {status}: slow down")]
 
 
 def test_a_server_that_asks_for_an_hour_is_not_tried_sooner(db, database, upstream):
     upstream.answer = lambda seen: json_reply({}, 503, Retry_After="3600")
     complete(database, start(db, Target("x", upstream.url), prompts="a"))
     assert len(upstream.seen) == 1
+
+
+def test_retry_after_ms_comes_before_retry_after_unless_it_cannot_be_read(db, database, upstream):
+    asked = [("121", "3600"), ("soon", "0"), ("120001", "0")]
+    upstream.answer = lambda seen: json_reply({}, 429, Retry_After_Ms=asked[0][0], Retry_After=asked.pop(0)[1])
+    complete(database, start(db, Target("x", upstream.url), prompts="a"))
+    assert len(upstream.seen) == 3
 
 
 def test_a_dead_target_is_given_up_on_and_the_next_still_runs(db, database, upstream):

@@ -31,6 +31,7 @@ _STATUS_FIXES: dict[int | None, Fix] = {
     502: remedies.StartBackend(),
     503: _WAIT,
     504: _LONGER_TIMEOUT,
+    529: "The server is overloaded. Wait, then retry.",
     **dict.fromkeys((301, 302, 307, 308), "The server redirects: use the address in the reply's Location header."),
 }
 _MEANING_FIXES: dict[str, Fix] = {
