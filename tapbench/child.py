@@ -74,9 +74,8 @@ class Child:
         return self._status
 
     def _spawn(self, *, restarted: bool) -> subprocess.Popen[bytes]:
-        # -P keeps the working folder off the import path, where a user's own replay.py would shadow ours.
         with _signals_blocked():
-            process = subprocess.Popen([sys.executable, "-P", "-m", self._module], stdin=subprocess.PIPE)
+            process = subprocess.Popen(_command_for(self._module), stdin=subprocess.PIPE)
         outbox = self._outbox = queue.SimpleQueue()  # first, so that whatever the copy below misses is in it
         first = FromParent(self._settings, dict(self._keys), restarted, time.time(), commands.file_options)
         threading.Thread(target=_write_lines, args=(process, first, outbox), daemon=True).start()
@@ -110,6 +109,24 @@ def _signals_blocked() -> Iterator[None]:
             before = signal.pthread_sigmask(signal.SIG_BLOCK, _IGNORED)
             stack.callback(signal.pthread_sigmask, signal.SIG_SETMASK, before)
         yield
+
+
+def start_detached(module: str, stderr: IO[bytes]) -> subprocess.Popen[bytes]:
+    """Run `python -m module` once, on two pipes, and in a session of its own that the terminal's keys do not reach."""
+    return subprocess.Popen(
+        _command_for(module),
+        stdin=subprocess.PIPE,
+        stdout=subprocess.PIPE,
+        stderr=stderr,
+        bufsize=0,
+        start_new_session=True,
+        creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # Windows' way to keep Ctrl-C away
+    )
+
+
+def _command_for(module: str) -> list[str]:
+    # -P keeps the working folder off the import path, where a user's own replay.py would shadow ours.
+    return [sys.executable, "-P", "-m", module]
 
 
 def write_line(pipe: IO[bytes], message: object) -> None:

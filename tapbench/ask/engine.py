@@ -5,10 +5,10 @@ import re
 from collections.abc import Sequence
 
 from tapbench.ask import report
-from tapbench.ask.health import cold_start_ms
 from tapbench.errors import UsageError
 from tapbench.ratings.report import plain_tag
 from tapbench.runs.agents.turns import AgentSession, send_turn
+from tapbench.runs.health import cold_start_ms
 from tapbench.runs.lifecycle import NewRun, RunKind
 from tapbench.runs.runner import Attempt
 from tapbench.store.runs import Contender, Result, Task

@@ -118,7 +118,7 @@ def execute(
     from tapbench.output.progress import progress
     from tapbench.runs.runner import RunOptions, Waiting
 
-    # An agent's command runs in a session of its own, so it would outlive a run that died without cleaning up.
+    # These signals end a run as Ctrl-C does, so that it stops its agents and stores its status.
     signal.signal(signal.SIGINT, signal.default_int_handler)  # a script's background job starts with it ignored
     for number in (getattr(signal, ending) for ending in ("SIGTERM", "SIGHUP") if hasattr(signal, ending)):
         if signal.getsignal(number) == signal.SIG_DFL:

@@ -9,8 +9,6 @@ process id goes there. It stops when the pipe closes, however this process ended
 
 import contextlib
 import json
-import subprocess
-import sys
 import tempfile
 from collections.abc import Iterator
 from pathlib import Path
@@ -18,7 +16,7 @@ from typing import IO
 
 import msgspec
 
-from tapbench.child import write_line
+from tapbench.child import start_detached, write_line
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.output import commands
 
@@ -64,15 +62,7 @@ class Refusal(msgspec.Struct, frozen=True, tag=True):
 class BackgroundProxy:
     def __init__(self, log: IO[bytes]) -> None:
         self._log = log
-        # -P keeps the working folder off the import path. The flag is Windows' way to keep Ctrl-C away.
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tapbench.launch.proxy_process"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=log,
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
+        self._process = start_detached("tapbench.launch.proxy_process", log)
 
     def listen(self, order: ProxyOrder) -> Listening:
         """Have the proxy listen, or raise the reason why it cannot."""

@@ -21,6 +21,7 @@ from tapbench.errors import TapbenchError, UsageError
 from tapbench.launch.background import Listening, ProxyOrder, Refusal
 from tapbench.output import commands
 from tapbench.output.warning import warn
+from tapbench.processes import ask_to_end, kill_all, tree_of
 from tapbench.proxy.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.record.process import recording
 from tapbench.serve.proxy import ProxySettings, refuse_loop, run_relay
@@ -79,15 +80,10 @@ def _outlive_launch(pipe: IO[bytes], folder: Path, stop: threading.Event) -> Non
 
 
 def _end_agent(agent: psutil.Process) -> None:
-    """Ask first, so that it can save its work and restore the terminal. psutil knows a reused id from the agent's."""
-    family = [agent, *agent.children(recursive=True)]
-    for member in family:
-        with contextlib.suppress(psutil.Error):
-            member.terminate()
-            member.resume()
-    for member in psutil.wait_procs(family, _AGENT_GRACE_S)[1]:
-        with contextlib.suppress(psutil.Error):
-            member.kill()
+    """End the agent and its tools. It is asked first, so that it can save its work and restore the terminal."""
+    family = tree_of(agent)
+    ask_to_end(family, _AGENT_GRACE_S)
+    kill_all(family)
 
 
 def _main() -> int:

@@ -140,6 +140,17 @@ def test_ctrl_c_leaves_no_process_and_no_file(desk):
     assert desk.leftovers() == []
 
 
+def test_a_killed_run_leaves_no_process_and_no_file(desk):
+    with Upstream(greeting, probes=listing("small")) as server:
+        flags = ("--agent", "pi", "--to", server.url, "--db", desk.database)
+        with Process("ask", "Hang", *flags, **desk.options) as ask:
+            wait_until(lambda: desk.notes)
+            assert desk.leftovers()
+            ask.stop(signal.SIGKILL)
+
+    wait_until(lambda: desk.leftovers() == [])
+
+
 def test_what_an_agent_prints_without_its_model_is_no_answer_and_a_server_that_is_down_is_left_for_a_resume(desk):
     with Upstream(greeting) as gone:
         down = gone.url

@@ -4,11 +4,9 @@ Its streams are files, not pipes, so a helper that it leaves running cannot hold
 """
 
 import asyncio
-import contextlib
 import os
 import re
 import shutil
-import signal
 import sys
 import tempfile
 import time
@@ -16,10 +14,10 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
-import psutil
-
 from tapbench.files import reason
 from tapbench.output.text import size
+from tapbench.processes import how_it_ended, kill_tree
+from tapbench.runs.agents.sweeper import swept_if_killed
 from tapbench.store.runs import Result
 
 _PLACEHOLDER = re.compile(r"\{(prompt|session)\}")
@@ -78,14 +76,15 @@ async def run_program(
         except (OSError, ValueError) as error:
             why = reason(error) if isinstance(error, OSError) else str(error)
             return Result("error", error=f"cannot run {name}: {why}.")
-        timed_out = await _wait(process, (out, err), timeout_s)
-        latency_ms = round((time.perf_counter() - started) * 1000, 2)
+        with swept_if_killed(process.pid):
+            timed_out = await _wait(process, (out, err), timeout_s)
+            latency_ms = round((time.perf_counter() - started) * 1000, 2)
         if timed_out:
             how = f"gave no answer within {timeout_s:g} s"
         elif _output_too_long((out, err)):
             how = f"wrote more than {size(_MAX_OUTPUT_BYTES)}"
         elif status := process.returncode:
-            how = f"ended with signal {-status}" if status < 0 else f"exited with status {status}"
+            how = how_it_ended(status)
         else:
             return Result(answer=_text(out), latency_ms=latency_ms)
         error_text = "\n".join(filter(None, (f"{name} {how}.", _text(err), _text(out))))
@@ -108,24 +107,9 @@ async def _wait(process: asyncio.subprocess.Process, outputs: Sequence[IO[bytes]
         return True
     finally:
         if not ended.done():
-            _kill_process_tree(process.pid)
+            kill_tree(process.pid)
             await ended
     return False
-
-
-def _kill_process_tree(pid: int) -> None:
-    """Kill a process and its descendants. Agents start tools in new sessions, outside their process group."""
-    tree: list[psutil.Process] = []
-    with contextlib.suppress(psutil.Error):
-        root = psutil.Process(pid)
-        root.suspend()  # so that it starts nothing more
-        tree = [root, *root.children(recursive=True)]
-    for member in tree:
-        with contextlib.suppress(psutil.Error):
-            member.kill()
-    if sys.platform != "win32":
-        with contextlib.suppress(OSError):
-            os.killpg(pid, signal.SIGKILL)  # catches the processes whose parent has already exited
 
 
 def _output_too_long(outputs: Sequence[IO[bytes]]) -> bool:

@@ -12,7 +12,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import quote
 
-import psutil
 from starlette.types import Receive, Scope, Send
 
 from tapbench.agents.interface import Agent, Connection, Surroundings
@@ -26,10 +25,9 @@ from tapbench.proxy.relay import Relay
 from tapbench.runs.agents.command import run_program
 from tapbench.runs.agents.matrix import program_of
 from tapbench.runs.agents.model_choice import NoServer, find_model
+from tapbench.runs.agents.sweeper import HOME, kill_processes_at_home, swept_if_killed
 from tapbench.runs.runner import Runner
 from tapbench.store.runs import Result
-
-_DEATH_WAIT_S = 2
 
 
 class CannotStart(TapbenchError):
@@ -76,8 +74,11 @@ async def scratch_agent(
             f"{agent.title} refuses a context under {agent.least_context:,} tokens, and the server's is "
             f"{choice.context:,}. Start the server with a larger one."
         )
-    with tempfile.TemporaryDirectory(prefix="tapbench-agent-", ignore_cleanup_errors=True) as root:
-        home, work, temporary = (Path(root).resolve() / name for name in ("home", "work", "tmp"))
+    with (
+        tempfile.TemporaryDirectory(prefix="tapbench-agent-", ignore_cleanup_errors=True) as root,
+        swept_if_killed(Path(root).resolve()),
+    ):
+        home, work, temporary = (Path(root).resolve() / name for name in (HOME, "work", "tmp"))
         for folder in (home, work, temporary):
             folder.mkdir()
         environment = {**os.environ, **dict.fromkeys(("TMPDIR", "TEMP"), str(temporary))}
@@ -86,7 +87,7 @@ async def scratch_agent(
             try:
                 yield ScratchAgent(agent, program, Connection(url, choice.model, choice.context, key), around, work)
             finally:
-                _kill_processes_at_home(home)
+                kill_processes_at_home(home)
 
 
 @contextlib.asynccontextmanager
@@ -118,21 +119,3 @@ async def _own_proxy(runner: Runner, target: Target) -> AsyncIterator[tuple[str,
         finally:
             stop.set()
             await serving
-
-
-def _kill_processes_at_home(home: Path) -> None:
-    """Kill what the agent left running. A daemon leaves the process tree, but keeps the home that it was given."""
-    for _ in range(3):  # one may start another just before it dies
-        left = [each for each in psutil.process_iter() if _home_of(each) == str(home)]
-        if not left:
-            return
-        for process in left:
-            with contextlib.suppress(psutil.Error):
-                process.kill()
-        psutil.wait_procs(left, _DEATH_WAIT_S)
-
-
-def _home_of(process: psutil.Process) -> str | None:
-    with contextlib.suppress(psutil.Error, OSError):
-        return process.environ().get("HOME")
-    return None

@@ -17,6 +17,7 @@ import msgspec
 import psutil
 
 from tapbench.files import reason
+from tapbench.processes import ask_to_end, how_it_ended, kill_all, kill_group
 
 _SAMPLE_S = 0.25
 _GRACE_S = 10
@@ -58,16 +59,10 @@ def _resident_bytes(known: set[psutil.Process]) -> int:
 
 def _end(server: psutil.Popen, known: set[psutil.Process]) -> None:
     """Ask the server to stop, so that it frees the GPU in good order. Then kill all that is left."""
-    with contextlib.suppress(psutil.Error):
-        server.terminate()
-        server.wait(_GRACE_S)
+    ask_to_end([server], _GRACE_S)
     _note_descendants(known)
-    for process in known:
-        with contextlib.suppress(psutil.Error):
-            process.kill()
-    if sys.platform != "win32":
-        with contextlib.suppress(OSError):
-            os.killpg(server.pid, signal.SIGKILL)  # catches the processes whose parent has already exited
+    kill_all(known)
+    kill_group(server.pid)
     psutil.wait_procs(known, _GRACE_S)
 
 
@@ -103,9 +98,7 @@ def _keep(order: KeeperOrder) -> ServerEnding:
         _note_descendants(known)
         peak = max(peak, _resident_bytes(known))
     _end(server, known)
-    if status is None:
-        return ServerEnding(None, peak or None)
-    return ServerEnding(f"ended with signal {-status}" if status < 0 else f"exited with status {status}", peak or None)
+    return ServerEnding(None if status is None else how_it_ended(status), peak or None)
 
 
 if __name__ == "__main__":

@@ -6,27 +6,24 @@ import os
 import shlex
 import socket
 import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Iterator
 from pathlib import Path
 
-import httpx
 import msgspec
 
-from tapbench.child import write_line
+from tapbench.child import start_detached, write_line
 from tapbench.config import Target
 from tapbench.errors import TapbenchError
 from tapbench.record import locks
-from tapbench.runs.sender import key_headers
+from tapbench.runs.health import is_up
 from tapbench.runs.started.keeper import KeeperOrder, ServerEnding
 from tapbench.runs.started.variants import with_port
 from tapbench.transport import Transport
 
 LOAD_LIMIT_S = 900
 _POLL_S = 0.05
-_ASK_LIMIT_S = 5
 _REMIND_EVERY_S = 30
 _TAIL_BYTES = 4000
 _TAIL_LINES = 15
@@ -66,16 +63,7 @@ class StartedServer:
         # There is no shell, but people write ~ all the same.
         arguments = [os.path.expanduser(word) for word in target.start or ()]  # noqa: PTH111
         self._say(f"Starting {target.name}: {shlex.join(arguments)}")
-        # -P keeps the working folder off the import path. The keeper has its own session, out of Ctrl-C's reach.
-        self._keeper = subprocess.Popen(
-            [sys.executable, "-P", "-m", "tapbench.runs.started.keeper"],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._output,
-            bufsize=0,
-            start_new_session=True,
-            creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),
-        )
+        self._keeper = start_detached("tapbench.runs.started.keeper", self._output)
         assert self._keeper.stdin and self._keeper.stdout
         order = KeeperOrder(arguments, dict(target.env or {}), target.cwd)
         with contextlib.suppress(OSError):  # its death shows below
@@ -113,7 +101,7 @@ class StartedServer:
     async def _wait_until_it_answers(self, target: Target) -> None:
         began, reminded_s = time.monotonic(), 0
         async with Transport() as transport:
-            while not await _answers(transport, target):
+            while not await is_up(transport, target):
                 await self.raise_if_ended(_POLL_S)
                 if (waited_s := time.monotonic() - began) > LOAD_LIMIT_S:
                     raise self._failure(f"did not answer at {target.url} within {LOAD_LIMIT_S} s")
@@ -159,13 +147,3 @@ def serving(target: Target, database: Path, say: Callable[[str], None]) -> Itera
 def _free_port() -> int:
     with socket.create_server(("127.0.0.1", 0)) as listener:
         return int(listener.getsockname()[1])
-
-
-async def _answers(transport: Transport, target: Target) -> bool:
-    """Check for any reply but a 5xx. llama-server says 503 while it loads; others listen only afterwards."""
-    with contextlib.suppress(TimeoutError, httpx.TransportError):
-        async with asyncio.timeout(_ASK_LIMIT_S):
-            reply = await transport.open(target.endpoint, "GET", "/health", key_headers(target), b"")
-            reply.close()
-            return reply.status < 500
-    return False

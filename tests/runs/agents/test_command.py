@@ -1,4 +1,5 @@
 import asyncio
+import signal
 import sys
 from pathlib import Path
 
@@ -6,7 +7,8 @@ import psutil
 import pytest
 
 from tapbench.runs.agents.command import run_command
-from tests.support.product import wait_until
+from tests.support.bakeoffs import write_config
+from tests.support.product import Process, wait_until
 
 SPAWNS = """
 import subprocess, sys, time, pathlib
@@ -70,6 +72,14 @@ def test_cancelling_ends_the_whole_tree(starts_a_process):
 
     with pytest.raises(asyncio.CancelledError):
         asyncio.run(cancel())
+    wait_until(grandchild_is_gone)
+
+
+def test_the_whole_tree_ends_when_tapbench_is_killed():
+    write_config(agent={"command": [sys.executable, "-c", SPAWNS, "100"]})
+    with Process("ask", "Hi") as asking:
+        wait_until(Path("pid").exists)
+        asking.stop(signal.SIGKILL)
     wait_until(grandchild_is_gone)
 
 

@@ -1,4 +1,4 @@
-"""The health check before a trial. The time until it passes is the cold start, which is kept out of the latency."""
+"""Asks a server whether it is ready: one that tapbench has just started, and any before a trial of `ask`."""
 
 import asyncio
 import contextlib
@@ -14,11 +14,21 @@ from tapbench.transport import Transport
 _PATHS = ("/health", "/v1/models")  # llama-server and vLLM have the first; Ollama and LM Studio only the second
 _STARTING = re.compile(rb"\b(loading|starting|initiali[sz]ing|warming)", re.IGNORECASE)
 _PAUSE_S = 0.25
+_ASK_LIMIT_S = 5
 _MAX_BODY_BYTES = 4096
 
 
+async def is_up(transport: Transport, target: Target) -> bool:
+    """Check for any reply but a 5xx. llama-server says 503 while it loads; others listen only afterwards."""
+    with contextlib.suppress(TimeoutError, httpx.TransportError):
+        async with asyncio.timeout(_ASK_LIMIT_S):
+            status = await _check(transport, target, _PATHS[0])
+            return status is not None and status < 500
+    return False
+
+
 async def cold_start_ms(transport: Transport, target: Target, timeout_s: float | None) -> float | None:
-    """Time the wait until the server is healthy. Return None if it never is; the prompt is then sent anyway."""
+    """Time the wait until the server is healthy, to keep it out of the latency. Return None if it never is."""
     started = time.perf_counter()
     with contextlib.suppress(TimeoutError, httpx.TransportError):
         async with asyncio.timeout(timeout_s):
