@@ -9,10 +9,11 @@ import msgspec
 from replay.ablate import report as ablation
 from replay.ablate.minimise import Ending
 from replay.ablate.settings import AblationSettings
-from replay.repro.expected import expected_of
 from replay.repro.flags import listening_command, without_keys
 from tapbench.describe.curl import KEY_HEADERS, curl_for
+from tapbench.diagnose.judge import RULES
 from tapbench.diagnose.observation import Finding
+from tapbench.diagnose.stages import stage_of
 from tapbench.output.text import one_line
 from tapbench.runs.stats import Rate
 from tapbench.runs.wording import format_answer
@@ -112,7 +113,7 @@ def _recorded(db: Db, exchange: Exchange, finding: Finding, scrubbed: bool) -> B
         exchange.id,
         finding.code,
         scrubbed,
-        expected_of(finding),
+        _expected(finding),
         finding.evidence,
         exchange.status,
         _reply(bodies.load_received(db, exchange.id), exchange, scrubbed),
@@ -126,6 +127,11 @@ def _recorded(db: Db, exchange: Exchange, finding: Finding, scrubbed: bool) -> B
         client=exchange.client,
         user_agent=header(sent.headers, "user-agent"),
     )
+
+
+def _expected(finding: Finding) -> str:
+    rule = RULES.get(finding.code)
+    return rule.expected if rule and rule.expected else f"{stage_of(finding).meaning.capitalize()}."
 
 
 def _why_none(found: ablation.AblationReport, scrubbed: bool) -> str:

@@ -8,12 +8,12 @@ import re
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from itertools import accumulate, pairwise, takewhile
+from itertools import accumulate, pairwise
 from typing import Literal, TypeAlias
 
 from tapbench.diagnose.excerpts import clip, printable
 from tapbench.diagnose.history import pair_up
-from tapbench.diagnose.observation import ServerFacts, system_text
+from tapbench.diagnose.observation import ServerFacts, opening_count, system_text
 from tapbench.diagnose.prompt_parts import PromptPart, tool_parts
 from tapbench.diagnose.tokens import CHARS_PER_TOKEN, TOKENS_PER_MESSAGE, estimate, message_text
 from tapbench.wire.model import Request
@@ -141,7 +141,7 @@ def _pieces(request: Request, count: Callable[[str], int] | None, lost: set[str]
         return _Piece(printable(clip(name, 60)), sum(map(len, texts)), weight)
 
     called = {step.result_index: step.call.full_name for step in pair_up(request)[0]}
-    opening = sum(1 for _ in takewhile(lambda message: message.role == "system", request.messages))
+    opening = opening_count(request)
     system = (
         "" if opening and all(PromptPart("system", at).key in lost for at in range(opening)) else system_text(request)
     )

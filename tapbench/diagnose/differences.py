@@ -3,12 +3,11 @@
 from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import takewhile
 
 from tapbench.diagnose import remedies
 from tapbench.diagnose.cache_miss import MissCause
 from tapbench.diagnose.excerpts import clip, listed, quote
-from tapbench.diagnose.observation import system_text
+from tapbench.diagnose.observation import opening_count, system_text
 from tapbench.diagnose.prompt_parts import parts_of
 from tapbench.diagnose.registry import Fix
 from tapbench.wire.dialects import DIALECTS
@@ -56,7 +55,7 @@ def extends_items(before: Request, now: Request) -> bool:
 
 
 def _history_difference(before: Request, now: Request) -> Difference | None:
-    skipped, offset = _opening(before), _opening(now)
+    skipped, offset = opening_count(before), opening_count(now)
     old, new = before.messages[skipped:], now.messages[offset:]
     unequal = [at for at, message in enumerate(old) if at >= len(new) or message != new[at]]
     at = next((at for at in unequal if at >= len(new) or _text_of(old[at]) != _text_of(new[at])), None)
@@ -101,16 +100,12 @@ def _first_changed_image(before: Request, now: Request, alike: Sequence[Message]
         return None
     old, new = ([part for part in parts_of(request) if part.kind == "image"] for request in (before, now))
     changed = next((was.position for was, is_now in zip(old, new, strict=False) if was.text != is_now.text), None)
-    return changed if changed is not None and 0 <= changed - _opening(before) < len(alike) else None
+    return changed if changed is not None and 0 <= changed - opening_count(before) < len(alike) else None
 
 
 def _rendered(tools: tuple[Tool, ...]) -> str:
     """Write what `as_rendered` gives of every tool, in one quick step."""
     return dumps([(tool.full_name, tool.description, tool.parameters) for tool in tools])
-
-
-def _opening(request: Request) -> int:
-    return sum(1 for _ in takewhile(lambda message: message.role == "system", request.messages))
 
 
 def _calls(message: Message) -> str:

@@ -219,7 +219,11 @@ class Observation:
         return last if broken_arguments(last) or (self.reply.stop == "length" and not last.arguments.strip()) else None
 
 
+def opening_count(request: Request) -> int:
+    """Count the system messages that open the request. A later one is part of the history."""
+    return sum(1 for _ in takewhile(lambda message: message.role == "system", request.messages))
+
+
 def system_text(request: Request) -> str:
-    """Join the system messages that open the request. A later one is part of the history."""
-    opening = takewhile(lambda message: message.role == "system", request.messages)
-    return "\n\n".join(message.text for message in opening)
+    """Join the system messages that open the request."""
+    return "\n\n".join(message.text for message in request.messages[: opening_count(request)])

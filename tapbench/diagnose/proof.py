@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
 from tapbench.diagnose.locating import letters_of, locate
-from tapbench.diagnose.prompt_parts import PromptPart
+from tapbench.diagnose.prompt_parts import PromptPart, parts_of
+from tapbench.wire.model import Request
 
 _IMAGE_SAMPLE = slice(64, 160)
 """Past the header that all files of a format share."""
@@ -49,6 +50,20 @@ class Proof:
     """False if tapbench converted the request to render it, and no count could check the conversion."""
     carried: bool = False
     """It was an earlier request of the same shape that was rendered."""
+
+    @property
+    def how_shown(self) -> str:
+        """A sentence for a finding, which says what showed that the parts are missing."""
+        if self.by_counts:
+            return "The server counts the same tokens when those parts are made longer."
+        which = "an earlier request of the same shape" if self.carried else "this request"
+        return f"The server's rendering of {which} shows it (`tapbench show ID --prompt`)."
+
+
+def parts_with_keys(request: Request, keys: Sequence[str]) -> list[PromptPart]:
+    """Return the parts of a request that one of a proof's lists names."""
+    wanted = set(keys)
+    return [part for part in parts_of(request) if part.key in wanted] if wanted else []
 
 
 def prove(parts: Sequence[PromptPart], rendering: Rendering) -> Proof:

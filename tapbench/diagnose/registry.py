@@ -51,6 +51,7 @@ class Rule:
     unless: tuple[str | Trait, ...]
     lost_call: str  # If the model tried a call that did not arrive as one, a few words that say how.
     needs: Feature
+    expected: str  # What a bug report says should happen instead. Without it, the report says what its layer is for.
     detect: Detector
 
     def gives_way_to(self, other: "Rule") -> bool:
@@ -68,11 +69,13 @@ def rule(
     unless: tuple[str | Trait, ...] = (),
     lost_call: str = "",
     needs: Feature = Feature.TURN | Feature.TOOLS,
+    expected: str = "",
 ) -> Callable[[Detector], Rule]:
     """Register a function as the rule for a code. Its docstring says when it is raised, in docs/finding-codes.md."""
     if code in RULES:
         raise ValueError(f"two rules have the code {code}: give each a code of its own.")
-    return lambda detect: RULES.setdefault(code, Rule(code, layer, severity, traits, unless, lost_call, needs, detect))
+    fields = (code, layer, severity, traits, unless, lost_call, needs, expected)
+    return lambda detect: RULES.setdefault(code, Rule(*fields, detect))
 
 
 def codes_with(*traits: Trait) -> frozenset[str]:

@@ -69,24 +69,24 @@ def test_two_rules_cannot_share_a_code():
 NEW_RULE = """
 from tapbench.diagnose.registry import Symptom, Trait, rule
 
-@rule("teapot", 3, "error", Trait.EXPLAINS_FAILURE)
-def teapot(seen, request):
-    if seen.status == 418:
-        yield Symptom("It is a teapot.", "Ask for tea.")
+@rule("made-up", 3, "error", Trait.EXPLAINS_FAILURE)
+def made_up(seen, request):
+    if seen.status == 499:
+        yield Symptom("It answered 499.", "Ask again.")
 """
 
 
 def test_a_new_file_in_the_rules_folder_is_a_new_finding(tmp_path):
     shutil.copytree(Path(tapbench.__file__).parent, tmp_path / "tapbench")
-    (tmp_path / "tapbench/diagnose/rules/a_teapot.py").write_text(NEW_RULE)
+    (tmp_path / "tapbench/diagnose/rules/a_made_up_rule.py").write_text(NEW_RULE)
     script = (
         "import tapbench.diagnose.rules.layer4_framework\n"
         "from tapbench.diagnose.judge import RULES\n"
         "from tapbench.assess import Observation, findings_of\n"
-        "print(*list(RULES)[:2], [[f.code for f in findings_of(Observation(None, status=s))] for s in (418, 500)])"
+        "print(next(iter(RULES)), [[f.code for f in findings_of(Observation(None, status=s))] for s in (499, 500)])"
     )
     printed = subprocess.check_output([sys.executable, "-c", script], cwd=tmp_path, text=True)
-    assert printed == "teapot answer-cut [['teapot'], ['upstream-error']]\n"
+    assert printed == "made-up [['made-up'], ['upstream-error']]\n"
 
 
 def test_judging_imports_no_database_no_network_and_no_jsonschema():

@@ -23,6 +23,7 @@ _FEW_TOKENS = 64
     "warning",
     unless=("repetition-loop", "budget-exhausted", "context-overflow", "unparsed-tool-call"),
     needs=Feature.TURN,
+    expected="The answer is finished before any limit on output.",
 )
 def answer_cut(seen: Observation, request: Request) -> Iterator[Symptom]:
     """An answer ends at an output limit of more than 64 tokens. The finding says whose limit it is."""

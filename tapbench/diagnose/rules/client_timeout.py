@@ -14,7 +14,14 @@ _JITTER_MS = 150
 _JITTER_SHARE = 0.02
 
 
-@rule("client-timeout", 4, "error", Trait.COMPARES_REQUESTS, needs=Feature.AS_LARGE)
+@rule(
+    "client-timeout",
+    4,
+    "error",
+    Trait.COMPARES_REQUESTS,
+    needs=Feature.AS_LARGE,
+    expected="The client waits until the first token comes.",
+)
 def client_timeout(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The client left more than once after the same wait, before the first token. Not for one cancelled request."""
     waited = seen.latency_ms or 0

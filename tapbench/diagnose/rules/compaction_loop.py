@@ -33,6 +33,7 @@ class CompactLater(Remedy, frozen=True):
     Trait.CALLS_STILL_RUN,
     unless=("overflow-spiral",),
     needs=Feature.FOLLOW_UP | Feature.AS_LARGE,
+    expected="A summary leaves room for several more steps.",
 )
 def compaction_loop(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The framework replaces its history with a summary again, at most three steps after it last did."""

@@ -27,6 +27,7 @@ _LATER_CHANGES = {"history-changed": "history", "settings-changed": "settings"}
     Trait.COMPARES_REQUESTS,
     unless=("cache-bust", "model-reloaded", "prompt-truncated"),
     needs=Feature.TURN | Feature.FOLLOW_UP | Feature.AS_LARGE,
+    expected="The server reads only the new part of a prompt that grew.",
 )
 def cache_miss(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The request only grew, and the server read 2,000 or more tokens again. The finding names the cause."""
@@ -39,7 +40,13 @@ def cache_miss(seen: Observation, request: Request) -> Iterator[Symptom]:
 
 
 @rule(
-    "cache-bust", 1, "warning", Trait.CALLS_STILL_RUN, Trait.COMPARES_REQUESTS, needs=Feature.TURN | Feature.FOLLOW_UP
+    "cache-bust",
+    1,
+    "warning",
+    Trait.CALLS_STILL_RUN,
+    Trait.COMPARES_REQUESTS,
+    needs=Feature.TURN | Feature.FOLLOW_UP,
+    expected="The start of the prompt stays the same from turn to turn.",
 )
 def cache_bust(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The system prompt or the tools changed within a conversation, or a change to the history or a setting cost 2,000

@@ -21,6 +21,7 @@ from tapbench.wire.model import Request
     Trait.NEEDS_CONTEXT_SIZE,
     unless=(Trait.HIDES_TOOLS, "overflow-spiral"),
     needs=Feature.TURN | Feature.TOOLS | Feature.CONTEXT_KNOWN,
+    expected="The system prompt and the tools leave most of the context free.",
 )
 def prompt_bloat(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The system prompt and the tools take over half the context."""
@@ -36,7 +37,14 @@ def prompt_bloat(seen: Observation, request: Request) -> Iterator[Symptom]:
         )
 
 
-@rule("overflow-spiral", 1, "error", Trait.COMPARES_REQUESTS, needs=Feature.TURN | Feature.TOOLS)
+@rule(
+    "overflow-spiral",
+    1,
+    "error",
+    Trait.COMPARES_REQUESTS,
+    needs=Feature.TURN | Feature.TOOLS,
+    expected="The system prompt and the tools fit in the context.",
+)
 def overflow_spiral(seen: Observation, request: Request) -> Iterator[Symptom]:
     """Overflows repeat while the framework works on the history, and the system prompt and tools alone do not fit."""
     failure, context = failure_of(seen), context_of(seen)

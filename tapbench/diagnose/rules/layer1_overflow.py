@@ -8,12 +8,11 @@ from tapbench.diagnose.chances import Feature
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.registry import Fix, Symptom, Trait, rule
 from tapbench.diagnose.server_errors import ServerFailure, failure_of
-from tapbench.diagnose.tokens import context_of, estimate, estimate_request, fixed_tokens
+from tapbench.diagnose.tokens import SMALLEST_USUAL_CONTEXT, context_of, estimate, estimate_request, fixed_tokens
 from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.model import Request
 from tapbench.wire.shapes import as_object
 
-_SMALLEST_DEFAULT_CONTEXT = 2048
 _LEAST_USEFUL_REPLY = 128
 _COUNTS_THE_OUTPUT = re.compile(r"max_\w*tokens|output tokens|completion", re.IGNORECASE)
 
@@ -33,6 +32,7 @@ class AskForUsage(remedies.Remedy, frozen=True):
     Trait.EXPLAINS_FAILURE,
     unless=("prompt-truncated", "repetition-loop"),
     needs=Feature.AS_LARGE,
+    expected="The prompt and the reply fit in the context.",
 )
 def context_overflow(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The context ran out: the request was refused, the server cut the user's message to fit, or the context filled
@@ -78,7 +78,7 @@ def _lost_the_user_message(seen: Observation, request: Request, failure: ServerF
         return False
     # Such a template takes a user message that is wrapped in this tag for a tool's result.
     has_query = any(m.role == "user" and not m.text.lstrip().startswith("<tool_response>") for m in request.messages)
-    could_be_cut = estimate_request(request) > (context_of(seen) or _SMALLEST_DEFAULT_CONTEXT) / 2
+    could_be_cut = estimate_request(request) > (context_of(seen) or SMALLEST_USUAL_CONTEXT) / 2
     return has_query and (could_be_cut or any(message.attachments for message in request.messages))
 
 

@@ -139,6 +139,7 @@ _UNPLACED: tuple[tuple[str, str, str | remedies.Remedy], ...] = (
     Trait.EXPLAINS_FAILURE,
     unless=("poisoned-history", "context-overflow", "request-rejected"),
     needs=Feature.TURN | Feature.TOOLS | Feature.RESULT | Feature.IMAGE,
+    expected="The chat template renders the conversation.",
 )
 def template_error(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The chat template raises an error. The message that it refuses is named."""

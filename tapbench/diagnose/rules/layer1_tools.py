@@ -23,7 +23,13 @@ _OTHER_SCHEMA_KEY = re.compile(r"\bfunction\W{1,4}(arguments|args|params|schema|
 _NOT_A_FUNCTION = re.compile(r"of tool must be|\btype\W{1,3}(?:Input should be|must be(?: one of)?)\W{1,3}function")
 
 
-@rule("tools-not-sent", 1, "warning", Trait.AGENT_CURES)
+@rule(
+    "tools-not-sent",
+    1,
+    "warning",
+    Trait.AGENT_CURES,
+    expected="The request has the tools that its system prompt offers.",
+)
 def tools_not_sent(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The system prompt offers tools, the request has none, and the client is not running a text protocol of its
     own."""
@@ -46,6 +52,7 @@ def tools_not_sent(seen: Observation, request: Request) -> Iterator[Symptom]:
     Trait.EXPLAINS_FAILURE,
     unless=("request-rejected",),
     needs=Feature.TOOLS | Feature.TOOL_CHOICE,
+    expected="The server takes the tools.",
 )
 def tools_rejected(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The server refuses tools, or one tool's schema. If it names no tool, the likely tool and field are named."""

@@ -23,7 +23,13 @@ _VALUE_AS_TEXT = re.compile(r"\s*(?:[\[{]|(?:true|false|null|none|[-+.\de]+)\s*$
 
 
 @rule(
-    "bad-arguments", 2, "error", Trait.INVALID_CALL, unless=("repetition-loop",), needs=Feature.CALL | Feature.SAME_TOOL
+    "bad-arguments",
+    2,
+    "error",
+    Trait.INVALID_CALL,
+    unless=("repetition-loop",),
+    needs=Feature.CALL | Feature.SAME_TOOL,
+    expected="Each call's arguments are one JSON object.",
 )
 def bad_arguments(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A call's arguments are not JSON: cut off, glued together, mixed with markup, or badly written."""
@@ -48,7 +54,14 @@ def _why_broken(seen: Observation, request: Request, call: ToolCall) -> tuple[st
     return "", ("Have the server hold the model to the schema.", remedies.CallParser())
 
 
-@rule("schema-violation", 2, "error", Trait.INVALID_CALL, needs=Feature.CALL | Feature.SAME_TOOL)
+@rule(
+    "schema-violation",
+    2,
+    "error",
+    Trait.INVALID_CALL,
+    needs=Feature.CALL | Feature.SAME_TOOL,
+    expected="Each call's arguments follow its tool's schema.",
+)
 def schema_violation(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A call's arguments break its tool's schema. Remote references, formats and some patterns are not checked."""
     if (failure := failure_of(seen)) and failure.meaning == "invalid-call":

@@ -15,7 +15,14 @@ from tapbench.wire.offered_tools import TOOL_CHANGES
 _LOOP_CALLS = 3
 
 
-@rule("tool-loop", 2, "warning", Trait.ABOUT_EARLIER_CALLS, needs=Feature.RESULT)
+@rule(
+    "tool-loop",
+    2,
+    "warning",
+    Trait.ABOUT_EARLIER_CALLS,
+    needs=Feature.RESULT,
+    expected="The model goes on once it has a call's result.",
+)
 def tool_loop(seen: Observation, request: Request) -> Iterator[Symptom]:
     """Three or more equal calls got equal results in one user turn, in a row or not. Ids and timings in a result make
     no difference. Not if another call between them, such as an edit, changed something.

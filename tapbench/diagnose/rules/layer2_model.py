@@ -24,6 +24,7 @@ from tapbench.wire.plain_tools import plain_name
     "warning",
     unless=(Trait.HIDES_TOOLS, "unparsed-tool-call", "wrong-finish-reason"),
     needs=Feature.TOOLS,
+    expected="The model makes the call that it announces.",
 )
 def narrated_call(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The model says that it will call an offered tool, by name, and stops. Not when it asks the user something."""
@@ -46,7 +47,15 @@ def narrated_call(seen: Observation, request: Request) -> Iterator[Symptom]:
         yield Symptom(f"The model wrote {quote(sentence)} and ended its turn without calling {name}.", fix, name, True)
 
 
-@rule("unknown-tool", 2, "error", Trait.INVALID_CALL, unless=("protocol-mismatch",), needs=Feature.CALL)
+@rule(
+    "unknown-tool",
+    2,
+    "error",
+    Trait.INVALID_CALL,
+    unless=("protocol-mismatch",),
+    needs=Feature.CALL,
+    expected="Each call names a tool that was offered.",
+)
 def unknown_tool(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The model called a name that was not offered."""
     if not (seen.answered and seen.request and seen.reply.calls):
@@ -99,6 +108,7 @@ def _in_lost_namespace(call: ToolCall, request: Request) -> Tool | None:
     "error",
     unless=(Trait.HIDES_TOOLS, "unparsed-tool-call", "budget-exhausted", "context-overflow", "malformed-call"),
     needs=Feature.TOOLS | Feature.TOOL_CHOICE,
+    expected="The reply follows `tool_choice`.",
 )
 def tool_choice_ignored(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A required or named call did not come, or a call came under `tool_choice: none`."""

@@ -12,19 +12,24 @@ from tapbench.diagnose.quoting import outside_thinking, split_thinking
 from tapbench.diagnose.registry import Fix, Symptom, rule
 from tapbench.diagnose.room import NEARLY_FULL, more_room_for_reply
 from tapbench.diagnose.stop_sequences import stop_sequences, stopped_by
-from tapbench.diagnose.tokens import context_of, estimate_request
+from tapbench.diagnose.tokens import SMALLEST_USUAL_CONTEXT, context_of, estimate_request
 from tapbench.output.text import counted
 from tapbench.wire.model import Request
 
 _NOT_FINAL = ("pause_turn", "compaction", "queued", "in_progress", "cancelled", "steered", "max_messages")
 """Finish reasons of a reply that was never meant to hold the answer."""
-_SMALL_CONTEXT = 2048
 _LAST_THOUGHT_CHARS = 300
 _CIRCLING_CHARS, _CIRCLING_SENTENCES, _SHORTEST_SENTENCE = 24_000, 24, 20
 _RETRY = "Have the framework retry an empty reply."
 
 
-@rule("budget-exhausted", 2, "error", unless=("context-overflow", "repetition-loop"))
+@rule(
+    "budget-exhausted",
+    2,
+    "error",
+    unless=("context-overflow", "repetition-loop"),
+    expected="An answer or a whole call comes before the limit on output.",
+)
 def budget_exhausted(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The output limit came before an answer or a whole call. A cut call is `bad-arguments` too."""
     reply = seen.reply
@@ -82,6 +87,7 @@ def _repeated_sentence(thought: str) -> str | None:
         "upstream-error",
         "protocol-mismatch",
     ),
+    expected="The reply has text or a call.",
 )
 def empty_reply(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The reply has no text and no call. The finding tells a stop sequence, a swallowed call, an answer that was filed
@@ -129,7 +135,7 @@ def _silence(seen: Observation, request: Request, ended: str) -> Symptom:
     """A model that says nothing still writes its end token. With no token at all, it never ran."""
     reply, context = seen.reply, context_of(seen)
     prompt = reply.usage.prompt_tokens or round(estimate_request(request))
-    is_large = prompt >= NEARLY_FULL * (context or _SMALL_CONTEXT)
+    is_large = prompt >= NEARLY_FULL * (context or SMALLEST_USUAL_CONTEXT)
     if is_large and not reply.usage.completion_tokens and not (reply.content or seen.server.hosted):
         size = f"{'' if reply.usage.prompt_tokens else 'about '}{prompt:,} tokens"
         check = "Some servers answer so to a prompt that overflows. Compare it with the loaded context length."

@@ -33,6 +33,7 @@ _GO_JSON_ERROR = re.compile(r"invalid character '|unexpected end of JSON input")
     Trait.INVALID_CALL,
     lost_call="a call was left as text",
     needs=Feature.TOOLS | Feature.CALL,
+    expected="The model's call comes back as a tool call, and not as text.",
 )
 def unparsed_tool_call(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The request has tools, and a call is left as text in the content or the reasoning: in a known format, or in any
@@ -97,6 +98,7 @@ def _left_as_text(request: Request, leak: TextCall, text: str, field: str) -> Sy
     lost_call="the server could not parse the model's output",
     unless=("poisoned-history",),
     needs=Feature.TOOLS | Feature.CALL,
+    expected="The server returns the model's output, as a call or as text.",
 )
 def parser_error(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The server's own parser failed on the model's output."""
@@ -112,7 +114,14 @@ def parser_error(seen: Observation, request: Request) -> Iterator[Symptom]:
         yield Symptom(evidence, remedies.CallParser(), inferred=True)
 
 
-@rule("malformed-call", 3, "error", Trait.INVALID_CALL, needs=Feature.CALL | Feature.STREAM)
+@rule(
+    "malformed-call",
+    3,
+    "error",
+    Trait.INVALID_CALL,
+    needs=Feature.CALL | Feature.STREAM,
+    expected="Each call has the fields that its API requires.",
+)
 def malformed_call(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A call breaks its API's own rules: a missing name, an id that is missing or doubled within one reply, or
     arguments of the wrong JSON type."""
@@ -131,6 +140,7 @@ def malformed_call(seen: Observation, request: Request) -> Iterator[Symptom]:
     Trait.CALLS_STILL_RUN,
     unless=("unparsed-tool-call",),
     needs=Feature.TOOLS | Feature.CALL | Feature.STREAM,
+    expected="The finish reason agrees with the reply.",
 )
 def wrong_finish_reason(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The finish reason contradicts the reply, or a whole stream has none. `stop` is right for a forced call, and on
@@ -164,7 +174,13 @@ def wrong_finish_reason(seen: Observation, request: Request) -> Iterator[Symptom
         )
 
 
-@rule("template-leak", 3, "warning", unless=("unparsed-tool-call", "protocol-mismatch", "repetition-loop"))
+@rule(
+    "template-leak",
+    3,
+    "warning",
+    unless=("unparsed-tool-call", "protocol-mismatch", "repetition-loop"),
+    expected="The content has no special tokens or think tags.",
+)
 def template_leak(seen: Observation, request: Request) -> Iterator[Symptom]:
     """Special tokens, stray think tags or a whole think block are in the content. Not when they are quoted, or the
     prompt speaks of them."""

@@ -26,7 +26,15 @@ _SEND_EVERY_RESULT = (
 )
 
 
-@rule("result-missing", 4, "error", Trait.CALLS_STILL_RUN, Trait.ABOUT_HISTORY, needs=Feature.PAIRED)
+@rule(
+    "result-missing",
+    4,
+    "error",
+    Trait.CALLS_STILL_RUN,
+    Trait.ABOUT_HISTORY,
+    needs=Feature.PAIRED,
+    expected="Each call in the history has a result.",
+)
 def result_missing(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The conversation goes on without a call's result."""
     is_fork = seen.kind == "subagent" and seen.previous is None  # it may have the call that started it
@@ -74,7 +82,14 @@ def _forgotten_calls(seen: Observation, request: Request) -> list[ToolCall]:
     return [call for call in previous.calls[:32] if call.name and call.name not in text]
 
 
-@rule("orphan-result", 4, "error", Trait.ABOUT_HISTORY, needs=Feature.PAIRED)
+@rule(
+    "orphan-result",
+    4,
+    "error",
+    Trait.ABOUT_HISTORY,
+    needs=Feature.PAIRED,
+    expected="Each tool result answers a call in the history.",
+)
 def orphan_result(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A tool result answers no call."""
     orphans = [index for index in pair_up(request)[1] if not _call_may_be_held(seen, request, index)]
@@ -109,7 +124,15 @@ def _call_may_be_held(seen: Observation, request: Request, index: int) -> bool:
     return any(REFERENCE in message.attachments for message in request.messages[max(0, index - 64) : index])
 
 
-@rule("poisoned-history", 4, "error", Trait.EXPLAINS_FAILURE, unless=("request-rejected",), needs=Feature.RESULT)
+@rule(
+    "poisoned-history",
+    4,
+    "error",
+    Trait.EXPLAINS_FAILURE,
+    unless=("request-rejected",),
+    needs=Feature.RESULT,
+    expected="A broken call does not end the conversation.",
+)
 def poisoned_history(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The framework sends a broken call back, and the server now refuses the conversation."""
     failure, reply = failure_of(seen), seen.reply

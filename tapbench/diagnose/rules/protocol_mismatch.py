@@ -13,7 +13,7 @@ from tapbench.diagnose.reply_remedies import NativeToolCalls
 from tapbench.wire.model import Reply, Request
 
 
-@rule("protocol-mismatch", 2, "error")
+@rule("protocol-mismatch", 2, "error", expected="The model writes its call in the form that the prompt teaches.")
 def protocol_mismatch(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The request has no tools, its prompt teaches a text protocol for them, and the model calls one in another
     format."""

@@ -25,7 +25,7 @@ _MODEL_CARD = (
 )
 
 
-@rule("repetition-loop", 2, "error", Trait.EXPLAINS_FAILURE)
+@rule("repetition-loop", 2, "error", Trait.EXPLAINS_FAILURE, expected="The reply ends without repeating itself.")
 def repetition_loop(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The text, the reasoning or a call ends in a long cycle, at a limit or where it was broken off. The finding names
     the sampling setting; one repeated character points to the backend."""

@@ -28,6 +28,7 @@ _NOT_JSON = object()
     "error",
     unless=("unparsed-tool-call", "repetition-loop", "context-overflow"),
     needs=Feature.FORMAT,
+    expected="The answer is JSON in the format that was asked for.",
 )
 def format_ignored(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A finished answer is not the JSON that was asked for, or breaks its schema. Not when a call came, or the reply
@@ -79,7 +80,14 @@ def _cause_of(asked: AskedFormat, answer: str, request: Request) -> tuple[str, F
     return " The server did not enforce it.", (EnforceFormat(asked.field), *strip)
 
 
-@rule("format-blocks-tools", 3, "warning", unless=(Trait.HIDES_TOOLS,), needs=Feature.TOOLS | Feature.CALL)
+@rule(
+    "format-blocks-tools",
+    3,
+    "warning",
+    unless=(Trait.HIDES_TOOLS,),
+    needs=Feature.TOOLS | Feature.CALL,
+    expected="The model can call a tool when a response format is set.",
+)
 def format_blocks_tools(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A local server got tools and a format, the answer is JSON, and no call has come in the conversation. Many
     servers enforce a format from the first token, so that no call can be written."""

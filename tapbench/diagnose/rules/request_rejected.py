@@ -23,6 +23,7 @@ _REFUSALS = (200, 400, 404, 415, 422, 500, 501)
     "error",
     Trait.EXPLAINS_FAILURE,
     needs=Feature.TURN | Feature.TOOLS | Feature.RESULT | Feature.IMAGE | Feature.FORMAT | Feature.TOOL_CHOICE,
+    expected="The server takes the request.",
 )
 def request_rejected(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The server's error speaks of a message or a setting that the request has. The finding names it, and its

@@ -17,7 +17,15 @@ _FEWEST_CHARS = 20
 _SOFT_SWITCH = "/no_think"
 
 
-@rule("thinking-off-ignored", 3, "warning", Trait.CALLS_STILL_RUN, unless=("empty-reply",), needs=Feature.THINKING_OFF)
+@rule(
+    "thinking-off-ignored",
+    3,
+    "warning",
+    Trait.CALLS_STILL_RUN,
+    unless=("empty-reply",),
+    needs=Feature.THINKING_OFF,
+    expected="No reasoning comes, since the request turns thinking off.",
+)
 def thinking_off_ignored(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The request turns thinking off, and reasoning comes. Not when the effort is only low."""
     thought = seen.reply.reasoning.strip() or split_thinking(seen.reply.content)[0].strip()
