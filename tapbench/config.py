@@ -160,6 +160,17 @@ class Config:
             raise UsageError(f"target {twice} is given twice. Tell the two apart with NAME=URL.")
         return targets
 
+    def recorded_upstream(self, name: str, url: str) -> Target:
+        """Make a target of an exchange's upstream, with what the targets at the same address say of it.
+
+        No key is recorded, so it takes theirs. It also takes their client label, which marks it as an agent.
+        """
+        same = [target for target in self.targets.values() if target.url and target.endpoint.root == url]
+        key = next((target.api_key_env for target in same if target.api_key_env), None)
+        return Target(
+            name, url, api_key_env=key, client=next((target.client for target in same if target.client), None)
+        )
+
     def default_contenders(self) -> tuple[str, ...]:
         """Return `contenders`. A server is started only when the user names it, since this file may be another's."""
         if started := next((name for name in self.contenders if self.targets[name].start), None):

@@ -2,7 +2,6 @@
 
 from collections.abc import Collection
 
-from tapbench.config import Config, Target
 from tapbench.diagnose.judge import Trait, codes_with
 from tapbench.diagnose.known_codes import check_codes
 from tapbench.diagnose.observation import SEVERITIES, Finding
@@ -37,13 +36,3 @@ def reason_not_to_send(db: Db, exchange: Exchange, finding: Finding, *, has_targ
     if exchange.origin in ("ask", "bench"):
         return "it went to a contender, which may be an agent that runs tools (--to names a server)"
     return None
-
-
-def own_upstream(exchange: Exchange, config: Config) -> Target:
-    """Return the server that answered an exchange, with the API key of a configured target at the same address."""
-    same = [
-        target for target in config.targets.values() if target.url and target.endpoint.root == exchange.upstream_url
-    ]
-    key = next((target.api_key_env for target in same if target.api_key_env), None)
-    label = next((target.client for target in same if target.client), None)  # so that an agent's URL is refused
-    return Target(exchange.upstream, exchange.upstream_url, api_key_env=key, client=label)

@@ -67,7 +67,8 @@ def command(
         found = subject.choose_finding(db, exchange_id, finding, muted(config))
         why_whole = subject.reason_not_to_send(db, exchange, found, has_target=bool(given))
         if not why_whole:
-            target = given or only_variant(subject.own_upstream(exchange, config), model_names)
+            own = config.recorded_upstream(exchange.upstream, exchange.upstream_url)
+            target = given or only_variant(own, model_names)
             try:
                 new = engine.plan_run(
                     db, exchange_id, target, Behaviour(finding=found.code), max_requests, scrubbed=scrubbed

@@ -65,13 +65,12 @@ def _task(unit: str, exchange_id: int, spec: RequestSpec) -> Task:
 
 
 def _own_contender(db: Db, exchange_id: int, config: Config, taken: dict[str, Contender]) -> Contender:
-    """Make a contender of an exchange's address. No key is recorded, so it takes that of a target at that address."""
+    """Make a contender of an exchange's address, under a name that no other address has taken."""
     exchange = exchanges.get(db, exchange_id)
     name, url = exchange.upstream, exchange.upstream_url
     if name in taken and taken[name].target.url != url:
         name = url
-    same = (each for each in config.targets.values() if each.url and each.endpoint.root == url)
-    return Contender(Target(name, url, api_key_env=next((each.api_key_env for each in same if each.api_key_env), None)))
+    return Contender(config.recorded_upstream(name, url))
 
 
 def _is_own_upstream(db: Db, fault: Fault, ids: Sequence[int], target: Target) -> bool:
@@ -97,6 +96,8 @@ def _sendable(db: Db, fault: Fault, ids: Sequence[int], contender: Contender | N
         return [], needs_others
     if contender is None:
         return [], "It is in imported traffic, whose address came from a file. Say where to send it, with --to."
+    if contender.target.is_agent:
+        return [], "Its upstream is an agent, which would run tools. Name the model's own server, with --to."
     sendable, why = list[int](), needs_others
     for exchange_id in ids:
         try:

@@ -123,6 +123,13 @@ def test_imported_traffic_goes_only_to_a_target_that_was_given(db, upstream):
     assert (upstream.seen, upstream.probed, states(db)) == ([], [], OPEN)
 
 
+def test_nothing_is_sent_to_an_upstream_that_is_an_agent(db, upstream):
+    unparsed(db, upstream_url=upstream.url)
+    [fault] = verify(db, config=Config(targets={"hermes": Target("hermes", upstream.url, client="hermes")})).faults
+    assert (fault.result, fault.sent_to, upstream.seen) == ("unclear", None, [])
+    assert fault.why.startswith("Its upstream is an agent, which would run tools.")
+
+
 def test_the_key_comes_from_a_target_at_the_same_address(db, upstream, monkeypatch):
     monkeypatch.setenv("KEY", "k1")
     unparsed(db, upstream_url=upstream.url)
