@@ -11,7 +11,15 @@ if TYPE_CHECKING:
     from tapbench.diagnose.observation import Severity
 
 
-@click.command("launch", context_settings={"allow_interspersed_args": False})
+class _ListingAgents(click.Command):
+    """A command whose --help ends with the known agents. Their files are read only then."""
+
+    def format_epilog(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        with formatter.section("Known agents"):
+            formatter.write_text(", ".join(values.AgentName().choices))
+
+
+@click.command("launch", cls=_ListingAgents, context_settings={"allow_interspersed_args": False})
 @click.argument("command", nargs=-1, required=True, type=click.UNPROCESSED, metavar="-- COMMAND...")
 @click.option(
     "--upstream",
@@ -50,9 +58,9 @@ def command(
 ) -> None:
     """Run an agent behind the proxy, and say what went wrong.
 
-    It knows claude, codex, opencode, qwen, pi, aider, hermes and openclaw, and edits none of their settings. Any other
-    program gets OPENAI_BASE_URL, OPENAI_API_BASE, ANTHROPIC_BASE_URL and OLLAMA_HOST. The exit status is the command's,
-    unless that is 0 and --fail-on fails. Port 0 is any free port.
+    It connects a known agent for this one run, and edits none of its settings. Any other program gets OPENAI_BASE_URL,
+    OPENAI_API_BASE, ANTHROPIC_BASE_URL and OLLAMA_HOST. The exit status is the command's, unless that is 0 and
+    --fail-on fails. Port 0 is any free port.
 
     \b
     Example:

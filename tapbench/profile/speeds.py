@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 from tapbench.diagnose.cache_miss import CacheMiss
 from tapbench.profile.parts import reading_ms, writing_ms
+from tapbench.servers import known_servers
 from tapbench.store.timings import TimedRequest
 from tapbench.wire import jsontext
 from tapbench.wire.model import Json
@@ -14,12 +15,6 @@ from tapbench.wire.shapes import as_count
 _FIRST_BAND = 1024
 _FEWEST_READ = 16
 """The time of a shorter read is nearly all overhead."""
-_DRAFT_FIELDS = (
-    ("draft_n", "draft_n_accepted"),  # llama-server
-    ("num_draft_tokens", "num_accepted_draft_tokens"),  # vLLM
-    ("spec_num_proposed_drafts", "spec_num_correct_drafts"),  # SGLang
-    ("total_draft_tokens_count", "accepted_draft_tokens_count"),  # LM Studio
-)
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +103,7 @@ def draft_use(requests: Iterable[TimedRequest]) -> DraftUse | None:
 def _draft_counts(figures: Json) -> tuple[int, int]:
     """Find the tokens drafted and accepted, however deep the server nests them."""
     if isinstance(figures, dict):
-        for names in _DRAFT_FIELDS:
+        for names in filter(None, (server.draft_fields for server in known_servers().values())):
             drafted, accepted = (as_count(figures.get(name)) for name in names)
             if drafted and accepted is not None:
                 return drafted, accepted

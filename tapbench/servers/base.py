@@ -96,6 +96,15 @@ class Server(ServerTraits):
     """A pattern for the start of its `system_fingerprint`."""
     headers: Sequence[tuple[str, str]] = ()
     """The response headers that only it sends, each with a pattern for its value."""
+    command: str | None = None
+    """A pattern that is found in the command line that starts it. A gateway may show that line."""
+    context_flags: tuple[str, ...] = ()
+    draft_fields: tuple[str, str] | None = None
+    """Its timings' names for the tokens drafted and accepted. Only timings with the word "draft" in them are read."""
+
+    def read_command(self, command: str) -> Snapshot:
+        """Read what a command line says of the server. The line itself may hold a key, and is not kept."""
+        return Snapshot(context=number_after(self.context_flags, command), server=self.name)
 
     def sign_in(self, seen: Observation) -> Sign:
         """Say how surely an exchange shows this program, without asking it anything."""
@@ -146,6 +155,12 @@ class Server(ServerTraits):
         A request is then not rendered while another, with another key, may have changed what is loaded.
         """
         return None
+
+
+def number_after(flags: Sequence[str], command: str) -> int | None:
+    """Return the last number that a command line gives to one of the flags, unless that is 0."""
+    values = re.findall(rf"\s(?:{'|'.join(flags)})[\s=]+(\d{{1,9}})(?!\S)", command) if flags else []
+    return (int(values[-1]) or None) if values else None
 
 
 def error_text(seen: Observation) -> str:

@@ -19,6 +19,8 @@ class LlamaCppPython(Server):
     name = title = "llama-cpp-python"
     option_values = ("chatml-function-calling",)
     usual_ports = (8000,)
+    command = r"\bllama_cpp\.server\b"
+    context_flags = ("--n_ctx",)
     asking_order = 40
     listing_interrupts = True
 
@@ -38,7 +40,7 @@ class LlamaCppPython(Server):
             case remedies.MoreContext(size=size):
                 wanted = f"--n_ctx {size} or more" if size else "a larger --n_ctx"
                 return Advice(
-                    f"Restart llama-cpp-python with {wanted}.", (Flag(("--n_ctx",), str(size)),) if size else ()
+                    f"Restart llama-cpp-python with {wanted}.", (Flag(self.context_flags, str(size)),) if size else ()
                 )
             case remedies.ToolTemplate() | remedies.CallParser() | remedies.TurnToolsOn():
                 return Advice(

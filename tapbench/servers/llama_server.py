@@ -15,7 +15,7 @@ from tapbench.diagnose.reply_remedies import EnforceFormat, SaferBackend
 from tapbench.diagnose.rewrites import FormatAsSchema
 from tapbench.servers.as_chat import Reading, as_chat
 from tapbench.servers.asking import Asker, entry_for, listed_models, software_name
-from tapbench.servers.base import Running, Server, Sign, Snapshot
+from tapbench.servers.base import Running, Server, Sign, Snapshot, number_after
 from tapbench.servers.counting import count_request, render_by_counts
 from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.model import Request
@@ -52,6 +52,9 @@ def snapshot_from_props(props: Object, server: str | None) -> Snapshot:
 class LlamaServer(Server):
     name = title = "llama-server"
     usual_ports = (8080, 9931)
+    command = r"\bllama-server\b"
+    context_flags = _CONTEXT
+    draft_fields = ("draft_n", "draft_n_accepted")
     asking_order = 10
     option_values = ("off",)
     counts_tokens = True
@@ -95,6 +98,12 @@ class LlamaServer(Server):
             if sign or (error and error.kind in ("unavailable_error", "exceed_context_size_error"))
             else sign
         )
+
+    def read_command(self, command: str) -> Snapshot:
+        context, slots = number_after(_CONTEXT, command), number_after(("-np", "--parallel"), command)
+        if context and slots and {"-kvu", "--kv-unified"}.isdisjoint(command.split()):
+            context //= slots
+        return Snapshot(context=context, slots=slots, server=self.name)
 
     def skips_tool(self, form: str, request: Request) -> bool:
         return request.dialect == "responses" and bool(form)

@@ -4,23 +4,18 @@ Anything under /upstream/MODEL, and /props?model=, loads that model and evicts o
 So nothing is rendered through it, and only /running is asked, which gives each server's command line.
 """
 
+import dataclasses
 import re
 
 from tapbench.diagnose import cache_remedies, remedies
 from tapbench.diagnose.advice import Advice
 from tapbench.diagnose.observation import Observation
+from tapbench.servers import UNKNOWN, known_servers
 from tapbench.servers.asking import Asker
 from tapbench.servers.base import Running, Server, Sign, Snapshot
 from tapbench.wire.shapes import as_objects, as_text
 
 _DIRECT_ROUTE = re.compile(r"(.*?)/upstream/(.+)")
-_PROGRAMS = (
-    ("llama-server", r"\bllama-server\b", r"-c|--ctx-size"),
-    ("vllm", r"\bvllm\b", r"--max-model-len"),
-    ("sglang", r"\bsglang\b", r"--context-length"),
-    ("mlx-lm", r"\bmlx_lm\b", None),
-    ("llama-cpp-python", r"\bllama_cpp\.server\b", r"--n_ctx"),
-)
 
 
 class LlamaSwap(Server):
@@ -68,19 +63,8 @@ class LlamaSwap(Server):
 
 
 def _read_command(command: str) -> Snapshot:
-    """Read the server and its context from a command line. The line itself may hold a key, and is not kept."""
-    server, flag = next(
-        ((name, flag) for name, program, flag in _PROGRAMS if re.search(program, command)), (None, None)
-    )
-    context, slots = _number_after(flag, command), _number_after(r"-np|--parallel", command)
-    if context and slots and not re.search(r"\s(-kvu|--kv-unified)(\s|$)", command):
-        context //= slots
-    return Snapshot(context=context, slots=slots, server=server, gateway=LlamaSwap.name)
-
-
-def _number_after(flag: str | None, command: str) -> int | None:
-    values = re.findall(rf"\s(?:{flag})[\s=]+(\d{{1,9}})(?!\S)", command) if flag else []
-    return int(values[-1]) or None if values else None
+    started = (each for each in known_servers().values() if each.command and re.search(each.command, command))
+    return dataclasses.replace(next(started, UNKNOWN).read_command(command), gateway=LlamaSwap.name)
 
 
 SERVER = LlamaSwap()

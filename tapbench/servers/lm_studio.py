@@ -15,6 +15,7 @@ class LmStudio(Server):
     name = "lm-studio"
     title = "LM Studio"
     usual_ports = (1234,)
+    draft_fields = ("total_draft_tokens_count", "accepted_draft_tokens_count")
     asking_order = 30
     errors = (
         ("overflow", r"tokens to keep from the initial prompt|trying to keep the first \d"),

@@ -14,6 +14,7 @@ class MlxLm(Server):
     option_values = (THINKING_OFF,)
     errors = (("text-only", r"only 'text' content type is supported"),)
     usual_ports = (8080,)
+    command = r"\bmlx_lm\b"
     fingerprint = r"\d+\.\d+\.\d+-\d+\.\d+\.\d+[\w.+]*-(macOS|Linux|Windows)"
 
     def sign_in(self, seen: Observation) -> Sign:

@@ -44,6 +44,9 @@ class Sglang(Server):
     option_values = ("auto", THINKING_OFF, *_PARSERS.values())
     title = "SGLang"
     usual_ports = (30000,)
+    command = r"\bsglang\b"
+    context_flags = ("--context-length",)
+    draft_fields = ("spec_num_proposed_drafts", "spec_num_correct_drafts")
     counts_tokens = True
 
     def sign_in(self, seen: Observation) -> Sign:
@@ -82,7 +85,7 @@ class Sglang(Server):
                 wanted = f"--context-length {size} or more" if size else "a larger --context-length"
                 return Advice(
                     f"Restart SGLang with {wanted}, up to the model's own length.",
-                    (Flag(("--context-length",), str(size)),) if size else (),
+                    (Flag(self.context_flags, str(size)),) if size else (),
                 )
             case remedies.CallParser() | remedies.TurnToolsOn() | remedies.ForcedCalls():
                 parser = _PARSERS.get(getattr(remedy, "call_format", None) or "", "auto")

@@ -56,6 +56,9 @@ class Vllm(Server):
     option_values = ("string", THINKING_OFF, *filter(None, (each.parser_name for each in FORMATS)))
     title = "vLLM"
     usual_ports = (8000,)
+    command = r"\bvllm\b"
+    context_flags = ("--max-model-len", "--max_model_len")
+    draft_fields = ("num_draft_tokens", "num_accepted_draft_tokens")
     counts_tokens = True
     fingerprint = r"vllm"
     errors = (
@@ -128,7 +131,7 @@ class Vllm(Server):
                     f"Restart vLLM with {wanted}, up to the model's own length. "
                     "If its error counts the output tokens, ask for fewer (max_tokens)."
                 )
-                return Advice(words, (Flag(("--max-model-len", "--max_model_len"), str(size)),) if size else ())
+                return Advice(words, (Flag(self.context_flags, str(size)),) if size else ())
             case remedies.CallParser(call_format=str(parser)):
                 words = f"Run a current vLLM with --enable-auto-tool-choice --tool-call-parser {parser}."
                 return Advice(words, (_TOOLS_ON, Flag(("--tool-call-parser", "--tool_call_parser"), parser)))

@@ -66,7 +66,7 @@ def test_files_are_written_only_in_the_private_folder(prepared, tmp_path, name, 
     assert {path.name for path in tmp_path.iterdir()} <= {"own"}
 
 
-@pytest.mark.parametrize("name", sorted(known_agents().keys() - {"aider"}))
+@pytest.mark.parametrize("name", [name for name, agent in known_agents().items() if agent.takes_mcp])
 def test_a_scratch_run_has_its_tools_and_its_prompt_and_nothing_of_the_users(prepared, tmp_path, name):
     variables, tools = {"PATH": "/bin", "OPENAI_API_KEY": KEY}, {"tracker": ["serve-tools", "--quick"]}
     invocation = prepared(name, variables=variables, scratch=True, tools=tools, prompt="--dig")

@@ -3,9 +3,11 @@
 import json
 
 import pytest
+from click.testing import CliRunner
 
 from tapbench.agents.interface import Marks
 from tapbench.agents.registry import agent_named, id_headers, known_agents, label_headers, program_name, recognise
+from tapbench.cli import main
 from tapbench.wire.model import Request, Tool
 from tests.support.dialects import assistant, call, system, user
 
@@ -20,8 +22,13 @@ def codex_turn(**fields):
     return request(client_metadata={"x-codex-turn-metadata": json.dumps({"session_id": "s", **fields})})
 
 
+def test_the_help_of_launch_names_every_agent_that_has_a_file():
+    listed = CliRunner().invoke(main, ["launch", "--help"]).output.partition("Known agents:")[2]
+    assert listed.replace(",", "").split() == sorted(known_agents())
+
+
 def test_each_agents_file_is_found_by_its_programs_name():
-    assert sorted(known_agents()) == ["aider", "claude", "codex", "hermes", "openclaw", "opencode", "pi", "qwen"]
+    assert known_agents().keys() >= {"aider", "claude", "codex", "hermes", "openclaw", "opencode", "pi", "qwen"}
     names = [program_name(each) for each in ("/opt/bin/claude", "codex.CMD", "./agent.py")]
     assert [agent_named(name).name for name in names] == ["claude", "codex", "openai"]
 

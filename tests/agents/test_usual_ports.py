@@ -1,5 +1,7 @@
 """Finding a server with no --upstream. These run beside the real agents, where the usual ports are theirs alone."""
 
+import re
+
 import pytest
 
 from tests.support.product import rows, tapbench
@@ -10,11 +12,19 @@ pytestmark = [pytest.mark.agents, pytest.mark.usefixtures("only_loopback"), pyte
 
 
 def test_with_no_server_it_says_where_it_looked():
-    assert tapbench("launch", "--", "true", status=1).stderr == (
-        "Error: no model server was found. Looked at 127.0.0.1:1234, 127.0.0.1:4000, 127.0.0.1:5001, 127.0.0.1:8000, "
-        "127.0.0.1:8080, 127.0.0.1:9931, 127.0.0.1:11434, 127.0.0.1:30000. Start one and let it load its model, or "
-        "give its address with --upstream URL.\n"
-    )
+    said = tapbench("launch", "--", "true", status=1).stderr
+    assert said.startswith("Error: no model server was found. Looked at 127.0.0.1:")
+    assert said.endswith(". Start one and let it load its model, or give its address with --upstream URL.\n")
+    assert set(re.findall(r"127\.0\.0\.1:(\d+)", said)) >= {
+        "1234",
+        "4000",
+        "5001",
+        "8000",
+        "8080",
+        "9931",
+        "11434",
+        "30000",
+    }
 
 
 def test_the_one_model_server_is_found_beside_a_web_application(database):
