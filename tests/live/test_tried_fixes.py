@@ -46,10 +46,9 @@ def running(start, port):
     ("flags", "question", "code", "cured"),
     [
         (["-c", "256", "--skip-chat-parsing"], LONG, "context-overflow", ["-c", "512"]),
-        (["-c", "1024", "--chat-template", "chatml"], QUESTION, "tools-dropped", ["-c", "1024"]),
         (["-c", "1024", "--no-jinja"], QUESTION, "tools-rejected", ["-c", "1024"]),
     ],
-    ids=["small context and no parser", "template without tools", "no jinja"],
+    ids=["small context and no parser", "no jinja"],  # The tutorial has a template without tools.
 )
 def test_the_command_line_that_is_found_fixes_the_users_own_server(database, flags, question, code, cured):
     port, broken = free_port(), [*SERVER, *flags]

@@ -33,7 +33,7 @@ def broken(page):
     return [link for link, file, anchor in links(page) if not file.exists() or (anchor and anchor not in anchors(file))]
 
 
-@pytest.mark.parametrize("page", [README, *PAGES], ids=lambda page: page.name)
+@pytest.mark.parametrize("page", [*sorted(DOCS.parent.glob("*.md")), *PAGES], ids=lambda page: page.name)
 def test_every_link_leads_somewhere(page):
     assert broken(page) == []
 
@@ -46,3 +46,10 @@ def test_a_missing_page_image_or_heading_is_found(tmp_path):
 
 def test_the_readme_links_every_page():
     assert {page.resolve() for page in PAGES} - {file for _, file, _ in links(README)} == set()
+
+
+def test_each_page_that_the_source_names_exists():
+    files = [file for folder in ("tapbench", "replay", "benchmarks") for file in (DOCS.parent / folder).rglob("*.py")]
+    named = {name for file in files for name in re.findall(r"\bdocs/([\w-]+\.md)", file.read_text(encoding="utf-8"))}
+    assert "compatibility.md" in named
+    assert named - {page.name for page in PAGES} == set()

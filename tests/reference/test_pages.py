@@ -25,5 +25,5 @@ def test_the_docs_give_each_command_only_flags_that_it_has():
         for name, rest in re.findall(rf"tapbench ({'|'.join(flags)}) ([^`#|;&\n]*)", path.read_text(encoding="utf-8"))
         for flag in re.findall(r"(?<!\S)--[a-z][a-z-]*", rest)
     }
-    assert ("README.md", "serve", "--upstream") in used
+    assert ("connecting.md", "serve", "--upstream") in used
     assert {(file, name, flag) for file, name, flag in used if flag not in flags[name]} == set()

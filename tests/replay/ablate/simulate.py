@@ -1,4 +1,4 @@
-"""Searches against simulated models. Run as a module, it prints the table in docs/ablate.md."""
+"""Searches against simulated models. Run as a module, it prints the figures in docs/replay.md."""
 
 import asyncio
 import random
