@@ -24,7 +24,7 @@ from tapbench.launch.summary import Recorded, read_recorded, silence_lines, summ
 from tapbench.output.text import counted, safe
 from tapbench.runs.agents.model_choice import ANY_MODEL, Choice, choose_model
 from tapbench.store import exchanges
-from tapbench.store.database import opened, timestamp
+from tapbench.store.database import connect, opened, timestamp
 from tapbench.store.selection import Selection, selected_ids
 
 
@@ -54,6 +54,8 @@ def run_launch(launch: Launch, proxy: BackgroundProxy) -> Ending:
         raise UsageError(f"--model says {launch.model}, and the command says {own_model}. Give only one of them.")
     targets, started_at = launch.config.targets_for(launch.upstreams), timestamp()
     key = targets[0].api_key() if targets else None
+    if launch.database.is_file():  # a migration shows its progress now, before the agent has the terminal
+        connect(launch.database, create=not launch.playback).close()
     with contextlib.ExitStack() as stack:
         folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="tapbench-launch-", ignore_cleanup_errors=True))
         targets = _with_server_started(targets, launch, stack)

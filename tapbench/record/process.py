@@ -37,8 +37,9 @@ def recording(
     """Start a recorder, and yield its journal. On exit, all that was written is stored and diagnosed.
 
     `module` is the child's entry point, for a child that also prints findings. It leaves out the codes in `mute`.
+    A long migration is left to the recorder, and the traffic waits in the journal.
     """
-    with opened(database, create=True) as db:
+    with opened(database, create=True, in_a_hurry=True) as db:
         end_order = last_end_order(db)
     journal = Journal(database, warn_without_waiting)
     child = Child("recorder", module, RecorderSettings(database, journal.writer, end_order, timestamp(), mute))

@@ -19,6 +19,7 @@ from tapbench.proxy.relay import Relay
 from tapbench.record.journal import Journal
 from tapbench.record.process import journal_upkeep, recording
 from tapbench.serve.ui import UiAddress, ui_child
+from tapbench.store.database import awaits_migration
 from tapbench.transport import Transport
 
 
@@ -59,6 +60,8 @@ def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress
 
             look_around = Lookout(own).look
         print(_banner(url, settings, browse, database), flush=True)
+        if awaits_migration(database):
+            warn("traffic flows already. It is stored, and the UI answers, once the database is upgraded.")
         if not is_loopback(listener):
             warn(f"listening on {settings.host}: anyone who can reach this port can use the upstream.")
         if look_around:

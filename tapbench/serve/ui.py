@@ -15,10 +15,11 @@ from tapbench.endpoint import Endpoint
 from tapbench.errors import TapbenchError
 from tapbench.output.warning import warn
 from tapbench.proxy.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
-from tapbench.store.database import connect
+from tapbench.store.database import awaits_migration, connect
 from tapbench.web.access import TOKEN_VARIABLE, Access, access_for
 
 _START_TIMEOUT_S = 10
+_MIGRATION_POLL_S = 0.5
 
 
 @dataclass(frozen=True, slots=True)
@@ -115,6 +116,9 @@ def _main() -> None:
     settings = parent.settings
     try:
         with listen(settings.address.host, settings.address.port, "--ui-port") as listener:
+            while awaits_migration(settings.database):  # the recorder runs it, and says how far it is
+                if stop.wait(_MIGRATION_POLL_S):
+                    return
             run(_serve(settings, load_config(settings.config) if settings.config else Config(), listener, stop))
     except TapbenchError as error:
         warn(str(error))

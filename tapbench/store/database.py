@@ -1,12 +1,8 @@
-"""Opening the database, migrating it, and writing to it.
-
-Migrations are the files in migrations/, applied in name order. Once released they are only ever appended.
-"""
+"""Opening the database, and writing to it."""
 
 import contextlib
 import os
 import sqlite3
-import time
 from collections.abc import Iterable, Iterator, Mapping
 from datetime import UTC, datetime
 from pathlib import Path
@@ -17,11 +13,10 @@ import orjson
 from tapbench.errors import TapbenchError
 from tapbench.files import open_private, reason
 from tapbench.output.commands import pasteable
+from tapbench.store import migrating
 
 Db: TypeAlias = sqlite3.Connection
 
-_MIGRATIONS = Path(__file__).with_name("migrations")
-_APPLICATION_ID = int.from_bytes(b"tapb")
 _BUSY_S = 30
 _STATEMENT_ERRORS = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH)
 
@@ -32,8 +27,11 @@ def timestamp(seconds: float | None = None) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def connect(path: Path, *, create: bool = False) -> Db:
-    """Open the database in autocommit mode, and migrate it to this version's schema. The caller closes it."""
+def connect(path: Path, *, create: bool = False, in_a_hurry: bool = False) -> Db:
+    """Open the database in autocommit mode, and migrate it to this version's schema. The caller closes it.
+
+    With `in_a_hurry` a long migration is left to another process, so the schema may be any release's.
+    """
     if create:
         _create_privately(path)
     elif not path.is_file():
@@ -44,9 +42,10 @@ def connect(path: Path, *, create: bool = False) -> Db:
             db = sqlite3.connect(path, timeout=_BUSY_S, isolation_level=None)
             on_failure.callback(db.close)
             db.row_factory = sqlite3.Row
-            _migrate(db, path)
+            if not (in_a_hurry and migrating.would_take_long(db, path)):
+                migrating.migrate(db, path)
             if create:
-                _use_wal(db)  # a backup made by VACUUM INTO comes without it, and a reader would hold up the recorder
+                migrating.use_wal(db)  # a backup by VACUUM INTO lacks it, and a reader would hold up the recorder
             db.execute("pragma synchronous = normal")
             db.execute("pragma journal_size_limit = 16777216")
             on_failure.pop_all()
@@ -55,8 +54,14 @@ def connect(path: Path, *, create: bool = False) -> Db:
     return db
 
 
-def opened(path: Path, *, create: bool = False) -> contextlib.closing[Db]:
-    return contextlib.closing(connect(path, create=create))
+def opened(path: Path, *, create: bool = False, in_a_hurry: bool = False) -> contextlib.closing[Db]:
+    return contextlib.closing(connect(path, create=create, in_a_hurry=in_a_hurry))
+
+
+def awaits_migration(path: Path) -> bool:
+    """Return whether a long migration has yet to end. A short one is run here."""
+    with opened(path, create=True, in_a_hurry=True) as db:
+        return bool(migrating.due(db, path))
 
 
 def path_of(db: Db) -> Path:
@@ -170,61 +175,3 @@ def _create_privately(path: Path) -> None:
     except OSError as error:
         cause = f"{error.filename} is not a folder" if isinstance(error, FileExistsError) else reason(error)
         raise TapbenchError(f"cannot write the database {path}: {cause}. Give another with --db.") from None
-
-
-def _needs_migration(db: Db, path: Path, files: list[Path]) -> bool:
-    [(application, version, tables)] = db.execute(
-        "select application_id, user_version, (select count(*) from sqlite_master) "
-        "from pragma_application_id, pragma_user_version"
-    )
-    if tables and application != _APPLICATION_ID:
-        raise TapbenchError(f"{path} is not a tapbench database, so it was left alone. Give another with --db.")
-    applied = {name for (name,) in db.execute("select name from _sqlite_migrations")} if tables else set()
-    if version > len(files) or applied - {file.stem for file in files}:
-        raise TapbenchError(
-            f"{path} was written by a newer tapbench, so it was left alone. Upgrade tapbench to open it."
-        )
-    return len(applied) < len(files)
-
-
-def _migrate(db: Db, path: Path) -> None:
-    files = sorted(_MIGRATIONS.glob("*.sql"))
-    if not _needs_migration(db, path, files):
-        return
-    import sqlite_utils  # slow to import, and seldom needed
-
-    from tapbench.store import fault_states
-
-    migrations = sqlite_utils.Migrations("tapbench")
-    for file in files:
-        migrations(name=file.stem)(lambda _, file=file: _run_script(db, file))
-    _use_wal(db)
-    with writing(db):
-        migrations.apply(sqlite_utils.Database(db, execute_plugins=False, recursive_triggers=False))
-        if db.execute("select 1 from sqlite_master where name = 'faults'").fetchone():
-            fault_states.recount(db)  # the rules, which SQL cannot ask, say which of the older faults are gone
-        db.execute(f"pragma application_id = {_APPLICATION_ID}")
-        db.execute(f"pragma user_version = {len(files)}")
-
-
-def _use_wal(db: Db) -> None:
-    """Switch to WAL mode. SQLite does not wait for this lock, so retry if another process is creating the file too."""
-    for tries_left in range(100, -1, -1):
-        try:
-            db.execute("pragma journal_mode = wal")
-            return
-        except sqlite3.OperationalError as error:
-            if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or not tries_left:
-                raise
-            time.sleep(0.02)
-
-
-def _run_script(db: Db, file: Path) -> None:
-    """Run a file one statement at a time, since `executescript` would commit the open transaction."""
-    statement = ""
-    for line in file.read_text(encoding="utf-8").splitlines(keepends=True):
-        statement += line
-        if sqlite3.complete_statement(statement):
-            db.execute(statement)
-            statement = ""
-    db.execute(statement)  # a last one without its semicolon

@@ -1,7 +1,6 @@
 import pytest
 
-from tapbench.store import database as databases
-from tapbench.store import fault_states
+from tapbench.store import fault_states, migrating
 from tapbench.store.database import opened
 
 OLD_TABLES = ("exchanges", "conversations", "tool_calls", "messages", "tool_lists", "pieces", "requests", "responses")
@@ -14,10 +13,10 @@ def migrate(db, database, tmp_path, monkeypatch):
     def copy():
         folder, path = tmp_path / "migrations", tmp_path / "old.db"
         folder.mkdir()
-        for file in sorted(databases._MIGRATIONS.glob("*.sql"))[:6]:
+        for file in sorted(migrating._MIGRATIONS.glob("*.sql"))[:6]:
             (folder / file.name).write_bytes(file.read_bytes())
         with monkeypatch.context() as patch:
-            patch.setattr(databases, "_MIGRATIONS", folder)
+            patch.setattr(migrating, "_MIGRATIONS", folder)
             patch.setattr(fault_states, "recount", lambda _: None)  # that release has no faults
             with opened(path, create=True) as old:
                 old.execute("attach ? as new", (str(database),))

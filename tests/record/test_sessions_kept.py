@@ -7,7 +7,7 @@ import sqlite3
 import httpx
 import pytest
 
-from tapbench.store import database as databases
+from tapbench.store import migrating
 from tapbench.store.database import opened
 from tests.support.captures import capture
 from tests.support.histories import (
@@ -80,7 +80,7 @@ def test_a_migrated_session_is_titled_with_what_the_user_typed(db, migrate, type
 
 def test_a_migration_that_is_interrupted_leaves_the_database_as_it_was(db, migrate, monkeypatch):
     whole_session(db)
-    path, run_script = migrate(), databases._run_script
+    path, run_script = migrate(), migrating._run_script
 
     def interrupted(connection, file):
         run_script(connection, file)
@@ -88,7 +88,7 @@ def test_a_migration_that_is_interrupted_leaves_the_database_as_it_was(db, migra
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(databases, "_run_script", interrupted)
+        patch.setattr(migrating, "_run_script", interrupted)
         opened(path)
     with contextlib.closing(sqlite3.connect(path)) as old:
         assert old.execute("select count(*) from sqlite_master where name = 'sessions'").fetchone() == (0,)

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 
 from tapbench.errors import TapbenchError
-from tapbench.store import database as module
+from tapbench.store import migrating
 from tapbench.store.database import connect, opened, writing
 from tests.support.captures import capture
 from tests.support.product import rows
@@ -47,9 +47,9 @@ def test_reading_does_not_create_a_database(database):
 @pytest.fixture
 def later_migration(tmp_path, monkeypatch):
     def add(sql):
-        folder = shutil.copytree(module._MIGRATIONS, tmp_path / "migrations")
+        folder = shutil.copytree(migrating._MIGRATIONS, tmp_path / "migrations")
         (folder / "900_later.sql").write_text(sql)
-        monkeypatch.setattr(module, "_MIGRATIONS", folder)
+        monkeypatch.setattr(migrating, "_MIGRATIONS", folder)
 
     return add
 

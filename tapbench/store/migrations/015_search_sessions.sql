@@ -21,7 +21,23 @@ select e.id, -e.tool_list_id
 from exchanges e left join exchanges p on p.id = e.previous_id and p.conversation_id = e.conversation_id
 where e.conversation_id is not null and e.tool_list_id is not null and e.tool_list_id is not p.tool_list_id;
 
-insert or ignore into search_uses select * from search_new_texts;
+-- The view's rows, by cheaper tests: a shared start is found by sort order, and most ids are not in the earlier list
+-- even as digits.
+insert or ignore into search_uses
+select e.id, j.value
+from exchanges e cross join requests r on r.exchange_id = e.id
+left join exchanges p on p.id = e.previous_id and p.conversation_id = e.conversation_id
+left join requests earlier on earlier.exchange_id = p.id
+cross join json_each(iif(
+  r.message_ids > rtrim(earlier.message_ids, ']') || ',' and r.message_ids < rtrim(earlier.message_ids, ']') || '-',
+  '[' || substr(r.message_ids, length(earlier.message_ids) + 1), r.message_ids)) j
+where e.conversation_id is not null and (
+  earlier.message_ids is null or not instr(earlier.message_ids, j.value)
+  or not instr(',' || trim(earlier.message_ids, '[]') || ',', ',' || j.value || ','));
+insert or ignore into search_uses
+select e.id, -e.tool_list_id
+from exchanges e left join exchanges p on p.id = e.previous_id and p.conversation_id = e.conversation_id
+where e.conversation_id is not null and e.tool_list_id is not null and e.tool_list_id is not p.tool_list_id;
 create index search_uses_by_text on search_uses (text_id);
 
 create trigger search_request_added after insert on requests begin
