@@ -39,6 +39,8 @@ def command(
 ) -> None:
     """Write recordings to a file, or send them as traces.
 
+    If a stored body is damaged, it writes everything else, names the exchange, and exits 1.
+
     \b
     Examples:
       tapbench export --client hermes --since 7d -o week.jsonl
@@ -56,14 +58,17 @@ def command(
         click.echo(NOTICE, err=True)
     with collecting() as masked:
         if otlp is None:
-            _write_export(database, selection, form or "jsonl", output, scrub)
+            is_whole = _write_export(database, selection, form or "jsonl", output, scrub)
         else:
-            _send_traces(database, selection, otlp, follow, scrub)
+            is_whole = _send_traces(database, selection, otlp, follow, scrub)
     if scrub:
         click.echo(summary(masked), err=True)
+    if not is_whole:
+        raise click.exceptions.Exit(1)
 
 
-def _write_export(database: Path, selection: "Selection", form: "Form", output: Path | None, scrub: bool) -> None:
+def _write_export(database: Path, selection: "Selection", form: "Form", output: Path | None, scrub: bool) -> bool:
+    """Write the file, and return whether every stored body could be read."""
     import contextlib
     import sys
 
@@ -79,9 +84,11 @@ def _write_export(database: Path, selection: "Selection", form: "Form", output: 
     except OSError as error:
         raise TapbenchError(f"cannot write the export: {reason(error)}.") from None
     click.echo(summary(exported), err=True)
+    return not exported.damaged
 
 
-def _send_traces(database: Path, selection: "Selection", url: str, follow: bool, scrub: bool) -> None:
+def _send_traces(database: Path, selection: "Selection", url: str, follow: bool, scrub: bool) -> bool:
+    """Send the traces, and return whether every stored body could be read."""
     import signal
     import threading
 
@@ -97,3 +104,4 @@ def _send_traces(database: Path, selection: "Selection", url: str, follow: bool,
     else:
         tracing.send(database)
     click.echo(f"Sent {counted(tracing.sent, 'exchange')} to {tracing.url}.", err=True)
+    return not tracing.damaged

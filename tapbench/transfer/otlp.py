@@ -46,12 +46,13 @@ class _SendFailed(TapbenchError):
 
 
 class TraceSender:
-    """Sends one selection to one receiver. `sent` counts exchanges."""
+    """Sends one selection to one receiver. `sent` counts exchanges, and `damaged` names those with a damaged body."""
 
     def __init__(self, url: str, selection: Selection, *, scrubbed: bool = False) -> None:
         endpoint = Endpoint.parse(url)
         self.url = endpoint.root.removesuffix("/v1/traces") + "/v1/traces"
         self.sent = 0
+        self.damaged: set[int] = set()
         self._selection = selection
         self._scrubbed = scrubbed
         self._resource = Resource.create()
@@ -108,11 +109,12 @@ class TraceSender:
         shared = {"gen_ai.conversation.id": conversation, "gen_ai.provider.name": genai.provider(exchange)}
         if times := traces.root_span_times(db, selection, exchange.id):
             agent = {"gen_ai.operation.name": "invoke_agent", "gen_ai.agent.name": exchange.client}
-            yield self._span(f"invoke_agent {exchange.client}", root, None, shared | agent, times, None)
+            mark = {"tapbench.undated": True} if exchange.undated else {}
+            yield self._span(f"invoke_agent {exchange.client}", root, None, shared | agent | mark, times, None)
         request = reply = None
-        with _without_damaged_body(), contextlib.suppress(ValueError):
+        with _without_damaged_body(self.damaged), contextlib.suppress(ValueError):
             request = bodies.load_sent(db, exchange.id).parse()
-        with _without_damaged_body():
+        with _without_damaged_body(self.damaged):
             reply = bodies.load_received(db, exchange.id).parse(exchange.dialect)
         described = genai.attributes(exchange, request, reply)
         failure = genai.error_type(exchange) and (exchange.error or exchange.outcome)
@@ -146,10 +148,11 @@ class TraceSender:
 
 
 @contextlib.contextmanager
-def _without_damaged_body() -> Iterator[None]:
+def _without_damaged_body(damaged: set[int]) -> Iterator[None]:
     try:
         yield
     except bodies.DamagedBody as damage:
+        damaged.add(damage.exchange_id)
         warn(f"{damage} Its span is sent without it.")
 
 

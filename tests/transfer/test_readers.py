@@ -133,6 +133,36 @@ def test_a_reply_that_a_browser_did_not_save_is_not_blamed_on_the_server(databas
     assert rows(database, "select code from findings") == []
 
 
+def stream_of(text):
+    return f"data: {json.dumps({'choices': [{'delta': {'content': text}}]}, ensure_ascii=False)}\n\ndata: [DONE]\n\n"
+
+
+@pytest.mark.parametrize(
+    ("saved", "fields", "meant"),
+    [
+        ("CafÃ© ä¸–ç•Œ ðŸ˜€ Ã\x81", {}, "Café 世界 😀 Á"),
+        ("CafÃ© ä¸\x96ç\x95\x8c", {}, "Café 世界"),
+        ("Café", {}, "Café"),
+        ("Ã© 世界", {}, "Ã© 世界"),
+        ("Ã©", {"mimeType": "text/event-stream; charset=utf-8"}, "Ã©"),
+        ("Ã©", {"_charset": "utf-8"}, "Ã©"),
+    ],
+    ids=["chromium", "mitmproxy", "right", "right and odd", "declared", "own export"],
+)
+def test_a_stream_that_the_recorder_misread_gets_its_letters_back(database, load, saved, fields, meant):
+    load(har(lambda reply: {"text": stream_of(saved), "mimeType": "text/event-stream"} | fields))
+    assert rows(database, "select distinct content from exchanges") == [(meant,)]
+
+
+def test_a_compressed_request_is_read_from_base64_and_left_out_if_saving_it_as_text_destroyed_it(database, load):
+    archive = json.loads(har())
+    bodies = {"text": in_base64(TURNS[1][0]), "_encoding": "base64"}, {"text": zipped("{}").decode(errors="replace")}
+    for entry, body in zip(archive["log"]["entries"], bodies, strict=False):
+        entry["request"] |= {"headers": [{"name": "Content-Encoding", "value": "gzip"}], "postData": body}
+    assert load(json.dumps(archive)).left_out == 2
+    assert rows(database, "select messages_count from exchanges") == [(3,)]
+
+
 @pytest.mark.parametrize(
     ("body", "dialect"),
     [
@@ -167,6 +197,9 @@ BOMB = "interactions:\n- - &a0 [xxxxxxxx]\n" + "".join(f"  - &a{n + 1} [{f'*a{n}
 REFUSED = {
     "file is an agent's own session log.*tapbench launch": '{"type": "user", "sessionId": "1"}\n{"type": "user"}\n',
     "file is not an export, a HAR file": "name,age\n",
+    "file is compressed. Unpack it": "PK\x03\x04\x14",
+    "file holds mitmproxy's own flows.*hardump": "2521:9:websocket;0:~",
+    "file keeps its bodies in other files.*embed": har(lambda reply: {"_file": "a.json"}),
     "file holds no requests": '{"log": {"entries": []}}',
     "file holds 3 requests, and no saved call to a model": har(url="http://box/search"),
     "file is not one request's body": '{"messages": []}\n{"messages": []}\n',

@@ -9,6 +9,7 @@ from tapbench.store.selection import Selection
 from tapbench.transfer.exporting import export, summary
 from tapbench.transfer.importing import import_file
 from tests.support.captures import capture
+from tests.support.product import tapbench
 from tests.support.recordings import ask, converse, gzipped, score, user, vote
 from tests.support.timed_sessions import timed_session
 from tests.support.upstream import chat_reply
@@ -87,3 +88,11 @@ def test_a_damaged_body_stops_no_export_and_is_named(db, database, tmp_path, dam
     (tmp_path / "rest.jsonl").write_text(text)
     added = import_file(tmp_path / "other.db", tmp_path / "rest.jsonl").added
     assert (added["exchange"], added["vote"]) == (2, 1)
+
+
+def test_an_export_that_met_damage_writes_the_rest_and_exits_1(db, database, tmp_path):
+    converse(db, "one", "two")
+    db.execute("update responses set data = 'text' where exchange_id = 1")
+    done = tapbench("export", "--format", "har", "--scrub", "-o", tmp_path / "rest.har", "--db", database, status=1)
+    assert done.stderr.endswith("A stored body is damaged in #1.\nMasked nothing.\n")
+    assert len(json.loads((tmp_path / "rest.har").read_text())["log"]["entries"]) == 1

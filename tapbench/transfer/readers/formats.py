@@ -18,6 +18,9 @@ Format = Literal["export", "log.entries", "interactions", "http_interactions", "
 
 _CASSETTE_KEYS = ("interactions", "http_interactions")
 _YAML_CASSETTE = re.compile(rb"""(\A|[\r\n])["']?(http_)?interactions["']? *:""")
+_MITMPROXY_FLOWS = re.compile(rb"\d+:\d+:[a-z_]+;")
+_FLOWS_TO_HAR = "Convert it with `mitmdump --no-server -r FILE --set hardump=out.har`, and import that."
+_EMBED_BODIES = 'Record it again with the content embedded: in Playwright, set the HAR\'s content to "embed".'
 _HEAD_BYTES = 64 * 1024
 # The top-level keys by which Claude Code, Codex, Gemini CLI, Qwen Code, Hermes, opencode and pi mark their logs.
 _SESSION_KEYS = {"sessionId", "parentUuid", "leafUuid", "payload", "session_start", "info", "cwd"}
@@ -27,8 +30,8 @@ _FORMATS = "an export, a HAR file, a cassette of vcrpy, Ruby VCR or go-vcr, or a
 class NoRequests(UsageError):
     """A file holds nothing to import. In a folder it is passed over."""
 
-    def __init__(self, name: str, why: str) -> None:
-        advice = f"To record an agent's requests, run it with `{pasteable('launch')}`."
+    def __init__(self, name: str, why: str, advice: str | None = None) -> None:
+        advice = advice or f"To record an agent's requests, run it with `{pasteable('launch')}`."
         super().__init__(f"{name} {why}. {advice}")
         self.why = why
 
@@ -40,6 +43,10 @@ def format_of(file: IO[bytes], name: str) -> Format:
         file.seek(0)
         if head.lstrip().startswith(b"{") or head.isspace():
             return _json_format(file, name)
+        if head.startswith((b"PK\x03\x04", b"\x1f\x8b")):
+            raise NoRequests(name, "is compressed", "Unpack it, and import what it holds.")
+        if _MITMPROXY_FLOWS.match(head):
+            raise NoRequests(name, "holds mitmproxy's own flows", _FLOWS_TO_HAR)
         if _YAML_CASSETTE.search(head):
             return "yaml"
         why = f'is not {_FORMATS}: it neither starts with "{{" nor lists "interactions"'
@@ -83,6 +90,8 @@ def calls(file: IO[bytes], name: str, found: Format) -> Iterator[Call]:
         for entry in yaml_entries.items(file, _CASSETTE_KEYS) if found == "yaml" else _json_items(file, found):
             yield read(entry)
             number += 1
+    except har.BodyElsewhere:
+        raise NoRequests(name, "keeps its bodies in other files", _EMBED_BODIES) from None
     except (ValueError, TypeError, RecursionError) as error:
         cause = "it is nested too deeply" if isinstance(error, RecursionError) else str(error).rstrip(".")
         raise UsageError(f"{name}, entry {number}: {cause}. Nothing was imported.") from None
