@@ -49,7 +49,7 @@ def exchange_report(db: Db, exchange_id: int, mute: Collection[str], *, full: bo
 
 
 def _summary_rows(e: Exchange, server: Snapshot | None) -> Iterator[tuple[str, str | None]]:
-    yield "started", local_time(e.started_at)
+    yield "started", ("not in the imported file; filed under " if e.undated else "") + local_time(e.started_at)
     yield "client", f"{e.client} ({e.origin}, trial {e.trial_id})" if e.trial_id else e.client
     yield "upstream", e.upstream_url if e.upstream in e.upstream_url else f"{e.upstream}, {e.upstream_url or 'unknown'}"
     server = server or Snapshot()

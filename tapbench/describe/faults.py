@@ -104,7 +104,8 @@ def causes_page(causes: Sequence[CauseWithFaults], *, unfold: bool = False, only
     blocks: list[Block] = []
     past = [cause for cause in causes if cause.is_past and not unfold]
     for cause in (cause for cause in causes if unfold or not cause.is_past):
-        where = f"{', '.join(cause.clients)} -> {cause.upstream}, last at {local_time(cause.last_at)}"
+        when = "undated" if cause.undated else f"last at {local_time(cause.last_at)}"
+        where = f"{', '.join(cause.clients)} -> {cause.upstream}, {when}"
         lines = [f"{tally(cause)}; {where}", *fault_lines(cause), explanation(cause)]
         blocks += [Heading(named(cause)), "\n".join(lines)]
     if any(cause.is_open for cause in causes):

@@ -11,13 +11,16 @@ from tapbench.wire.model import ToolCall
 _NAMED_CALLS = 3
 
 
-def local_time(stamp: str) -> str:
+def local_time(stamp: str, undated: bool = False) -> str:
+    """Write a time in the local zone, or a word in the place of a stand-in."""
+    if undated:
+        return "undated"
     moment = datetime.fromisoformat(stamp).astimezone()
     return f"{moment:%H:%M:%S}" if moment.date() == datetime.now().astimezone().date() else f"{moment:%Y-%m-%d %H:%M}"
 
 
 def exchange_line(exchange: Exchange, findings: Sequence[Finding] = (), *, with_session: bool = False) -> str:
-    parts = [f"#{exchange.id}", local_time(exchange.started_at), exchange.client]
+    parts = [f"#{exchange.id}", local_time(exchange.started_at, exchange.undated), exchange.client]
     if with_session and exchange.session_id:
         parts.append(f"session {exchange.session_id}")
     if exchange.messages_count is None:

@@ -26,6 +26,7 @@ _STEP_WORDS = {"summary": "compaction", "resumed": "goes on from the summary", N
 class TranscriptTurn:
     exchange_id: int
     started_at: str
+    undated: bool
     compaction: Compaction | None
     problem: str | None
     prompt_tokens: int | None
@@ -53,6 +54,7 @@ class SessionTranscript:
     id: int
     client: str
     started_at: str
+    undated: bool
     title: str | None
     conversations: list[TranscriptPart]
 
@@ -64,7 +66,9 @@ def session_transcript(db: Db, session_id: int, mute: Collection[str], *, whole:
         TranscriptPart(each.id, each.kind, each.parent_id, each.title, _turns(db, each.id, mute, whole=whole))
         for each in session.conversations
     ]
-    return SessionTranscript(session.id, session.client, session.started_at, session.title, parts)
+    return SessionTranscript(
+        session.id, session.client, session.started_at, bool(session.undated), session.title, parts
+    )
 
 
 def session_page(session: SessionTranscript, *, full: bool) -> list[Block]:
@@ -72,7 +76,7 @@ def session_page(session: SessionTranscript, *, full: bool) -> list[Block]:
     counts = counted(sum(len(part.turns) for part in parts), "exchange"), counted(len(parts), "conversation")
     blocks: list[Block] = [
         Heading(f"Session {session.id}: {session.title or '(no title)'}"),
-        f"{session.client}, {local_time(session.started_at)}, {' in '.join(counts)}",
+        f"{session.client}, {local_time(session.started_at, session.undated)}, {' in '.join(counts)}",
     ]
     children: dict[int | None, list[TranscriptPart]] = {}
     ids = {part.id for part in parts}
@@ -110,6 +114,7 @@ def _turns(db: Db, conversation_id: int, mute: Collection[str], *, whole: bool) 
         TranscriptTurn(
             exchange.id,
             exchange.started_at,
+            exchange.undated,
             exchange.compaction,
             state(exchange) or None,
             exchange.prompt_tokens,
@@ -136,7 +141,7 @@ def _part_texts(part: TranscriptPart, children: dict[int | None, list[Transcript
 
 
 def _turn_text(turn: TranscriptTurn, *, with_request: bool, full: bool) -> str:
-    facts = [f"#{turn.exchange_id}", local_time(turn.started_at), _STEP_WORDS[turn.compaction]]
+    facts = [f"#{turn.exchange_id}", local_time(turn.started_at, turn.undated), _STEP_WORDS[turn.compaction]]
     if turn.prompt_tokens is not None or turn.completion_tokens is not None:
         facts.append(f"tokens {number(turn.prompt_tokens)} in, {number(turn.completion_tokens)} out")
     facts += [duration(turn.latency_ms) if turn.latency_ms is not None else "", turn.problem or ""]

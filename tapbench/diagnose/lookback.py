@@ -19,6 +19,8 @@ class OtherRequest:
     prompt_tokens: int | None
     idle_ms: float | None
     """From its end to the later request's start. It is negative or None if the two overlapped."""
+    dated: bool = True
+    """False if an imported file lacks the start of either. Their distance, and what came between, is then unknown."""
 
     @property
     def overlapped(self) -> bool:

@@ -187,7 +187,8 @@ def _without_change(seen: Observation, request: Request, back: Lookback, rendere
         words = f"{same} No recent reply of this server counts a cached token, so its cache seems to be off."
         return Explained("cache-off", f"{words} {left}", remedies.PromptCacheOn(), inferred=True)
     steps = "Send all of the server's traffic through tapbench, and read the server's log at this request."
-    return Explained("unexplained", f"{same} No other request came between. {left}", (steps, RewindCache()), True)
+    between = "No other request came between." if back.start.dated else "The imported file does not say when it came."
+    return Explained("unexplained", f"{same} {between} {left}", (steps, RewindCache()), True)
 
 
 def _evicted(back: Lookback, context: str, *, is_sure: bool) -> Explained:
@@ -207,7 +208,7 @@ def _what_is_left(seen: Observation, back: Lookback, *, template: bool) -> str:
         _OTHER_TEMPLATE if template else "",
         "old messages dropped to fit the context" if seen.server.truncates and not seen.proof else "",
         f"exchange {back.since[0].exchange_id}, which came between" if back.since else "",
-        "a request that did not come through tapbench",
+        "a request that did not come through tapbench" if back.start.dated else "another request, in between",
         f"a restart or an unload{f' in the {duration(idle_ms)} between the turns' if idle_ms > 60_000 else ''}",
         "" if back.ever_cached else "a cache that is off",
         _NO_REWIND,

@@ -22,6 +22,8 @@ class Exchange:
     uid: str
     trial_id: int | None
     started_at: str
+    undated: bool
+    """Its imported file does not say when it started, so `started_at` is a stand-in."""
     client: str
     upstream: str
     upstream_url: str
@@ -69,7 +71,10 @@ class Exchange:
 
 _FOLLOW_BATCH = 200
 _FOLLOW_S = 0.1
-_COMPUTED = {"session_id": "(select session_id from conversations c where c.id = conversation_id) as session_id"}
+_COMPUTED = {
+    "session_id": "(select session_id from conversations c where c.id = conversation_id) as session_id",
+    "undated": f"writer = '{UNDATED}' as undated",
+}
 _COLUMNS = ", ".join(_COMPUTED.get(field.name, field.name) for field in fields(Exchange) if field.name != "calls")
 
 
@@ -287,4 +292,5 @@ def recent_then_new(db: Db, selection: Selection) -> Iterator[Exchange]:
 
 
 def _exchange(db: Db, row: sqlite3.Row) -> Exchange:
-    return Exchange(**row, calls=calls_of(db, row["id"]) if row["tool_calls_count"] else ())
+    calls = calls_of(db, row["id"]) if row["tool_calls_count"] else ()
+    return Exchange(**{**row, "undated": bool(row["undated"])}, calls=calls)

@@ -11,7 +11,7 @@ from tapbench.diagnose.counting_clean import Occasion, Watched
 from tapbench.diagnose.observation import Observation
 from tapbench.store import exchanges
 from tapbench.store.database import Db, update
-from tapbench.wire.exchange import Sent
+from tapbench.wire.exchange import UNDATED, Sent
 
 _Stored: TypeAlias = tuple[str, int, Occasion]
 """An exchange's start, its id, and what matters of it."""
@@ -43,11 +43,12 @@ def note_exchange(db: Db, exchange_id: int, sent: Sent, seen: Observation, codes
     if not watched:
         return
     occasion = Occasion.of(seen, codes)
+    at, is_dated = sent.started_at, sent.writer != UNDATED  # an undated exchange may be older than the fault
     for fault in watched:
         if fault["last_exchange_id"] == exchange_id:
             update(db, "faults", fault["id"], {"features": occasion.features.value})
-        elif _is_later(fault, exchange_id, sent.started_at) and _watched(db, fault).is_absent_from(occasion):
-            _add_clean(db, fault, exchange_id, sent.started_at)
+        elif is_dated and _is_later(fault, exchange_id, at) and _watched(db, fault).is_absent_from(occasion):
+            _add_clean(db, fault, exchange_id, at)
 
 
 def clean_needed_for(db: Db, fault_id: int) -> int:
@@ -105,8 +106,8 @@ def _catch_up(db: Db, fault_id: int, latest: Sequence[_Stored]) -> None:
 
 
 def _latest_answered(db: Db, client: str, upstream: str) -> list[_Stored]:
-    """List the answered ones among a client's latest exchanges with an upstream, oldest first."""
-    sql = f"{_OWN_TRAFFIC} order by id desc limit {_CATCH_UP_WINDOW}"
+    """List the dated, answered ones among a client's latest exchanges with an upstream, oldest first."""
+    sql = f"{_OWN_TRAFFIC} and writer != '{UNDATED}' order by id desc limit {_CATCH_UP_WINDOW}"
     rows = db.execute(sql, {"client": client, "upstream": upstream}).fetchall()
     return [(row["started_at"], row["id"], _occasion(db, row)) for row in reversed(rows) if row["answered"]]
 

@@ -12,10 +12,12 @@ from tapbench.output.commands import pasteable
 from tapbench.store.database import Db, timestamp, update
 from tapbench.store.fault_states import clean_needed_for
 from tapbench.store.selection import Selection, condition_in_id_order, pinned_to_ids, reporting_bad_where
+from tapbench.wire.exchange import UNDATED
 
 FaultState: TypeAlias = Literal["open", "gone", "fixed", "dismissed"]
 
-_SELECT = """select t.id, t.code, t.cause, client, upstream, state, count, first_exchange_id, last_exchange_id, last_at,
+_SELECT = f"""select t.id, t.code, t.cause, client, upstream, state, count, first_exchange_id, last_exchange_id,
+                    last_at, (select writer = '{UNDATED}' from exchanges where id = last_exchange_id) as undated,
                     clean, needed, layer, severity, inferred, evidence, fix
              from faults t cross join findings f
              on f.exchange_id = last_exchange_id and f.code = t.code and f.cause = t.cause"""
@@ -58,6 +60,8 @@ class Fault:
     first_exchange_id: int
     last_exchange_id: int
     last_at: str
+    undated: bool
+    """`last_at` is a stand-in."""
     clean: int
     """The exchanges since its last finding that could have shown it, up to 20."""
     needed: int | None
@@ -224,4 +228,4 @@ def _in_order(rows: Sequence[sqlite3.Row], mute: Collection[str]) -> list[Fault]
 
 
 def _fault(row: sqlite3.Row) -> Fault:
-    return Fault(**{**row, "inferred": bool(row["inferred"])})
+    return Fault(**{**row, "inferred": bool(row["inferred"]), "undated": bool(row["undated"])})

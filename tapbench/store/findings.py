@@ -14,6 +14,7 @@ from tapbench.diagnose.observation import EARLIER_LIMIT, SEVERITIES, EarlierExch
 from tapbench.store import exchanges, prompts, transcript
 from tapbench.store.database import Db, insert, update
 from tapbench.store.selection import Selection, condition_in_id_order, pinned_to_ids, reporting_bad_where
+from tapbench.wire.exchange import UNDATED
 from tapbench.wire.model import Request, full_name
 
 TOOL_USE_WINDOW = 20_000
@@ -38,6 +39,8 @@ class Cause:
     first_exchange_id: int
     last_exchange_id: int
     last_at: str
+    undated: bool
+    """`last_at` is a stand-in."""
 
 
 def save(db: Db, exchange_id: int, found: Sequence[Finding]) -> None:
@@ -71,7 +74,8 @@ def by_cause(db: Db, selection: Selection, mute: Collection[str] = (), *, only_o
         rows = db.execute(
             f"""select layer, code, severity, cause, inferred, evidence, fix, upstream, clients, count,
                        first as first_exchange_id, last as last_exchange_id,
-                       (select started_at from exchanges where id = g.last) as last_at
+                       (select started_at from exchanges where id = g.last) as last_at,
+                       (select writer = '{UNDATED}' from exchanges where id = g.last) as undated
                 from (select code as g_code, cause as g_cause, upstream, json_group_array(distinct client) as clients,
                              count(*) as count, min(exchange_id) as first, max(exchange_id) as last
                       from {joined} on chosen = exchange_id where {is_open} group by code, cause, upstream) g
@@ -145,4 +149,4 @@ def _finding(row: sqlite3.Row) -> Finding:
 def _cause(row: sqlite3.Row) -> Cause:
     fields = dict(row)
     fields.update(inferred=bool(row["inferred"]), clients=tuple(sorted(orjson.loads(row["clients"]))))
-    return Cause(**fields)
+    return Cause(**fields | {"undated": bool(row["undated"])})

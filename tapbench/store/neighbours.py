@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from tapbench.diagnose.observation import Compaction, ConversationKind
 from tapbench.store.database import Db, json_list
-from tapbench.wire.exchange import Sent
+from tapbench.wire.exchange import UNDATED, Sent
 
 RECENT_S = 900  # a local model can take minutes over one reply, and so can a tool
 _LOOK_BACK = 64
@@ -36,7 +36,10 @@ class Neighbour:
 
 
 def before(db: Db, exchange_id: int, sent: Sent) -> list[Neighbour]:
-    """List the client's proxied calls to a model, in the same trial, that began or ended lately, newest first."""
+    """List the client's proxied calls to a model, in the same trial, that began or ended lately, newest first.
+
+    An undated exchange is a neighbour only of other undated ones, since it may be filed under the time of its import.
+    """
     rows = db.execute(
         f"""select e.id, c.id, s.id, s.mark, c.parent_id, c.kind, c.title, c.exchanges_count,
                    c.latest_exchange_id = e.id, (julianday(:at) - julianday(e.started_at)) * 86400 as age_s,
@@ -45,9 +48,15 @@ def before(db: Db, exchange_id: int, sent: Sent) -> list[Neighbour]:
                   where client = :client and id < :id order by id desc limit {_LOOK_BACK}) recent
             cross join exchanges e on e.id = recent.id
             cross join conversations c on c.id = e.conversation_id cross join sessions s on s.id = c.session_id
-            where e.trial_id is :trial and e.origin = 'proxy'
+            where e.trial_id is :trial and e.origin = 'proxy' and (e.writer = '{UNDATED}') = (:writer = '{UNDATED}')
             and age_s between -1 and {RECENT_S} + ifnull(e.latency_ms, 0) / 1000 order by e.id desc""",
-        {"id": exchange_id, "client": sent.client, "trial": sent.trial_id, "at": sent.started_at},
+        {
+            "id": exchange_id,
+            "client": sent.client,
+            "trial": sent.trial_id,
+            "at": sent.started_at,
+            "writer": sent.writer,
+        },
     )
     return [Neighbour(*row) for row in rows]
 

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from tapbench.store.database import Db, json_list
+from tapbench.wire.exchange import UNDATED
 
 WINDOW = 5_000
 _MOST_RUNNING = 50
@@ -23,6 +24,7 @@ class Figures(NamedTuple):
     latency_ms: float | None
     """None unless the reply came whole and was no error."""
     previous_id: int | None
+    undated: bool
 
 
 def window(db: Db) -> tuple[int, int]:
@@ -35,8 +37,9 @@ def window(db: Db) -> tuple[int, int]:
 def figures(db: Db, first: int) -> list[Figures]:
     """List the figures of each generation request, from the id `first` on."""
     rows = db.execute(
-        """select id, started_at, client, system_chars, tools_count, tool_calls_count, prompt_tokens, cached_tokens,
-                  ttft_ms, iif(outcome = 'complete' and status < 300, latency_ms, null), previous_id
+        f"""select id, started_at, client, system_chars, tools_count, tool_calls_count, prompt_tokens, cached_tokens,
+                  ttft_ms, iif(outcome = 'complete' and status < 300, latency_ms, null), previous_id,
+                  writer = '{UNDATED}'
            from exchanges where id >= ? and messages_count is not null""",
         (first,),
     )

@@ -12,6 +12,7 @@ from typing import Any
 
 from tapbench.store import session_list
 from tapbench.store.database import Db
+from tapbench.store.undated import is_stand_in
 
 PER_PAGE = 20
 SCANNED = 5_000
@@ -69,6 +70,7 @@ class FoundSession:
     title: str | None
     client: str
     started_at: str
+    undated: bool
     hits: list[SearchHit]
     """Of its latest matches, the exact ones first. What was said comes before system text and tools."""
     count: int
@@ -125,6 +127,7 @@ def _note_matches(db: Db, query: str, values: dict[str, str]) -> bool:
 
 
 def _found(db: Db, values: dict[str, Any]) -> FoundSession:
-    row = db.execute("select id, title, client, started_at from sessions where id = :session", values).fetchone()
+    columns = f"id, title, client, started_at, {is_stand_in('s.started_at')} as undated"
+    row = db.execute(f"select {columns} from sessions s where id = :session", values).fetchone()
     count = db.execute(f"select count(*) from ({_MATCHES})", values).fetchone()[0]
     return FoundSession(**row, hits=[SearchHit(*hit) for hit in db.execute(_HITS, values)], count=count)

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from tapbench.store.database import Db, json_list
+from tapbench.store.undated import is_stand_in
 
 PER_PAGE = 50
 _FEW = 20_000
@@ -49,6 +50,7 @@ class ListedSession:
     title: str | None
     client: str
     started_at: str
+    undated: bool
     turns: int
     score: float | None
     models: list[str]
@@ -110,7 +112,8 @@ def _condition(db: Db, filters: SessionFilters, values: dict[str, Any]) -> str:
 
 
 def _listed(db: Db, values: dict[str, Any], score: float | None) -> ListedSession:
-    row = db.execute(f"select id, title, client, started_at, {_TURNS} as turns from sessions s where id = :id", values)
+    columns = f"id, title, client, started_at, {is_stand_in('s.started_at')} as undated, {_TURNS} as turns"
+    row = db.execute(f"select {columns} from sessions s where id = :id", values)
     models = db.execute(
         f"""select ifnull(x.served_model, x.model) as name from {_OWN}
             cross join exchanges x indexed by exchanges_in_brief on x.id = e.id

@@ -6,6 +6,7 @@ from tapbench.diagnose.observation import ConversationKind
 from tapbench.errors import NotFound
 from tapbench.output.commands import pasteable
 from tapbench.store.database import Db, insert, update
+from tapbench.store.undated import is_stand_in
 from tapbench.wire.exchange import Sent
 
 SUMMARY_FROM_CONVERSATIONS = """started_at = (select min(started_at) from conversations where session_id = sessions.id),
@@ -32,6 +33,7 @@ class Session:
     id: int
     client: str
     started_at: str
+    undated: bool
     title: str | None
     conversations: list[Member]
     """Oldest first."""
@@ -41,7 +43,8 @@ _MEMBERS = f"select {', '.join(Member.__slots__)} from conversations"
 
 
 def get(db: Db, session_id: int) -> Session:
-    row = db.execute("select id, client, started_at, title from sessions where id = ?", (session_id,)).fetchone()
+    sql = f"select id, client, started_at, {is_stand_in('s.started_at')} as undated, title from sessions s where id = ?"
+    row = db.execute(sql, (session_id,)).fetchone()
     if row is None:
         raise NotFound(f"there is no session {session_id}. `{pasteable('log')}` shows each exchange's session.")
     members = db.execute(f"{_MEMBERS} where session_id = ? order by id", (session_id,))

@@ -4,6 +4,7 @@ import sqlite3
 
 from tapbench.store.database import Db
 from tapbench.store.selection import Selection, condition, reporting_bad_where
+from tapbench.wire.exchange import UNDATED
 
 
 def ended_between(db: Db, selection: Selection, after: int, last: int, most: int) -> list[sqlite3.Row]:
@@ -19,7 +20,8 @@ def ended_between(db: Db, selection: Selection, after: int, last: int, most: int
 def root_span_times(db: Db, selection: Selection, exchange_id: int) -> tuple[str, str, float] | None:
     """Return the times of a conversation's root span: its first start, and its last start and latency.
 
-    Return None unless this is the first of the conversation's selected exchanges to end.
+    Return None unless this is the first of the conversation's selected exchanges to end. Stand-ins for starts
+    give the span no length.
     """
     where, values = condition(selection)
     conversation, end_order = db.execute(
@@ -28,8 +30,12 @@ def root_span_times(db: Db, selection: Selection, exchange_id: int) -> tuple[str
     among = f"from exchanges indexed by exchanges_by_conversation where conversation_id = ? and {where}"
     if db.execute(f"select 1 {among} and end_order < ?", (conversation, *values, end_order)).fetchone():
         return None
-    [(first,)] = db.execute(f"select min(started_at) {among}", (conversation, *values))
-    [(last, latency_ms)] = db.execute(f"select max(started_at), latency_ms {among}", (conversation, *values))
+    dated = f"{among} and writer != '{UNDATED}'"
+    [(first,)] = db.execute(f"select min(started_at) {dated}", (conversation, *values))
+    if first is None:
+        [(filed_at,)] = db.execute(f"select min(started_at) {among}", (conversation, *values))
+        return filed_at, filed_at, 0
+    [(last, latency_ms)] = db.execute(f"select max(started_at), latency_ms {dated}", (conversation, *values))
     return first, last, latency_ms or 0
 
 

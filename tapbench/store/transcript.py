@@ -7,6 +7,7 @@ import orjson
 from tapbench.errors import NotFound
 from tapbench.output.commands import pasteable
 from tapbench.store.database import Db
+from tapbench.store.undated import is_stand_in
 
 
 @dataclass(frozen=True, slots=True)
@@ -14,12 +15,14 @@ class Conversation:
     id: int
     client: str
     started_at: str
+    undated: bool
     title: str | None
     exchange_ids: list[int]
 
 
 def conversation(db: Db, conversation_id: int) -> Conversation:
-    row = db.execute("select client, started_at, title from conversations where id = ?", (conversation_id,)).fetchone()
+    columns = f"client, started_at, {is_stand_in('c.started_at')} as undated, title"
+    row = db.execute(f"select {columns} from conversations c where id = ?", (conversation_id,)).fetchone()
     if row is None:
         raise NotFound(
             f"there is no conversation {conversation_id}. `{pasteable('show', 'ID')}` shows which one holds ID."

@@ -47,6 +47,7 @@ def attributes(exchange: Exchange, request: Request | None, reply: Reply | None)
         "error.type": error_type(exchange),
         "tapbench.exchange.uid": exchange.uid,
         "tapbench.client": exchange.client,
+        "tapbench.undated": exchange.undated or None,
     }
     found |= _server(exchange.upstream_url) | (_request_attributes(request) if request else {})
     if reply and (reply.content or reply.reasoning or reply.calls):

@@ -15,7 +15,7 @@ from tapbench.transfer import scrub
 from tapbench.transfer.omissions import Omissions
 from tapbench.wire import jsontext
 from tapbench.wire.encoding import decode_chunks
-from tapbench.wire.exchange import HeaderPairs, Received, Sent, header
+from tapbench.wire.exchange import UNDATED, HeaderPairs, Received, Sent, header
 from tapbench.wire.shapes import Object
 from tapbench.wire.write import present
 
@@ -57,8 +57,19 @@ def _entry(sent: Sent, received: Received) -> Object:
         response=_response(received),
         cache={},
         timings={"send": 0, "wait": wait, "receive": round(total - wait, 3)},
-        comment=None if received.outcome == "complete" else received.error or received.outcome,
+        comment=" ".join(_remarks(sent, received)) or None,
+        _undated=sent.writer == UNDATED or None,
     )
+
+
+def _remarks(sent: Sent, received: Received) -> Iterator[str]:
+    """Say what the format's own fields cannot."""
+    if received.outcome != "complete" or received.error:
+        yield f"{(received.error or received.outcome).rstrip('.')}."
+    if sent.writer == UNDATED:
+        yield "The start is unknown: startedDateTime is a stand-in."
+    if received.latency_ms is None:
+        yield "The duration is unknown."
 
 
 def _request(sent: Sent) -> Object:
@@ -78,7 +89,8 @@ def _response(received: Received) -> Object:
     return _shared_fields(received.headers, len(received.body)) | {
         "status": received.status or 0,
         "statusText": responses.get(received.status or 0, ""),
-        "content": {"size": len(body)} | _content(body, received.headers, encoding_field="encoding"),
+        "content": {"size": len(body), "_charset": "utf-8"}
+        | _content(body, received.headers, encoding_field="encoding"),
         "redirectURL": header(received.headers, "location") or "",
     }
 

@@ -32,7 +32,7 @@ def html_pieces(db: Db, selection: Selection, omissions: Omissions, *, scrubbed:
     found = {exchanges.get(db, ids[0]).session_id for ids in transfer.chosen_by_conversation(db)}
     listed = [sessions.get(db, each) for each in sorted(filter(None, found))]
     page = _macros()
-    index = [(each.id, each.started_at, None if scrubbed else each.title) for each in listed]
+    index = [dataclasses.replace(each, title=None) if scrubbed else each for each in listed]
     yield "header", page.start(index, scrub.NOTICE if scrubbed else None)
     for session in listed:
         transcript = session_transcript(db, session.id, (), whole=True)

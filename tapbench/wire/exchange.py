@@ -10,7 +10,10 @@ from tapbench.wire.parse import dialect_of, parse_reply, parse_request
 HeaderPairs: TypeAlias = Sequence[Sequence[str]]
 """Names in lower case, in the order sent, repeats kept."""
 UNDATED = "import-undated"
-"""The writer of an exchange whose file does not say when it started. No duration may be derived from its start."""
+"""The writer of an exchange whose file does not say when it started.
+
+Its `started_at` only files it among the others. It is no evidence of a duration or an order.
+"""
 
 
 def header(headers: HeaderPairs, name: str) -> str | None:

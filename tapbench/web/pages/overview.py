@@ -53,18 +53,18 @@ def page(visit: Visit) -> Response:
         by_client[row.client].append(row)
     busiest = sorted(by_client, key=lambda name: -len(by_client[name]))
     latest = [exchanges.get(db, exchange_id) for exchange_id in overview.latest_ids(db, _LATEST_EXCHANGES)]
-    since = exchanges.get(db, first).started_at if count else ""
+    oldest, dated = exchanges.get(db, first) if count else None, [row for row in figures if not row.undated]
     return visit.page(
         "overview.html",
         help=connection_help(db, first, visit.site.proxy_url),
         coverage=coverage(db, by_client),
         count=count,
-        since=since,
-        unrecorded=overview.unrecorded(db, since),
+        oldest=oldest,
+        unrecorded=overview.unrecorded(db, oldest.started_at if oldest else ""),
         faults=fault_list(db, muted),
         clients=[_client(name, by_client[name], faulty_ids) for name in busiest[:_MAX_CLIENTS]],
         clients_count=len(busiest),
-        charts=_charts(figures, busiest[:_CHARTED_CLIENTS], faulty_ids) if figures else [],
+        charts=_charts(dated, busiest[:_CHARTED_CLIENTS], faulty_ids) if dated else [],
         latest=latest,
         findings={exchange.id: findings.of_exchange(db, exchange.id, muted) for exchange in latest},
         runs=state.latest(db, 8),
