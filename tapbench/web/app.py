@@ -13,7 +13,7 @@ from starlette.types import ASGIApp
 from tapbench.files import bundled
 from tapbench.web import api, cells, fault_api, raters, rating_api
 from tapbench.web.csv_downloads import CsvDownloads, download_link
-from tapbench.web.datasette_internals import LatestFacet, adapt, inline_script_hashes
+from tapbench.web.datasette_internals import LatestFacet, adapt, inline_script_hashes, shown_table
 from tapbench.web.gate import Gate
 from tapbench.web.pages import (
     comparison,
@@ -119,6 +119,11 @@ class _Plugin:
     def register_facet_classes(self) -> list[type]:
         """Register the facet for every instance. Only ours has metadata that uses it."""
         return [LatestFacet]
+
+    @hookimpl  # type: ignore[untyped-decorator]
+    def filters_from_request(self, table: str) -> None:
+        """Add no filter, but note the table. Datasette calls this just before it reads a page of rows."""
+        shown_table.set(table)
 
     @hookimpl  # type: ignore[untyped-decorator]
     def render_cell(self, datasette: Datasette, column: str, value: object) -> Markup | None:

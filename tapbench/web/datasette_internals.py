@@ -34,10 +34,7 @@ _PAGE_LIMIT = re.compile(r" limit (\d+)$")
 
 
 class _Download:
-    """Reads all of one result through one cursor.
-
-    Datasette cuts a query at 1,000 rows, and its paging of a table loses and repeats rows that tie in the sort order.
-    """
+    """Reads all of one result through one cursor. Datasette cuts a query at 1,000 rows."""
 
     def __init__(self) -> None:
         self.cursor: sqlite3.Cursor | None = None
@@ -68,6 +65,8 @@ class _Download:
 
 
 _download: ContextVar[_Download | None] = ContextVar("download", default=None)
+shown_table: ContextVar[str | None] = ContextVar("shown_table", default=None)
+"""The table or view whose rows this request asks for. None for a query, whose SQL is the user's own."""
 
 
 @contextlib.contextmanager
@@ -111,9 +110,23 @@ class _ReadOnlyDatabase(Database):  # type: ignore[misc]
         """Run the SQL, with a short time limit for Datasette's own counts. Only the user's SQL has `truncate`."""
         if truncate and (download := _download.get()):
             return await asyncio.to_thread(download.read, self, sql, params, "page_size" in options)
+        if truncate and (table := shown_table.get()):
+            sql = await self._with_ties_broken(sql, table)
         if not truncate and sql.startswith(("select count(*) from", "select (select count(*) from")):
             options["custom_time_limit"] = options.get("custom_time_limit") or _COUNT_TIMEOUT_MS
         return await super().execute(sql, params, truncate, **options | {"log_sql_errors": False})
+
+    async def _with_ties_broken(self, sql: str, table: str) -> str:
+        """End a table's sort order with its key.
+
+        Datasette does so only from the second page on. With the first in another order, "Next page" would lose and
+        repeat the rows that tie. A view is paged by offset, in one order throughout.
+        """
+        if not (limit := _PAGE_LIMIT.search(sql)) or await self.get_view_definition(table):
+            return sql
+        key = ", ".join(map(escape_sqlite, await self.primary_keys(table))) or "rowid"
+        order = sql[: limit.start()]
+        return sql if order.endswith(f" {key}") else f"{order}, {key}{limit[0]}"
 
     async def table_counts(self, limit: int = 10) -> dict[str, int | None]:
         """Count rows up to a limit, since SQLite cannot interrupt a plain count. None shows as "Many rows"."""

@@ -62,6 +62,16 @@ def test_the_csv_link_downloads_every_row(visit, page, path):
     assert sorted(row["evidence"] for row in downloaded(page)) == sorted(f"line\n{n}" for n in range(2_345))
 
 
+def test_next_page_gives_each_of_the_rows_that_tie_once(visit, page):
+    visit("/tap/findings?code=x&id__lte=12&_size=5")
+    ids = page.locator("td.col-id").all_inner_texts()
+    while page.get_by_role("link", name="Next page").count():
+        with page.expect_navigation():
+            page.get_by_role("link", name="Next page").click()
+        ids += page.locator("td.col-id").all_inner_texts()
+    assert list(map(int, ids)) == list(range(2, 13))
+
+
 def test_a_size_still_asks_for_one_page_of_csv_and_a_huge_query_is_refused(ui, visit, page):
     assert len(page.request.get(f"{ui.url}/tap/findings.csv?_size=3&_col=code").text().splitlines()) == 4
     refused = page.request.get(f"{ui.url}/tap.csv?sql=select+1+from+findings+a,findings+b")

@@ -3,6 +3,7 @@
 import itertools
 import json
 import sys
+import threading
 
 import pytest
 from playwright.sync_api import expect
@@ -24,6 +25,7 @@ class Site:
 
     def __init__(self):
         self.narwhal_status, self.sent = 200, []
+        self.narwhal_may_answer = threading.Event()
 
     def answer(self, seen):
         if not seen.body:
@@ -33,6 +35,8 @@ class Site:
         model, text = request["model"], request["messages"][-1]["content"]
         if model == "narwhal" and self.narwhal_status != 200:
             return json_reply({"error": {"message": "not now"}}, self.narwhal_status)
+        if model == "narwhal" and text == "Take your time":
+            self.narwhal_may_answer.wait(60)
         if "tools" in request:
             return chat_reply(None, [call("weather", {"city": "Bergen" if model == "narwhal" else "Oslo"})])
         if text == "Go on and on" and model == "narwhal":
@@ -302,6 +306,22 @@ def test_a_replay_without_a_baseline_can_be_given_one(site, page):
     expect(page.locator("#can-switch")).to_contain_text("To narwhal: Not known yet.")
     page.get_by_role("button", name="Add the baseline").click()
     expect(page.locator("#can-switch")).to_contain_text("may yet be worse than the baseline")
+
+
+def test_a_running_replay_says_whom_it_waits_for_and_an_ask_does_not(site, page):
+    exchange = site.record("Take your time", "patient")
+    try:
+        ask(page, site, "Take your time")
+        expect(page.locator("main")).to_contain_text("1 of 2 trials")
+        assert "waiting for" not in page.inner_text("main")
+        page.goto(f"{site.url}/-/exchange/{exchange}")
+        page.get_by_label("narwhal").check()
+        page.get_by_role("button", name="Replay").click()
+        expect(page.locator("main")).to_contain_text("waiting for narwhal, ")
+    finally:
+        site.narwhal_may_answer.set()
+    expect(page.locator("#can-switch")).to_be_visible()
+    assert "waiting for" not in page.inner_text("main")
 
 
 def test_asking_with_no_target_ticked_sends_nothing(site, page):

@@ -128,6 +128,21 @@ def test_a_sub_agent_and_a_side_call_stand_where_they_began(site, page):
     expect(page.locator(".branch.side .message.user")).to_contain_text("Name this")
 
 
+def test_a_long_session_is_read_page_by_page_with_each_message_once(site, page):
+    history = []
+    for at in range(102):
+        last = capture(site.db, {"messages": [*history, user(f"Step {at}")]}, client="paged")
+        history += [user(f"Step {at}"), said("hello")]
+    page.goto(session_of(site, last))
+    asked = page.locator("#transcript .message.user pre")
+    expect(asked).to_have_text([f"Step {at}" for at in range(100)])
+    page.get_by_role("link", name="Later turns").first.click()
+    expect(asked).to_have_text(["Step 100", "Step 101"])
+    expect(page.get_by_role("link", name="Later turns")).to_have_count(0)
+    page.get_by_role("link", name="Earlier turns").first.click()
+    expect(asked).to_have_count(100)
+
+
 def test_a_result_that_lost_its_name_is_shown_once_with_that_change(site, page):
     calls = [call("look", {}, "c1")]
     result = {"role": "tool", "tool_call_id": "c1", "content": "forty-two"}

@@ -1,5 +1,7 @@
 import contextlib
+import shutil
 import sqlite3
+from pathlib import Path
 
 import pytest
 from hypothesis import given
@@ -131,3 +133,16 @@ def test_a_recheck_leaves_each_text_indexed_once(db, database):
     tapbench("findings", "--recheck", "--db", database)
     assert (found(db, "find_place"), found(db, "monday")) == ([(2, "assistant")], [(2, "reply")])
     check_indexes(db)
+
+
+def test_what_the_first_release_recorded_is_found_in_each_session(database):
+    shutil.copy(Path(__file__).parents[1] / "releases" / "0.1.0" / "tapbench.db", database)
+
+    def proxied(text):
+        sessions = [each for page in (1, 2, 3) for each in search(db, text, page).sessions]
+        return [(each.client, each.hits[0].kind) for each in sessions if not each.client.startswith("tapbench")]
+
+    with opened(database) as db:
+        assert proxied("tromsø") == [("ollama", "user"), ("messages", "user"), ("responses", "user"), ("chat", "user")]
+        assert (proxied("zone"), proxied("sunny")) == ([("dropped", "tools")], [("dropped", "reply")])
+        check_indexes(db)

@@ -34,6 +34,18 @@ def ui(tmp_path_factory):
         yield started
 
 
+@pytest.fixture(scope="module")
+def tied(tmp_path_factory):
+    path, names = tmp_path_factory.mktemp("tied") / "tied.db", "abcde"
+    with opened(path, create=True) as db:
+        for client in names:
+            messages = [{"role": "user", "content": name} for name in names]
+            request = {"messages": messages, "tools": [tool("same"), tool(client)]}
+            capture(db, request, chat_reply(None, [call(name, {}, name) for name in names]), client=client)
+    with Ui(path) as started:
+        yield started
+
+
 def plain_datasette(path, *files):
     command = [sys.executable, "-m", "datasette", *map(str, files), "-m", str(METADATA), "--get", path]
     return json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
@@ -68,6 +80,24 @@ def test_each_described_table_opens_with_its_facets(ui, table):
     assert ui.client.get(f"{TABLES}/{table}").status_code == 200
     facets = ui.client.get(f"{TABLES}/{table}.json").json()["facet_results"]
     assert set(facets) == set(DESCRIBED["tables"][table].get("facets", ()))
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["tool_calls?", "messages?_sort_desc=role", "search_uses?_sort_desc=exchange_id", "tools?_sort_desc=name"],
+)
+def test_paging_gives_each_row_once_however_many_tie(tied, query):
+    address = f"/tied/{query.replace('?', '.json?')}"
+    whole, paged, url = tied.client.get(address).json()["rows"], [], f"{address}&_size=2"
+    while url:
+        page = tied.client.get(url).json()
+        paged, url = paged + page["rows"], page["next_url"]
+    assert (len(whole) > 4, paged) == (True, whole)
+
+
+def test_a_query_of_the_users_own_is_run_as_typed_after_a_table(tied):
+    tied.client.get("/tied/tool_calls")
+    assert tied.client.get("/tied.json", params={"sql": "select 7 order by 1 limit 1"}).json()["rows"] == [[7]]
 
 
 def test_each_table_is_described_or_hidden(ui):
