@@ -1,8 +1,5 @@
 """`prune` and `forget`: choose rows, confirm, delete them in one transaction, and rewrite the database file."""
 
-import dataclasses
-import functools
-import itertools
 import re
 import sqlite3
 from collections.abc import Callable, Iterable, Mapping, Sequence
@@ -16,9 +13,11 @@ from tapbench.output.document import Block, Table
 from tapbench.output.text import counted, size, tally
 from tapbench.record import locks, segments
 from tapbench.retention import journal_copies
+from tapbench.retention.journal_search import JournalMatches, search_journal
 from tapbench.retention.rederive import rederive
+from tapbench.retention.text_choice import TextChoice
 from tapbench.retention.text_search import TextSearch
-from tapbench.store import choosing, exchanges, fault_states, removal
+from tapbench.store import choosing, exchanges, fault_states, removal, text_removal
 from tapbench.store.database import Db, opened, reading, timestamp, writing
 from tapbench.store.selection import Selection
 
@@ -84,45 +83,46 @@ def forget(
     if not (search or filtered):
         raise UsageError("say what to forget, for example with --id N, --conversation N or --containing TEXT.")
     with opened(database) as db:
-        asked_at = timestamp()
+        asked_at, by_text = timestamp(), search and TextChoice(db, database, selection, search)
         journal_copies.drain(database, warn)
-        with reading(db):
-            _choose(db, selection, search)
-        if removal.counts(db):
+        _choose(db, selection, by_text)
+        if is_confirmed := bool(removal.counts(db)):
             confirm(Plan(removal.counts(db), [ClientTotals(*row) for row in removal.by_client(db)]))
+        # The user has agreed to lose what holds the text, and an agent may have sent it again in the meantime.
+        again = by_text if by_text and by_text.takes_all and is_confirmed else None
         started_since = {uid for uid, at in journal_copies.start_times(database).items() if at > asked_at}
-        if started_since and removal.still_recording(db, started_since):
+        if again or (started_since and removal.still_recording(db, started_since)):
             journal_copies.drain(database, warn)
-        size_before, in_journal = _size(database), journal_copies.start_times(database)
+        size_before, matches = _size(database), again.in_journal() if again else JournalMatches()
         with writing(db):
+            if again:
+                again.choose(matches)
             removal.choose_dependents(db)
             _refuse_if_running(db, database)
-            problems = _journal_problems(db, database, search, in_journal, asked_at)
-            if search and not (filtered or problems) and _in_open_segment(database, search):
-                problems.append(
-                    "the text is in traffic that is still being recorded. Forget again once that has ended."
-                )
+            problems = _journal_problems(db, database, search, asked_at)
             others, runs = (
                 (removal.others_sharing_messages(db), removal.runs_keeping_prompts(db)) if filtered else ([], [])
             )
+            if search and is_confirmed and not filtered:
+                text_removal.judge_quoting_again(db, search.in_columns)
             rows = _remove(db)
             removal.forget_empty_faults(db)
         locks.delete_files_of_killed_runs(database)
-        problems += [f"the database's files may still hold a trace: {why} Then forget again." for why in _compact(db)]
-    return Removed(rows, max(0, size_before - _size(database)), others, runs, problems)
+        traces = [f"the database's files may still hold a trace: {why} Then forget again." for why in _compact(db)]
+        if by_text and by_text.takes_all and not problems:
+            problems = by_text.leftovers()
+    return Removed(rows, max(0, size_before - _size(database)), others, runs, problems + traces)
 
 
-def _choose(db: Db, selection: Selection, search: TextSearch | None) -> None:
-    removal.start(db)
-    if search is None:
-        choosing.choose(db, selection)
-    else:
-        choosing.choose(db, dataclasses.replace(selection, sample=None, limit=None))
-        removal.narrow_to_text(db, search.in_columns, functools.partial(search.in_exchange, db))
-        if selection.sample or selection.limit:
-            matches = Selection(where=choosing.IS_CHOSEN, seed=selection.seed)
-            choosing.choose(db, dataclasses.replace(matches, sample=selection.sample, limit=selection.limit))
-    removal.choose_dependents(db)
+def _choose(db: Db, selection: Selection, by_text: TextChoice | None) -> None:
+    in_journal = by_text.in_journal() if by_text else JournalMatches()
+    with reading(db):
+        removal.start(db)
+        if by_text:
+            by_text.choose(in_journal)
+        else:
+            choosing.choose(db, selection)
+            removal.choose_dependents(db)
 
 
 def _refuse_if_running(db: Db, database: Path) -> None:
@@ -133,18 +133,18 @@ def _refuse_if_running(db: Db, database: Path) -> None:
             )
 
 
-def _journal_problems(
-    db: Db, database: Path, search: TextSearch | None, in_journal: Mapping[str, str], asked_at: str
-) -> list[str]:
+def _journal_problems(db: Db, database: Path, search: TextSearch | None, asked_at: str) -> list[str]:
     """Describe what the journal keeps from being removed. Those exchanges stay, so that a second call finds them."""
 
-    def patterns() -> Iterable[bytes]:
-        uids = (bytes.fromhex(uid) for uid in removal.chosen_uids(db) if re.fullmatch("[0-9a-f]{32}", uid))
-        return itertools.chain(search.spellings if search else (), uids)
+    def uids() -> Iterable[bytes]:
+        return (bytes.fromhex(uid) for uid in removal.chosen_uids(db) if re.fullmatch("[0-9a-f]{32}", uid))
 
+    in_journal = journal_copies.start_times(database)
+    damaged = {*journal_copies.files_containing(database, segments.DAMAGED, uids)}
+    damaged.update(search_journal(database, segments.DAMAGED, search).files if search else ())
     problems = [
         f"{path} is a damaged part of the journal that holds some of this, and perhaps unstored traffic. Delete it."
-        for path in journal_copies.files_containing(database, segments.DAMAGED, patterns)
+        for path in sorted(damaged)
     ]
     if held := removal.still_recording(db, in_journal):
         removal.unchoose(db, held)
@@ -157,11 +157,6 @@ def _journal_problems(
             f"the recorder has yet to store {counted(waiting, 'exchange')}, which may match. Forget again later."
         )
     return problems
-
-
-def _in_open_segment(database: Path, search: TextSearch) -> bool:
-    """Return whether the text is in the live journal. A reply reaches the database only when it ends."""
-    return any(journal_copies.files_containing(database, segments.SUFFIX, lambda: search.spellings))
 
 
 def _remove(db: Db) -> dict[str, int]:

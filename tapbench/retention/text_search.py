@@ -14,6 +14,7 @@ from tapbench.wire.json_strings import streamed_texts
 
 _ESCAPE = re.compile(r"\\\\?u([0-9a-fA-F]{4})")
 _ASKS_FOR_CHOICES = re.compile(r'"n"\s*:')
+_SHORTEST_START = 4
 
 
 class TextSearch:
@@ -27,27 +28,39 @@ class TextSearch:
         self._texts = spellings
         own_codes = jsontext.clean(text).encode("utf-16-be").hex("|", 2)
         self._own_escape = re.compile(rf"\\u(?i:{own_codes})")
-        self.spellings = [spelling.encode() for spelling in spellings]
+        self._text = jsontext.clean(text)
 
     def in_columns(self, *columns: str | None) -> bool:
         return any(text in column for column in columns if column for text in self._texts)
 
-    def in_exchange(self, db: Db, exchange_id: int) -> bool:
+    def in_exchange(self, db: Db, exchange_id: int, *, is_unparsed: bool) -> bool:
         """Return whether an exchange's bytes contain the text. Damaged bytes cannot be checked, so they match."""
         try:
             sent, received = bodies.load_sent(db, exchange_id), bodies.load_received(db, exchange_id)
         except TapbenchError:
             return True
-        request, reply = _body_text(sent.headers, sent.body), _body_text(received.headers, received.body)
-        texts = [request, reply, jsontext.dumps((sent.headers, received.headers)), received.error]
-        texts += [_unescaped(text) for text in (request, reply) if self._own_escape.search(text)]
+        request, reply = body_text(sent.headers, sent.body), body_text(received.headers, received.body)
         # Joining is slow, and the columns already hold a generation's first choice in one piece.
-        if sent.dialect is None or _ASKS_FOR_CHOICES.search(request):
-            texts += streamed_texts(reply)
-        return self.in_columns(*texts)
+        # A call's arguments stay escaped there, though, and their escapes show as two backslashes.
+        join = is_unparsed or sent.dialect is None or "\\\\" in reply or bool(_ASKS_FOR_CHOICES.search(request))
+        around = (jsontext.dumps((sent.headers, received.headers)), received.error)
+        return self.in_columns(*around) or self.in_bodies(request, reply, join=join)
+
+    def in_bodies(self, request: str, reply: str, *, join: bool = True) -> bool:
+        """Return whether either body contains the text. With `join`, the reply's deltas are put together too."""
+        texts = [request, reply, *(streamed_texts(reply) if join else ())]
+        return self.in_columns(*texts, *(_unescaped(text) for text in texts if self._own_escape.search(text)))
+
+    def begins_at_end_of(self, reply: str) -> bool:
+        """Return whether a reply that is still coming has so far spelled the start of the text."""
+        start = self._text[:_SHORTEST_START]
+        tails = (text[-len(self._text) :] for text in (reply, *streamed_texts(reply)))
+        return any(
+            self._text.startswith(tail[at:]) for tail in tails for at in range(len(tail)) if tail.startswith(start, at)
+        )
 
 
-def _body_text(headers: HeaderPairs, body: bytes) -> str:
+def body_text(headers: HeaderPairs, body: bytes) -> str:
     """Return a body both raw and decompressed, since one that says it is compressed may not be."""
     encoding = header(headers, "content-encoding")
     return b"\n".join((body, *decode_chunks([body], encoding).chunks) if encoding else (body,)).decode(errors="replace")

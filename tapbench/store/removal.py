@@ -4,14 +4,13 @@ Public ids come from `autoincrement`, so a removed one is never given out again.
 """
 
 import sqlite3
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 
 from tapbench.store import choosing, conversations, sessions
 from tapbench.store.choosing import ABLATED_EXCHANGE, FOLLOWED_EXCHANGES, TASK_OF_TRIAL
 from tapbench.store.database import Db, json_list
 from tapbench.store.lookback import REACH
 from tapbench.store.selection import Selection, condition
-from tapbench.store.snapshots import prompt_in
 
 SEARCH_INDEXES = ("search_messages", "search_replies", "search_tools")
 _CHECKPOINT_WAIT_MS = 5000
@@ -64,19 +63,13 @@ DELETIONS = {
     "tool_lists": "id not in (select tool_list_id from exchanges where tool_list_id is not null)",
     "snapshots": "id not in (select snapshot_id from probes)",
 }
-_TEXTS = {
-    "chosen_trials": "select id from trials where holds(answer, error, reason, detail, task, contender)",
-    "chosen_tasks": "select id from tasks where holds(task, unit, prompt, tags, spec)",
-    "chosen_runs": """select id from runs where holds(settings)
-                      union select run_id from contenders where holds(name, target, edits)""",
-}
 
 
 def protect_from_prune(db: Db, before: str, journalled: Collection[str]) -> int:
     """List what a prune must keep. Return how many old exchanges are kept as rated or used by a run."""
     rated, _ = condition(Selection(rating="rated"))
-    _fill(db, "staying", _STILL_RECORDING, json_list(journalled))
-    _fill(
+    fill(db, "staying", _STILL_RECORDING, json_list(journalled))
+    fill(
         db,
         "in_use",
         f"""select * from (
@@ -105,34 +98,10 @@ def choose_old(db: Db, before: str, last: int) -> None:
     db.execute(f"insert into chosen_exchanges select id from exchanges where {_OLD}", (before, last))
 
 
-def narrow_to_text(db: Db, holds: Callable[..., bool], bytes_hold: Callable[[int], bool]) -> None:
-    """Keep chosen only the rows that contain a text. `holds` tests columns, and `bytes_hold` an exchange's bytes."""
-    db.create_function("holds", -1, holds)
-    db.create_function("prompt_in", 1, prompt_in)
-    _fill(db, "noted_votes", f"select id from votes where ({DELETIONS['votes']}) and holds(note)")
-    _fill(db, "noted_scores", f"select id from scores where ({DELETIONS['scores']}) and holds(note)")
-    _fill(db, "matching_messages", "select id from messages where holds(text, reasoning, calls)")
-    for table, holders in _TEXTS.items():
-        db.execute(f"delete from {table} where id not in ({holders})")
-    _fill(
-        db,
-        "bytes_to_check",
-        """select id from exchanges e where id in chosen_exchanges and not (
-             holds(content, reasoning, error, client, path, query, upstream, upstream_url)
-             or exists (select 1 from probes join snapshots s on s.id = snapshot_id
-                        where exchange_id = e.id and holds(model_file, prompt_in(prompt),
-                          json_extract(comparison, '$.was'), json_extract(comparison, '$.now')))
-             or exists (select 1 from tool_calls where exchange_id = e.id and holds(name, namespace, arguments))
-             or exists (select 1 from requests, json_each(message_ids) j
-                        where exchange_id = e.id and j.value in matching_messages))""",
-    )
-    clean = (row for row in db.execute("select id from bytes_to_check") if not bytes_hold(row[0]))
-    db.executemany("delete from chosen_exchanges where id = ?", clean)
-
-
 def start(db: Db) -> None:
     for table in ("noted_votes", "noted_scores"):
-        _fill(db, table, "select 0 where 0")
+        fill(db, table, "select 0 where 0")
+        db.execute(f"delete from {table}")
 
 
 def choose_dependents(db: Db) -> None:
@@ -198,14 +167,14 @@ def runs_keeping_prompts(db: Db) -> list[int]:
 
 def delete_chosen(db: Db) -> None:
     """Delete the chosen rows. In the same transaction, repair what `shortened_conversations` and `relinked` list."""
-    _fill(db, "touched", "select conversation_id from exchanges where id in chosen_exchanges and conversation_id")
-    _fill(db, "touched_sessions", "select session_id from conversations where id in touched and session_id")
-    _fill(
+    fill(db, "touched", "select conversation_id from exchanges where id in chosen_exchanges and conversation_id")
+    fill(db, "touched_sessions", "select session_id from conversations where id in touched and session_id")
+    fill(
         db, "relinked", "select id from exchanges where previous_id in chosen_exchanges and id not in chosen_exchanges"
     )
-    _fill(db, "relinked", f"select * from ({_COMPARED_WITH_CHOSEN}) except select id from chosen_exchanges")
+    fill(db, "relinked", f"select * from ({_COMPARED_WITH_CHOSEN}) except select id from chosen_exchanges")
     db.execute("update probes set comparison = null where exchange_id in relinked")
-    _fill(db, "relinked", f"select * from ({_NAMING_CHOSEN}) except select id from chosen_exchanges")
+    fill(db, "relinked", f"select * from ({_NAMING_CHOSEN}) except select id from chosen_exchanges")
     db.execute(f"update or ignore conversations set uid = {conversations.UID} where id in touched")
     skip_one = """update exchanges
                   set previous_id = (select previous_id from exchanges e where e.id = exchanges.previous_id)
@@ -279,6 +248,7 @@ def empty_wal(db: Db) -> bool:
     return not db.execute("pragma wal_checkpoint(truncate)").fetchone()[0]
 
 
-def _fill(db: Db, table: str, query: str, *values: object) -> None:
+def fill(db: Db, table: str, query: str, *values: object) -> None:
+    """Add a query's ids to a temporary table, which is made if it is missing."""
     db.execute(f"create temp table if not exists {table} (id integer primary key)")
     db.execute(f"insert or ignore into {table} {query}", values)

@@ -196,7 +196,7 @@ def test_a_reply_that_is_still_coming_with_the_text_is_reported(database, writin
         entry = journal.begin(Source("c", "u", "http://127.0.0.1:9"), "GET", "/x", "", [], b"")
         entry.reply(200, [])
         entry.chunk(SECRET.encode())
-        assert "still being recorded" in forget(SECRET).problems[0]
+        assert "1 exchange cannot be removed yet" in forget(SECRET).problems[0]
         entry.end("complete")
     assert (forget(SECRET).problems, traces(database, SECRET)) == ([], [])
 
