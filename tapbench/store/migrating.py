@@ -5,7 +5,6 @@ due run in one transaction, so a kill leaves the file as the release that wrote 
 """
 
 import contextlib
-import functools
 import itertools
 import sqlite3
 import threading
@@ -100,14 +99,14 @@ def _apply(db: sqlite3.Connection, files: Sequence[Path], next_step: Callable[[]
 
     from tapbench.store import fault_states
 
-    def run(file: Path, _: object) -> None:
+    def run(file: Path) -> None:
         _run_script(db, file)
         next_step()
 
     migrations = sqlite_utils.Migrations("tapbench")
     for file in files:
         # A savepoint for each would copy every page that it changes to a temporary file.
-        migrations(name=file.stem, transactional=False)(functools.partial(run, file))
+        migrations(name=file.stem, transactional=False)(lambda _, file=file: run(file))
     migrations.apply(sqlite_utils.Database(db, execute_plugins=False, recursive_triggers=False))
     if _has_table(db, "faults"):
         fault_states.recount(db)  # the rules, which SQL cannot ask, say which of the older faults are gone
