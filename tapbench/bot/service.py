@@ -8,6 +8,7 @@ from pathlib import Path
 
 from tapbench.bot.loops import Bot, BotSettings
 from tapbench.bot.telegram_client import TelegramClient, TelegramRefusal, take_token
+from tapbench.certificates import check_certificates
 from tapbench.config import Config, TelegramSettings
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.output.text import counted
@@ -31,6 +32,7 @@ def serve(database: Path, config: Config, contenders: Sequence[Contender], timeo
     if not contenders:
         raise UsageError("there is nobody to ask. List `contenders` in tapbench.toml, or give --to.")
     token = take_token(settings)
+    check_certificates([settings.url])
     with opened(database, create=True) as db, locks.holding(database, "telegram") as taken:
         if not taken:
             raise TapbenchError(f"another `tapbench telegram` is using {database}.")

@@ -70,20 +70,24 @@ def targets(
     config: "Config", names: Sequence[str], models: Sequence[str] = (), vary: Sequence[str] = ()
 ) -> "list[Target]":
     """Look up the --to targets, with their variants. Refuse one whose API key is not set, before a database is made."""
+    from tapbench.certificates import check_certificates
     from tapbench.runs.started.variants import variants_of
 
     found = variants_of(config.targets_for(names), vary, models)
     for target in found:
         target.api_key()
+    check_certificates(target.url for target in found)
     return found
 
 
 def one_target(config: "Config", name: str, models: Sequence[str]) -> "Target":
     """Look up the target of a command that works on one server."""
+    from tapbench.certificates import check_certificates
     from tapbench.runs.started.variants import only_variant
 
     found = only_variant(config.target(name), models)
     found.api_key()
+    check_certificates([found.url])
     return found
 
 
