@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP_INSTALL := pip install --quiet --disable-pip-version-check
 INSTALL := $(BIN)/python -m $(PIP_INSTALL) --constraint constraints.txt
 
-.PHONY: demo test test-fast test-newest-python test-newest-dependencies test-live test-vllm test-training test-agents test-all-agents bench bench-probes bench-misses bench-scale lint docs
+.PHONY: demo test test-fast test-newest-python test-newest-dependencies test-live test-vllm test-training test-agents test-all-agents bench bench-probes bench-misses bench-scale fuzz lint docs
 
 demo: .venv/product
 	$(BIN)/tapbench demo $(ARGS)
@@ -72,6 +72,13 @@ bench-misses: .venv/dev
 # Linux only. It needs 4 GB in the temporary folder.
 bench-scale: .venv/dev
 	$(BIN)/python -m benchmarks.scale $(ARGS)
+
+# Not in CI. SECONDS is for each of the three fuzzers. It fails while .venv/fuzz holds an input that broke a promise.
+SECONDS ?= 60
+fuzz: .venv/dev
+	$(INSTALL) atheris
+	for name in wire journal importers; do $(BIN)/python -m tests.fuzz $$name .venv/fuzz -max_total_time=$(SECONDS) || exit; done
+	! ls .venv/fuzz | grep -e -crash-
 
 lint: .venv/dev
 	$(BIN)/ruff check .

@@ -72,7 +72,9 @@ def _convert_tool_choice(fields: Object, tools: Sequence[Tool]) -> Object:
     sent, choice = as_object(fields["tool_choice"]), tool_choice_of(fields)
     written: Json = choice.mode
     if choice.name:
-        written = function_tool(name=_names_for(sent, tools)[0])
+        if not (names := _names_for(sent, tools)):
+            raise Unconvertible(f"the tool choice names the namespace {choice.name!r}, which has no tools")
+        written = function_tool(name=names[0])
     if kind_of(sent) == "allowed_tools":
         entries = [entry for entry in as_objects(sent.get("tools")) if not is_hosted(read_tool(entry))]
         allowed = [function_tool(name=name) for entry in entries for name in _names_for(entry, tools)]
