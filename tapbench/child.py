@@ -23,6 +23,7 @@ from typing import IO, Generic, TypeAlias, TypeVar
 
 import msgspec
 
+from tapbench import descriptors
 from tapbench.output import commands
 from tapbench.output.warning import warn
 
@@ -54,6 +55,7 @@ class Child:
         self._outbox: queue.SimpleQueue[KeysByUrl | None] = queue.SimpleQueue()
         self._lock = threading.Lock()
         self._stopping = threading.Event()
+        self._killed = False
         self._status = 1
         self._process = self._spawn(restarted=False)
         self._watcher = threading.Thread(target=self._watch, daemon=True)
@@ -65,17 +67,26 @@ class Child:
             self._keys[upstream_url] = headers
             self._outbox.put({upstream_url: headers})
 
-    def stop(self) -> int:
-        """Close the pipe so that the child finishes, wait for it, and return its exit status."""
+    def stop(self, timeout_s: float | None = None) -> int | None:
+        """Close the pipe so that the child finishes, and return its exit status, or None if it is still running."""
         with self._lock:
             self._stopping.set()
             self._outbox.put(None)
-        self._watcher.join()
-        return self._status
+        self._watcher.join(timeout_s)
+        return None if self._watcher.is_alive() else self._status
+
+    def kill(self) -> None:
+        """End the child at once, if it is still running, and do not start it again."""
+        with self._lock:
+            self._killed = True
+            self._process.kill()
+        self.stop()
 
     def _spawn(self, *, restarted: bool) -> subprocess.Popen[bytes]:
         with _signals_blocked():
-            process = subprocess.Popen(_command_for(self._module), stdin=subprocess.PIPE)
+            process = subprocess.Popen(
+                _command_for(self._module), stdin=subprocess.PIPE, preexec_fn=descriptors.restorer()
+            )
         outbox = self._outbox = queue.SimpleQueue()  # first, so that whatever the copy below misses is in it
         first = FromParent(self._settings, dict(self._keys), restarted, time.time(), commands.file_options)
         threading.Thread(target=_write_lines, args=(process, first, outbox), daemon=True).start()
@@ -86,13 +97,15 @@ class Child:
         while tries_at_stop:
             started = time.monotonic()
             self._status = self._process.wait()
-            if self._stopping.is_set() and self._status >= 0:
+            if self._killed or (self._stopping.is_set() and self._status >= 0):
                 return
             how = f"signal {-self._status}" if self._status < 0 else f"status {self._status}"
             warn(f"the {self._name} ended with {how}. Traffic still flows; starting it again.")
             pause = 0.1 if time.monotonic() - started > _LONGEST_PAUSE_S else min(pause * 2, _LONGEST_PAUSE_S)
             self._stopping.wait(pause)
             with self._lock, contextlib.suppress(OSError):
+                if self._killed:
+                    return
                 tries_at_stop -= self._stopping.is_set()
                 self._outbox.put(None)
                 self._process = self._spawn(restarted=True)
@@ -120,6 +133,7 @@ def start_detached(module: str, stderr: IO[bytes]) -> subprocess.Popen[bytes]:
         stderr=stderr,
         bufsize=0,
         start_new_session=True,
+        preexec_fn=descriptors.restorer(),
         creationflags=getattr(subprocess, "CREATE_NEW_PROCESS_GROUP", 0),  # Windows' way to keep Ctrl-C away
     )
 

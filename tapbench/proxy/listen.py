@@ -8,6 +8,7 @@ import os
 import signal
 import socket
 import threading
+import time
 from collections.abc import Callable, Coroutine, Iterator
 from typing import Any
 
@@ -15,10 +16,14 @@ import uvicorn
 from starlette.types import ASGIApp
 from uvicorn.protocols.http import h11_impl
 
+from tapbench import descriptors
 from tapbench.errors import TapbenchError
 from tapbench.files import reason
+from tapbench.proxy.accepting import accept_forever
+from tapbench.record.leaving import second_ctrl_c
 
 _GRACE_S = 5
+_ECHO_S = 0.1  # a wrapper such as `uv run` may pass on a Ctrl-C that this process gets from the terminal too
 
 # Some gateways use statuses from 600 up, for which uvicorn has no phrase and would drop the connection.
 # This table and the methods that _StoppableServer overrides are private, so pyproject.toml caps uvicorn's version.
@@ -58,20 +63,50 @@ def is_loopback(listener: socket.socket) -> bool:
 
 @contextlib.contextmanager
 def stop_signal() -> Iterator[threading.Event]:
-    """Yield an event that Ctrl-C and SIGTERM set, in place of interrupting the program."""
-    stop = threading.Event()
-    before = {number: signal.signal(number, lambda *_: stop.set()) for number in (signal.SIGINT, signal.SIGTERM)}
+    """Yield an event that Ctrl-C and SIGTERM set, in place of interrupting the program.
+
+    A Ctrl-C that comes once it is set sets `second_ctrl_c`.
+    """
+    stop, last_at = threading.Event(), 0.0
+
+    def handle(number: int, _frame: object) -> None:
+        nonlocal last_at
+        is_echo, last_at = time.monotonic() - last_at < _ECHO_S, time.monotonic()
+        if not stop.is_set():
+            stop.set()
+        elif number == signal.SIGINT and not is_echo:
+            second_ctrl_c.set()
+
+    before = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
     try:
         yield stop
     finally:
+        second_ctrl_c.clear()
         for number, handler in before.items():
             signal.signal(number, handler)
 
 
 class _StoppableServer(uvicorn.Server):
-    def __init__(self, config: uvicorn.Config, stop: threading.Event) -> None:
+    def __init__(self, config: uvicorn.Config, listener: socket.socket, stop: threading.Event) -> None:
         super().__init__(config)
+        self._listener = listener
         self._stop = stop
+
+    async def main_loop(self) -> None:
+        def new_protocol() -> asyncio.Protocol:
+            return h11_impl.H11Protocol(self.config, self.server_state, self.lifespan.state)
+
+        accepting = asyncio.create_task(accept_forever(self._listener, new_protocol, self.server_state.connections))
+        try:
+            await super().main_loop()
+        finally:
+            accepting.cancel()
+            await asyncio.wait([accepting])
+            self._listener.close()
+
+    async def _wait_tasks_to_complete(self) -> None:
+        while (self.server_state.connections or self.server_state.tasks) and not second_ctrl_c.is_set():
+            await asyncio.sleep(0.05)
 
     @contextlib.contextmanager
     def capture_signals(self) -> Iterator[None]:
@@ -99,10 +134,13 @@ async def serve_until(app: ASGIApp, listener: socket.socket, stop: threading.Eve
         timeout_graceful_shutdown=_GRACE_S,
         h11_max_incomplete_event_size=2**20,
     )
-    await _StoppableServer(config, stop).serve([listener])
+    await _StoppableServer(config, listener, stop).serve(sockets=[])
 
 
 def run(main: Coroutine[Any, Any, None]) -> None:
+    """Run a server. On the main thread the process is tapbench's own, and so is its limit on open files."""
+    if threading.current_thread() is threading.main_thread():
+        descriptors.raise_limit()
     try:
         import uvloop
     except ImportError:

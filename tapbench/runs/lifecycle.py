@@ -12,6 +12,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, TypeAlias, TypeVar
 
+from tapbench import descriptors
+from tapbench.certificates import check_certificates
 from tapbench.errors import TapbenchError
 from tapbench.output.document import Block
 from tapbench.output.text import with_full_stop
@@ -80,6 +82,7 @@ class ClaimedRun:
 
     def execute(self, options: RunOptions) -> list[str]:
         """Run the missing trials and record their traffic. Return a sentence for each thing that was given up on."""
+        descriptors.raise_limit()
         with self.held_locks, opened(self.database) as db:
             status: RunStatus = "interrupted"
             try:
@@ -138,6 +141,7 @@ def claim(db: Db, kind: RunKind[Any], request: RunRequest) -> ClaimedRun:
                 finished, total = runs.progress(db, run_id, contender.name)
                 if kind.needs_every_key or finished < total:
                     contender.target.api_key()
+                    check_certificates([contender.target.url])
             # The traffic under an agent's label can belong to only one trial at a time.
             for label in sorted({c.target.client for c in contenders if c.target.client}):
                 name = hashlib.sha256(label.encode()).hexdigest()[:16]  # a label may not be a valid file name

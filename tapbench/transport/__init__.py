@@ -4,7 +4,7 @@ It adds no header, keeps no cookie, obeys no proxy variable, decodes nothing and
 wants a deadline wraps the call in `asyncio.timeout`; cancelling closes the connection, which stops the generation.
 """
 
-from tapbench.transport.client import OpenReply, Transport, explain
+from tapbench.transport.client import OpenReply, Transport, explain, is_out_of_descriptors
 from tapbench.transport.request_bytes import Headers
 
-__all__ = ["Headers", "OpenReply", "Transport", "explain"]
+__all__ = ["Headers", "OpenReply", "Transport", "explain", "is_out_of_descriptors"]

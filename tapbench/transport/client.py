@@ -1,7 +1,7 @@
 """Sends requests over kept-alive connections, and decides when a request may be sent again."""
 
+import errno
 import functools
-import ssl
 import time
 from collections import defaultdict, deque
 from collections.abc import AsyncIterator, Sequence
@@ -9,6 +9,7 @@ from typing import Self, TypeAlias
 
 import httpx
 
+from tapbench.certificates import tls_context
 from tapbench.endpoint import Endpoint
 from tapbench.transport import request_bytes
 from tapbench.transport.connection import Connection, connect
@@ -106,13 +107,7 @@ class Transport:
         return await _send_on(await self._connect(endpoint), head, body, length, idle)
 
     async def _connect(self, endpoint: Endpoint) -> Connection:
-        return await connect(*_address(endpoint), self._tls if endpoint.scheme == "https" else None)
-
-    @functools.cached_property
-    def _tls(self) -> ssl.SSLContext:
-        context = httpx.create_ssl_context()
-        context.set_alpn_protocols(["http/1.1"])
-        return context
+        return await connect(*_address(endpoint), tls_context() if endpoint.scheme == "https" else None)
 
 
 def _take_newest(idle: _IdleConnections) -> Connection | None:
@@ -142,7 +137,13 @@ def _address(endpoint: Endpoint) -> tuple[str, int]:
     return url.raw_host.decode(), url.port or (443 if endpoint.scheme == "https" else 80)
 
 
+def is_out_of_descriptors(error: httpx.TransportError) -> bool:
+    return isinstance(error.__cause__, OSError) and error.__cause__.errno in (errno.EMFILE, errno.ENFILE)
+
+
 def explain(endpoint: Endpoint, error: httpx.TransportError) -> str:
+    if is_out_of_descriptors(error):
+        return f"cannot connect to {endpoint.root}: {error}. Send less at once, or raise the limit (`ulimit -Hn`)."
     if isinstance(error, httpx.ConnectError):
         advice = "Set SSL_CERT_FILE to its CA." if "certificate" in str(error) else "Is the server running?"
         return f"cannot reach {endpoint.root}: {error}. {advice}"

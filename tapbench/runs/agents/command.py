@@ -14,6 +14,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO
 
+from tapbench import descriptors
 from tapbench.files import reason
 from tapbench.output.text import size
 from tapbench.processes import how_it_ended, kill_tree
@@ -72,6 +73,7 @@ async def run_program(
                 env=environment,
                 cwd=cwd,
                 start_new_session=True,
+                preexec_fn=descriptors.restorer(),
             )
         except (OSError, ValueError) as error:
             why = reason(error) if isinstance(error, OSError) else str(error)
