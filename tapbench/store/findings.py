@@ -149,4 +149,5 @@ def _finding(row: sqlite3.Row) -> Finding:
 def _cause(row: sqlite3.Row) -> Cause:
     fields = dict(row)
     fields.update(inferred=bool(row["inferred"]), clients=tuple(sorted(orjson.loads(row["clients"]))))
-    return Cause(**fields | {"undated": bool(row["undated"])})
+    fields.update(undated=bool(row["undated"]))
+    return Cause(**fields)
