@@ -18,7 +18,7 @@ _BLANK_LINES = re.compile(r"(\r?\n(?:[ \t]*\r?\n)+)")
 
 
 @dataclass(frozen=True, slots=True)
-class PromptPart:
+class RemovablePart:
     kind: PartKind
     number: int
     """Its place among those of its kind, from 1."""
@@ -37,9 +37,9 @@ class SplitPrompt:
         tools = {tool.full_name: tool.description for tool in request.tools}
         turns = ([request.messages[at] for at in turn] for turn in self._turns)
         self.parts = (
-            *(PromptPart("paragraph", number, None, text) for number, text in enumerate(paragraphs, 1)),
-            *(PromptPart("tool", number, name, tools[name]) for number, name in enumerate(tools, 1)),
-            *(PromptPart("turn", n, turn[0].role, "\n".join(_lines(turn))) for n, turn in enumerate(turns, 1)),
+            *(RemovablePart("paragraph", number, None, text) for number, text in enumerate(paragraphs, 1)),
+            *(RemovablePart("tool", number, name, tools[name]) for number, name in enumerate(tools, 1)),
+            *(RemovablePart("turn", n, turn[0].role, "\n".join(_lines(turn))) for n, turn in enumerate(turns, 1)),
         )
 
     def keeping(self, indexes: Collection[int]) -> bytes:

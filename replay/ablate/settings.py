@@ -5,7 +5,7 @@ from typing import TypedDict
 
 from replay.ablate.behaviour import Behaviour
 from replay.ablate.minimise import Ending
-from replay.ablate.parts import PartKind, PromptPart
+from replay.ablate.parts import PartKind, RemovablePart
 from tapbench.servers.base import Snapshot
 from tapbench.store.runs import Result, typed
 
@@ -13,7 +13,7 @@ KIND = "ablate"
 
 
 @dataclass(frozen=True, slots=True)
-class Kept(PromptPart):
+class Kept(RemovablePart):
     undecided: bool
     """The server failed without it, so it may not be needed."""
 

@@ -111,7 +111,8 @@ class Codex(Agent):
 
 
 def _settings(connection: Connection, env_key: str | None = None) -> dict[str, Any]:
-    """A provider of its own is used, since with the built-in one Codex first tries a WebSocket."""
+    """Return the settings that point Codex at the proxy."""
+    # A provider of its own is used, since with the built-in one Codex first tries a WebSocket.
     provider = known(name=PROVIDER, base_url=connection.v1, wire_api="responses", env_key=env_key)
     chosen = known(model=connection.model, model_provider=PROVIDER, model_context_window=connection.context)
     return chosen | {f"model_providers.{PROVIDER}": provider}

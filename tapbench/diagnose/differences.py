@@ -24,7 +24,7 @@ _ROLES = {"system": "a system message", "user": "a user message", "assistant": "
 
 
 @dataclass(frozen=True, slots=True)
-class Difference:
+class PrefixChange:
     cause: MissCause
     words: str
     fix: Fix
@@ -34,17 +34,17 @@ class Difference:
     """It may not reach the prompt."""
 
 
-def first_difference(before: Request, now: Request) -> Difference | None:
+def first_difference(before: Request, now: Request) -> PrefixChange | None:
     """Return the first change to the system text, the tools or the history. Return None if the request only grew."""
     old, new = system_text(before), system_text(now)
     # A server that holds the history may hold the system text with it.
     if old != new and not (now.previous_response_id and not (old and new)):
         words = f"The system prompt changed {text_change(old, new)}."
         share = common_length(old, new) / _size(before) if before.tools == now.tools else 0
-        return Difference("system-changed", words, remedies.StablePrompt(), share)
+        return PrefixChange("system-changed", words, remedies.StablePrompt(), share)
     if _rendered(before.tools) != _rendered(now.tools):
         fix = remedies.AllToolsAtStart() if only_loaded(before.tools, now.tools, now) else SAME_TOOLS
-        return Difference("tools-changed", f"The tools changed: {tools_change(before.tools, now.tools)}.", fix)
+        return PrefixChange("tools-changed", f"The tools changed: {tools_change(before.tools, now.tools)}.", fix)
     return None if now.previous_response_id or extends_items(before, now) else _history_difference(before, now)
 
 
@@ -54,7 +54,7 @@ def extends_items(before: Request, now: Request) -> bool:
     return isinstance(old, list) and isinstance(new, list) and old == new[: len(old)]
 
 
-def _history_difference(before: Request, now: Request) -> Difference | None:
+def _history_difference(before: Request, now: Request) -> PrefixChange | None:
     skipped, offset = opening_count(before), opening_count(now)
     old, new = before.messages[skipped:], now.messages[offset:]
     unequal = [at for at, message in enumerate(old) if at >= len(new) or message != new[at]]
@@ -72,7 +72,7 @@ def _history_difference(before: Request, now: Request) -> Difference | None:
     share = (len(system_text(before)) + before.tools_chars + sum(map(_chars, old[:at])) + kept) / _size(before)
     where = f"message {skipped + at + 1:,} of {len(before.messages):,}, {_ROLES[old[at].role]},"
     is_unsure = image is None and at < len(new) and _text_of(old[at]) == _text_of(new[at])
-    return Difference("history-changed", f"The history changed: {where} {words}.", fix, share, is_unsure)
+    return PrefixChange("history-changed", f"The history changed: {where} {words}.", fix, share, is_unsure)
 
 
 def _message_change(old: Sequence[Message], new: Sequence[Message]) -> tuple[str, str]:

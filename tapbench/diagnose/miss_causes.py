@@ -9,7 +9,7 @@ from dataclasses import replace
 from tapbench.diagnose import remedies
 from tapbench.diagnose.cache_miss import Explained, MissCause, lost_tokens
 from tapbench.diagnose.cache_remedies import KeepBothLoaded, KeepMorePrompts, KeepReasoning, RewindCache, SteadySetting
-from tapbench.diagnose.differences import Difference, first_difference, setting_change
+from tapbench.diagnose.differences import PrefixChange, first_difference, setting_change
 from tapbench.diagnose.excerpts import quote
 from tapbench.diagnose.lookback import Comparison, Lookback
 from tapbench.diagnose.observation import Observation
@@ -94,7 +94,7 @@ def _cause(seen: Observation, request: Request, back: Lookback, lost: int) -> Ex
     return Explained(change.cause, f"{change.words} {further}", (*steps, RewindCache()), True, before_change=needless)
 
 
-def _other_setup(seen: Observation, request: Request, back: Lookback) -> Difference | None:
+def _other_setup(seen: Observation, request: Request, back: Lookback) -> PrefixChange | None:
     """Find a change after which no part of the cache can serve: of the model, how it is loaded, or the cache's key."""
     old, new = (
         {name: each.settings.get(name) for name in _CACHE_SETTINGS} | seen.server.loading_settings(each)
@@ -105,12 +105,12 @@ def _other_setup(seen: Observation, request: Request, back: Lookback) -> Differe
     return _changed_setting(old, new)
 
 
-def _changed_setting(old: dict[str, Json], new: dict[str, Json]) -> Difference | None:
+def _changed_setting(old: dict[str, Json], new: dict[str, Json]) -> PrefixChange | None:
     name = next((name for name in old | new if old.get(name) != new.get(name)), None)
     if name is None:
         return None
     words = f"A setting changed: {setting_change(name, old.get(name), new.get(name))}."
-    return Difference("settings-changed", words, SteadySetting(name))
+    return PrefixChange("settings-changed", words, SteadySetting(name))
 
 
 def _lost_by_server(
@@ -133,7 +133,7 @@ def _lost_by_server(
     return None
 
 
-def _rendering_change(request: Request, back: Lookback, rendered: Comparison | None) -> Difference | None:
+def _rendering_change(request: Request, back: Lookback, rendered: Comparison | None) -> PrefixChange | None:
     """Find a setting, or else a habit of the template, that changes the prompt of a request which only grew."""
     if rendered and rendered.common == rendered.length:
         return None
@@ -150,7 +150,7 @@ def _rendering_change(request: Request, back: Lookback, rendered: Comparison | N
     if changed:
         return replace(changed, words=f"{changed.words} The rendered prompt first differs {where}.", share=share)
     words = f"The request only grew, but the template now renders its earlier part differently: {where}."
-    return Difference("template", words, _template_habit(request, back)[1], share)
+    return PrefixChange("template", words, _template_habit(request, back)[1], share)
 
 
 def _template_habit(request: Request, back: Lookback) -> tuple[str | None, Fix]:

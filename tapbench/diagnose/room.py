@@ -89,7 +89,8 @@ def more_room_for_reply(seen: Observation, request: Request) -> tuple[str | reme
 
 
 def _is_cut(reply: Reply) -> bool:
-    """Some servers give the finish reason of a whole call to one that was cut."""
+    """Tell whether a limit ended the reply."""
+    # Some servers give the finish reason of a whole call to one that was cut.
     return reply.stop == "length" or any(map(broken_arguments, reply.calls[-1:]))
 
 

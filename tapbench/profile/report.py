@@ -9,7 +9,7 @@ from tapbench.output.text import UNKNOWN, counted, duration, number, one_line, p
 from tapbench.profile.figures import Profile
 from tapbench.profile.parts import Part
 from tapbench.profile.savings import Saving
-from tapbench.profile.speeds import Speed
+from tapbench.profile.speeds import TokenRate
 from tapbench.profile.wall import PartTime
 
 _BAR_CELLS = 24
@@ -154,7 +154,7 @@ def _marked(figure: str, estimated: bool) -> str:
     return f"~{figure}" if estimated and figure != UNKNOWN else figure
 
 
-def _speed(speed: Speed | None) -> str:
+def _speed(speed: TokenRate | None) -> str:
     if speed is None:
         return UNKNOWN
     rate = speed.tokens_per_s

@@ -18,7 +18,7 @@ _FEWEST_READ = 16
 
 
 @dataclass(frozen=True, slots=True)
-class Speed:
+class TokenRate:
     tokens_per_s: float
     estimated: bool
     """Some of it was timed at the proxy, since the server gave no figure."""
@@ -32,8 +32,8 @@ class SpeedAtDepth:
     from_tokens: int
     to_tokens: int
     requests: int
-    reading: Speed | None
-    writing: Speed | None
+    reading: TokenRate | None
+    writing: TokenRate | None
 
 
 @dataclass(frozen=True, slots=True)
@@ -73,16 +73,16 @@ def speeds_by_depth(requests: Iterable[TimedRequest]) -> list[SpeedAtDepth]:
 
 
 def _wrote(request: TimedRequest) -> bool:
-    """The first token comes out of reading the prompt, so it says nothing of the speed of writing."""
+    # The first token comes out of reading the prompt, so it says nothing of the speed of writing.
     return (request.completion_tokens or 0) > 1
 
 
-def _speed(samples: Iterable[tuple[int | None, float | None, bool]]) -> Speed | None:
+def _speed(samples: Iterable[tuple[int | None, float | None, bool]]) -> TokenRate | None:
     known = [(tokens, ms, estimated) for tokens, ms, estimated in samples if tokens and ms]
     if not known:
         return None
     tokens, ms, estimated = zip(*known, strict=True)
-    return Speed(round(1000 * sum(tokens) / sum(ms), 1), any(estimated))
+    return TokenRate(round(1000 * sum(tokens) / sum(ms), 1), any(estimated))
 
 
 def cache_use(requests: Sequence[TimedRequest], misses: Collection[CacheMiss]) -> CacheUse | None:

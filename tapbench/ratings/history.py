@@ -33,14 +33,14 @@ class PastRating:
 
 
 @dataclass(frozen=True, slots=True)
-class History:
+class RatingsPage:
     ratings: tuple[PastRating, ...]
     held_back: int
     """How many more on this page are of answers on which the viewer has yet to vote blind."""
     next_skip: int | None
 
 
-def history(db: Db, viewer: str, wanted: RatingFilter, skip: int = 0, *, reveal: bool = False) -> History:
+def history(db: Db, viewer: str, wanted: RatingFilter, skip: int = 0, *, reveal: bool = False) -> RatingsPage:
     """List a page of ratings, the newest first, and record that the viewer has seen the names in it."""
     stored = newest_ratings(db, wanted, skip, PAGE + 1)
     is_open = functools.cache(lambda round: any(unrated(db, round, viewer)))
@@ -53,10 +53,10 @@ def history(db: Db, viewer: str, wanted: RatingFilter, skip: int = 0, *, reveal:
             shown.append(_described(db, each))
             named += unknown
     names_shown(db, named, viewer)
-    return History(tuple(shown), len(stored[:PAGE]) - len(shown), skip + PAGE if len(stored) > PAGE else None)
+    return RatingsPage(tuple(shown), len(stored[:PAGE]) - len(shown), skip + PAGE if len(stored) > PAGE else None)
 
 
-def note_blocks(notes: History) -> Iterator[Block]:
+def note_blocks(notes: RatingsPage) -> Iterator[Block]:
     """Lay out ratings that have a note, for the terminal."""
     if notes.ratings or notes.held_back:
         yield Heading("The latest notes")

@@ -19,7 +19,7 @@ class KoboldCpp(Server):
     headers = (("server", "Kobold"),)
 
     def read_figures(self, reply: Reply, dialect: Dialect) -> Reply:
-        """Its imitation of Ollama's API gives every duration as 1."""
+        # Its imitation of Ollama's API gives every duration as 1.
         return dataclasses.replace(reply, timings=Timings()) if reply.timings.raw.get("total_duration") == 1 else reply
 
     async def describe(self, asker: Asker, model: str | None, before: Running | None) -> Running | None:

@@ -85,7 +85,7 @@ class LlamaServer(Server):
     )
 
     def sign_in(self, seen: Observation) -> Sign:
-        """Ollama and LM Studio pass its errors on. TabbyAPI, which runs on uvicorn, copies their words."""
+        # Ollama and LM Studio pass its errors on. TabbyAPI, which runs on uvicorn, copies their words.
         sign, error = super().sign_in(seen), seen.reply.error
         if sign == Sign.NAME:
             return sign
@@ -211,7 +211,8 @@ class LlamaServer(Server):
 
 
 def _enforce_format(request: Request) -> Advice | None:
-    """Its other routes pass response_format on and drop their own field, and some builds enforce only a schema."""
+    """Ask for the format as a schema in response_format, unless the request already does."""
+    # Its other routes pass response_format on and drop their own field, and some builds enforce only a schema.
     asked = asked_format(request)
     if asked is None or (asked.field == "response_format" and asked.schema):
         return None

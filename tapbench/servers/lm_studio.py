@@ -28,7 +28,7 @@ class LmStudio(Server):
     )
 
     def sign_in(self, seen: Observation) -> Sign:
-        """It wraps the errors of the llama-server inside it."""
+        # It wraps the errors of the llama-server inside it.
         has_own_figures = "time_to_first_token" in as_object(seen.reply.timings.raw.get("stats"))
         is_own = has_own_figures or error_text(seen).startswith("Engine protocol predict")
         return Sign.SHAPE if is_own else super().sign_in(seen)

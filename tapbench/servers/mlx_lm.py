@@ -18,7 +18,7 @@ class MlxLm(Server):
     fingerprint = r"\d+\.\d+\.\d+-\d+\.\d+\.\d+[\w.+]*-(macOS|Linux|Windows)"
 
     def sign_in(self, seen: Observation) -> Sign:
-        """It answers any failure before generation with a 404 from Python's own HTTP server."""
+        # It answers any failure before generation with a 404 from Python's own HTTP server.
         could_be = seen.status == 404 and seen.headers.get("server", "").startswith("BaseHTTP/")
         return super().sign_in(seen) or (Sign.BORROWED if could_be else Sign.NONE)
 

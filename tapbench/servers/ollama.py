@@ -62,7 +62,7 @@ class Ollama(Server):
     )
 
     def sign_in(self, seen: Observation) -> Sign:
-        """It wraps the errors of the llama-server inside it. KoboldCpp imitates its API, and names itself."""
+        # It wraps the errors of the llama-server inside it. KoboldCpp imitates its API, and names itself.
         has_own_figures = {"eval_duration", "total_duration"} & seen.reply.timings.raw.keys()
         if has_own_figures or re.match(r'\{"error":\{"code":\d', error_text(seen)):
             return max(Sign.SHAPE, super().sign_in(seen))
@@ -75,7 +75,7 @@ class Ollama(Server):
         return reply
 
     def may_hide_keyword(self, keyword: str, depth: int) -> bool:
-        """It keeps few keywords of a property. Older versions, and many templates, also drop nested properties."""
+        # It keeps few keywords of a property. Older versions, and many templates, also drop nested properties.
         return depth > 1 or keyword not in ("type", "enum", "anyOf")
 
     def load_key(self, request: Request) -> tuple[str, str]:

@@ -42,7 +42,8 @@ def as_native(request: Request, version: tuple[int, ...]) -> Object:
 
 
 def _native_messages(message: Object, is_chat: bool) -> Iterator[Object]:
-    """On the chat route each content part becomes a message, and reasoning is read from `reasoning` alone."""
+    """Yield the messages of /api/chat that Ollama makes of one chat message."""
+    # On the chat route each content part becomes a message, and reasoning is read from `reasoning` alone.
     calls = [
         {"id": call.get("id"), "function": function | {"arguments": loads(as_text(function.get("arguments")) or "{}")}}
         for call in as_objects(message.get("tool_calls"))

@@ -18,7 +18,7 @@ class TabbyApi(Server):
     asking_order = 12
 
     def sign_in(self, seen: Observation) -> Sign:
-        """Groq's usage has the same timings, and a `queue_time` beside them."""
+        # Groq's usage has the same timings, and a `queue_time` beside them.
         figures = seen.reply.timings.raw
         is_own = "prompt_time" in figures and "queue_time" not in figures and seen.headers.get("server") == "uvicorn"
         return Sign.SHAPE if is_own else Sign.NONE

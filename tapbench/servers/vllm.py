@@ -71,7 +71,7 @@ class Vllm(Server):
     )
 
     def sign_in(self, seen: Observation) -> Sign:
-        """SGLang's errors have the same type, beside `"object": "error"`. So had those of older vLLMs."""
+        # SGLang's errors have the same type, beside `"object": "error"`. So had those of older vLLMs.
         error = seen.reply.error
         has_own_error = error and error.kind == "BadRequestError" and error.fields.get("object") != "error"
         has_own_figures = "time_to_first_token_ms" in as_object(seen.reply.timings.raw.get("metrics"))
@@ -152,7 +152,8 @@ class Vllm(Server):
 
 
 def _with_reasoning_renamed(message: Object) -> Object:
-    """The chat route also reads `reasoning_content`, and /tokenize does not."""
+    """Copy `reasoning_content` to `reasoning`."""
+    # The chat route also reads `reasoning_content`, and /tokenize does not.
     return present(reasoning=message.get("reasoning_content")) | message
 
 

@@ -55,10 +55,6 @@ def _drop_ratings(db: Db, trial_id: int) -> None:
         db.execute(f"delete from {table} where trial_id = ?", (trial_id,))
 
 
-def running_runs(db: Db) -> list[int]:
-    return [run_id for (run_id,) in db.execute("select id from runs where status = 'running'")]
-
-
 def mark_imported(db: Db, run_id: int) -> None:
     update(db, "runs", run_id, {"imported": True})
 

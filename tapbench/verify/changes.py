@@ -144,5 +144,6 @@ def _size(change: Change) -> int:
 
 
 def _settings(target: Target) -> object:
-    """A flag that is set again moves to the end, so the order of the words is no difference."""
+    """Return what tells two ways to start a server apart."""
+    # A flag that is set again moves to the end, so the order of the words is no difference.
     return sorted(target.start or ()), dict(target.env or {})

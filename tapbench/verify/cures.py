@@ -41,7 +41,7 @@ class Worked:
 
 
 @dataclass(frozen=True, slots=True)
-class Search:
+class SearchEnding:
     tries: int
     stopped: str | None = None
     """Why the search ended early."""
@@ -53,7 +53,7 @@ class Search:
 class Searched:
     fault_id: int | None
     """None for the cures of all faults together."""
-    search: Search
+    search: SearchEnding
     worked: Worked | None
 
 
@@ -69,7 +69,7 @@ def searches_of(db: Db, run_id: int) -> dict[int | None, Searched]:
     return {searched.fault_id: searched for searched in found}
 
 
-def search_lines(fault_id: int, search: Search, worked: Worked | None) -> Iterator[str]:
+def search_lines(fault_id: int, search: SearchEnding, worked: Worked | None) -> Iterator[str]:
     tries = counted(search.tries, "try", "tries")
     if worked:
         early = f"; {search.stopped}, so a smaller or a better one may exist" if search.stopped else ""

@@ -7,7 +7,7 @@ from tapbench.store import faults, runs
 from tapbench.store.database import writing
 from tapbench.store.runs import Contender
 from tapbench.verify import report
-from tapbench.verify.checking import Checker
+from tapbench.verify.checker import Checker
 from tapbench.verify.outcomes import Conclusion
 from tapbench.verify.stored import KIND, Case, RequestSpec, VerifySettings, cases_of, healthy_tasks_of
 from tapbench.verify.trying import try_fixes
@@ -35,7 +35,7 @@ async def _check_on(runner: Runner, stored: Contender) -> list[tuple[Case, Concl
             return []
         checker = Checker(runner, contender)
         conclusions = [await checker.check(case) for case in cases]
-        if all(each.seen is None and not each.findings for conclusion in conclusions for each in conclusion.samples):
+        if all(each.came is None and not each.findings for conclusion in conclusions for each in conclusion.samples):
             return []  # The server told nothing, or has another model, so healthy requests would not either.
         for task in healthy_tasks_of(db, run_id):
             is_missing = runs.typed(task.spec, RequestSpec).contender == stored.name

@@ -20,7 +20,8 @@ _MOST_WITHOUT_EVIDENCE = 6
 class Sample:
     """One answer to one request."""
 
-    seen: bool | None
+    came: bool | None
+    """Whether the fault came. None if the answer is no evidence either way."""
     why: str | None = None
     """Why it is no evidence."""
     findings: tuple[Noted, ...] = ()
@@ -49,20 +50,20 @@ def stored_sample(result: Result) -> Sample:
 
 def is_decided(fault: FaultSpec, samples: Sequence[Sample]) -> bool:
     """Return whether more samples would be wasted."""
-    seen = [sample.seen for sample in samples]
-    hopeless = seen.count(None) >= _MOST_WITHOUT_EVIDENCE + seen.count(False)
-    return True in seen or seen.count(False) >= fault.needed or hopeless
+    came = [sample.came for sample in samples]
+    hopeless = came.count(None) >= _MOST_WITHOUT_EVIDENCE + came.count(False)
+    return True in came or came.count(False) >= fault.needed or hopeless
 
 
 def conclude(fault: FaultSpec, samples: Sequence[Sample]) -> Conclusion:
-    seen = [sample.seen for sample in samples]
-    clean = seen.count(False)
-    reason = next((sample.why for sample in reversed(samples) if sample.seen is None and sample.why), None)
+    came = [sample.came for sample in samples]
+    clean = came.count(False)
+    reason = next((sample.why for sample in reversed(samples) if sample.came is None and sample.why), None)
     result: Verdict = "unclear"
     if fault.not_sent:
         why = fault.not_sent
-    elif True in seen:
-        result, why = "still-there", f"It came again, on try {seen.index(True) + 1}."
+    elif True in came:
+        result, why = "still-there", f"It came again, on try {came.index(True) + 1}."
     elif clean >= fault.needed:
         result, why = "fixed", f"It did not come in {counted(clean, 'answer')} that could have shown it."
     else:

@@ -14,7 +14,7 @@ from tapbench.store import exchanges, faults
 from tapbench.store.database import Db
 from tapbench.store.faults import Fault
 from tapbench.store.runs import Contender, Task
-from tapbench.verify.recorded import Original, load_original
+from tapbench.verify.recorded import JudgedCapture, load_original
 from tapbench.verify.stored import FAULT_UNIT, HEALTHY_UNIT, FaultSpec, RequestSpec, VerifySettings
 from tapbench.wire.dialects import DIALECTS
 
@@ -115,8 +115,9 @@ def _sendable(db: Db, fault: Fault, ids: Sequence[int], contender: Contender | N
     return sendable, None if sendable else why
 
 
-def _went_to_wrong_path(fault: Fault, original: Original) -> bool:
-    """A run sends to the API's usual path, which would make a wrong base URL look cured."""
+def _went_to_wrong_path(fault: Fault, original: JudgedCapture) -> bool:
+    """Tell whether the fault comes from a wrong base URL."""
+    # A run sends to the API's usual path, which would make a wrong base URL look cured.
     capture = original.capture
     is_unusual = capture.sent.path.rstrip("/") != DIALECTS[capture.request.dialect].path
     return is_unusual and fault.code == "upstream-error" and fault.cause in _WRONG_PATH_CAUSES

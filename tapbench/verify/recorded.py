@@ -13,7 +13,7 @@ from tapbench.store.database import Db
 
 
 @dataclass(frozen=True, slots=True)
-class Original:
+class JudgedCapture:
     capture: Capture
     seen: Observation
     findings: list[Finding]
@@ -25,7 +25,7 @@ class Original:
         )
 
 
-def load_original(db: Db, exchange_id: int | None) -> Original:
+def load_original(db: Db, exchange_id: int | None) -> JudgedCapture:
     """Load and judge an exchange. Raise Unsendable if it is gone or damaged."""
     capture = captures.load(db, exchange_id)
     parsed, sent = ingest.load(db, capture.id), capture.sent
@@ -35,7 +35,7 @@ def load_original(db: Db, exchange_id: int | None) -> Original:
     kind, compaction = conversations.role_of(db, capture.id)
     seen = dataclasses.replace(seen, path=sent.path, request_bytes=len(sent.body), kind=kind, compaction=compaction)
     seen = _with_sender(seen, capture)
-    return Original(capture, seen, findings_of(seen))
+    return JudgedCapture(capture, seen, findings_of(seen))
 
 
 def _with_sender(seen: Observation, capture: Capture) -> Observation:

@@ -11,7 +11,7 @@ from tapbench.output.text import counted
 from tapbench.store import runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Trial
-from tapbench.verify.cures import Search, Worked, search_lines, searches_of, worked_lines
+from tapbench.verify.cures import SearchEnding, Worked, search_lines, searches_of, worked_lines
 from tapbench.verify.outcomes import Sample, Verdict, conclude, stored_sample
 from tapbench.verify.stored import FAULT_UNIT, HEALTHY_UNIT, Case, cases_of
 
@@ -34,7 +34,7 @@ class FaultResult:
     fix: str | None
     worked: Worked | None = None
     """What cured it, with --try-fixes."""
-    search: Search | None = None
+    search: SearchEnding | None = None
 
 
 @dataclass(frozen=True, slots=True)
@@ -96,7 +96,7 @@ def _result(case: Case, trials: Sequence[Trial], server_failure: str | None) -> 
         samples = [Sample(None, f"The server did not start: {server_failure}" if server_failure else down)]
     conclusion = conclude(fault, samples)
     result, why = conclusion.result, conclusion.why
-    noted = [f for sample in samples if sample.seen for f in sample.findings if f.code == fault.code]
+    noted = [f for sample in samples if sample.came for f in sample.findings if f.code == fault.code]
     others = (f for trial in trials for f in stored_sample(trial.result).findings)
     if result == "fixed" and (noted := [f for f in others if (f.code, f.cause) == (fault.code, fault.cause)]):
         result, why = "still-there", "Its own requests were clean, but it came in the answer to another."

@@ -17,8 +17,8 @@ from tapbench.store.database import path_of
 from tapbench.store.runs import Contender
 from tapbench.verify import cures
 from tapbench.verify.changes import Changes, EnvChange, changed_target, combined, edited, edits_in, offered_by
-from tapbench.verify.checking import Checker
-from tapbench.verify.cures import Edit, Search, Searched, Worked
+from tapbench.verify.checker import Checker
+from tapbench.verify.cures import Edit, Searched, SearchEnding, Worked
 from tapbench.verify.outcomes import Conclusion, Sample
 from tapbench.verify.search import CureSearch, OutOfTries, Tried
 from tapbench.verify.stored import TRY_UNIT, Case, RequestSpec, healthy_tasks_of
@@ -41,7 +41,7 @@ async def try_fixes(runner: Runner, stored: Contender, checked: Sequence[tuple[C
         if differ and len(runs.contenders(runner.db, runner.run.id)) == 1:
             union = tuple(change for changes in found.values() for change in changes)
             if worked := await trier.together(cured, union):
-                cures.save(runner.db, runner.run.id, cured[0][0], Searched(None, Search(1), worked))
+                cures.save(runner.db, runner.run.id, cured[0][0], Searched(None, SearchEnding(1), worked))
 
 
 class _Trier:
@@ -78,7 +78,7 @@ class _Trier:
             stopped = str(why)
         worked = self._worked(case, search.best, search.uncovered) if search.best else None
         has_flags = any(not edits_in(offer) for offer in _offered(case, samples, ()))
-        ending = Search(tries, stopped, needs_start=has_flags and not self._target.start)
+        ending = SearchEnding(tries, stopped, needs_start=has_flags and not self._target.start)
         return Searched(case.fault.id, ending, worked), search.best or ()
 
     async def together(self, cured: Sequence[tuple[Case, Conclusion]], union: Changes) -> Worked | None:
@@ -109,7 +109,7 @@ class _Trier:
         label = str(1 + sum(unit.startswith(TRY_UNIT) for unit in runs.units(runner.db, runner.run.id)))
         conclusion = await checker.check(case, edit, label)
         samples, is_cured = list(conclusion.samples), conclusion.result == "fixed"
-        is_complete = is_cured or any(sample.seen for sample in samples)
+        is_complete = is_cured or any(sample.came for sample in samples)
         if is_cured and not _uncovered(samples, before):
             for task in healthy_tasks_of(runner.db, runner.run.id):
                 if runs.typed(task.spec, RequestSpec).contender == self._stored.name:
@@ -167,16 +167,16 @@ class _Trier:
 def _uncovered(samples: Sequence[Sample], before: Conclusion) -> frozenset[str]:
     """Return the codes that `verify` would call newly broken, or that the fault had hidden until now."""
     old = {(f.code, f.cause) for sample in before.samples for f in sample.findings}
-    found = [(f, sample.seen is not None) for sample in samples for f in sample.findings if f.severity != "note"]
+    found = [(f, sample.came is not None) for sample in samples for f in sample.findings if f.severity != "note"]
     return frozenset(f.code for f, is_own in found if f.is_new or (is_own and (f.code, f.cause) not in old))
 
 
 def _offered(case: Case, samples: Sequence[Sample], uncovered: Collection[str]) -> Iterator[Changes]:
     """Yield the changes for what was uncovered, or else for the fault, or else for whatever kept it from showing."""
-    codes = uncovered or ([case.fault.code] if any(sample.seen for sample in samples) else ())
+    codes = uncovered or ([case.fault.code] if any(sample.came for sample in samples) else ())
     for sample in samples:
         for diagnosis in sample.diagnoses:
-            if sample.observation and (diagnosis.finding.code in codes if codes else sample.seen is None):
+            if sample.observation and (diagnosis.finding.code in codes if codes else sample.came is None):
                 yield from offered_by(diagnosis, sample.observation)
 
 

@@ -5,7 +5,7 @@ import pytest
 from tapbench.diagnose.cache_miss import CacheMiss
 from tapbench.profile.figures import Activity, profile_of
 from tapbench.profile.report import answer
-from tapbench.profile.speeds import DraftUse, Speed, SpeedAtDepth
+from tapbench.profile.speeds import DraftUse, SpeedAtDepth, TokenRate
 from tapbench.profile.tool_use import ToolUse
 from tapbench.store.timings import SizedCall, TimedRequest
 from tapbench.wire.model import Tool
@@ -68,8 +68,8 @@ def test_speed_is_given_for_each_depth_and_marked_where_the_proxy_timed_it():
     untimed = {"prompt_ms": None, "generation_ms": None, "ttft_ms": 2000, "latency_ms": 7000}
     profile = profile_of(Activity([turn(1, 600, 0), turn(2, 1023, 600), turn(3, 9000, 8000, **untimed)]))
     assert profile.speeds == [
-        SpeedAtDepth("m", 0, 1024, 2, Speed(1000, False), Speed(50, False)),
-        SpeedAtDepth("m", 8192, 16_384, 1, Speed(500, True), Speed(10, True)),
+        SpeedAtDepth("m", 0, 1024, 2, TokenRate(1000, False), TokenRate(50, False)),
+        SpeedAtDepth("m", 8192, 16_384, 1, TokenRate(500, True), TokenRate(10, True)),
     ]
     assert (profile.cache.prompt_tokens, profile.cache.cached_tokens, profile.cache.hit_rate) == (10_623, 8600, 0.8096)
 

@@ -132,7 +132,8 @@ def _reasoning_only_fix(request: Request, thought: str, may_call: bool) -> Fix:
 
 
 def _silence(seen: Observation, request: Request, ended: str) -> Symptom:
-    """A model that says nothing still writes its end token. With no token at all, it never ran."""
+    """Explain a reply with no text, call or reasoning."""
+    # A model that says nothing still writes its end token. With no token at all, it never ran.
     reply, context = seen.reply, context_of(seen)
     prompt = reply.usage.prompt_tokens or round(estimate_request(request))
     is_large = prompt >= NEARLY_FULL * (context or SMALLEST_USUAL_CONTEXT)

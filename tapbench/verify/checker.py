@@ -20,7 +20,7 @@ from tapbench.store import faults, findings, runs
 from tapbench.store.faults import ServerState
 from tapbench.store.runs import Contender, Result, Task
 from tapbench.verify.outcomes import Conclusion, Sample, conclude, is_decided, stored_sample
-from tapbench.verify.recorded import Original, load_original
+from tapbench.verify.recorded import JudgedCapture, load_original
 from tapbench.verify.stored import TRY_UNIT, AnswerDetail, Case, FaultSpec, Noted, RequestSpec, VerifySettings
 
 _KEY_ADVICE = "No key is recorded: give a target in tapbench.toml this url and an api_key_env."
@@ -83,7 +83,9 @@ class Checker:
         result = await runner.trial(perform, task, self._contender, len(self._finished(task)) + 1, {})
         return sampled[0] if sampled else stored_sample(result)
 
-    async def _judged(self, fault: FaultSpec | None, original: Original, seen: Observation, answer: Answer) -> Sample:
+    async def _judged(
+        self, fault: FaultSpec | None, original: JudgedCapture, seen: Observation, answer: Answer
+    ) -> Sample:
         if why := _no_answer(answer):
             return Sample(None, why)
         other_model = await self._other_model(original, seen)
@@ -100,14 +102,14 @@ class Checker:
         came, why = _came(fault, original, seen, found, answer) if fault else (None, None)
         return Sample(came, why, noted, other_model, diagnoses, seen)
 
-    def _known(self, original: Original) -> set[tuple[str, str]]:
+    def _known(self, original: JudgedCapture) -> set[tuple[str, str]]:
         """Return the code and cause of what was wrong before: in this exchange, or in its client's other traffic."""
         db, sent = self._runner.db, original.capture.sent
         own = (f for f in faults.listed(db) if (f.client, f.upstream) == (sent.client, sent.upstream))
         known = {(fault.code, fault.cause) for fault in own if fault.state in ("open", "dismissed")}
         return known | {(f.code, f.cause) for f in (*original.findings, *findings.of_exchange(db, original.capture.id))}
 
-    async def _other_model(self, original: Original, seen: Observation) -> str | None:
+    async def _other_model(self, original: JudgedCapture, seen: Observation) -> str | None:
         """Compare the model's file where both times have one, since a name is only an alias."""
         then = faults.server_at(self._runner.db, original.capture.id)
         running = await self.judge.server(seen.request.model if seen.request else None)
@@ -140,7 +142,7 @@ def _no_answer(answer: Answer) -> str | None:
 
 
 def _came(
-    fault: FaultSpec, original: Original, seen: Observation, found: Sequence[Finding], answer: Answer
+    fault: FaultSpec, original: JudgedCapture, seen: Observation, found: Sequence[Finding], answer: Answer
 ) -> tuple[bool | None, str | None]:
     """Return whether the fault came, or None and the reason why the answer could not have shown it."""
     causes = {each.cause for each in original.findings if each.code == fault.code}
@@ -165,6 +167,6 @@ def _as_result(sample: Sample, answer: Answer) -> Result:
     result = (
         Result(answer=format_answer(answer.reply)) if answer.reply and not answer.failure else failure_result(answer)
     )
-    passed = None if sample.seen is None else not sample.seen
-    detail = dataclasses.asdict(AnswerDetail(sample.seen, sample.findings, sample.other_model))
+    passed = None if sample.came is None else not sample.came
+    detail = dataclasses.asdict(AnswerDetail(sample.came, sample.findings, sample.other_model))
     return dataclasses.replace(result, passed=passed, reason=sample.why, detail=detail)
