@@ -12,7 +12,7 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple, TypeAlias
 
 from tapbench.record.redact import MASK
-from tapbench.transfer import secret_patterns
+from tapbench.transfer import key_bodies, secret_patterns
 from tapbench.wire.json_strings import STRING, unescaped
 
 
@@ -26,7 +26,10 @@ Edit: TypeAlias = tuple[int, int, str]
 
 _DEEPEST = 6
 _LONGEST_CACHED = 16_384
-_COLOUR = re.compile(r"(?:\x1b|(?<!\\)\\++(?:u001[bB]|x1[bB]|033|e))(?:\[[\d;:?]{0,40}[A-Za-z]|\(B)")
+_COLOUR = re.compile(  # a log may spell the escape character out, or lose it
+    r"(?:[\x1b␛]|\^\[|(?<!\\)\\++(?:u001[bB]|x1[bB]|033|e))(?:\[[\d;:?]{0,40}[A-Za-z]|\(B)|\[\d[\d;]{0,40}m"
+)
+_NAMES_NEXT = re.compile(r"(?i:(?:set-)?cookie|x-[\w-]{1,60}|[\w-]{1,60}-(?:id|key|token))")  # headers
 _LOOKS_LIKE_JSON = re.compile(r'\ufeff?\s*+(?:\{\s*+"|\[[\s\[]*+["{])')
 _ESCAPE = re.compile(r"\\u[dD][89abAB]\w\w\\u[dD][c-fC-F]\w\w|\\u\w{4}|\\.", re.DOTALL)
 
@@ -40,16 +43,34 @@ def spans(text: str, depth: int = 0) -> list[Span]:
 
 def json_spans(text: str, depth: int = 0) -> Iterator[Span]:
     """Yield the sensitive spans in each JSON string of the text, and in whatever lies between the strings."""
-    after, previous = 0, ""
+    after, previous, previous_name, in_curl = 0, "", None, False
     for string in STRING.finditer(text):
         if string.start() - after > 8:
             yield from _shifted(_plain_spans(text[after : string.start()]), after)
         search = _cached_string_spans if len(string["text"]) < _LONGEST_CACHED else _string_spans
-        follows_flag = secret_patterns.PASSWORD_FLAG.fullmatch(previous) and not string["text"].startswith("-")
-        name = string["name"] or ("password" if follows_flag else None)  # a command as a list of words
-        yield from _shifted(search(name, string["text"], depth), string.start("text"))
-        after, previous = string.end(), string["text"]
+        raw, name = string["text"], string["name"]
+        is_next_item = not name and string.start() - after < 80 and text[after : string.start()].strip() == ","
+        if is_next_item:
+            name = _name_before(previous, raw)
+        elif name == "value" and previous_name == "name":
+            name = previous[:80]
+        yield from _shifted(search(name, raw, depth), string.start("text"))
+        in_curl = raw == "curl" or (in_curl and is_next_item)
+        if in_curl and previous in ("-u", "--user") and (password := raw.partition(":")[2]):
+            yield string.end("text") - len(password), string.end("text"), Secret("password", password)
+        after, previous, previous_name = string.end(), raw, string["name"]
     yield from _shifted(_plain_spans(text[after:]), after)
+    if "PRIVATE KEY" in text:
+        for lines in key_bodies.in_listed_lines(list(STRING.finditer(text))):
+            secret = Secret("private key", text[lines[0][0] : lines[-1][1]])
+            yield from ((start, end, secret) for start, end in lines)
+
+
+def _name_before(previous: str, raw: str) -> str | None:
+    """Return the name that a string gets from the one before it, as in a header's pair or a command's list of words."""
+    if secret_patterns.PASSWORD_FLAG.fullmatch(previous):
+        return None if raw.startswith("-") else "password"
+    return previous if _NAMES_NEXT.fullmatch(previous) else None
 
 
 def in_raw(raw: str, found: list[Span]) -> list[Span]:

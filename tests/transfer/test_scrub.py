@@ -16,6 +16,7 @@ from tests.support.upstream import chat_reply
 
 KEY = "sk-" + "a1B2c3D4" * 4
 BEGIN = "-----BEGIN RSA PRIVATE KEY-----"
+END, LINE = "-----END RSA PRIVATE KEY-----", "Ab1+Cd2/" * 8
 UUID = "0b0e4f6a-1111-4222-8333-444455556666"
 CASES = {
     f"use {KEY} now": "use REDACTED now",
@@ -51,6 +52,26 @@ CASES = {
     "cd /root; cat /root/x /var/root/y": "cd /REDACTED; cat /REDACTED/x /var/REDACTED/y",
     "/usr/home/ann/.claude/projects/-home-ann-x": "/usr/home/REDACTED/.claude/projects/-home-REDACTED-x",
     "-----BEGIN EC PRIVATE KEY-----\nMHc+\nAQ==\n-----END": "-----BEGIN EC PRIVATE KEY-----REDACTED-----END",
+    f"$ tail -4 id\n{LINE}\n{LINE}\nEf==\n{END}\nok": f"$ tail -4 id\nREDACTED{END}\nok",
+    f"26→{LINE}\r\n27→Ef==\r\n28→{END}": f"26→REDACTED{END}",
+    f"out:\nx9Zq\n{LINE}\n{END}": f"out:\nREDACTED{END}",
+    f"last two:\nq9ZxEf==\n{END}": f"last two:\nREDACTED{END}",
+    f'KEY="{LINE}\\n{LINE}\\n{END}"': f'KEY="REDACTED{END}"',
+    f"Private-Lines: 2\n{LINE}\nEf==\nPrivate-MAC: 1": "Private-Lines: 2REDACTED\nPrivate-MAC: 1",
+    f"^[[32m{KEY} [1;31m{KEY}[0m a%3D{KEY}": "^[[32mREDACTED [1;31mREDACTED[0m a%3DREDACTED",
+    "password = `a b` password: “a b” passwd=b'a b'": "password = `REDACTED` password: “REDACTED” passwd=b'REDACTED'",
+    'password="""a b"""; password: str = "a b"': 'password="""REDACTED"""; password: str = "REDACTED"',
+    "WITH PASSWORD 'a b'; IDENTIFIED BY 'a b'": "WITH PASSWORD 'REDACTED'; IDENTIFIED BY 'REDACTED'",
+    "<password>a b</password> DB_PASSWORD_PROD=abcd": "<password>REDACTED</password> DB_PASSWORD_PROD=REDACTED",
+    "- name: DB_PASS\n  value: abcd\nENV DB_PASS abcd": "- name: DB_PASS\n  value: REDACTED\nENV DB_PASS REDACTED",
+    "machine x login me password abcd": "machine x login me password REDACTED",
+    "x --password \\\n  abcd; y -Password 'a b'": "x --password \\\n  REDACTED; y -Password 'REDACTED'",
+    "ran ['x', '--password', 'a b']": "ran ['x', '--password', 'REDACTED']",
+    "docker login -u me -p abcd; redis-cli -a abcd": "docker login -u me -p REDACTED; redis-cli -a REDACTED",
+    "SECRET_KEY='a#b$c(d)'; curl -u abcd1234efgh: x": "SECRET_KEY='REDACTED'; curl -u REDACTED: x",
+    "x.io\tTRUE\t/\tTRUE\t0\tsid\tabc\n": "x.io\tTRUE\t/\tTRUE\t0\tsid\tREDACTED\n",
+    f"userID: {'a1' * 32}, organizationUuid={UUID}": "userID: REDACTED, organizationUuid=REDACTED",
+    "projects/-root-x ?d=%2Froot%2Fx /Users/Ann Lee/x": "projects/-REDACTED-x ?d=%2FREDACTED%2Fx /Users/REDACTED/x",
 }
 
 
@@ -73,6 +94,11 @@ def test_a_secret_is_masked_as_text_and_at_each_depth_of_json(text, wanted):
         "Cookie: a small biscuit; device_id: 0, device_id=cuda0",
         "<root></root> ./root/x /rootfs /root.txt https://example.org/root/x \x1b[32mgreen\x1b[0m",
         f'{{"session_id": "{UUID}", "device_id": "cuda:0", "cookie": "oatmeal"}}',
+        f'The file ends with\n{END}\nor footer = "{END}"; commit {"a1" * 20}\nmarker\n{END}',
+        f"-----BEGIN CERTIFICATE-----\n{LINE}\n-----END CERTIFICATE-----\n{END}",
+        "password = getpass(); password = os.environ['PW']; password: Optional[str]; password=self.password",
+        "the password is wrong; `password=` and `user=`; mkdir -p /tmp/abcd; PASSWORD_MIN_LENGTH=12345; a[0m]",
+        '{"required": ["password", "username"], "argv": ["docker", "run", "-u", "1000:1000"], "id": ["x-id", "7"]}',
         "react@18.2.0, @decorator, the token limit, max_tokens: 12345678",
         '{"password": {"type": "string"}, "api_key_env": "QWEN_KEY_2", "token": "Hello"}',
     ],
@@ -85,6 +111,23 @@ def test_a_field_is_masked_by_its_name_and_escapes_hide_nothing():
     assert masked(r'{"password": "a \"b\"", "to": "ann\u0040x.io", "in": "\/home\/ann"}') == (
         r'{"password": "REDACTED", "to": "REDACTED", "in": "\/home\/REDACTED"}'
     )
+
+
+@pytest.mark.parametrize(
+    ("given", "wanted"),
+    [
+        (
+            [f"{BEGIN}\n", f"{LINE}\n", "Ef==\n", f"{END}\n", "ok"],
+            [f"{BEGIN}REDACTED", *["REDACTED\n"] * 2, f"{END}\n", "ok"],
+        ),
+        (["$ tail", LINE, "Ef==", END], ["$ tail", "REDACTED", "REDACTED", END]),
+        ([["x-codex-installation-id", UUID]], [["x-codex-installation-id", "REDACTED"]]),
+        ([{"name": "Cookie", "value": "sid=1"}], [{"name": "Cookie", "value": "REDACTED"}]),
+        (["curl", "-s", "-u", "ann:a b", "x"], ["curl", "-s", "-u", "ann:REDACTED", "x"]),
+    ],
+)
+def test_a_secret_is_known_by_its_neighbours_in_a_list(given, wanted):
+    assert scrub.value(given) == wanted
 
 
 def test_an_agents_device_is_masked_and_its_session_stays():
