@@ -43,11 +43,12 @@ def recognise(client: str, headers: Headers, request: Request | None = None) -> 
     for agent in known:
         if agent.left_its_mark(headers, request):
             return agent
-    start = opening(request) if request else ""
-    for agent in known:
-        if agent.signature and agent.signature.search(start):
-            return agent
-    return agent_named(client)
+    return _signed(opening(request) if request else "") or agent_named(client)
+
+
+@functools.lru_cache(maxsize=32)  # every turn opens as the last did
+def _signed(start: str) -> Agent | None:
+    return next((agent for agent in known_agents().values() if agent.signature and agent.signature.search(start)), None)
 
 
 def is_trailer(text: str) -> bool:

@@ -56,6 +56,7 @@ def _known_errors() -> tuple[ErrorRow, ...]:
     return tuple(row for server in known_servers().values() for row in server.errors)
 
 
+@functools.lru_cache(maxsize=256)
 def _port_sign(server: Server, url: str) -> Sign:
     """Many programs listen on 8000 and 8080, so those say nothing."""
     own = (port for port in server.usual_ports if port not in (8000, 8080))

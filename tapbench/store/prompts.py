@@ -1,6 +1,7 @@
 """Messages and tool lists in a form that SQL can read, each stored once."""
 
 import sqlite3
+from collections import deque
 from collections.abc import Collection, Sequence
 
 import orjson
@@ -10,6 +11,8 @@ from tapbench.store.database import Db, insert, json_list
 from tapbench.wire import jsontext
 from tapbench.wire.model import Message, Tool, ToolCall
 from tapbench.wire.write import present
+
+_lately_written: deque[tuple[tuple[Tool, ...], tuple[bytes, str]]] = deque(maxlen=4)
 
 
 def message_hash(m: Message) -> bytes:
@@ -52,13 +55,23 @@ def save_messages(db: Db, exchange_id: int, messages: Sequence[Message]) -> list
     return [ids[digest] for digest in hashes]
 
 
-def save_tools(db: Db, tools: Sequence[Tool]) -> int | None:
+def save_tools(db: Db, tools: tuple[Tool, ...]) -> int | None:
     if not tools:
         return None
-    definitions = jsontext.dumps([_definition(tool) for tool in tools])
-    digest = content_hash(definitions.encode())
+    digest, definitions = _written(tools)
     known = known_ids(db, "tool_lists", [digest])
     return known.get(digest) or insert(db, "tool_lists", {"hash": digest, "definitions": definitions})
+
+
+def _written(tools: tuple[Tool, ...]) -> tuple[bytes, str]:
+    """Return a tool list's hash and its JSON. The parser gives the very same tuple for a list that comes again."""
+    for each, written in _lately_written.copy():
+        if each is tools:
+            return written
+    definitions = jsontext.dumps([_definition(tool) for tool in tools])
+    written = content_hash(definitions.encode()), definitions
+    _lately_written.append((tools, written))
+    return written
 
 
 def load_messages(db: Db, exchange_id: int, role: str | None = None) -> list[Message]:

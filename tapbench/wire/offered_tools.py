@@ -5,17 +5,19 @@ does so with `additional_tools` and `tool_search_output` items, and the Messages
 `tool_removal` and `tool_reference` blocks.
 """
 
+import functools
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
-from tapbench.wire.jsontext import dumps
+from tapbench.wire.jsontext import dumps, loads
 from tapbench.wire.model import DEFAULT_NAMESPACE, Json, Tool, ToolCall
 from tapbench.wire.request_fields import defines_tools, definition_of, kind_of, tool_name
 from tapbench.wire.shapes import Object, as_list, as_object, as_objects, as_text
 
 TOOL_CHANGES = ("tool_addition", "tool_removal", "tool_reference")
 """The kinds of content block that change which tools are offered."""
+_LONGEST_REMEMBERED = 2**19
 
 
 class SentTool(NamedTuple):
@@ -25,7 +27,19 @@ class SentTool(NamedTuple):
 
 
 def tools_of(body: Object) -> tuple[Tool, ...]:
+    """Return the tools that are on offer. Most requests bring the same list as the last, which is read only once."""
+    is_changed = any(map(defines_tools, as_list(body.get("input")))) or any(_tool_changes(body))
+    if not (is_changed or body.get("functions")) and len(listed := dumps(body.get("tools"))) <= _LONGEST_REMEMBERED:
+        entries, tools = _tools_in_list(listed)
+        if entries == body.get("tools"):  # writing it out loses a number such as Infinity
+            return tools
     return tuple(sent.tool for sent in sent_tools(body))
+
+
+@functools.lru_cache(maxsize=4)
+def _tools_in_list(listed: str) -> tuple[Json, tuple[Tool, ...]]:
+    entries = loads(listed)
+    return entries, tuple(sent.tool for sent in _read_list(entries, "tools"))
 
 
 def sent_tools(body: Object) -> list[SentTool]:

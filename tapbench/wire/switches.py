@@ -74,7 +74,8 @@ def _with(fields: Object, name: str, value: Json) -> Object:
 def asked_format(request: Request) -> AskedFormat | None:
     spec = DIALECTS[request.dialect]
     for field in (spec.format_field, *_FORMAT_FIELDS, *_SCHEMA_FIELDS):
-        value = setting(request, field)
+        if (value := setting(request, field)) is None:
+            continue
         schema = _schema_in(value)
         if schema is not None or (as_text(value) or kind_of(as_object(value))).startswith("json"):
             is_misshapen = field == spec.format_field and _is_misshapen(value, schema, request)
