@@ -82,9 +82,17 @@ class Arrival:
     @cached_property
     def neighbours(self) -> list[Neighbour]:
         """The client's latest exchanges, newest first, without those that are marked as another session's."""
+        return self._neighbours()
+
+    @cached_property
+    def leads(self) -> list[Neighbour]:
+        """The neighbours that may have called for this request, summed up its history or asked for its title."""
+        return self._neighbours(leads_for=len(self.request.messages))
+
+    def _neighbours(self, leads_for: int | None = None) -> list[Neighbour]:
         if self.sent.origin != "proxy":
             return []
-        found = neighbours.before(self.db, self.exchange_id, self.sent)
+        found = neighbours.before(self.db, self.exchange_id, self.sent, leads_for=leads_for)
         return [each for each in found if self.session_mark in (None, each.session_mark)]
 
 

@@ -56,7 +56,7 @@ def summary_behind(arrival: Arrival, *, must_quote: bool) -> Neighbour | None:
     """Find the exchange whose reply stands in this request for an earlier history."""
     if arrival.marks.kind in ("side", "compaction"):
         return None
-    ended = [each for each in arrival.neighbours if each.is_latest and not each.tool_calls_count]
+    ended = [each for each in arrival.leads if each.is_latest and not each.tool_calls_count]
     quoted = next((each for each in ended if _is_quoted_summary(arrival, each)), None)
     if quoted or must_quote or not arrival.marks.compacted:
         return quoted

@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 
 from tapbench.files import open_private
@@ -25,10 +25,10 @@ class CrashMarker:
         return self._crashes.count(uid.encode()) >= _MAX_CRASHES
 
     @contextlib.contextmanager
-    def processing(self, uid: str) -> Iterator[None]:
-        self._write(uid.encode())
+    def processing(self) -> Iterator[Callable[[str], None]]:
+        """Yield a function to call with each exchange's uid as its turn comes. The last mark goes with the block."""
         try:
-            yield
+            yield lambda uid: self._write(uid.encode())
         finally:
             self._write(_NO_UID)
 

@@ -123,11 +123,17 @@ def _observe(db: Db, exchange_id: int, parsed: Parsed) -> Observation | None:
         return None
     seen = judging.observation(sent.upstream_url, parsed.request, received, parsed.reply, parsed.probed)
     earlier, prefix = findings.history_of(db, exchange_id, seen.request)
-    seen = dataclasses.replace(
-        seen, path=sent.path, request_bytes=len(sent.body), earlier=earlier, previous_prefix=prefix
-    )
     kind, compaction = conversations.role_of(db, exchange_id)
-    seen = with_lookback(db, exchange_id, dataclasses.replace(seen, kind=kind, compaction=compaction))
+    seen = dataclasses.replace(
+        seen,
+        path=sent.path,
+        request_bytes=len(sent.body),
+        earlier=earlier,
+        previous_prefix=prefix,
+        kind=kind,
+        compaction=compaction,
+    )
+    seen = with_lookback(db, exchange_id, seen)
     return with_agent(seen, sent.client, {pair[0]: pair[1] for pair in sent.headers})
 
 

@@ -116,8 +116,9 @@ def _begin(arrival: Arrival, kinship: Kinship) -> tuple[int, list[int]]:
     db = arrival.db
     early = early_side_calls(arrival) if kinship.kind == "main" else []
     session_id = kinship.session_id or next((each.session_id for each in early if each.parent_id is None), None)
+    is_alone = session_id is None
     session_id = session_id or sessions.begin(db, arrival.sent, arrival.title)
-    conversation_id = _add_conversation(arrival, Kinship(kinship.kind, session_id, kinship.parent_id))
+    conversation_id = _add_conversation(arrival, Kinship(kinship.kind, session_id, kinship.parent_id), alone=is_alone)
     for each in early:
         sessions.move(db, each.conversation_id, session_id, "side", conversation_id)
     if early:
@@ -125,10 +126,13 @@ def _begin(arrival: Arrival, kinship: Kinship) -> tuple[int, list[int]]:
     return conversation_id, [each.exchange_id for each in early if each.kind != "side"]
 
 
-def _add_conversation(arrival: Arrival, kinship: Kinship) -> int:
+def _add_conversation(arrival: Arrival, kinship: Kinship, *, alone: bool = False) -> int:
+    """Add a conversation to its session. One that is `alone` there has nothing to adopt."""
     db, session_id = arrival.db, kinship.session_id
     assert session_id
-    is_first_main = kinship.kind == "main" and not sessions.latest_main(db, session_id, arrival.exchange_id)
+    is_first_main = (
+        kinship.kind == "main" and not alone and not sessions.latest_main(db, session_id, arrival.exchange_id)
+    )
     row = {"title": arrival.title, "session_id": session_id, "kind": kinship.kind, "parent_id": kinship.parent_id}
     conversation_id = conversations.begin(db, arrival.exchange_id, arrival.sent, row)
     if is_first_main:

@@ -6,7 +6,7 @@ import os
 import sqlite3
 import threading
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from tapbench.errors import TapbenchError
@@ -58,8 +58,7 @@ class Recorder:
             with contextlib.ExitStack() as transaction:
                 with self._prober.noticing_delay() if self._prober else contextlib.nullcontext():
                     transaction.enter_context(writing(self._file.db))
-                for item in self._batch:
-                    self._store(item)
+                self._store(self._batch)
         if self._was_replaced():
             return False
         self._batch = []
@@ -75,7 +74,10 @@ class Recorder:
 
     def _parse_and_probe(self, events: list[Event]) -> list[Parsed | Gap]:
         """Parse the events and probe their servers, before the transaction, so that no other writer has to wait."""
-        batch = [self._parse(event) for event in events]
+        if not events:
+            return []
+        with self._crash_marker.processing() as mark:
+            batch = [self._parse(event, mark) for event in events]
         allowed = {event.sent.uid for event in events if isinstance(event, Ended) and event.may_probe}
         if self._prober:
             self._prober.note_traffic([item for item in batch if isinstance(item, Parsed)])
@@ -87,34 +89,39 @@ class Recorder:
             for item in batch
         ]
 
-    def _parse(self, event: Event) -> Parsed | Gap:
+    def _parse(self, event: Event, mark: Callable[[str], None]) -> Parsed | Gap:
         if isinstance(event, Gap):
             return event
         sent = event.sent
         if self._crash_marker.crashed_twice(sent.uid):
             received = event.received if isinstance(event, Ended) else None
             return Parsed(sent, received=received, problem="the recorder died twice on this exchange")
-        with self._crash_marker.processing(sent.uid):
-            began = self._open.pop(sent.uid, None) or ingest.parse_sent(sent)
-            if isinstance(event, Ended):
-                return ingest.parse_received(began, event.received)
-            if len(self._open) < _KEPT_PARSED:
-                self._open[sent.uid] = began
-            return began
+        mark(sent.uid)
+        began = self._open.pop(sent.uid, None) or ingest.parse_sent(sent)
+        if isinstance(event, Ended):
+            return ingest.parse_received(began, event.received)
+        if len(self._open) < _KEPT_PARSED:
+            self._open[sent.uid] = began
+        return began
 
-    def _store(self, item: Parsed | Gap) -> None:
-        if isinstance(item, Parsed):
-            with self._crash_marker.processing(item.sent.uid):
-                try:
-                    ingest.store(self._file.db, item)
-                except Exception as error:
-                    if is_storage_error(error) or isinstance(error, sqlite3.OperationalError):
-                        raise  # an OperationalError may be a dropped table
-                    self._set_aside(item, error)
-        else:
-            exchanges.add_gap(self._file.db, item.uid, item.noted_at, item.exchanges, item.reason)
-            if not item.exchanges:
-                self._warn(item.reason)
+    def _store(self, batch: Iterable[Parsed | Gap]) -> None:
+        with self._crash_marker.processing() as mark:
+            for item in batch:
+                if isinstance(item, Parsed):
+                    mark(item.sent.uid)
+                    self._store_exchange(item)
+                else:
+                    exchanges.add_gap(self._file.db, item.uid, item.noted_at, item.exchanges, item.reason)
+                    if not item.exchanges:
+                        self._warn(item.reason)
+
+    def _store_exchange(self, item: Parsed) -> None:
+        try:
+            ingest.store(self._file.db, item)
+        except Exception as error:
+            if is_storage_error(error) or isinstance(error, sqlite3.OperationalError):
+                raise  # an OperationalError may be a dropped table
+            self._set_aside(item, error)
 
     def _set_aside(self, item: Parsed, error: Exception) -> None:
         """Save to a file the bodies of an exchange that the database will never accept."""
@@ -132,7 +139,7 @@ class Recorder:
         for uid, exchange_id in exchanges.running(self._file.db).items():
             if uid not in still_open:
                 ending = Received("interrupted", error="the rest of this exchange is missing from the journal")
-                self._store(Parsed(bodies.load_sent(self._file.db, exchange_id), received=ending))
+                self._store([Parsed(bodies.load_sent(self._file.db, exchange_id), received=ending)])
         self._orphans_ended = True
 
 

@@ -89,9 +89,10 @@ def query(text: str) -> str:
             return _masked("", match[0])
         return name + equals + _masked(unquote_plus(name).lower(), value)
 
-    return re.sub("[^&;]+", field, text)
+    return text and re.sub("[^&;]+", field, text)
 
 
+@functools.lru_cache(maxsize=32)
 def server_url(text: str) -> str:
     """Drop a URL's user, password, query and fragment, none of which a server's address may have."""
     return re.split("[?#]", _USER_AND_PASSWORD.sub(r"\1", text))[0]

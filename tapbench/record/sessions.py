@@ -71,7 +71,7 @@ def subject_of(arrival: Arrival) -> Neighbour | None:
 
 def early_side_calls(arrival: Arrival) -> list[Neighbour]:
     """List the side calls that were made for a main conversation before its first request."""
-    recent = (each for each in arrival.neighbours if each.age_s < _EARLY_S and _is_unclaimed(arrival, each))
+    recent = (each for each in arrival.leads if each.age_s < _EARLY_S and _is_unclaimed(arrival, each))
     found = [each for each in recent if side_calls.came_early(arrival, each)]
     return found if arrival.session_mark else found[-1:]  # agents that start together ask for a title each
 
@@ -106,14 +106,15 @@ def _quotes_reply(arrival: Arrival, other: Neighbour) -> bool:
 
 def _caller(arrival: Arrival) -> Neighbour | None:
     """Find the exchange whose reply handed out, in a call, the task that this request begins with."""
-    task = arrival.typed
-    if len(task) < _SHORTEST_TASK or (task.isascii() and task.count(" ") < 2):  # a name or an id is no task
+    task, callers = arrival.typed, [each for each in arrival.leads if each.tool_calls_count]
+    is_name = len(task) < _SHORTEST_TASK or (task.isascii() and task.count(" ") < 2)  # a name or an id is no task
+    if is_name or not callers:
         return None
     # An argument that is most of the task holds its middle word. A plain word is spelled the same in JSON.
     middle = task[task.rfind(" ", 0, len(task) // 2) + 1 :].split(maxsplit=1)[0]
     word = max(_PLAIN_WORD.findall(middle), key=len, default="")
-    possible = neighbours.with_call_holding(arrival.db, (each.exchange_id for each in arrival.neighbours), word)
-    for other in (each for each in arrival.neighbours if each.exchange_id in possible):
+    possible = neighbours.with_call_holding(arrival.db, (each.exchange_id for each in callers), word)
+    for other in (each for each in callers if each.exchange_id in possible):
         given = _argument_texts(arrival, other)
         waits = other.is_latest or arrival.marks.kind == "subagent"
         if any(text == task or (waits and 2 * len(text) > len(task) and text in task) for text in given):

@@ -1,9 +1,7 @@
 """The `conversations` table, and the hashes by which a new request finds the conversation it continues."""
 
-import dataclasses
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from tapbench.diagnose.observation import Compaction, ConversationKind
 from tapbench.store.database import Db, insert, json_list, update
@@ -14,8 +12,7 @@ UID = """ifnull(conversations.uid,
   (select uid from exchanges where conversation_id = conversations.id order by id limit 1))"""
 
 
-@dataclass(frozen=True, slots=True)
-class HistoryHashes:
+class HistoryHashes(NamedTuple):
     """64-bit hashes of a request; record/history_hashes.py says what they mean."""
 
     scope: int
@@ -27,8 +24,7 @@ class HistoryHashes:
     before_last_call: int | None
 
 
-@dataclass(frozen=True, slots=True)
-class LatestTurn:
+class LatestTurn(NamedTuple):
     """A conversation, as its latest turn left it."""
 
     conversation_id: int
@@ -133,7 +129,7 @@ def set_hashes(db: Db, conversation_id: int, exchange_id: int, hashes: HistoryHa
         """insert or replace into thread_marks
            (conversation_id, exchange_id, scope, head, stem, tail, system, last_call, before_last_call)
            values (?, ?, ?, ?, ?, ?, ?, ?, ?)""",
-        (conversation_id, exchange_id, *(getattr(hashes, field.name) for field in dataclasses.fields(hashes))),
+        (conversation_id, exchange_id, *hashes),
     )
 
 

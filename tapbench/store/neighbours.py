@@ -1,7 +1,7 @@
 """The exchanges that a client made just before a given one, among which a new request may find its session."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
+from typing import NamedTuple
 
 from tapbench.diagnose.observation import Compaction, ConversationKind
 from tapbench.store.database import Db, json_list
@@ -9,10 +9,12 @@ from tapbench.wire.exchange import UNDATED, Sent
 
 RECENT_S = 900  # a local model can take minutes over one reply, and so can a tool
 _LOOK_BACK = 64
+# A call may start a sub-agent, a request without tools may ask for a title, and the rest may be summaries.
+_IS_LEAD = """(e.tool_calls_count > 0 or e.tool_list_id is null
+               or e.messages_count > :messages or e.compaction = 'summary' or c.kind = 'side')"""
 
 
-@dataclass(frozen=True, slots=True)
-class Neighbour:
+class Neighbour(NamedTuple):
     """An earlier exchange, with the facts of its conversation."""
 
     exchange_id: int
@@ -35,9 +37,10 @@ class Neighbour:
     """The last few hundred characters of the reply's text."""
 
 
-def before(db: Db, exchange_id: int, sent: Sent) -> list[Neighbour]:
+def before(db: Db, exchange_id: int, sent: Sent, *, leads_for: int | None = None) -> list[Neighbour]:
     """List the client's proxied calls to a model, in the same trial, that began or ended lately, newest first.
 
+    With `leads_for`, the number of messages in the later request, list only those that could have led to it.
     An undated exchange is a neighbour only of other undated ones, since it may be filed under the time of its import.
     """
     rows = db.execute(
@@ -48,7 +51,8 @@ def before(db: Db, exchange_id: int, sent: Sent) -> list[Neighbour]:
                   where client = :client and id < :id order by id desc limit {_LOOK_BACK}) recent
             cross join exchanges e on e.id = recent.id
             cross join conversations c on c.id = e.conversation_id cross join sessions s on s.id = c.session_id
-            where e.trial_id is :trial and e.origin = 'proxy' and (e.writer = '{UNDATED}') = (:writer = '{UNDATED}')
+            where {"true" if leads_for is None else _IS_LEAD}
+            and e.trial_id is :trial and e.origin = 'proxy' and (e.writer = '{UNDATED}') = (:writer = '{UNDATED}')
             and age_s between -1 and {RECENT_S} + ifnull(e.latency_ms, 0) / 1000 order by e.id desc""",
         {
             "id": exchange_id,
@@ -56,6 +60,7 @@ def before(db: Db, exchange_id: int, sent: Sent) -> list[Neighbour]:
             "trial": sent.trial_id,
             "at": sent.started_at,
             "writer": sent.writer,
+            "messages": leads_for,
         },
     )
     return [Neighbour(*row) for row in rows]

@@ -15,7 +15,7 @@ _REMEMBERED_CHARS = 4 * 2**20
 
 
 class _KnownValues:
-    """The long JSON values of the latest requests. Each turn brings them again, and comparing is quicker than parsing."""
+    """The long JSON values of the latest requests. Each turn brings them again, and comparing beats parsing."""
 
     def __init__(self) -> None:
         self._by_opening: dict[str, str] = {}
