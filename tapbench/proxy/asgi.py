@@ -1,12 +1,15 @@
 """Reads a request's body, and answers with an error of the proxy's own."""
 
+import math
+
 import orjson
-from starlette.types import Receive, Send
+from starlette.types import Message, Receive, Send
 
 from tapbench.output.text import size
 from tapbench.record.journal import Entry
 from tapbench.transport import Headers
 from tapbench.wire.model import PROXY_ERROR, Outcome
+from tapbench.wire.parse import is_generation
 
 DEFAULT_MAX_BODY = 128 * 2**20
 NO_WEBSOCKET = "a WebSocket cannot be recorded, so it is not passed on. Send the request over HTTP."
@@ -18,18 +21,55 @@ class TooLarge(Exception):
         super().__init__(f"the request's body is over the limit of {size(limit)}. Raise it with --max-body.")
 
 
+class RequestBody:
+    """Reads a request's body from the client. Reading raises TooLarge as soon as it is known to exceed the limit."""
+
+    __slots__ = ("_left", "_limit", "_receive", "declared", "held", "size", "whole")
+
+    def __init__(self, method: str, path: str, headers: Headers, receive: Receive, max_body: int | None) -> None:
+        """With no `max_body`, only a generation has a limit."""
+        self._receive = receive
+        self._limit = max_body or (DEFAULT_MAX_BODY if is_generation(method, path) else math.inf)
+        self._left = False
+        self.declared = next((int(value) for name, value in headers if name == b"content-length"), 0)
+        self.held = b""
+        self.size = 0
+        self.whole = False
+
+    async def hold(self, most: float) -> bool:
+        """Read the body into `held`, until it ends or the client leaves. Stop and return False if it is over `most`."""
+        if self.declared > self._limit:
+            raise TooLarge(int(self._limit))
+        if self.declared > most:
+            return False
+        parts = []
+        while not (self.whole or self._left) and self.size <= most:
+            parts.append(self._take(await self._receive()))
+        self.held = b"".join(parts)
+        return self.size <= most or self._left
+
+    async def next_piece(self) -> bytes | None:
+        """Return what is held, and then each piece as it comes. Return None at the end, or if the client left."""
+        if self.held:
+            piece, self.held = self.held, b""
+            return piece
+        return None if self.whole or self._left else self._take(await self._receive())
+
+    def _take(self, message: Message) -> bytes:
+        piece: bytes = message.get("body", b"")
+        self.size += len(piece)
+        if self.size > self._limit:
+            raise TooLarge(int(self._limit))
+        self._left = message["type"] != "http.request"
+        self.whole = not (self._left or message.get("more_body"))
+        return piece
+
+
 async def read_body(headers: Headers, receive: Receive, limit: int) -> tuple[bytes, bool]:
     """Return the body and whether it is complete. Raise TooLarge as soon as it is known to exceed the limit."""
-    if any(name == b"content-length" and int(value) > limit for name, value in headers):
-        raise TooLarge(limit)
-    parts, length = [], 0
-    while (message := await receive())["type"] == "http.request":
-        parts.append(message["body"])
-        if (length := length + len(parts[-1])) > limit:
-            raise TooLarge(limit)
-        if not message.get("more_body"):
-            return b"".join(parts), True
-    return b"".join(parts), False
+    body = RequestBody("", "", headers, receive, limit)
+    await body.hold(math.inf)
+    return body.held, body.whole
 
 
 def wants_websocket(method: str, headers: Headers) -> bool:

@@ -11,13 +11,16 @@ import httpx
 from starlette.types import Receive, Scope, Send
 
 from tapbench.endpoint import Endpoint
-from tapbench.proxy.asgi import NO_WEBSOCKET, TooLarge, read_body, refuse, wants_websocket
+from tapbench.proxy.asgi import NO_WEBSOCKET, RequestBody, TooLarge, refuse, wants_websocket
 from tapbench.proxy.route import end_to_end, route
+from tapbench.proxy.upload import LEFT_EARLY, Upload
 from tapbench.record.journal import Entry, Journal, Source
 from tapbench.transport import OpenReply, Transport, explain
 
 _POLLED_PATHS = frozenset({"/health", "/v1/health", "/metrics", "/slots"})
 _CHUNKED = (b"transfer-encoding", b"chunked")
+_LARGEST_HELD = 2**20
+"""A body up to this size is read whole, so that it can go on a kept connection and be sent again if that is stale."""
 
 
 class Relay:
@@ -26,7 +29,7 @@ class Relay:
         upstreams: Mapping[str, Endpoint],
         journal: Journal,
         transport: Transport,
-        max_body: int,
+        max_body: int | None,
         record_all: bool,
         falls_back: bool = False,
         on_unreachable: Callable[[], None] | None = None,
@@ -46,46 +49,54 @@ class Relay:
         routed = route(scope["raw_path"], headers)
         name = routed.upstream or self._names[0]
 
-        def begin(body: bytes) -> Entry:
+        def begin(body: bytes, to_come: int | None = None) -> Entry:
             endpoint = self._upstreams.get(name)
             path = endpoint.under_root(routed.path) if endpoint else routed.path
             source = Source(routed.client, name, endpoint.root if endpoint else "")
             quiet = method == "GET" and routed.path in _POLLED_PATHS and not self._record_all
             # Written while the server works on it, and at the latest before any of its reply is passed on.
             asyncio.get_running_loop().call_soon(self._journal.flush)
-            return self._journal.begin(source, method, path, query, headers, body, quiet=quiet, hold=True)
+            return self._journal.begin(
+                source, method, path, query, headers, body, quiet=quiet, hold=True, to_come=to_come
+            )
 
+        body = RequestBody(method, routed.path, headers, receive, self._max_body)
         try:
-            body, whole = await read_body(headers, receive, self._max_body)
+            held = await body.hold(_LARGEST_HELD)
         except TooLarge as error:
             await refuse(send, begin(b""), 413, "too-large", str(error))
             return
-        if self._falls_back and whole and not routed.upstream and not wants_websocket(method, headers):
+        left = held and not body.whole
+        if self._falls_back and not left and not routed.upstream and not wants_websocket(method, headers):
             name = self._names[await self._transport.first_listening(self._endpoints)]
-        entry, endpoint = begin(body), self._upstreams.get(name)
-        if not whole:
-            entry.end("client-left", "the client left before it had sent the whole request")
+        entry, endpoint = begin(body.held) if held else begin(b"", body.declared), self._upstreams.get(name)
+        upload = None if held else Upload(headers, body, entry, receive)
+        if left:
+            entry.end("client-left", LEFT_EARLY)
         elif endpoint is None:
             message = f"there is no upstream named {name!r}. Choose from: {', '.join(self._upstreams)}."
+            if upload:
+                await upload.record_rest()
             await refuse(send, entry, 404, "unreachable", message)
         elif wants_websocket(method, headers):
             await refuse(send, entry, 426, "complete", NO_WEBSOCKET)
         else:
             target = endpoint.path_for(routed.path) + (f"?{query}" if query else "")
             chunked = [_CHUNKED] if any(name == b"transfer-encoding" for name, _ in headers) else []
-            request = self._transport.open(endpoint, method, target, end_to_end(headers) + chunked, body)
-            with _cancelled_if_client_leaves(entry, receive) as watcher:
-                await _forward(endpoint, request, entry, watcher, send, self._on_unreachable)
+            content = upload.pieces() if upload else body.held
+            request = self._transport.open(endpoint, method, target, end_to_end(headers) + chunked, content)
+            with _cancelled_if_client_leaves(entry, upload.client_left if upload else receive) as watcher:
+                await _forward(endpoint, request, upload, entry, watcher, send, self._on_unreachable)
 
 
 @contextlib.contextmanager
-def _cancelled_if_client_leaves(entry: Entry, receive: Receive) -> Iterator[asyncio.Task[None]]:
+def _cancelled_if_client_leaves(entry: Entry, left: Callable[[], Awaitable[object]]) -> Iterator[asyncio.Task[None]]:
     """Cancel the block when the client leaves. ASGI servers do not, and the model would keep generating."""
     handler = asyncio.current_task()
     assert handler
 
     async def cancel_when_left() -> None:
-        await receive()
+        await left()
         entry.end("client-left")
         handler.cancel()
 
@@ -103,6 +114,7 @@ def _cancelled_if_client_leaves(entry: Entry, receive: Receive) -> Iterator[asyn
 async def _forward(
     endpoint: Endpoint,
     request: Awaitable[OpenReply],
+    upload: Upload | None,
     entry: Entry,
     watcher: asyncio.Task[None],
     send: Send,
@@ -110,23 +122,36 @@ async def _forward(
 ) -> None:
     try:
         reply = await request
+    except TooLarge as error:
+        await refuse(send, entry, 413, "too-large", str(error))
+        return
     except httpx.TransportError as error:
         connected = not isinstance(error, httpx.ConnectError)
         if on_unreachable and not connected:
             on_unreachable()
+        if upload:
+            await upload.record_rest()
         await refuse(send, entry, 502, "upstream-cut" if connected else "unreachable", explain(endpoint, error))
         return
     try:
         entry.reply(reply.status, reply.headers)
-        await send({"type": "http.response.start", "status": reply.status, "headers": end_to_end(reply.headers)})
+        headers = end_to_end(reply.headers) + upload.own_headers() if upload else end_to_end(reply.headers)
+        await send({"type": "http.response.start", "status": reply.status, "headers": headers})
         while chunk := await reply.read():
             entry.chunk(chunk)
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
+        if upload:
+            if reply.status < 300:
+                await upload.wait_until_sent()
+            reply.close()
+            await upload.record_rest()
         entry.end("complete")
         watcher.cancel()
         await send({"type": "http.response.body", "body": b""})
     except httpx.TransportError as error:
         # Returning with the response unfinished makes the server drop the connection, so the client sees the cut.
         entry.end("upstream-cut", explain(endpoint, error))
+    except TooLarge as error:
+        entry.end("too-large", str(error))
     finally:
         reply.close()

@@ -8,8 +8,8 @@ import functools
 import os
 import secrets
 import time
-from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 import orjson
@@ -18,15 +18,17 @@ from tapbench.errors import TapbenchError
 from tapbench.files import open_private, reason
 from tapbench.output.text import counted, size
 from tapbench.record import locks, redact, segments
+from tapbench.record.body_meter import BodyMeter
 from tapbench.record.segments import FrameKind
 from tapbench.store.database import timestamp
+from tapbench.wire import limits
 from tapbench.wire.model import Outcome
+from tapbench.wire.parse import is_generation
 
 RawHeaders = Iterable[tuple[bytes, bytes]]
 
 DEFAULT_LIMIT = 2**30
 _SEGMENT_BYTES = 8 * 2**20
-_LONGEST_REPLY = 256 * 2**20
 _MAX_WAITING = 32
 
 
@@ -83,33 +85,48 @@ class _Segment:
 class Entry:
     """Writes one exchange to the journal. Each call returns only once the OS has the bytes."""
 
-    def __init__(self, journal: "Journal") -> None:
+    def __init__(self, journal: "Journal", generation: bool) -> None:
         self._journal = journal
         self._segment: _Segment | None = None
         self._uid = time.time_ns().to_bytes(8) + secrets.token_bytes(8)  # ascending, for fast index inserts
         self.uid = self._uid.hex()
         self._started = time.perf_counter()
-        self._reply_bytes = 0
+        self.is_generation = generation
+        self._request: BodyMeter | None = None
+        """Set while a body that comes in pieces has not ended."""
+        self._reply = BodyMeter(limits.KEPT_GENERATION_REPLY_BYTES, hashed=False)
         self._on_accepted: Callable[[], None] | None = None
 
     def elapsed_ms(self) -> float:
         return round((time.perf_counter() - self._started) * 100_000) / 100  # rounding to digits goes through text
 
-    def reply(self, status: int, headers: RawHeaders) -> None:
+    def request_piece(self, data: bytes) -> None:
+        """Add to the body of a request that began with `to_come`."""
+        if self._request and self._request.admit(data, self._journal._used > self._journal._crowded_at):
+            self._write(FrameKind.REQUEST_PIECE, data)
+
+    def end_request(self, *, whole: bool = True) -> None:
+        if meter := self._request:
+            self._request, not_kept = None, meter.not_kept() if whole else meter.cut_short()
+            self._write(FrameKind.REQUEST_END, orjson.dumps(not_kept and astuple(not_kept)))
+
+    def reply(self, status: int, headers: Sequence[tuple[bytes, bytes]]) -> None:
+        if not self.is_generation:
+            lengths = (int(value) for name, value in headers if name.lower() == b"content-length" and value.isdigit())
+            self._reply = BodyMeter(limits.KEPT_BODY_BYTES, hashed=True, declared=next(lengths, 0))
         if self._on_accepted and status not in (401, 403):
             self._on_accepted()
         self._write(FrameKind.REPLY, orjson.dumps((status, redact.headers(headers))))
 
     def chunk(self, data: bytes) -> None:
-        self._reply_bytes += len(data)
-        if self._reply_bytes <= _LONGEST_REPLY:
+        if self._reply.admit(data, self._journal._used > self._journal._crowded_at):
             self._write(FrameKind.CHUNK, data)
 
     def end(self, outcome: Outcome, error: str | None = None) -> None:
         """Write how the exchange ended. Later calls do nothing."""
-        if error is None and self._reply_bytes > _LONGEST_REPLY:
-            error = f"the reply was {size(self._reply_bytes)}; only the first {size(_LONGEST_REPLY)} is recorded"
-        self._write(FrameKind.END, orjson.dumps((outcome, error)))
+        self.end_request(whole=False)
+        not_kept = self._reply.not_kept()
+        self._write(FrameKind.END, orjson.dumps((outcome, error, astuple(not_kept)) if not_kept else (outcome, error)))
         if self._segment is not None:
             self._segment.release()
             self._segment = None
@@ -136,6 +153,7 @@ class Journal:
         self.unrecorded = 0
         self._warn = warn
         self._limit = limit
+        self._crowded_at = limit * 3 // 4
         self._used = sum(segments.sizes(self.folder).values())
         self._current: _Segment | None = None
         self._serial = 0
@@ -161,9 +179,16 @@ class Journal:
         *,
         quiet: bool = False,
         hold: bool = False,
+        to_come: int | None = None,
     ) -> Entry:
-        """Start an exchange. A `quiet` one is stored only if it fails; `hold` defers it until the next write."""
-        entry, at = Entry(self), time.time()
+        """Start an exchange. A `quiet` one is stored only if it fails; `hold` defers it until the next write.
+
+        If the body follows in pieces, `to_come` is its announced length, or 0 if it has none.
+        """
+        entry, at = Entry(self, is_generation(method, path)), time.time()
+        if to_come is not None:
+            kept = limits.KEPT_GENERATION_REQUEST_BYTES if entry.is_generation else limits.KEPT_BODY_BYTES
+            entry._request = BodyMeter(kept, hashed=True, declared=to_come)
         if self.pass_key and method == "POST":
             entry._on_accepted = functools.partial(self.pass_key, source.upstream_url, headers)
 
@@ -179,6 +204,8 @@ class Journal:
                 "quiet": quiet,
                 "probe": self.pass_key is not None,
             }
+            if to_come is not None:
+                metadata["in_pieces"] = True
             entry._segment = self._segment_for_entry()
             entry._write(FrameKind.REQUEST, orjson.dumps(metadata, option=orjson.OPT_APPEND_NEWLINE) + body)
 

@@ -7,7 +7,7 @@ import secrets
 import time
 import zlib
 from collections.abc import Iterator
-from dataclasses import dataclass, field, fields
+from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
 from typing import BinaryIO, TypeAlias
 
@@ -16,12 +16,12 @@ import orjson
 from tapbench.record import locks, segments
 from tapbench.record.segments import CHECKSUM, HEAD, HEADER_SIZE, MAGIC, FrameKind
 from tapbench.store.database import timestamp
-from tapbench.wire.exchange import HeaderPairs, Received, Sent
-from tapbench.wire.model import Outcome
+from tapbench.wire.exchange import BodyNotKept, HeaderPairs, Received, Sent
+from tapbench.wire.model import Json, Outcome
 
 _BATCH_BYTES = 2 * 2**20
 _ABANDONED_S = 60
-_SENT_FIELDS = [each.name for each in fields(Sent) if each.name not in ("uid", "started_at", "body")]
+_SENT_FIELDS = [each.name for each in fields(Sent) if each.name not in ("uid", "started_at", "body", "not_kept")]
 
 
 @dataclass(frozen=True, slots=True)
@@ -52,16 +52,28 @@ class _OpenExchange:
     sent: Sent
     quiet: bool
     may_probe: bool
+    pieces: list[bytes] | None
+    """The request's body so far, while it comes in pieces."""
     status: int | None = None
     headers: HeaderPairs = ()
     chunks: list[bytes] = field(default_factory=list)
     chunk_ms: list[float] = field(default_factory=list)
 
-    def ended(self, outcome: Outcome, ms: float | None, error: str | None) -> Iterator[Event]:
+    def end_request(self, not_kept: BodyNotKept | None) -> None:
+        body = b"" if not_kept and not_kept.sha256 else b"".join(self.pieces or ())
+        self.sent, self.pieces = replace(self.sent, body=body, not_kept=not_kept), None
+
+    def ended(
+        self, outcome: Outcome, ms: float | None, error: str | None, not_kept: BodyNotKept | None = None
+    ) -> Iterator[Event]:
+        if self.pieces is not None:
+            self.end_request(BodyNotKept(sum(map(len, self.pieces)), None, "the recording ends before it does"))
+        if not_kept and not_kept.sha256:  # the hash stands for all of it
+            self.chunks, self.chunk_ms = [], []
         if not (self.quiet and outcome in ("complete", "interrupted") and (self.status or 0) < 400):
-            if outcome == "complete" and self.chunk_ms:
+            if outcome == "complete" and self.chunk_ms and not not_kept:
                 ms = self.chunk_ms[-1]
-            received = Received(outcome, self.status, self.headers, self.chunks, self.chunk_ms, ms, error)
+            received = Received(outcome, self.status, self.headers, self.chunks, self.chunk_ms, ms, error, not_kept)
             yield Ended(self.sent, received, self.may_probe)
 
 
@@ -149,15 +161,15 @@ class JournalReader:
                 cursor.open[uid].chunks.append(payload)
                 cursor.open[uid].chunk_ms.append(ms)
             else:
-                if kind == FrameKind.END:  # a few bytes that bring the whole request into the batch again
-                    self._bytes_left -= len(cursor.open[uid].sent.body)
+                if kind == FrameKind.END:  # a few bytes that bring the whole exchange into the batch again
+                    self._bytes_left -= len(cursor.open[uid].sent.body) + sum(map(len, cursor.open[uid].chunks))
                 yield from _events(cursor, kind, uid, ms, payload)
             cursor.offset += HEADER_SIZE + length
 
 
 def _holds_a_frame(data: bytes, near_uid: bytes) -> bool:
     """Search the data for a valid frame. A uid starts with the time, so nearby frames share its first byte."""
-    for found in re.finditer(rb"(?s)(?=.{8}[\x01-\x04]" + re.escape(near_uid[:1]) + rb".{23})", data):
+    for found in re.finditer(rb"(?s)(?=.{8}[\x01-\x04\x06\x07]" + re.escape(near_uid[:1]) + rb".{23})", data):
         start = found.start()
         end = start + HEADER_SIZE + HEAD.unpack_from(data, start + CHECKSUM.size)[0]
         if end <= len(data) and zlib.crc32(data[start + CHECKSUM.size : end]) == CHECKSUM.unpack_from(data, start)[0]:
@@ -170,17 +182,29 @@ def _events(cursor: _Cursor, kind: int, uid: bytes, ms: float, payload: bytes) -
         line, _, body = payload.partition(b"\n")
         metadata = orjson.loads(line)
         sent = Sent(uid.hex(), timestamp(metadata["at"]), body=body, **{name: metadata[name] for name in _SENT_FIELDS})
-        cursor.open[uid] = _OpenExchange(sent, metadata["quiet"], metadata["probe"])
-        if not metadata["quiet"]:
+        in_pieces = metadata.get("in_pieces")
+        cursor.open[uid] = _OpenExchange(sent, metadata["quiet"], metadata["probe"], [] if in_pieces else None)
+        if not (metadata["quiet"] or in_pieces):
             yield Began(sent)
+    elif kind == FrameKind.REQUEST_PIECE:
+        if (pieces := cursor.open[uid].pieces) is not None:
+            pieces.append(payload)
+    elif kind == FrameKind.REQUEST_END:
+        cursor.open[uid].end_request(_not_kept(orjson.loads(payload)))
+        if not cursor.open[uid].quiet:
+            yield Began(cursor.open[uid].sent)
     elif kind == FrameKind.REPLY:
         cursor.open[uid].status, cursor.open[uid].headers, *_ = orjson.loads(payload)
     elif kind == FrameKind.END:
-        outcome, error, *_ = orjson.loads(payload)
-        yield from cursor.open.pop(uid).ended(outcome, ms, error)
+        outcome, error, *more = orjson.loads(payload)
+        yield from cursor.open.pop(uid).ended(outcome, ms, error, _not_kept(more[0]) if more else None)
     elif kind == FrameKind.GAP:
         noted_at, count, reason, *_ = orjson.loads(payload)
         yield Gap(uid.hex(), noted_at, count, reason)
+
+
+def _not_kept(item: Json) -> BodyNotKept | None:
+    return BodyNotKept(int(item[0]), item[1] and str(item[1]), str(item[2])) if isinstance(item, list) else None
 
 
 def _finish_segment(cursor: _Cursor, path: Path) -> Iterator[Event]:

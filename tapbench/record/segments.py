@@ -32,8 +32,10 @@ class FrameKind(enum.IntEnum):
     REQUEST = 1  # a line of JSON, then the body
     REPLY = 2  # JSON: the status and the headers
     CHUNK = 3
-    END = 4  # JSON: the outcome and the error
+    END = 4  # JSON: the outcome, the error and, if the reply was not kept, its size, its hash and the reason
     GAP = 5  # JSON: when, how many exchanges went unrecorded, and why
+    REQUEST_PIECE = 6  # more of the body, after a REQUEST that says "in_pieces"
+    REQUEST_END = 7  # JSON: null or, if that body was not kept, its size, its hash and the reason
 
 
 def frame(kind: FrameKind, uid: bytes, ms: float, payload: bytes) -> bytes:

@@ -13,13 +13,13 @@ from tapbench.errors import NotFound, TapbenchError
 from tapbench.output.commands import pasteable
 from tapbench.store.database import Db, insert
 from tapbench.store.packing import pack, unpack
-from tapbench.wire.exchange import Received, Sent
+from tapbench.wire.exchange import BodyNotKept, Received, Sent
 from tapbench.wire.model import Json
 from tapbench.wire.spans import repeated_spans
 
 _SMALLEST_PIECE = 64  # below this, a piece's row costs more than it saves
 _LOOKUP_BATCH = 500
-SENT_COLUMNS = [field.name for field in dataclasses.fields(Sent) if field.name not in ("headers", "body")]
+SENT_COLUMNS = [field.name for field in dataclasses.fields(Sent) if field.name not in ("headers", "body", "not_kept")]
 
 
 class DamagedBody(TapbenchError):
@@ -68,13 +68,14 @@ def save_response(db: Db, exchange_id: int, received: Received) -> None:
 
 
 def load_sent(db: Db, exchange_id: int) -> Sent:
-    columns = ", ".join(("piece_ids", "rest", "sha256", *SENT_COLUMNS))
+    columns = ", ".join(("piece_ids", "rest", "sha256", *_not_kept_columns("request"), *SENT_COLUMNS))
     sql = f"select {columns} from exchanges join requests on exchange_id = id where id = ?"
     row = db.execute(sql, (exchange_id,)).fetchone()
     if row is None:
         raise no_such_exchange(exchange_id)
     fields = dict(row)
     piece_ids, rest, digest = fields.pop("piece_ids"), fields.pop("rest"), fields.pop("sha256")
+    not_kept = _not_kept(*map(fields.pop, _not_kept_columns("request")))
     with contextlib.suppress(zlib.error, KeyError, TypeError, ValueError):
         listed = orjson.loads(piece_ids)
         sql = "select id, data from pieces where id in (select value from json_each(?))"
@@ -83,15 +84,14 @@ def load_sent(db: Db, exchange_id: int) -> Sent:
         pieces = [unpack(stored[piece_id]) for piece_id in listed]
         body = b"".join(itertools.chain.from_iterable(itertools.zip_longest(between, pieces, fillvalue=b"")))
         if hashlib.sha256(body).digest() == digest:
-            return Sent(**fields, headers=headers, body=body)
+            return Sent(**fields, headers=headers, body=body, not_kept=not_kept)
     raise DamagedBody(exchange_id, "request", "it does not match its hash")
 
 
 def load_received(db: Db, exchange_id: int) -> Received:
-    row = db.execute(
-        "select outcome, status, latency_ms, data from exchanges left join responses on exchange_id = id where id = ?",
-        (exchange_id,),
-    ).fetchone()
+    columns = ", ".join((*_not_kept_columns("response"), "outcome", "status", "latency_ms", "data"))
+    sql = f"select {columns} from exchanges left join responses on exchange_id = id where id = ?"
+    row = db.execute(sql, (exchange_id,)).fetchone()
     if row is None:
         raise no_such_exchange(exchange_id)
     if row["data"] is None:
@@ -100,7 +100,22 @@ def load_received(db: Db, exchange_id: int) -> Received:
         (headers, chunk_ms, error), chunks = _unbundle(row["data"])
     except (zlib.error, TypeError, ValueError):
         raise DamagedBody(exchange_id, "reply", "its checksum fails") from None
-    return Received(row["outcome"], row["status"], headers, chunks, chunk_ms, row["latency_ms"], error)
+    return Received(
+        row["outcome"], row["status"], headers, chunks, chunk_ms, row["latency_ms"], error, _not_kept(*row[:3])
+    )
+
+
+def not_kept_row(side: str, not_kept: BodyNotKept | None) -> dict[str, Json]:
+    """Return the columns of `exchanges` that stand for a request's or a response's body, if it was not kept."""
+    return dict(zip(_not_kept_columns(side), dataclasses.astuple(not_kept), strict=True)) if not_kept else {}
+
+
+def _not_kept_columns(side: str) -> tuple[str, str, str]:
+    return f"{side}_bytes", f"{side}_sha256", f"{side}_not_kept"
+
+
+def _not_kept(size: int, sha256: str | None, reason: str | None) -> BodyNotKept | None:
+    return None if reason is None else BodyNotKept(size, sha256, reason)
 
 
 def no_such_exchange(exchange_id: int) -> NotFound:

@@ -63,6 +63,10 @@ class Exchange:
     cost_usd: float | None
     request_bytes: int
     response_bytes: int | None
+    request_not_kept: str | None
+    request_sha256: str | None
+    response_not_kept: str | None
+    response_sha256: str | None
     error: str | None
     parse_error: str | None
     end_order: int | None
@@ -80,7 +84,7 @@ _COLUMNS = ", ".join(_COMPUTED.get(field.name, field.name) for field in fields(E
 
 def add(db: Db, sent: Sent, request: Request | None, parse_error: str | None) -> int:
     row = {name: getattr(sent, name) for name in bodies.SENT_COLUMNS}
-    row |= {"outcome": "running", "request_bytes": len(sent.body)}
+    row |= {"outcome": "running", "request_bytes": len(sent.body)} | bodies.not_kept_row("request", sent.not_kept)
     exchange_id = insert(db, "exchanges", row | _request_columns(db, sent, request, parse_error))
     message_ids = prompts.save_messages(db, exchange_id, request.messages) if request else []
     bodies.save_request(db, exchange_id, sent, message_ids, split=request is not None)
@@ -96,7 +100,7 @@ def finish(db: Db, exchange_id: int, received: Received, reply: Reply | None, pa
         "response_bytes": None if received.status is None else sum(map(len, received.chunks)),
         "end_order": end_order,
     }
-    columns |= _reply_columns(received, reply, parse_error)
+    columns |= _reply_columns(received, reply, parse_error) | bodies.not_kept_row("response", received.not_kept)
     if parse_error is None:
         del columns["parse_error"]  # keep the request's parse error, if it had one
     update(db, "exchanges", exchange_id, columns)
@@ -167,7 +171,7 @@ def _add_calls(db: Db, exchange_id: int, reply: Reply | None) -> None:
 
 
 def _request_columns(db: Db, sent: Sent, request: Request | None, parse_error: str | None) -> dict[str, Any]:
-    key = request_key(sent.method, sent.path, sent.body, request)
+    key = request_key(sent.method, sent.path, sent.body_or_hash, request)
     columns: dict[str, Any] = {"dialect": sent.dialect, "parse_error": parse_error, "request_key": key}
     if request is None:
         return columns

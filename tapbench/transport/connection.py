@@ -1,11 +1,13 @@
 """One connection to a server, which carries one request and its reply at a time."""
 
 import asyncio
+import contextlib
 import errno
 import os
+import re
 import socket
 import ssl
-from collections.abc import AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator
 from typing import cast
 
 import httpx
@@ -16,6 +18,8 @@ from tapbench.transport.reply_parser import InvalidReply, ReplyParser
 
 _CONNECT_TIMEOUT_S = 30
 _READ_AHEAD = 256 * 1024
+_EXPECTS_CONTINUE = re.compile(rb"\r\nexpect: *100-continue", re.IGNORECASE)
+_CONTINUE_WITHIN_S = 1  # some servers never send a 100; this is how long curl waits for one
 
 
 class Connection(asyncio.Protocol):
@@ -36,6 +40,8 @@ class Connection(asyncio.Protocol):
         self._writable = asyncio.Event()
         self._writable.set()
         self._upload: asyncio.Task[None] | None = None
+        self._continued: asyncio.Event | None = None
+        self._spare_socket: socket.socket | None = None
 
     @property
     def reusable(self) -> bool:
@@ -50,6 +56,10 @@ class Connection(asyncio.Protocol):
         self.used, self.answered = True, False
         if not isinstance(body, bytes):
             self._write([head])
+            self._continued = asyncio.Event() if _EXPECTS_CONTINUE.search(head) else None
+            if not self._transport.get_extra_info("sslcontext") and not self._transport.is_closing():
+                with contextlib.suppress(OSError):
+                    self._spare_socket = self._transport.get_extra_info("socket").dup()
             self._upload = asyncio.create_task(self._send_pieces(body, length))
         elif length is None:
             self._write([head, *request_bytes.as_chunk(body), request_bytes.LAST_CHUNK])
@@ -79,6 +89,9 @@ class Connection(asyncio.Protocol):
         """Send a body as fast as the server takes it. This runs beside the reply, which may begin before it ends."""
         sent = 0
         try:
+            if self._continued:
+                with contextlib.suppress(TimeoutError):
+                    await asyncio.wait_for(self._continued.wait(), _CONTINUE_WITHIN_S)
             async for piece in pieces:
                 sent += len(piece)
                 if length is not None and sent > length:
@@ -91,6 +104,9 @@ class Connection(asyncio.Protocol):
                 raise request_bytes.unwritable()
         except Exception as error:  # noqa: BLE001  the caller that waits for the reply gets it
             self._fail(error)
+        finally:
+            if isinstance(pieces, AsyncGenerator):
+                await pieces.aclose()
 
     def _write(self, pieces: list[bytes]) -> None:
         if not self._transport.is_closing():
@@ -114,8 +130,15 @@ class Connection(asyncio.Protocol):
 
     def _fail(self, error: BaseException) -> None:
         self._failure = self._failure or error
-        self._transport.abort()
+        self.close()
         self._wake()
+
+    def _read_what_is_left(self, spare: socket.socket) -> None:
+        """Read the reply of a server that refused a body and hung up. A failed write makes asyncio drop it unread."""
+        with contextlib.suppress(OSError):
+            spare.setblocking(False)
+            while self._failure is None and (data := spare.recv(_READ_AHEAD)):
+                self.data_received(data)
 
     # asyncio calls the methods below.
 
@@ -130,14 +153,21 @@ class Connection(asyncio.Protocol):
             self._fail(httpx.RemoteProtocolError("its reply is not valid HTTP"))
             return
         self._unread += len(data)
-        if self._unread > _READ_AHEAD:
+        if self._unread > _READ_AHEAD and not self._transport.is_closing():
             self._transport.pause_reading()
+        if self._continued and self.reply.continued:
+            self._continued.set()
         self._wake()
 
     def eof_received(self) -> None:
         self.connection_lost(None)
 
     def connection_lost(self, exc: Exception | None) -> None:
+        if spare := self._spare_socket:
+            self._spare_socket = None
+            if exc:
+                self._read_what_is_left(spare)
+            spare.close()
         if exc is None and self._failure is None and self.reply.ends_at_close:
             self.reply.complete = True
         self._fail(httpx.ReadError(_cause(exc)) if exc else httpx.RemoteProtocolError("it closed the connection"))

@@ -22,6 +22,8 @@ class ReplyParser:
         self.headers: list[tuple[bytes, bytes]] = []
         self.body: list[bytes] = []
         self.complete = False
+        self.continued = False
+        """A 100 Continue has come."""
         self.ends_at_close = False
         self.keeps_alive = False
         self._head_only = head_only
@@ -62,7 +64,7 @@ class ReplyParser:
         if (status := parser.get_status_code()) < 100:
             raise InvalidReply
         if status < 200:
-            self.complete = False
+            self.complete, self.continued = False, self.continued or status == 100
             return
         framing = {name.lower(): value for name, value in self.headers}
         if framing.get(b"transfer-encoding", b"chunked").lower() != b"chunked":

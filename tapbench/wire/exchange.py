@@ -21,6 +21,22 @@ def header(headers: HeaderPairs, name: str) -> str | None:
 
 
 @dataclass(frozen=True, slots=True)
+class BodyNotKept:
+    """What is known of a body that was relayed, and is not recorded whole."""
+
+    size: int
+    """How much of it came."""
+    sha256: str | None
+    """It is set if none of the body was kept, and None if its start was."""
+    reason: str
+
+    def __str__(self) -> str:
+        if self.sha256:
+            return f"only its size ({self.size:,} bytes) and SHA-256 ({self.sha256}) were kept, since {self.reason}"
+        return f"only its start was kept, since {self.reason}"
+
+
+@dataclass(frozen=True, slots=True)
 class Sent:
     uid: str
     started_at: str
@@ -36,6 +52,16 @@ class Sent:
     query: str
     headers: HeaderPairs
     body: bytes
+    not_kept: BodyNotKept | None = None
+
+    @property
+    def size(self) -> int:
+        return self.not_kept.size if self.not_kept else len(self.body)
+
+    @property
+    def body_or_hash(self) -> bytes:
+        """What tells this body from others."""
+        return f"sha256:{self.not_kept.sha256}".encode() if self.not_kept and self.not_kept.sha256 else self.body
 
     @property
     def dialect(self) -> Dialect | None:
@@ -44,6 +70,8 @@ class Sent:
     def parse(self) -> Request | None:
         """Parse the request. Return None if it has no dialect; raise ValueError if the body is not a JSON object."""
         dialect = self.dialect
+        if dialect and self.not_kept:
+            raise ValueError(str(self.not_kept))
         return parse_request(dialect, self.body, header(self.headers, "content-encoding")) if dialect else None
 
 
@@ -58,6 +86,11 @@ class Received:
     latency_ms: float | None = None
     error: str | None = None
     """What went wrong on the connection, in tapbench's words."""
+    not_kept: BodyNotKept | None = None
+
+    @property
+    def size(self) -> int:
+        return self.not_kept.size if self.not_kept else sum(map(len, self.chunks))
 
     @property
     def body(self) -> bytes:

@@ -21,6 +21,7 @@ from tapbench.wire.shapes import Object, as_count, as_object, as_text, type_name
 
 # Other APIs keep a collection of messages under one of these; MCP's older transport posts to /mcp/messages.
 _OTHER_API = re.compile(r"/(?:(?:threads|conversations|sessions?|channels|chats)/(?!v\d+/)[^/]+|mcp|sse)/[^/]+$")
+_PLAIN_PROMPT = re.compile(r"/(?:completions?|generate|infill)/?$")
 _LIMIT_KEYS = ("max_completion_tokens", "max_output_tokens", "max_tokens", "n_predict")
 
 
@@ -31,6 +32,12 @@ def dialect_of(method: str, path: str) -> Dialect | None:
     if method.upper() != "POST" or _OTHER_API.search(path):
         return None
     return next((name for name, spec in DIALECTS.items() if path.endswith(spec.path.removeprefix("/v1"))), None)
+
+
+@functools.lru_cache(maxsize=16)
+def is_generation(method: str, path: str) -> bool:
+    """Check whether a request asks a model to write, in a dialect or on one of the routes for a plain prompt."""
+    return bool(dialect_of(method, path) or (method.upper() == "POST" and _PLAIN_PROMPT.search(path)))
 
 
 def request_object(body: bytes, load: Callable[[bytes], Json]) -> Object:

@@ -1,0 +1,43 @@
+"""How much of one exchange is kept and parsed. Past any of these its bytes are still relayed, and the reason is stored.
+
+Each is well above real use, and low enough that one exchange cannot hold up the recording of the others.
+"""
+
+_MIB = 2**20
+
+# What the journal keeps.
+KEPT_BODY_BYTES = 32 * _MIB
+"""Of a longer request or reply that is not a generation, only the size and the hash are kept."""
+KEPT_GENERATION_REQUEST_BYTES = 256 * _MIB
+"""Likewise for a generation's request."""
+KEPT_GENERATION_REPLY_BYTES = 64 * _MIB
+"""Of a generation's longer reply, this much is kept. 128,000 streamed tokens take about half of it."""
+KEPT_CHUNKS = 500_000
+"""A body that comes in more pieces than this counts as too long."""
+LARGE_BODY_BYTES = 8 * _MIB
+"""A longer body may not use the last quarter of the journal, which is left to ordinary exchanges."""
+
+# What is parsed.
+PARSED_BYTES = 64 * _MIB
+"""Of one body, after decompression."""
+RUNNING_REPLY_BYTES = 16 * _MIB
+"""Of a reply that is still running, which its page parses again each second."""
+EVENTS = 500_000
+JSON_VALUES = 2_000_000
+"""In one JSON text: a body, an event or a call's arguments."""
+NESTING = 1024
+"""The levels of arrays and objects in one JSON text. It is orjson's own limit, and Python's is about the same."""
+MESSAGES = 20_000
+PARTS = 100_000
+"""The text, image and other parts of all a request's messages."""
+TOOLS = 5_000
+CALLS_IN_REQUEST = 20_000
+CALLS_IN_REPLY = 2_000
+
+
+class PastLimit(ValueError):
+    """A body is not parsed, or not parsed further, because it has too much of something."""
+
+    def __init__(self, limit: int, things: str) -> None:
+        amount = f"{limit // _MIB} MiB" if things == "bytes" and not limit % _MIB else f"{limit:,} {things}"
+        super().__init__(f"it is past tapbench's limit of {amount}")
