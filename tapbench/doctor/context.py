@@ -9,7 +9,7 @@ from tapbench.diagnose.observation import Observation
 from tapbench.doctor.report import Check, check
 from tapbench.record.probes import Address
 from tapbench.servers import server_named
-from tapbench.servers.asking import NoAnswer
+from tapbench.servers.asking import NoAnswer, is_for_embedding
 from tapbench.servers.base import Running
 from tapbench.servers.finding import find_server
 from tapbench.servers.recognising import recognise
@@ -27,7 +27,7 @@ async def default_model(address: Address) -> str | None:
     """Return the first model that the server lists, a loaded one before others."""
     with contextlib.suppress(NoAnswer):
         if running := await described(address, None):
-            return next((name for name in await running.models() if "embed" not in name), None)
+            return next((name for name in await running.models() if not is_for_embedding(name)), None)
     return None
 
 

@@ -63,7 +63,7 @@ async def _examine(examined: ExaminedServer, wanted_context: int | None) -> Doct
         apis, goes_on = {_MAIN_API: apis[_MAIN_API]}, False  # A wrong path or model gets a 404 on every route too.
     agents = []
     for agent in known_agents().values() if goes_on else ():
-        api = apis[agent.api]
+        api = apis.get(agent.api) or ApiReport(agent.api, DIALECTS[agent.api].path, "not offered")
         own_request = await examinations[agent.api].ask_as(agent) if api.status == "works" else None
         agents.append(judge_fit(agent, api, own_request, examined.context, limits))
     return DoctorReport(

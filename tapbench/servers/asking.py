@@ -39,6 +39,11 @@ async def listed_models(asker: Asker) -> list[Object]:
     return as_objects((await asker.ask("/v1/models")).fields.get("data"))
 
 
+def is_for_embedding(model: str) -> bool:
+    """Tell by its name whether a listed model makes embeddings, and so cannot answer an agent."""
+    return "embed" in model.lower()
+
+
 def entry_for(model: str | None, listed: list[Object]) -> Object:
     """Pick a model from a list. A server that lists only one answers with it whatever the request names."""
     named = (entry for entry in listed if model in (entry.get("id"), *as_list(entry.get("aliases"))))

@@ -4,6 +4,7 @@ import threading
 
 import pytest
 
+from tapbench.agents.registry import agent_named
 from tapbench.config import Target
 from tapbench.doctor.examine import examine
 from tapbench.doctor.report import report_page
@@ -64,6 +65,18 @@ def test_a_missing_route_rules_out_its_agent_and_is_no_finding(database, upstrea
     assert (report.ok, apis(report)[RESPONSES]) == (True, "not offered")
     assert agents(report, "codex", "claude") == ["no", "yes"]
     assert rows(database, "select code from findings") == []
+
+
+def test_an_agent_that_needs_another_servers_own_api_is_ruled_out(database, upstream, monkeypatch):
+    monkeypatch.setattr(type(agent_named("pi")), "api", "ollama")
+    serve(upstream, offered=())
+    assert agents(examine(database, Target("t", upstream.url)), "pi", "opencode") == ["no", "yes"]
+
+
+def test_an_embedding_model_is_not_examined_however_its_name_is_capitalised(database, upstream):
+    serve(upstream, offered=())
+    upstream.probes["/v1/models"] = lambda _: json_reply({"data": [{"id": "Qwen3-Embedding-0.6B"}, {"id": "m"}]})
+    assert examine(database, Target("t", upstream.url)).model == "m"
 
 
 def test_a_fault_on_one_api_is_named_and_leaves_the_result_for_chat_alone(database, upstream):

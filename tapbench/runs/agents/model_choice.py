@@ -9,7 +9,7 @@ from tapbench.config import Target
 from tapbench.discovery import FoundServer, look_at, model_servers, usual_addresses
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.record.probes import Address
-from tapbench.servers.asking import Asker, NoAnswer, ProbeAnswer
+from tapbench.servers.asking import Asker, NoAnswer, ProbeAnswer, is_for_embedding
 from tapbench.servers.finding import find_server
 from tapbench.transport import Transport
 from tapbench.validation import suggestion
@@ -107,7 +107,7 @@ def _nothing_found(upstream: Target | None) -> str:
 
 def _pick(servers: Sequence[FoundServer], model: str | None) -> tuple[FoundServer, str]:
     if model is None:
-        offers = [(each, name) for each in servers for name in each.models if "embed" not in name.lower()]
+        offers = [(each, name) for each in servers for name in each.models if not is_for_embedding(name)]
         if len(offers) > 1:
             raise UsageError(f"there are {len(offers)} models. Choose one:\n{_as_flags(offers, len(servers) > 1)}")
         return offers[0] if offers else (servers[0], ANY_MODEL)
