@@ -127,7 +127,7 @@ class _Driver:
         return _Stop("error")
 
     async def _ask(self, step: RecordedStep) -> Reply | None:
-        frame = captures.load(self._attempt.runner.db, step.frame_id)
+        frame = captures.load(self._attempt.runner.db, step.frame_id, include_refused=True)  # checked with the script
         self._tools, body = frame.request.tools, None
         if self._history:
             opening = Body.parse(frame.request.dialect, frame.body).keeping_messages(range(self._script.opening))

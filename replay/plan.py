@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from fnmatch import fnmatchcase
 from typing import TypedDict
 
-from replay import baseline, edits
+from replay import baseline, captures, edits
 from tapbench.config import Config, Target
 from tapbench.errors import NotFound
+from tapbench.output.text import counted
 from tapbench.runs.lifecycle import ExistingRun, NewRun, RunRequest
 from tapbench.store import replay as stored
 from tapbench.store import runs
@@ -17,11 +18,13 @@ from tapbench.store.selection import Selection, selected_ids
 from tapbench.wire.model import Json
 
 KIND = "replay"
+_IDS_SHOWN = 5
 
 
 class ReplaySettings(TypedDict, total=False):
     selection: dict[str, Json]
     follow: bool
+    include_refused: bool
 
 
 class FollowSpec(TypedDict):
@@ -39,22 +42,30 @@ class Work:
     follow: bool
     source: Selection | int
     """What chose the captures: a selection, or the id of the stored run that has them."""
+    include_refused: bool = False
+    """Whether what the server did not accept from a web page is sent too."""
+    left_out: Sequence[int] = ()
+    """The captures that match, and are not sent for that reason."""
 
 
-def choose(db: Db, selection: Selection, repeats: int, follow: bool) -> Work:
+def choose(db: Db, selection: Selection, repeats: int, follow: bool, include_refused: bool = False) -> Work:
     """Select the captures. With `follow`, a conversation is chosen if any of its exchanges is selected."""
     origins = selection.origins or (() if selection.runs else ("proxy",))
     wanted = dataclasses.replace(selection, origins=origins, generation=True)
+    if left_out := [] if include_refused else captures.refused_from_pages(db, wanted):
+        wanted = captures.narrowed(wanted, f"id not in ({','.join(map(str, left_out))})")
     chosen = _openings(db, wanted) if follow else selected_ids(db, wanted)
+    if left_out and not chosen:
+        raise NotFound(f"nothing to replay: {_why_left_out(left_out)}")
     if not chosen:
         hint = "" if selection.origins or selection.runs else " Without --origin or --run, only proxied ones count."
         raise NotFound(f"nothing to replay: no captured generation request matches.{hint}")
-    return Work(chosen, repeats, follow, selection)
+    return Work(chosen, repeats, follow, selection, include_refused, left_out)
 
 
 def of_run(db: Db, run_id: int) -> Work:
     run = runs.get(db, run_id, KIND)
-    return Work(stored.sources(db, run_id), run.repeats, follows(run), run_id)
+    return Work(stored.sources(db, run_id), run.repeats, follows(run), run_id, includes_refused(run))
 
 
 def contenders(
@@ -66,10 +77,19 @@ def contenders(
 
 
 def warnings(db: Db, work: Work, changes: edits.Edits) -> list[str]:
-    """Name the globs that match no tool in the captures, which are likely to be mistyped."""
+    """Name what was left out, and the globs that match no tool in the captures, which are likely to be mistyped."""
     tools, globs = stored.tool_names(db, work.exchange_ids), (*changes.keep_tools, *changes.drop_tools)
     unmatched = [glob for glob in globs if not any(fnmatchcase(tool, glob) for tool in tools)]
-    return [f"{glob!r} matches no tool in these captures." for glob in unmatched]
+    left_out = [_why_left_out(work.left_out)] if work.left_out else []
+    return left_out + [f"{glob!r} matches no tool in these captures." for glob in unmatched]
+
+
+def _why_left_out(ids: Sequence[int]) -> str:
+    latest = ("…, " if len(ids) > _IDS_SHOWN else "") + ", ".join(f"#{each}" for each in ids[-_IDS_SHOWN:])
+    return (
+        f"left out {counted(len(ids), 'request')} that a web page sent and the server refused or never answered "
+        f"({latest}). To send such requests, add --include-refused."
+    )
 
 
 def request(db: Db, work: Work, contenders: Sequence[Contender]) -> RunRequest:
@@ -77,21 +97,30 @@ def request(db: Db, work: Work, contenders: Sequence[Contender]) -> RunRequest:
     if isinstance(work.source, int):
         return ExistingRun(work.source, contenders)
     filters = {name: value for name, value in dataclasses.asdict(work.source).items() if value}
-    tasks = list(_tasks(db, work.exchange_ids, work.follow))
-    return NewRun(tasks, contenders, work.repeats, ReplaySettings(selection=filters, follow=work.follow))
+    settings = ReplaySettings(selection=filters, follow=work.follow)
+    if work.include_refused:
+        settings["include_refused"] = True
+    return NewRun(list(_tasks(db, work)), contenders, work.repeats, settings)
 
 
 def follows(run: Run) -> bool:
     return runs.typed(run.settings, ReplaySettings).get("follow", False)
 
 
-def _tasks(db: Db, chosen: Sequence[int], follow: bool) -> Iterator[Task]:
-    for exchange_id, conversation in stored.conversations_of(db, chosen).items():
+def includes_refused(run: Run) -> bool:
+    return runs.typed(run.settings, ReplaySettings).get("include_refused", False)
+
+
+def _tasks(db: Db, work: Work) -> Iterator[Task]:
+    follow = work.follow
+    for exchange_id, conversation in stored.conversations_of(db, work.exchange_ids).items():
         key = f"exchange-{exchange_id}"
         unit = key if conversation is None else f"conversation-{conversation}"
         # A conversation can grow later, and a contender that is added then must get the same task.
         whole = Selection(conversations=(conversation,), generation=True) if follow and conversation else None
-        spec = FollowSpec(exchanges=selected_ids(db, whole) if whole else [exchange_id]) if follow else None
+        refused = captures.refused_from_pages(db, whole) if whole and not work.include_refused else []
+        followed = [each for each in selected_ids(db, whole) if each not in refused] if whole else [exchange_id]
+        spec = FollowSpec(exchanges=followed) if follow else None
         prompt = stored.last_user_text(db, exchange_id)
         yield Task(unit if follow else key, unit, prompt, source_exchange_id=exchange_id, spec=spec)
 

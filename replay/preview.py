@@ -71,7 +71,9 @@ def build(db: Db, work: Work, contenders: Sequence[Contender]) -> Preview:
         async with Transport() as transport:
             for contender in contenders:
                 server = _ContextProbe(transport, contender.target)
-                requests = [await _planned(db, exchange_id, contender, server) for exchange_id in work.exchange_ids]
+                requests = [
+                    await _planned(db, work, exchange_id, contender, server) for exchange_id in work.exchange_ids
+                ]
                 url = "not started" if contender.target.start else contender.target.endpoint.root
                 found.append(ContenderPlan(contender.name, url, tuple(requests)))
         return found
@@ -114,9 +116,9 @@ class _ContextProbe:
         return examined.rendering.tokens if examined and examined.rendering.exact else None
 
 
-async def _planned(db: Db, exchange_id: int, contender: Contender, server: _ContextProbe) -> PlannedRequest:
+async def _planned(db: Db, work: Work, exchange_id: int, contender: Contender, server: _ContextProbe) -> PlannedRequest:
     try:
-        capture = captures.load(db, exchange_id)
+        capture = captures.load(db, exchange_id, include_refused=work.include_refused)
         sent = outgoing(capture, contender)
     except Unsendable as reason:
         return PlannedRequest(exchange_id, skip_reason=str(reason))

@@ -46,6 +46,7 @@ def _check_flags() -> None:
 @_edits
 @click.option("--baseline", is_flag=True, help="Also replay on the original server and model, and compare with that.")
 @click.option("--follow", is_flag=True, help="Let the model drive whole conversations, on the recorded tool results.")
+@click.option("--include-refused", is_flag=True, help="Also send what the server did not accept from a web page.")
 @click.option("--min-agreement", type=values.SHARE, help="Exit 1 if a contender agrees less than this, from 0 to 1.")
 @click.option("--dry-run", is_flag=True, help="Show what would be sent, and what will not fit the context.")
 @running.concurrency
@@ -79,7 +80,8 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
     targets = running.targets(config, flags["to"], flags["model_names"], flags["vary"])
     with opened(database) as db:
         earlier = flags["resume"] or flags["add_to"]
-        work = plan.of_run(db, earlier) if earlier else plan.choose(db, selection, flags["repeat"], flags["follow"])
+        how = (flags["repeat"], flags["follow"], flags["include_refused"])
+        work = plan.of_run(db, earlier) if earlier else plan.choose(db, selection, *how)
         for warning in plan.warnings(db, work, changes):
             click.echo(f"Warning: {warning}", err=True)
         contenders = plan.contenders(db, config, work, targets, changes, flags["baseline"])

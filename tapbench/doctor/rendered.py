@@ -12,7 +12,7 @@ from tapbench.diagnose.excerpts import quote
 from tapbench.diagnose.locating import locate
 from tapbench.diagnose.prompt_parts import parts_of
 from tapbench.diagnose.proof import Proof
-from tapbench.doctor.revisit import came_from_file, changes_since, server_now
+from tapbench.doctor.revisit import came_from_file, changes_since, is_refused_page, server_now
 from tapbench.errors import TapbenchError
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted, one_line
@@ -24,6 +24,7 @@ from tapbench.servers.base import Running
 from tapbench.servers.proving import Examined, examine_prompt
 from tapbench.store.database import Db
 from tapbench.transport import Transport
+from tapbench.wire.from_pages import REFUSED
 from tapbench.wire.model import Request
 
 
@@ -113,6 +114,8 @@ async def _ask(db: Db, parsed: Parsed, targets: Mapping[str, Target]) -> tuple[R
 
 
 def _why_none(db: Db, parsed: Parsed, running: Running | None, asked: bool) -> str:
+    if is_refused_page(parsed):
+        return f"Its server is not asked to render it: {REFUSED}."
     if not asked or (running is None and came_from_file(db, parsed)):
         return "It was not rendered at the time, and its server was not asked now."
     if running is None:

@@ -16,6 +16,8 @@ from tapbench.servers.finding import find_server
 from tapbench.store import exchanges
 from tapbench.store.database import Db
 from tapbench.transport import Transport
+from tapbench.wire.exchange import Received
+from tapbench.wire.from_pages import was_refused_from_page
 
 _SHOWN_AS = {"model_file": "model", "template_hash": "template"}
 
@@ -23,12 +25,13 @@ _SHOWN_AS = {"model_file": "model", "template_hash": "template"}
 async def server_now(db: Db, parsed: Parsed, transport: Transport, targets: Mapping[str, Target]) -> Running | None:
     """Ask how an exchange's server runs now. Return None if it does not answer.
 
-    An address that came with an import is asked only if it is also a target's.
+    An address that came with an import is asked only if it is also a target's. No server is asked about a request
+    that it did not accept from a web page.
     """
     assert parsed.request
     url, probed = parsed.sent.upstream_url, parsed.probed
     own = [each for each in targets.values() if each.url and each.endpoint.root == url]
-    if not url or (not own and came_from_file(db, parsed)):
+    if not url or (not own and came_from_file(db, parsed)) or is_refused_page(parsed):
         return None
     try:
         key = [(b"authorization", f"Bearer {each.api_key()}".encode()) for each in own if each.api_key_env][:1]
@@ -37,6 +40,10 @@ async def server_now(db: Db, parsed: Parsed, transport: Transport, targets: Mapp
     except (NoAnswer, TapbenchError):
         return None
     return running if _is_loaded_for(db, parsed, running) else dataclasses.replace(running, ready=False)
+
+
+def is_refused_page(parsed: Parsed) -> bool:
+    return was_refused_from_page(parsed.sent.headers, parsed.received or Received("running"))
 
 
 def came_from_file(db: Db, parsed: Parsed) -> bool:

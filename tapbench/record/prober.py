@@ -33,6 +33,7 @@ from tapbench.servers.finding import find_server
 from tapbench.store.snapshots import Probed
 from tapbench.transport import Transport
 from tapbench.wire.exchange import header
+from tapbench.wire.from_pages import was_refused_from_page
 from tapbench.wire.model import Request
 
 _UrlAndModel: TypeAlias = tuple[str, str | None]
@@ -104,6 +105,8 @@ class Prober:
         for parsed in batch:
             # 401, 403 and 503 come from a server that would give a probe the same.
             if parsed.request and parsed.received and parsed.received.status not in (None, 401, 403, 503):
+                if was_refused_from_page(parsed.sent.headers, parsed.received):
+                    continue  # a probe would send it again, without its Origin
                 server = (parsed.sent.upstream_url, parsed.request.model)
                 if server[0] and (server in self._sightings or self._is_recent(parsed, _MAX_AGE_S)):
                     servers[server].append(parsed)
