@@ -7,7 +7,7 @@ from urllib.parse import unquote
 from tapbench.transport import Headers
 
 # A target may be a whole URL (RFC 9112, section 3.2.2). Its host is dropped as the Host header is, password and all.
-_PREFIX = re.compile(r"(?:(?i:https?)://[^/]*)?(?:/t/([^/]+))?(?:/u/([^/]+))?(/.*)?", re.DOTALL)
+_PREFIX = re.compile(r"(?:[A-Za-z][\w+.-]*://[^/]*)?(?:/t/([^/]+))?(?:/u/([^/]+))?(/.*)?", re.DOTALL)
 _HOP_BY_HOP = frozenset(
     b"connection keep-alive proxy-authenticate proxy-authorization proxy-connection te trailer "
     b"transfer-encoding upgrade host".split()
@@ -25,7 +25,7 @@ def route(raw_path: bytes, headers: Headers) -> Route:
     """Take /t/CLIENT and /u/UPSTREAM off the path. With no label, the client is named after its User-Agent."""
     text = raw_path.decode("latin-1")
     match = _PREFIX.fullmatch(text)
-    client, upstream, path = match.groups() if match else (None, None, text)
+    client, upstream, path = match.groups() if match else (None, None, text.rpartition("@")[2])  # as for CONNECT
     return Route(unquote(client) if client else _guess_client(headers), upstream and unquote(upstream), path or "/")
 
 

@@ -74,6 +74,8 @@ def _label(value: str) -> str:
 def _header(name: str, value: str) -> str:
     if name in _IDS:
         return value if value in ("", MASK) else hashed(value)
+    if "@" in value and name in ("host", "origin"):  # a client may copy a URL's password into these
+        return server_url(value)
     return _label(value) if name in _LABELS else _masked(name, value)
 
 
