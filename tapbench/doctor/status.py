@@ -15,14 +15,14 @@ from tapbench.output.document import Block, Table
 from tapbench.output.text import counted, number, one_line, size
 from tapbench.ratings.pairs import waiting
 from tapbench.ratings.votes import default_rater
-from tapbench.record import locks, segments
+from tapbench.record import locks, losses, segments
 from tapbench.record.probes import Address
 from tapbench.runs import state
 from tapbench.runs.sender import key_headers
 from tapbench.servers.asking import NoAnswer, NotReady
 from tapbench.servers.finding import find_server
-from tapbench.store import inventory, runs
-from tapbench.store.database import opened
+from tapbench.store import full_disk, gaps, inventory, runs
+from tapbench.store.database import opened_even_if_full
 from tapbench.store.inventory import Inventory
 from tapbench.transport import Transport
 
@@ -60,6 +60,8 @@ class Status:
     clients: Mapping[str, int] = field(default_factory=dict)
     pairs_waiting: int = 0
     runs: Sequence[RunLine] = ()
+    loss_reasons: Sequence[str] = ()
+    """Why exchanges were lost, for the losses that have yet to reach `gaps`. `holds` counts those too."""
 
 
 def status(database: Path, config_path: Path | None, targets: Sequence[Target]) -> Status:
@@ -73,12 +75,16 @@ def status(database: Path, config_path: Path | None, targets: Sequence[Target]) 
     )
     if not database.exists():
         return found
-    with opened(database) as db:
+    notes = losses.notes_in(segments.folder_of(database)).values()  # first, since they move into the database
+    with opened_even_if_full(database) as db:
         latest = state.latest(db, _LATEST_RUNS)
+        lost = gaps.counts(db)
+        lost |= {note.uid: max(note.exchanges, lost.get(note.uid, 0)) for note in notes}
         return replace(
             found,
             database_bytes=database.stat().st_size,
-            holds=inventory.inventory(db),
+            holds=replace(inventory.inventory(db), unrecorded=sum(lost.values())),
+            loss_reasons=sorted({note.reason for note in notes}),
             clients=inventory.clients(db),
             pairs_waiting=waiting(db, default_rater()),
             runs=[RunLine(r.id, r.kind, r.started_at, r.status, *runs.progress(db, r.id)) for r in latest],
@@ -137,6 +143,8 @@ def _summary_rows(found: Status) -> Iterator[tuple[str, str]]:
     yield "Database", f"{found.database} ({'not made yet' if made is None else size(made)})"
     yield "Settings", str(found.config or "none")
     yield "Recorder", "running" if found.recording else "not running"
+    if full_disk.is_full(found.database):
+        yield "Disk", "full, so nothing more can be recorded"
     if found.journal_bytes and not found.recording:
         yield "Journal", f"{size(found.journal_bytes)} is not stored yet; the next `{pasteable('serve')}` stores it"
     if holds.first_at and holds.last_at:
@@ -149,6 +157,7 @@ def _summary_rows(found: Status) -> Iterator[tuple[str, str]]:
         )
         yield "Clients", one_line(", ".join(f"{name} ({count:,})" for name, count in found.clients.items()), 200)
     if holds.unrecorded:
-        yield "Lost", f"{counted(holds.unrecorded, 'exchange')} relayed but not recorded; the gaps table says why"
+        why = one_line("; ".join(found.loss_reasons), 200) or "the gaps table says why"
+        yield "Lost", f"{counted(holds.unrecorded, 'exchange')} relayed but not recorded; {why}"
     if found.pairs_waiting:
         yield "To rate", f"{counted(found.pairs_waiting, 'pair')}; run `{pasteable('rate')}`"

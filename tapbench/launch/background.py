@@ -9,8 +9,10 @@ process id goes there. It stops when the pipe closes, however this process ended
 
 import contextlib
 import json
+import signal
+import subprocess
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import IO
 
@@ -61,6 +63,7 @@ class Refusal(msgspec.Struct, frozen=True, tag=True):
 
 class BackgroundProxy:
     def __init__(self, log: IO[bytes]) -> None:
+        self.was_hurried = False
         self._log = log
         self._process = start_detached("tapbench.launch.proxy_process", log)
 
@@ -81,6 +84,30 @@ class BackgroundProxy:
         """Have the agent ended if this process is killed, since its proxy then ends too."""
         self._send(pid)
 
+    def stop_and_explain(self, database: Path, say: Callable[[str], None]) -> bool:
+        """Stop, and say what holds that up. Only from then on does Ctrl-C cut it short, as it may be for the agent."""
+        from tapbench.record.leaving import wait_until_stored  # slow to import
+
+        explained = False
+
+        def explain(line: str) -> None:
+            nonlocal explained
+            explained = True
+            say(line)
+
+        assert self._process.stdin
+        with contextlib.suppress(OSError):
+            self._process.stdin.close()
+        while self._process.poll() is None:
+            try:
+                wait_until_stored(database, self._ended_within, explain)
+            except KeyboardInterrupt:
+                if explained:
+                    self.was_hurried = True
+                    self._process.send_signal(getattr(signal, "CTRL_BREAK_EVENT", signal.SIGINT))
+                    break
+        return self.stop()
+
     def stop(self) -> bool:
         """Wait until the proxy, the recorder and the UI have ended. Say whether all went well."""
         assert self._process.stdin and self._process.stdout
@@ -95,6 +122,11 @@ class BackgroundProxy:
         """Return the last of its warnings."""
         self._log.seek(0)
         return self._log.read().decode(errors="replace").splitlines()[-_MOST_LINES:]
+
+    def _ended_within(self, seconds: float) -> bool:
+        with contextlib.suppress(subprocess.TimeoutExpired):
+            self._process.wait(seconds)
+        return self._process.returncode is not None
 
     def _send(self, message: object) -> None:
         assert self._process.stdin

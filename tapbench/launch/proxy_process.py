@@ -14,6 +14,7 @@ from typing import IO
 import msgspec
 import psutil
 
+from tapbench.certificates import check_certificates
 from tapbench.child import write_line
 from tapbench.config import Config, load_config
 from tapbench.endpoint import Endpoint
@@ -34,6 +35,7 @@ def _serve(order: ProxyOrder, stop: threading.Event, announce: Callable[[Listeni
     commands.file_options.update(order.file_options)
     options, config = order.options, load_config(order.config) if order.config else Config()
     upstreams = {name: Endpoint.parse(url) for name, url in order.upstreams.items()}
+    check_certificates(order.upstreams.values())
     with contextlib.ExitStack() as stack:
         listener = stack.enter_context(listen(options.host, options.port, "--port"))
         url, browse = url_of(listener), None

@@ -14,6 +14,7 @@ from tapbench.agents.interface import Connection, Surroundings
 from tapbench.agents.prepare import labelled_url, prepare, users_key, write_files
 from tapbench.agents.registry import agent_named, program_name
 from tapbench.agents.writing import take_option
+from tapbench.certificates import check_certificates
 from tapbench.config import Config, Target
 from tapbench.describe.findings import at_least
 from tapbench.diagnose.observation import Severity
@@ -54,6 +55,7 @@ def run_launch(launch: Launch, proxy: BackgroundProxy) -> Ending:
         raise UsageError(f"--model says {launch.model}, and the command says {own_model}. Give only one of them.")
     targets, started_at = launch.config.targets_for(launch.upstreams), timestamp()
     key = targets[0].api_key() if targets else None
+    check_certificates(target.url for target in targets)
     if launch.database.is_file():  # a migration shows its progress now, before the agent has the terminal
         connect(launch.database, create=not launch.playback).close()
     with contextlib.ExitStack() as stack:
@@ -70,9 +72,10 @@ def run_launch(launch: Launch, proxy: BackgroundProxy) -> Ending:
         started = time.monotonic()
         ending = run_in_foreground(invocation.arguments, program, invocation.environment, proxy.watch_agent)
         elapsed_ms = (time.monotonic() - started) * 1000
-        is_whole = proxy.stop()  # before a started server stops, since the recorder still asks it
+        # Before a started server stops, since the recorder still asks it.
+        is_whole = proxy.stop_and_explain(launch.database, lambda line: _say([f"tapbench: {line}"]))
     _say(proxy.printed())
-    if not is_whole:
+    if not (is_whole or proxy.was_hurried):
         _say(
             ["tapbench: the proxy did not end cleanly, so the agent may have lost its model, and this may be partial."]
         )

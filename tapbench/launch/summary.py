@@ -16,7 +16,7 @@ from tapbench.output.text import counted, duration, number, percent
 from tapbench.profile.figures import Profile, profile_of
 from tapbench.profile.reading import read_activity
 from tapbench.profile.report import in_one_line
-from tapbench.store.database import opened
+from tapbench.store.database import opened_even_if_full
 from tapbench.store.selection import Selection
 from tapbench.store.totals import Totals, totals
 
@@ -36,7 +36,7 @@ class Recorded:
 def read_recorded(database: Path, config: Config, writer: str, since: str) -> Recorded:
     """Read what one launch recorded, and nothing of any other proxy on the same database."""
     own = Selection(writer=writer, since=since)
-    with opened(database) as db:
+    with opened_even_if_full(database) as db:
         return Recorded(totals(db, own), causes_with_faults(db, own, muted(config)), profile_of(read_activity(db, own)))
 
 

@@ -20,7 +20,7 @@ from tapbench import descriptors
 from tapbench.errors import TapbenchError
 from tapbench.files import reason
 from tapbench.proxy.accepting import accept_forever
-from tapbench.record.leaving import second_ctrl_c
+from tapbench.store.write_lock import second_ctrl_c
 
 _GRACE_S = 5
 _ECHO_S = 0.1  # a wrapper such as `uv run` may pass on a Ctrl-C that this process gets from the terminal too

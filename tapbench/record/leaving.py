@@ -1,16 +1,15 @@
 """Waits at the end for the journal to be stored: says what holds that up, and lets a further Ctrl-C cut it short."""
 
-import threading
 import time
 from collections.abc import Callable
 from pathlib import Path
 
 from tapbench.record import locks
+from tapbench.store import write_lock
+from tapbench.store.write_lock import second_ctrl_c
 
 AWAITING_WRITE_LOCK = "awaiting-write-lock"
 """The lock that the recorder holds while another process keeps it from writing."""
-second_ctrl_c = threading.Event()
-"""For a process that handles Ctrl-C itself, and so gets no KeyboardInterrupt."""
 
 _POLL_S = 0.1
 _USUAL_S = 1
@@ -27,7 +26,7 @@ def wait_until_stored(database: Path, ended_within: Callable[[float], bool], say
         if second_ctrl_c.is_set():
             return False
         if locks.is_held(database, AWAITING_WRITE_LOCK):
-            awaited = f"another process, which holds the write lock on {database}"
+            awaited = write_lock.awaited(database)
         elif waited > _LONG_S and not said:
             awaited = "the recorder, which is still storing the journal"
         else:

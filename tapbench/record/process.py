@@ -14,10 +14,11 @@ from tapbench.child import Child, FromParent, connect_to_parent
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted
 from tapbench.output.warning import warn, warn_without_waiting
-from tapbench.record import keys
+from tapbench.record import keys, leaving, losses
 from tapbench.record.journal import Journal
 from tapbench.store.database import opened, timestamp
 from tapbench.store.exchanges import last_end_order
+from tapbench.store.write_lock import second_ctrl_c
 
 
 @dataclass(frozen=True, slots=True)
@@ -46,14 +47,26 @@ def recording(
     if probe:
         journal.pass_key = functools.partial(keys.send_to_recorder, child)
     try:
-        yield journal
+        with losses.room_set_aside(journal.folder), contextlib.closing(journal):
+            yield journal
     finally:
-        journal.close()
-        stored = child.stop() == 0
+        stored = _stop_recorder(child, database)
         if journal.unrecorded:
             warn(f"{counted(journal.unrecorded, 'exchange')} could not be recorded.")
     if not stored:
         raise TapbenchError(f"some traffic is not stored yet. It is safe in {journal.folder} until the next start.")
+
+
+def _stop_recorder(child: Child, database: Path) -> bool:
+    """Wait for the recorder, or kill it if the user will not wait, which loses nothing. Say whether it stored all."""
+    try:
+        leaving.wait_until_stored(database, lambda seconds: child.stop(seconds) is not None, warn)
+    except KeyboardInterrupt:
+        second_ctrl_c.set()
+        raise
+    finally:
+        child.kill()
+    return child.stop() == 0
 
 
 @contextlib.contextmanager

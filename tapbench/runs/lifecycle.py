@@ -90,7 +90,8 @@ class ClaimedRun:
                     given_up = asyncio.run(self._complete(db, journal, options))
                     status = "stopped" if given_up else "done"
             finally:
-                runs.set_status(db, self.id, status)
+                with writing(db):
+                    runs.set_status(db, self.id, status)
         return [_gave_up(name, why) for name, why in given_up.items()]
 
     async def _complete(self, db: Db, journal: Journal, options: RunOptions) -> dict[str, str]:

@@ -8,6 +8,7 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from tapbench.certificates import check_certificates
 from tapbench.config import Config
 from tapbench.diagnose.known_codes import muted
 from tapbench.endpoint import DEFAULT_UPSTREAMS, Endpoint
@@ -40,6 +41,7 @@ def upstreams_from(texts: Sequence[str], config: Config) -> dict[str, Endpoint]:
 
 
 def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress | None) -> None:
+    check_certificates(endpoint.root for endpoint in settings.upstreams.values())
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_signal())
         listener = stack.enter_context(listen(settings.host, settings.port, "--port"))

@@ -13,7 +13,8 @@ import orjson
 from tapbench.errors import TapbenchError
 from tapbench.files import open_private, reason
 from tapbench.output.commands import pasteable
-from tapbench.store import migrating
+from tapbench.store import migrating, write_lock
+from tapbench.store.full_disk import DiskFull, raise_if_disk_full
 
 Db: TypeAlias = sqlite3.Connection
 
@@ -27,10 +28,11 @@ def timestamp(seconds: float | None = None) -> str:
     return moment.isoformat(timespec="milliseconds").replace("+00:00", "Z")
 
 
-def connect(path: Path, *, create: bool = False, in_a_hurry: bool = False) -> Db:
+def connect(path: Path, *, create: bool = False, in_a_hurry: bool = False, alone: bool = False) -> Db:
     """Open the database in autocommit mode, and migrate it to this version's schema. The caller closes it.
 
     With `in_a_hurry` a long migration is left to another process, so the schema may be any release's.
+    With `alone` no other connection can open it meanwhile.
     """
     if create:
         _create_privately(path)
@@ -42,6 +44,8 @@ def connect(path: Path, *, create: bool = False, in_a_hurry: bool = False) -> Db
             db = sqlite3.connect(path, timeout=_BUSY_S, isolation_level=None)
             on_failure.callback(db.close)
             db.row_factory = sqlite3.Row
+            if alone:
+                db.execute("pragma locking_mode = exclusive")
             if not (in_a_hurry and migrating.would_take_long(db, path)):
                 migrating.migrate(db, path)
             if create:
@@ -50,12 +54,31 @@ def connect(path: Path, *, create: bool = False, in_a_hurry: bool = False) -> Db
             db.execute("pragma journal_size_limit = 16777216")
             on_failure.pop_all()
     except sqlite3.Error as error:
+        raise_if_disk_full(path, error)
         raise TapbenchError(f"cannot open the database {path}: {error}.") from None
     return db
 
 
-def opened(path: Path, *, create: bool = False, in_a_hurry: bool = False) -> contextlib.closing[Db]:
-    return contextlib.closing(connect(path, create=create, in_a_hurry=in_a_hurry))
+def opened(path: Path, *, create: bool = False, in_a_hurry: bool = False) -> contextlib.AbstractContextManager[Db]:
+    return _closing_and_naming_a_full_disk(connect(path, create=create, in_a_hurry=in_a_hurry), path)
+
+
+@contextlib.contextmanager
+def _closing_and_naming_a_full_disk(db: Db, path: Path) -> Iterator[Db]:
+    with contextlib.closing(db):
+        try:
+            yield db
+        except sqlite3.Error as error:
+            raise_if_disk_full(path, error)
+            raise
+
+
+def opened_even_if_full(path: Path) -> contextlib.closing[Db]:
+    """Open the database for a brief look. With no room for its -shm file, no other process has it open either."""
+    try:
+        return contextlib.closing(connect(path))
+    except DiskFull:
+        return contextlib.closing(connect(path, alone=True))
 
 
 def awaits_migration(path: Path) -> bool:
@@ -117,10 +140,12 @@ def _inode(path: Path) -> tuple[int, int] | None:
 
 
 @contextlib.contextmanager
-def writing(db: Db) -> Iterator[None]:
+def writing(db: Db, while_waiting: write_lock.WhileWaiting | None = None) -> Iterator[None]:
     """Run a transaction, or a savepoint inside one. It locks first, since a deferred one fails on meeting a writer."""
-    nested = db.in_transaction
-    db.execute("savepoint inner" if nested else "begin immediate")
+    if nested := db.in_transaction:
+        db.execute("savepoint inner")
+    else:
+        write_lock.begin(db, while_waiting)
     try:
         yield
         db.execute("release inner" if nested else "commit")

@@ -8,6 +8,7 @@ import contextlib
 import dataclasses
 import hashlib
 import logging.handlers
+import os
 import re
 import sqlite3
 import threading
@@ -16,6 +17,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
+from tapbench.certificates import check_certificate_file
 from tapbench.endpoint import Endpoint
 from tapbench.errors import MissingExtra, TapbenchError, UsageError
 from tapbench.output.text import one_line
@@ -39,6 +41,8 @@ _BATCH_EXCHANGES = 100
 _BATCH_BYTES = 2**21
 _POLL_S = 0.5
 _RETRY_S = 5
+# The SDK trusts the certificates in the first of these that is set.
+_CA_VARIABLES = ("OTEL_EXPORTER_OTLP_TRACES_CERTIFICATE", "OTEL_EXPORTER_OTLP_CERTIFICATE", "REQUESTS_CA_BUNDLE")
 
 
 class _SendFailed(TapbenchError):
@@ -158,6 +162,9 @@ def _without_damaged_body(damaged: set[int]) -> Iterator[None]:
 
 @contextlib.contextmanager
 def _exporter(url: str) -> Iterator[Callable[[list[ReadableSpan]], None]]:
+    variable = next((name for name in _CA_VARIABLES if os.environ.get(name)), None)
+    if variable and url.startswith("https:") and not Path(os.environ[variable]).is_dir():
+        check_certificate_file(variable, os.environ[variable])
     exporter, log = OTLPSpanExporter(url), logging.getLogger("opentelemetry")
     warnings = logging.handlers.BufferingHandler(capacity=1000)  # the SDK says why an export failed only in its log
     warnings.setLevel(logging.WARNING)
