@@ -13,14 +13,15 @@ _HOST = re.compile(r"(?:\[(?P<literal>[0-9a-f:.]+)\]|(?P<name>[a-z0-9._-]+))(?::
 
 def is_known_host(host_header: str | None, also: Collection[str] = ()) -> bool:
     """Check whether the header names localhost, a loopback address or one of `also`, on any port."""
-    name = _host_name(host_header or "")
+    name = host_name(host_header or "")
     if not name:
         return False
     # An IPv6 address is given bare to a listener, and in brackets in a header.
-    return name == "localhost" or _is_loopback(name) or any(name in (_host_name(n), _host_name(f"[{n}]")) for n in also)
+    return name == "localhost" or _is_loopback(name) or any(name in (host_name(n), host_name(f"[{n}]")) for n in also)
 
 
-def _host_name(host: str) -> str:
+def host_name(host: str) -> str:
+    """Return a Host header's name or address, or nothing if it is malformed."""
     found = _HOST.fullmatch(host.lower())
     return (found["literal"] or found["name"].removesuffix(".")) if found else ""
 

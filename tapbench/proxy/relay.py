@@ -12,6 +12,7 @@ from starlette.types import Receive, Scope, Send
 
 from tapbench.endpoint import Endpoint
 from tapbench.proxy.asgi import NO_WEBSOCKET, RequestBody, TooLarge, refuse, wants_websocket
+from tapbench.proxy.page_host import PageHost
 from tapbench.proxy.route import end_to_end, route
 from tapbench.proxy.upload import LEFT_EARLY, Upload
 from tapbench.record.journal import Entry, Journal, Source
@@ -33,6 +34,7 @@ class Relay:
         record_all: bool,
         falls_back: bool = False,
         on_unreachable: Callable[[], None] | None = None,
+        listening_on: str = "127.0.0.1",
     ) -> None:
         """A request that names no upstream goes to the first or, with `falls_back`, to the first that listens."""
         self._upstreams = upstreams
@@ -43,6 +45,7 @@ class Relay:
         self._transport = transport
         self._max_body = max_body
         self._record_all = record_all
+        self._page_host = PageHost(listening_on)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         method, headers, query = scope["method"], scope["headers"], scope["query_string"].decode("latin-1")
@@ -84,7 +87,8 @@ class Relay:
             target = endpoint.path_for(routed.path) + (f"?{query}" if query else "")
             chunked = [_CHUNKED] if any(name == b"transfer-encoding" for name, _ in headers) else []
             content = upload.pieces() if upload else body.held
-            request = self._transport.open(endpoint, method, target, end_to_end(headers) + chunked, content)
+            host = self._page_host.to_pass_on(headers, scope["server"][1])
+            request = self._transport.open(endpoint, method, target, host + end_to_end(headers) + chunked, content)
             with _cancelled_if_client_leaves(entry, upload.client_left if upload else receive) as watcher:
                 await _forward(endpoint, request, upload, entry, watcher, send, self._on_unreachable)
 

@@ -14,7 +14,9 @@ _HEAD = re.compile(rb"%s [!-~]+ HTTP/1\.1\r\n(?:%s: [^\0\r\n]*\r\n)+\r\n" % (_TO
 
 
 def head(method: str, target: str, host: str, headers: Headers) -> bytes:
-    """Write the request line, Host and these headers."""
+    """Write the request line, Host and these headers. If the first of them is a Host, it replaces `host`."""
+    if headers and headers[0][0] == b"host":
+        host, headers = headers[0][1].decode("latin-1"), headers[1:]
     lines = [f"{method} {target} HTTP/1.1\r\nhost: {host}".encode(), *map(b": ".join, headers), b"\r\n"]
     written = b"\r\n".join(lines)
     if written.count(b"\n") != len(headers) + 3 or not _HEAD.fullmatch(written):
