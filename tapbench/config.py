@@ -1,11 +1,12 @@
 """Reads tapbench.toml and resolves the targets that it names. API keys stay in the environment."""
 
+import contextlib
 import hashlib
 import os
 import re
 import sys
 import tomllib
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeAlias, get_type_hints
@@ -93,6 +94,12 @@ class Target:
             raise UsageError(f"target {self.name} takes its key from ${self.api_key_env}, which {problem}.")
         return key
 
+    def key_if_set(self) -> str | None:
+        """Return the key, to mask it. A missing one is an error only where it is to be sent."""
+        with contextlib.suppress(UsageError):
+            return self.api_key()
+        return None
+
     def settings(self) -> dict[str, Any]:
         """Return what is stored with a run. The values of `env` may be keys, so only a digest of each is kept."""
         env = self.env and {name: _digest(value) for name, value in self.env.items()}
@@ -103,6 +110,11 @@ class Target:
     def from_settings(cls, name: str, settings: Mapping[str, Any]) -> "Target":
         lists = {key: tuple(settings[key]) if settings.get(key) else None for key in ("command", "start")}
         return cls(name, **{**settings, **lists})
+
+
+def keys_of(targets: Iterable[Target]) -> set[str]:
+    """Return those of the targets' keys that are set."""
+    return {key for target in targets if (key := target.key_if_set())}
 
 
 def _digest(value: str) -> str:

@@ -16,7 +16,7 @@ import psutil
 
 from tapbench.certificates import check_certificates
 from tapbench.child import write_line
-from tapbench.config import Config, load_config
+from tapbench.config import Config, keys_of, load_config
 from tapbench.endpoint import Endpoint
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.launch.background import Listening, ProxyOrder, Refusal
@@ -42,6 +42,7 @@ def _serve(order: ProxyOrder, stop: threading.Event, announce: Callable[[Listeni
         refuse_loop(listener, upstreams)
         if upstreams:
             journal = stack.enter_context(recording(order.database, probe=options.probe))
+            journal.keys.update(keys_of(config.targets.values()))
         else:
             from tapbench.proxy.playback import Playback
             from tapbench.proxy.playback_recording import Leniency
@@ -56,7 +57,7 @@ def _serve(order: ProxyOrder, stop: threading.Event, announce: Callable[[Listeni
             )
         announce(Listening(url, not is_loopback(listener), browse, journal.writer if upstreams else None))
         if upstreams:
-            settings = ProxySettings(upstreams, max_body=options.max_body, record_all=options.record_all)
+            settings = ProxySettings(upstreams, options.host, max_body=options.max_body, record_all=options.record_all)
             run_relay(settings, journal, listener, stop)
         else:
             run(serve_until(playback, listener, stop))

@@ -19,6 +19,7 @@ from tapbench.files import open_private, reason
 from tapbench.output.text import counted, size
 from tapbench.record import locks, redact, segments
 from tapbench.record.body_meter import BodyMeter
+from tapbench.record.key_echoes import MaskedFrames, key_among
 from tapbench.record.segments import FrameKind
 from tapbench.store.database import timestamp
 from tapbench.wire import limits
@@ -83,7 +84,7 @@ class _Segment:
 
 
 class Entry:
-    """Writes one exchange to the journal. Each call returns only once the OS has the bytes."""
+    """Writes one exchange to the journal. A call returns once the OS has the bytes, unless they may start a key."""
 
     def __init__(self, journal: "Journal", generation: bool) -> None:
         self._journal = journal
@@ -96,6 +97,7 @@ class Entry:
         """Set while a body that comes in pieces has not ended."""
         self._reply = BodyMeter(limits.KEPT_GENERATION_REPLY_BYTES, hashed=False)
         self._on_accepted: Callable[[], None] | None = None
+        self._masked: MaskedFrames | None = None
 
     def elapsed_ms(self) -> float:
         return round((time.perf_counter() - self._started) * 100_000) / 100  # rounding to digits goes through text
@@ -133,10 +135,17 @@ class Entry:
 
     def _write(self, kind: FrameKind, payload: bytes) -> None:
         self._journal.flush()
+        if self._masked is None:
+            self._append(kind, self.elapsed_ms(), payload)
+        elif self._segment is not None:
+            for frame in self._masked.passing(kind, self.elapsed_ms(), payload):
+                self._append(*frame)
+
+    def _append(self, kind: FrameKind, ms: float, payload: bytes) -> None:
         if self._segment is None:
             return
         try:
-            self._segment.write(segments.frame(kind, self._uid, self.elapsed_ms(), payload))
+            self._segment.write(segments.frame(kind, self._uid, ms, payload))
         except OSError as error:
             self._segment = None
             self._journal._count_unrecorded(f"the journal cannot be written: {reason(error)}")
@@ -160,6 +169,8 @@ class Journal:
         self._gap, self._gap_reason = 0, ""
         self.pass_key: Callable[[str, RawHeaders], None] | None = None
         """Set it to let the recorder probe the upstreams. It gets the URL and headers of each accepted POST."""
+        self.keys: set[str] = set()
+        """The keys from `api_key_env`. One that a request sends is masked wherever it comes in that exchange."""
         self._held: Callable[[], None] | None = None
         try:
             self.folder.mkdir(mode=0o700, exist_ok=True)
@@ -189,6 +200,8 @@ class Journal:
         if to_come is not None:
             kept = limits.KEPT_GENERATION_REQUEST_BYTES if entry.is_generation else limits.KEPT_BODY_BYTES
             entry._request = BodyMeter(kept, hashed=True, declared=to_come)
+        if self.keys and (key := key_among(self.keys, headers)):
+            entry._masked = MaskedFrames(key)
         if self.pass_key and method == "POST":
             entry._on_accepted = functools.partial(self.pass_key, source.upstream_url, headers)
 

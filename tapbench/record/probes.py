@@ -8,6 +8,7 @@ from dataclasses import dataclass
 import httpx
 
 from tapbench.endpoint import Endpoint
+from tapbench.record.key_echoes import key_among, masked_body
 from tapbench.servers.asking import NoAnswer, ProbeAnswer
 from tapbench.transport import Headers, Transport
 from tapbench.wire import jsontext
@@ -48,17 +49,22 @@ class Address:
                 response = await self.transport.send(self.endpoint, method, target, headers, content)
                 async with contextlib.aclosing(response):
                     status = response.status_code
-                    return ProbeAnswer(status, await _object_in(response) if status == 200 else {})
+                    answer = await _body_of(response) if status == 200 else b""
         except TimeoutError:
             raise NoAnswer from None
         except httpx.TransportError:
             return ProbeAnswer(None, {})
+        keys = (value.decode("latin-1").removeprefix("Bearer ") for _, value in self.headers)
+        # A key that the question itself holds is part of a prompt, which must be compared as it was rendered.
+        if (key := key_among(keys, self.headers)) and key.encode() not in content:
+            answer = masked_body(answer, key)
+        return ProbeAnswer(status, as_object(jsontext.loads_or_none(answer)))
 
 
-async def _object_in(response: httpx.Response) -> Object:
+async def _body_of(response: httpx.Response) -> bytes:
     body = bytearray()
     async for chunk in response.aiter_raw():
         body += chunk
         if len(body) > _LONGEST_ANSWER:
-            return {}
-    return as_object(jsontext.loads_or_none(bytes(body)))
+            return b""
+    return bytes(body)

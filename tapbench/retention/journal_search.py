@@ -46,6 +46,7 @@ def search_journal(database: Path, suffix: str, search: TextSearch) -> JournalMa
 def _texts(frames: dict[int, list[bytes]]) -> tuple[str, str]:
     """Return an exchange's request and reply. Damage may have taken the frames that say how they are compressed."""
     metadata, _, body = b"".join(frames.get(FrameKind.REQUEST, ())).partition(b"\n")
+    body += b"".join(frames.get(FrameKind.REQUEST_PIECE, ()))
     request_headers, reply_headers = [], []
     with contextlib.suppress(LookupError, TypeError, ValueError):
         request_headers = orjson.loads(metadata)["headers"]

@@ -12,10 +12,11 @@ from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
-from tapbench.config import Config, Target
+from tapbench.config import Config, Target, keys_of
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.output.progress import say
 from tapbench.record.journal import Journal, Source
+from tapbench.record.key_echoes import masked_text
 from tapbench.runs.sender import Answer, Sender
 from tapbench.runs.started.server import ServerFailed, StartedServer
 from tapbench.runs.started.variants import from_settings
@@ -109,6 +110,8 @@ class Runner:
         """The abandoned contenders, each with its reason."""
         self.internal_error: dict[str, str] = {}
         """The first trial on which tapbench itself failed, with the error."""
+        targets = [*options.config.targets.values(), *(each.target for each in runs.contenders(db, run.id))]
+        journal.keys.update(keys_of(targets))
         self._refusals: dict[str, int] = {}
         self._silences_s: dict[str, list[float]] = {}
         self._servers: dict[str, StartedServer] = {}
@@ -207,7 +210,7 @@ class Runner:
         self._running[trial_id] = (contender.name, time.monotonic())
         try:
             result = with_usage(await perform(attempt), attempt.answers, contender.target)
-            result = dataclasses.replace(result, warm_up=warm_up)
+            result = dataclasses.replace(self._without_keys(result), warm_up=warm_up)
         except (TapbenchError, sqlite3.Error):
             raise
         except Exception as error:  # noqa: BLE001  one odd capture or reply must not stop the next
@@ -222,6 +225,13 @@ class Runner:
             self._warmed_up.add(contender.name)
         await self._abandon_if_dead(contender.name, result)
         self._abandon_if_down(attempt, result)
+        return result
+
+    def _without_keys(self, result: Result) -> Result:
+        """Mask keys in what an agent wrote. It may print a server's error, or the variables that it inherited."""
+        for key in self.journal.keys:
+            answer, error = (text and masked_text(text, key) for text in (result.answer, result.error))
+            result = dataclasses.replace(result, answer=answer, error=error)
         return result
 
     async def _run_unit(

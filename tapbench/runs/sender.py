@@ -12,6 +12,7 @@ import httpx
 
 from tapbench.config import Target
 from tapbench.record.journal import Journal, Source
+from tapbench.record.key_echoes import masked_reply
 from tapbench.transport import Transport, explain
 from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.exchange import HeaderPairs, Received, header
@@ -82,6 +83,8 @@ class Sender:
 
     async def _try(self, target: Target, source: Source, dialect: Dialect, body: bytes, extra: HeaderPairs) -> Answer:
         headers = _headers(target, dialect, body, extra)
+        if key := target.api_key():
+            self._journal.keys.add(key)
         entry = self._journal.begin(source, "POST", DIALECTS[dialect].path, "", headers, body)
         status: int | None = None
         reply_headers: HeaderPairs = ()
@@ -119,6 +122,7 @@ class Sender:
         finally:
             entry.end(outcome, error)
         received = Received(outcome, status, reply_headers, chunks, chunk_ms, entry.elapsed_ms(), error)
+        received = masked_reply(received, key)
         return Answer(received, received.parse(dialect), timed_out, silent_s)
 
 

@@ -9,7 +9,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from tapbench.certificates import check_certificates
-from tapbench.config import Config
+from tapbench.config import Config, keys_of
 from tapbench.diagnose.known_codes import muted
 from tapbench.endpoint import DEFAULT_UPSTREAMS, Endpoint
 from tapbench.errors import UsageError
@@ -53,6 +53,7 @@ def serve(database: Path, config: Config, settings: ProxySettings, ui: UiAddress
         journal = stack.enter_context(
             recording(database, probe=settings.probe, module="tapbench.serve.announce", mute=muted(config))
         )
+        journal.keys.update(keys_of(config.targets.values()))
         browse = (
             stack.enter_context(ui_child(database, config, ui, url, stop, upstreams=settings.upstreams)) if ui else None
         )
@@ -102,6 +103,7 @@ async def relay(
                 settings.record_all,
                 settings.falls_back,
                 on_unreachable,
+                settings.host,
             )
             await serve_until(app, listener, stop)
 

@@ -17,6 +17,7 @@ from tapbench.child import start_detached, write_line
 from tapbench.config import Target
 from tapbench.errors import TapbenchError
 from tapbench.record import locks
+from tapbench.record.key_echoes import masked_text
 from tapbench.runs.health import is_up
 from tapbench.runs.started.keeper import KeeperOrder, ServerEnding
 from tapbench.runs.started.variants import with_port
@@ -122,7 +123,7 @@ class StartedServer:
     def _failure(self, how: str) -> ServerFailed:
         self._output.seek(max(0, self._output.seek(0, os.SEEK_END) - _TAIL_BYTES))
         lines = [line for line in self._output.read().decode(errors="replace").splitlines() if line.strip()]
-        tail = "".join(f"\n    {line}" for line in lines[-_TAIL_LINES:])
+        tail = masked_text("".join(f"\n    {line}" for line in lines[-_TAIL_LINES:]), self.target.key_if_set())
         return ServerFailed(f"its server {how}." + (f"\n  The end of its output:{tail}" if tail else ""))
 
 
