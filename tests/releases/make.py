@@ -1,6 +1,7 @@
 """Keeps what this version stores and offers, for later ones to be tested on: `python -m tests.releases.make`.
 
-Run it once for a release. A released folder is never made again. All in it is scripted, its ratings too.
+It writes the folder of the version in pyproject.toml, and its file in answers/. Until the release, remove the folder
+to write both again. A released folder is never made again. All in it is scripted, its ratings too.
 """
 
 import contextlib
@@ -9,19 +10,22 @@ import json
 import os
 import shutil
 import signal
+import sys
 import tempfile
 import threading
-from importlib.metadata import version
 from pathlib import Path
 
 import httpx
 
 from tapbench.record.journal import Journal, Source
-from tests.releases import observe
+from tapbench.store.database import opened
+from tests.releases import observe, uses
 from tests.support import dialects
 from tests.support.fake_llama import FakeLlama
 from tests.support.product import Process, Proxy, rows, tapbench, wait_until
+from tests.support.timed_sessions import timed_session
 from tests.support.upstream import Scripted, Upstream, chat_reply, tool
+from tests.testing.docs_example import run_example
 
 WEATHER = tool("get_weather", city="string")["function"]
 CONFIG = """contenders = ["small", "large"]
@@ -32,6 +36,12 @@ targets.keyed = {url = "URL", api_key_env = "KEYED_KEY", client = "keyed-bench"}
 targets.agent = {command = ["echo", "{session}", "{prompt}"], client = "agent-bench"}
 rubric = {tool_accuracy = 3, speed = 1}
 telegram = {allowed_chats = [1], token_env = "BOT_TOKEN", url = "URL"}
+
+[targets.started]
+start = ["no-such-server", "--port", "{port}", "-ctk", "{kv}"]
+vary = {kv = ["f16", "q4_0"]}
+env = {THREADS = "1"}
+cwd = "."
 """
 RUNS = (
     ("replay", "--to", "small", "--to", "large", "--set", "temperature=0"),
@@ -105,6 +115,10 @@ def make(folder):
             tapbench(*words, "--db", observe.DB)
             interrupt(server, words)
         tapbench("ask", "Name a bird.", "--to", "agent", "--to", "small", "--db", observe.DB)
+        tapbench("verify", "--to", "small", "--db", observe.DB)
+        interrupt(server, ("verify", 1, "--to", "small"))
+    with opened(observe.DB) as db:
+        timed_session(db, client="timed")
     rate()
     tapbench("export", "-o", folder / "export.jsonl", "--db", observe.DB)
     (folder / "captured.yaml").write_text(
@@ -120,12 +134,41 @@ def make(folder):
     for segment in Path(journal.name).glob("*.seg"):
         shutil.copy(segment, journal)
     (folder / "surface.txt").write_text("".join(f"{name}\n" for name in sorted(observe.surface())), encoding="utf-8")
-    shutil.make_archive(folder / "scenarios", "zip", Path(__file__).parents[2] / "scenarios")
+    shutil.make_archive(folder / "scenarios", "zip", observe.PROJECT / "scenarios")
+    record_with_the_fixture(folder)
+    return server.url
+
+
+def record_with_the_fixture(folder):
+    """Keep a test with its recording. They are zipped, so that pytest does not collect the test."""
+    (example := Path("example")).mkdir()
+    run_example(example, [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider"])
+    shutil.make_archive(folder / "fixture", "zip", example)
+
+
+def answers(folder, old_url):
+    shutil.copytree(folder, ".", dirs_exist_ok=True)
+    with Upstream(observe.model) as server:
+        uses.move_to(server.url, old_url)
+        return list(uses.play(uses.listed(), server.url))
+
+
+def refuse_own_paths(folder, *paths):
+    for file in filter(Path.is_file, folder.rglob("*")):
+        data = gzip.decompress(file.read_bytes()) if file.suffix == ".gz" else file.read_bytes()
+        assert not [path for path in paths if os.fsencode(path) in data], f"{file.name} names a path of this machine"
 
 
 if __name__ == "__main__":
-    kept = Path(__file__).with_name(version("tapbench-proxy"))
-    kept.mkdir()
+    kept = Path(__file__).with_name(observe.RELEASE)
+    if kept.exists():
+        sys.exit(f"{kept} exists. Raise the version, or remove the folder if that version is not released yet.")
     with tempfile.TemporaryDirectory() as scratch:
-        os.chdir(scratch)
-        make(kept)
+        os.environ["XDG_CONFIG_HOME"] = scratch
+        made, making, using = (Path(tempfile.mkdtemp(dir=scratch)) for _ in range(3))
+        with contextlib.chdir(making):
+            url = make(made)
+        refuse_own_paths(made, scratch, observe.PROJECT, sys.prefix)
+        with contextlib.chdir(using):
+            uses.write_answers(observe.RELEASE, answers(made, url))
+        shutil.copytree(made, kept)

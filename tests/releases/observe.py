@@ -1,5 +1,6 @@
 """What a user's program can see of the database in the working folder, and of tapbench itself."""
 
+import inspect
 import json
 import tomllib
 from pathlib import Path
@@ -7,19 +8,27 @@ from pathlib import Path
 from click.testing import CliRunner
 
 import reference
+import tapbench
 from reference.commands import commands
 from tapbench.cli import main
 from tapbench.diagnose.judge import RULES
+from tapbench.files import bundled
+from tapbench.testing.fixture import MadeCall, TapbenchProxy
 from tapbench.web.app import ROUTES
 from tests.support.product import rows
 from tests.support.upstream import call, chat_reply, json_reply
 
 DB = Path("tapbench.db")
+PROJECT = Path(__file__).parents[2]
+RELEASE = tomllib.loads((PROJECT / "pyproject.toml").read_text(encoding="utf-8"))["project"]["version"]
+_FINDING_FIELDS = ("code", "layer", "severity", "evidence", "fix", "inferred")
 _REPORTING = ("log", "findings", "report", "bench", "show 1", "show 1 --budget", "connect openai")
 
 
 def model(seen):
     """It calls the first tool after a user's message, and otherwise talks."""
+    if seen.path == "/v1/traces":
+        return json_reply({})
     if seen.method == "GET":
         return json_reply({"data": [{"id": "scripted"}]})
     request = seen.json
@@ -54,8 +63,9 @@ def bodies(database=DB):
 
 
 def surface():
-    """A line for each flag, choice, route, finding code and field of --json."""
+    """List each flag, choice, route, finding code, SQL name and Python name, and the fields of the reports' --json."""
     found = {f"route {method} {pattern}" for method, pattern, _ in ROUTES} | {f"code {code}" for code in RULES}
+    found |= {*_sql_names(), *_python_names()}
     for name, command in commands().items():
         for parameter in command.params:
             flags = [flag for flag in parameter.opts if flag.startswith("-")] or ["ARGUMENT"]
@@ -66,6 +76,25 @@ def surface():
         value = json.loads(printed(f"{line} --json"))
         found |= {f"json {runs.get(line, line)}: {path}" for path in _paths(value, "")}
     return found
+
+
+def _sql_names():
+    for name, listed in public_tables().items():
+        yield from (f"sql {name}.{column}" for column in listed["columns"])
+    metadata = json.loads(bundled("datasette-metadata.json").read_text(encoding="utf-8"))
+    yield from (f"query {name}" for name in metadata["databases"]["tapbench"]["queries"])
+
+
+def _python_names():
+    members = {
+        "tapbench": tapbench.__all__,
+        "tapbench.check": inspect.signature(tapbench.check).parameters,
+        "tapbench.Finding": [name for name in _FINDING_FIELDS if name in tapbench.Finding.__annotations__],
+        "tapbench_proxy": dir(TapbenchProxy("", None, [])),
+        "tapbench_proxy.calls[]": MadeCall._fields,
+    }
+    for owner, names in members.items():
+        yield from (f"python {owner} {name}" for name in names if not name.startswith("_"))
 
 
 def _paths(value, path):
