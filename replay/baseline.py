@@ -15,7 +15,7 @@ from tapbench.record.probes import Address
 from tapbench.runs.runner import Attempt, Perform
 from tapbench.runs.sender import key_headers
 from tapbench.servers.asking import NoAnswer
-from tapbench.servers.finding import find_server
+from tapbench.servers.identifying import find_server
 from tapbench.store import exchanges, snapshots
 from tapbench.store import replay as stored
 from tapbench.store.database import Db

@@ -28,8 +28,8 @@ class ReplaySettings(TypedDict, total=False):
 
 
 class FollowSpec(TypedDict):
-    exchanges: Sequence[int | None]
-    """The captures of the conversation. An import gives None for one that was deleted."""
+    exchanges: Sequence[int]
+    """The captures of the conversation. An import leaves out one that was deleted."""
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

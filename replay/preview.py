@@ -21,7 +21,7 @@ from tapbench.runs.sender import key_headers
 from tapbench.runs.wording import first_rows
 from tapbench.servers.asking import NoAnswer
 from tapbench.servers.base import Running
-from tapbench.servers.finding import find_server
+from tapbench.servers.identifying import find_server
 from tapbench.servers.proving import examine_prompt
 from tapbench.store.database import Db
 from tapbench.store.runs import Contender

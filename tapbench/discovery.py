@@ -11,7 +11,7 @@ from tapbench.record.probes import Address
 from tapbench.servers import UNKNOWN, known_servers, server_named
 from tapbench.servers.asking import Asker, NoAnswer, NotReady
 from tapbench.servers.base import Running, Snapshot
-from tapbench.servers.finding import find_server
+from tapbench.servers.identifying import find_server
 from tapbench.transport import Transport
 
 

@@ -11,7 +11,7 @@ from tapbench.record.probes import Address
 from tapbench.servers import server_named
 from tapbench.servers.asking import NoAnswer, is_for_embedding
 from tapbench.servers.base import Running
-from tapbench.servers.finding import find_server
+from tapbench.servers.identifying import find_server
 from tapbench.servers.recognising import recognise
 from tapbench.store.snapshots import Probed
 

@@ -12,7 +12,7 @@ from tapbench.record.probes import Address
 from tapbench.servers import server_named
 from tapbench.servers.asking import NoAnswer
 from tapbench.servers.base import Running, Snapshot
-from tapbench.servers.finding import find_server
+from tapbench.servers.identifying import find_server
 from tapbench.store import exchanges
 from tapbench.store.database import Db
 from tapbench.transport import Transport

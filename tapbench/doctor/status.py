@@ -20,7 +20,7 @@ from tapbench.record.probes import Address
 from tapbench.runs import state
 from tapbench.runs.sender import key_headers
 from tapbench.servers.asking import NoAnswer, NotReady
-from tapbench.servers.finding import find_server
+from tapbench.servers.identifying import find_server
 from tapbench.store import full_disk, gaps, inventory, runs
 from tapbench.store.database import opened_even_if_full
 from tapbench.store.inventory import Inventory

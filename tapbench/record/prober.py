@@ -29,7 +29,7 @@ from tapbench.record.prompt_probes import RETRY_AFTER_S, PromptProbes, remember
 from tapbench.servers import server_named
 from tapbench.servers.asking import NoAnswer, NotReady
 from tapbench.servers.base import Running, Snapshot
-from tapbench.servers.finding import find_server
+from tapbench.servers.identifying import find_server
 from tapbench.store.snapshots import Probed
 from tapbench.transport import Transport
 from tapbench.wire.exchange import header

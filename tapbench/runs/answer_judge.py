@@ -11,7 +11,7 @@ from tapbench.record.prompt_probes import PromptProbes
 from tapbench.runs.sender import Answer, key_headers
 from tapbench.servers.asking import NoAnswer
 from tapbench.servers.base import Running
-from tapbench.servers.finding import find_server
+from tapbench.servers.identifying import find_server
 from tapbench.transport import Transport
 from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.exchange import HeaderPairs, header

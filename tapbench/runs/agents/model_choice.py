@@ -10,7 +10,7 @@ from tapbench.discovery import FoundServer, look_at, model_servers, usual_addres
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.record.probes import Address
 from tapbench.servers.asking import Asker, NoAnswer, ProbeAnswer, is_for_embedding
-from tapbench.servers.finding import find_server
+from tapbench.servers.identifying import find_server
 from tapbench.transport import Transport
 from tapbench.validation import suggestion
 from tapbench.wire.shapes import Object

@@ -9,7 +9,7 @@ import sys
 import pytest
 
 from tapbench.servers.asking import NotReady, ProbeAnswer
-from tapbench.servers.finding import find_server
+from tapbench.servers.identifying import find_server
 from tapbench.servers.proving import examine_prompt
 from tapbench.wire.parse import parse_request
 
