@@ -34,8 +34,10 @@ _PAGES = (
     *("/-/exchange/{deep}", "/-/exchange/{deep}/request", "/-/run/{replay}/task/{task}"),
     *(f"/-/run/{{{kind}}}" for kind in _KINDS),
     *(f"/-/search?q={text}" for text in (COMMON_WORD, f"{COMMON_WORD}+query", "case00001x77", "nowhere")),
+    *(f"/-/search?q={text}" for text in ("bakisi+bapoti+batela", "case00001+case00002")),  # in different texts
     *(f"/-/search?q={COMMON_WORD}&page=50", "/-/session/{session}", "/-/sessions", "/-/sessions?page=200"),
     *(f"/-/sessions?{each}" for each in ("title=nowhere", "agent=nobody", "model=model-first", "model=unused")),
+    "/-/sessions?model=e",
     *(f"/-/sessions?{each}" for each in ("until=300d", "turns=9999", "faults=open", "faults=none", "score=4")),
     "/-/sessions?from=runs",
     *("/-/api/run/{replay}", "/-/api/run/{replay}/report", "/-/api/report", "/-/api/pair", "/-/ratings?q=note"),

@@ -113,9 +113,10 @@ def _category(
     ballots = [ballot for ballot in every_ballot if ballot.trial_a in of_trial and ballot.trial_b in of_trial]
     labels = {trial_id: version.label for trial_id, version in of_trial.items()}
     votes = [Vote(trials[b.trial_a].task_id, labels[b.trial_a], labels[b.trial_b], b.choice) for b in ballots]
-    own: defaultdict[ContenderVersion, list[EndedTrial]] = defaultdict(list)
+    by_label: defaultdict[str, list[EndedTrial]] = defaultdict(list)
     for showing in showings:
-        own[of_trial[showing.id]].append(showing)
+        by_label[labels[showing.id]].append(showing)
+    own = {of_trial[listed[0].id]: listed for listed in by_label.values()}
     current = {version.label for version in own if version.current}
     deciding = [vote for vote in votes if vote.a in current and vote.b in current]
     advice = recommend(deciding)

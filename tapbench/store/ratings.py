@@ -27,11 +27,12 @@ BLANKS = " \t\r\n"
 _DIFFER = f"trim(ifnull(a.answer, ''), '{BLANKS}') != trim(ifnull(b.answer, ''), '{BLANKS}')"
 # A replay has a pair for each request, which would bury the rest. Its pairs wait only when its run is named.
 _QUEUED = f"kind in {_RATED_KINDS} and iif(:run is null, kind != 'replay', r.id = :run)"
+# Whether a trial is final is the dearest test. The `iif` keeps SQLite from making it before there is a pair.
 _WAITING = f"""trials a cross join trials b
   on b.run_id = a.run_id and b.task = a.task and b.repeat = a.repeat and b.id > a.id
-  where a.status = 'done' and b.status = 'done' and {_DIFFER} and not exists (
-    select 1 from votes where trial_a = a.id and trial_b = b.id and (:rater is null or rater = :rater))
-  and {_FINAL.format(t="a")} and {_FINAL.format(t="b")}"""
+  where iif(a.status = 'done' and b.status = 'done' and {_DIFFER} and not exists (
+              select 1 from votes where trial_a = a.id and trial_b = b.id and (:rater is null or rater = :rater)),
+            {_FINAL.format(t="a")} and {_FINAL.format(t="b")}, 0)"""
 # Replay and bench runs are reported here only once someone has rated them.
 _REPORTED = f"""r.started_at >= :since and r.kind in {_RATED_KINDS} and (r.kind = 'ask' or exists (
   select 1 from trials x where x.run_id = r.id and (
@@ -243,16 +244,18 @@ def trials_with_differing_verdicts(db: Db, run_id: int) -> list[int]:
 
 def ended_trials(db: Db, since: str) -> list[EndedTrial]:
     """List the trials that have ended, oldest first. An agent's model is the one that served its largest request."""
-    rows = db.execute(
+    cursor = db.cursor()
+    cursor.row_factory = None
+    rows = cursor.execute(
         f"""select t.id, r.kind, r.started_at as asked_at, k.id as task_id, k.tags, t.contender, c.fingerprint,
               (select served_model from exchanges where trial_id = t.id and served_model is not null
                  and (origin = 'proxy') = (t.client is not null) order by request_bytes desc limit 1) as served_model,
-              t.status, t.latency_ms, t.cold_start_ms, t.cost_usd,
-              (select avg(score) from scores where trial_id = t.id and dimension = 'overall') as score,
-              (select avg(score) from scores where trial_id = t.id and dimension = 'mark') as mark
-            from runs r cross join trials t on t.run_id = r.id
-            join tasks k on k.run_id = t.run_id and k.task = t.task
-            join contenders c on c.run_id = t.run_id and c.name = t.contender
+              t.status, t.latency_ms, t.cold_start_ms, t.cost_usd, s.score, s.mark
+            from runs r cross join contenders c on c.run_id = r.id cross join tasks k on k.run_id = r.id
+            cross join trials t on t.run_id = r.id and t.task = k.task and t.contender = c.name
+            left join (select trial_id, avg(score) filter (where dimension = 'overall') as score,
+                         avg(score) filter (where dimension = 'mark') as mark
+                       from scores where trial_id is not null group by trial_id) s on s.trial_id = t.id
             where r.id in (select id from runs r where {_REPORTED})
               and t.status not in ('running', 'interrupted', 'skipped')
             order by t.started_at, t.id""",

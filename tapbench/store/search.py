@@ -7,11 +7,13 @@ letter by letter, in recent text only.
 
 import contextlib
 import sqlite3
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from typing import Any
 
 from tapbench.store import session_list
-from tapbench.store.database import Db
+from tapbench.store.database import Db, json_list
+from tapbench.store.search_terms import Holders, Place, Term, index_query, sessions_holding
 from tapbench.store.undated import is_stand_in
 
 PER_PAGE = 20
@@ -46,7 +48,8 @@ _HITS = f"""
     union all select exchange_id, iif(part_id % 4096 = 0, 'reply', iif(part_id % 4096 = 1, 'reasoning', 'call')), t.text
     from matches cross join search_part_texts t on t.id = part_id)
   select e.id, iif(kind in ('assistant', 'tool'), ifnull(e.previous_id, e.id), e.id), kind, exact > 0,
-         iif(at > 1, '…', '') || substr(whole, at, {_EXCERPT}) || iif(length(whole) >= at + {_EXCERPT}, '…', '')
+         iif(at > 1, '…', '') || substr(whole, at, {_EXCERPT}) || iif(length(whole) >= at + {_EXCERPT}, '…', ''),
+         :text
   from (select *, max(1, iif(exact, exact, instr(lower(whole), :first)) - 80) as at
         from (select *, instr(lower(whole), lower(:text)) as exact from texts))
   cross join exchanges e on e.id = exchange_id order by exact = 0, kind in ('system', 'tools'), e.id"""
@@ -62,6 +65,8 @@ class SearchHit:
     exact: bool
     """Whether it has the text as typed, and not only its words."""
     excerpt: str
+    sought: str
+    """What was typed, or those of its words for which this text is shown."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,26 +90,37 @@ class SearchResults:
     more: bool
     scanned: bool
     """Whether the indexes found nothing, so that only the latest SCANNED texts of each kind were read."""
+    complete: bool
+    """False if the words are so common that an older session is found only if one text has them all."""
 
 
 def search(db: Db, typed: str, page: int = 1) -> SearchResults:
-    """Find one page, counted from 1, of the sessions in which some text has all the words."""
+    """Find one page, counted from 1, of the sessions that hold all the words. In quotes, one text must hold them."""
     typed = typed.replace("\0", " ").strip()
     text, words = typed.strip('"') or typed, _words(typed)
-    values = {"text": text, "first": words[0] if words else text, "words": " ".join(f'"{word}"' for word in words)}
-    for table in ("matched_texts", "matched_parts"):
-        db.execute(f"create temp table if not exists {table} (id integer primary key)")
-        db.execute(f"delete from {table}")
+    values = {"text": text, "first": words[0] if words else text, "words": index_query(words)}
+    terms = _terms(text) if text == typed else []
+    apart = sessions_holding(db, terms) if len(terms) > 1 else Holders({}, True)
+    _clear_matches(db)
     indexed = bool(words) and _note_matches(db, "select rowid * {sign} from {index} where {index} match :words", values)
-    scanned = bool(text) and not indexed
+    scanned = bool(text) and not indexed and not apart.places
     if scanned:
         recent = f"select id from {{table}} order by id desc limit {SCANNED}"
         holding = (
             f"select id * {{sign}} from {{table}} t where id in ({recent}) and instr(lower({{whole}}), lower(:text))"
         )
         _note_matches(db, holding, values)
-    ids, more = session_list.newest(db, session_list.with_exchange(db, _EXCHANGES, _HAS_MATCH, {}), {}, page, PER_PAGE)
-    return SearchResults(words, [_found(db, values | {"session": each}) for each in ids], more, scanned)
+    together = session_list.with_exchange(db, _EXCHANGES, _HAS_MATCH, {})
+    holds = f"s.id in (select value from json_each(:apart)) or {together}"
+    ids, more = session_list.newest(db, holds, {"apart": json_list(apart.places)}, page, PER_PAGE)
+    found = [_found(db, values | {"session": each}) for each in ids]
+    found = [each if each.hits else _with_places(db, each, apart.places[each.id]) for each in found]
+    return SearchResults(words, found, more, scanned, apart.complete)
+
+
+def _terms(text: str) -> list[Term]:
+    pieces = list(dict.fromkeys(text.split()))[:_MOST_WORDS]
+    return list(dict.fromkeys(tuple(words) for piece in pieces if (words := _words(piece))))
 
 
 def _words(text: str) -> list[str]:
@@ -115,6 +131,12 @@ def _words(text: str) -> list[str]:
         scratch.execute("insert into typed values (?)", (text,))
         rows = scratch.execute("select term from words group by term order by min(offset) limit ?", (_MOST_WORDS,))
         return [word for (word,) in rows]
+
+
+def _clear_matches(db: Db) -> None:
+    for table in ("matched_texts", "matched_parts"):
+        db.execute(f"create temp table if not exists {table} (id integer primary key)")
+        db.execute(f"delete from {table}")
 
 
 def _note_matches(db: Db, query: str, values: dict[str, str]) -> bool:
@@ -130,4 +152,21 @@ def _found(db: Db, values: dict[str, Any]) -> FoundSession:
     columns = f"id, title, client, started_at, {is_stand_in('s.started_at')} as undated"
     row = db.execute(f"select {columns} from sessions s where id = :session", values).fetchone()
     count = db.execute(f"select count(*) from ({_MATCHES})", values).fetchone()[0]
-    return FoundSession(**row, hits=[SearchHit(*hit) for hit in db.execute(_HITS, values)], count=count)
+    return FoundSession(**row, hits=_hits(db, values), count=count)
+
+
+def _hits(db: Db, values: dict[str, Any]) -> list[SearchHit]:
+    return [SearchHit(*hit) for hit in db.execute(_HITS, values)]
+
+
+def _with_places(db: Db, session: FoundSession, places: Mapping[Term, Place]) -> FoundSession:
+    """Give a session in which no text has all the terms a hit for each of them. This clears the noted matches."""
+    hits = []
+    for place in set(places.values()):
+        words = [word for term, own in places.items() if own == place for word in term]
+        _clear_matches(db)
+        noted_in = "matched_parts" if place.part_id else "matched_texts"
+        db.execute(f"insert into {noted_in} values (?)", (place.part_id or place.text_id,))
+        hits += _hits(db, {"session": session.id, "text": " ".join(words), "first": words[0]})
+    hits.sort(key=lambda hit: (hit.kind in ("system", "tools"), hit.exchange_id, hit.kind != "user", hit.sought))
+    return replace(session, hits=hits, count=len(hits))

@@ -14,8 +14,15 @@ _OPEN = "t.state = 'open' and t.code not in (select value from json_each(:mute))
 _OPEN_FAULTS = f"""from findings f cross join exchanges x on x.id = f.exchange_id cross join faults t
   on (t.client, t.upstream, t.code, t.cause) = (x.client, x.upstream, f.code, f.cause)
   where {_OPEN} and x.origin = 'proxy' and f.exchange_id = e.id"""
-_OF_MODEL = """select id from exchanges indexed by exchanges_in_brief
-               where (instr(lower(model), lower(:model)) or instr(lower(served_model), lower(:model)))"""
+# The key of the index exchanges_by_models. `known` steps through its distinct values, which are few.
+_MODELS = "ifnull(model, '') || char(10) || ifnull(served_model, '')"
+_NEXT_MODELS = f"""select {_MODELS} from exchanges indexed by exchanges_by_models
+                   where conversation_id is not null and {_MODELS} > names order by 1 limit 1"""
+_OF_MODEL = f"""with recursive known (names) as (
+    select '' union all select ({_NEXT_MODELS}) from known where names is not null)
+  select session_id from conversations where id in (
+    select conversation_id from known cross join exchanges indexed by exchanges_by_models on {_MODELS} = names
+    where conversation_id is not null and instr(lower(names), lower(:model)))"""
 _SCORED = """select session_id, avg(score) as mean from (
     select exchange_id as id, score from scores where exchange_id is not null and dimension = 'overall'
     union all select (select max(id) from exchanges where trial_id = scores.trial_id), score from scores
@@ -88,6 +95,7 @@ def listed(db: Db, filters: SessionFilters, page: int, mute: Collection[str]) ->
 def _condition(db: Db, filters: SessionFilters, values: dict[str, Any]) -> str:
     db.create_function("casefold", 1, lambda text: text and text.casefold(), deterministic=True)
     simple = {
+        "model": f"+s.id in ({_OF_MODEL})",  # the + keeps the walk in time order, which ends when the page is full
         "title": "instr(casefold(title), casefold(:title))",
         "agent": "instr(lower(client), lower(:agent))",
         "since": "started_at >= :since",
@@ -100,8 +108,6 @@ def _condition(db: Db, filters: SessionFilters, values: dict[str, Any]) -> str:
         clauses.append(
             f"s.id {'' if filters.score else 'not'} in (select session_id from ({_SCORED}) where mean >= :score)"
         )
-    if filters.model:
-        clauses.append(with_exchange(db, _OF_MODEL, f"exists ({_OF_MODEL} and id = e.id)", values))
     if filters.has_faults is not None:
         faulty = f"""select f.exchange_id from faults t cross join findings f on (f.code, f.cause) = (t.code, t.cause)
                      cross join exchanges x on x.id = f.exchange_id

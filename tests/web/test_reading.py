@@ -186,6 +186,14 @@ def test_search_lists_each_session_that_ran_a_prompt_newest_first_and_in_pages(s
     expect(clients).to_have_text(["run-2", "run-1", "run-0"])
 
 
+def test_search_finds_words_in_different_messages_and_each_hit_opens_its_own(site, page):
+    capture(site.db, {"messages": [user("Feed the dingo")]}, chat_reply("It ate the emu."))
+    page.goto(f"{site.url}/-/search?q=emu+dingo")
+    expect(page.locator(".hit mark")).to_have_text(["dingo", "emu"])
+    page.get_by_role("link", name="reply").click()
+    expect(page.locator(".found")).to_contain_text("It ate the emu.")
+
+
 @pytest.mark.parametrize("word", ["axolotl", "bilby", "capybara"])
 def test_a_hit_opens_its_fold(site, page, word):
     calls, described = [call("look", {}, "c1")], tool("look")

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tapbench.store import session_list
+from tapbench.store import search_terms, session_list
 from tapbench.store.database import opened
 from tapbench.store.search import search
 from tests.support.captures import capture
@@ -85,6 +85,32 @@ def test_a_reply_that_comes_back_changed_is_still_found(db):
 def test_within_a_session_the_exact_phrase_comes_before_other_texts_with_its_words(db):
     capture(db, {"messages": [{"role": "user", "content": "the fox is red"}]}, chat_reply("a red fox"))
     assert found(db, "red fox") == [(1, "reply"), (1, "user")]
+
+
+@pytest.mark.parametrize("common", [1, 3, 1000])
+def test_words_count_in_different_texts_of_one_session_unless_they_are_quoted_or_joined(db, monkeypatch, common):
+    monkeypatch.setattr(search_terms, "_COMMON", common)
+    for client, asked, said in (
+        ("a", "red", "a fox"),
+        ("b", "red", "a hen"),
+        ("c", "blue", "a fox"),
+        ("d", "fox, red", ""),
+    ):
+        request = {"messages": [{"role": "user", "content": asked}], "tools": [tool("trap")]}
+        capture(db, request, chat_reply(said), client=client)
+    assert found(db, "red fox") == [(4, "user"), (1, "user"), (1, "reply")]
+    assert found(db, "trap hen red") == [(2, "user"), (2, "reply"), (2, "tools")]
+    assert found(db, '"red fox"') == found(db, "red_fox") == [(4, "user")]
+    assert (found(db, "blue hen"), search(db, "red fox").complete) == ([], True)
+
+
+def test_a_search_for_common_words_says_that_it_left_older_sessions_to_single_texts(db, monkeypatch):
+    monkeypatch.setattr(search_terms, "_COMMON", 1)
+    monkeypatch.setattr(search_terms, "TURNS_CHECKED", 1)
+    for client, asked in (("a", "red fox"), ("b", "red"), ("c", "red")):
+        capture(db, {"messages": [{"role": "user", "content": asked}]}, chat_reply("fox"), client=client)
+    results = search(db, "red fox")
+    assert ([each.client for each in results.sessions], results.complete) == (["c", "a"], False)
 
 
 @pytest.mark.parametrize("few", [1, 1000])

@@ -1,5 +1,6 @@
 """Quantiles of the beta distribution, which the standard library lacks."""
 
+from functools import lru_cache
 from math import exp, lgamma, log, log1p, sqrt
 from statistics import NormalDist
 
@@ -8,6 +9,7 @@ _MAX_STEPS = 100
 _MAX_TERMS = 100_000
 
 
+@lru_cache(maxsize=4096)  # a report's weekly rates have the same few counts again and again
 def beta_quantile(probability: float, a: float, b: float) -> float:
     """Find the x below which Beta(a, b) has this probability, by Newton's method inside a shrinking bracket."""
     log_beta = lgamma(a) + lgamma(b) - lgamma(a + b)
