@@ -33,11 +33,11 @@ class _Column:
 
 
 _COLUMNS = (
-    _Column("added p50, ms", 2, 0.45),
-    _Column("added to first token, ms", 2, 0.45),
+    _Column("added p50, ms", 2, 0.35),
+    _Column("added to first token, ms", 2, 0.35),
     _Column("added p99, ms", 2, 0.6),
-    _Column("CPU per token, µs", 0, 0.65),
-    _Column("turns a second", 0, 3, max),
+    _Column("CPU per token, µs", 0, 0.6),
+    _Column("turns a second", 0, 4, max),
 )
 
 

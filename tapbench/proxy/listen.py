@@ -20,6 +20,7 @@ from tapbench import descriptors
 from tapbench.errors import TapbenchError
 from tapbench.files import reason
 from tapbench.proxy.accepting import accept_forever
+from tapbench.proxy.client_connection import ClientConnection
 from tapbench.store.write_lock import second_ctrl_c
 
 _GRACE_S = 5
@@ -94,7 +95,7 @@ class _StoppableServer(uvicorn.Server):
 
     async def main_loop(self) -> None:
         def new_protocol() -> asyncio.Protocol:
-            return h11_impl.H11Protocol(self.config, self.server_state, self.lifespan.state)
+            return ClientConnection(self.config, self.server_state, self.lifespan.state)
 
         accepting = asyncio.create_task(accept_forever(self._listener, new_protocol, self.server_state.connections))
         try:
@@ -132,7 +133,6 @@ async def serve_until(app: ASGIApp, listener: socket.socket, stop: threading.Eve
         proxy_headers=False,
         timeout_keep_alive=620,  # longer than clients keep theirs, so that they never meet a stale connection here
         timeout_graceful_shutdown=_GRACE_S,
-        h11_max_incomplete_event_size=2**20,
     )
     await _StoppableServer(config, listener, stop).serve(sockets=[])
 

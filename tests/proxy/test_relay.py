@@ -180,6 +180,34 @@ def test_spaced_tokens_are_framed_for_the_clients_version_and_recorded(proxy, ve
     assert tapbench("show", number, "--raw", "response", "--db", proxy.database).stdout == "012"
 
 
+def test_a_head_arrives_before_its_body_is_written_and_before_a_cut(proxy):
+    arrived = threading.Event()
+
+    def nothing_until_the_head_arrives():
+        assert arrived.wait(30)
+        yield from ()
+
+    proxy.upstream.answer = lambda seen: Scripted(nothing_until_the_head_arrives(), headers=SSE, cut=True)
+    reply = send(proxy, CHAT).getresponse()
+    arrived.set()
+    with pytest.raises(http.client.IncompleteRead):
+        reply.read()
+    proxy.upstream.answer = lambda seen: Scripted(iter([]), headers=SSE, cut=True)
+    assert (reply.status, send(proxy, CHAT).getresponse().status) == (200, 200)
+
+
+def test_streamed_and_whole_replies_keep_their_own_framing_on_one_connection(proxy):
+    like_a_head = b"HTTP/1.1 200 OK\r\ntransfer-encoding: chunked\r\n\r\n"
+    connection, got = http.client.HTTPConnection("127.0.0.1", proxy.port, timeout=60), []
+    sized = {"Content-Length": str(len(like_a_head))}
+    for scripted in (Scripted([like_a_head] * 2), Scripted([like_a_head], headers=sized), Scripted([b"end"])):
+        proxy.upstream.answer = lambda seen, scripted=scripted: scripted
+        connection.request("GET", "/file")
+        reply = connection.getresponse()
+        got.append((reply.chunked, reply.read()))
+    assert got == [(True, like_a_head * 2), (False, like_a_head), (True, b"end")]
+
+
 def test_a_compressed_reply_stays_compressed_and_is_parsed(proxy):
     packed = gzip.compress(b"".join(chat_reply("packed", stream=True).chunks))
     proxy.upstream.answer = lambda seen: Scripted(
