@@ -42,13 +42,17 @@ def recognise(seen: Observation) -> Observation:
 
 def likeliest(seen: Observation, *, gateways: bool = False) -> tuple[Sign, Server]:
     """Return the server, or the gateway, that the exchange shows most surely."""
-    signs = (
-        (max(server.sign_in(seen), _port_sign(server, seen.upstream)), server)
-        for server in known_servers().values()
-        if server.is_gateway == gateways
-    )
-    sign, server = max(signs, key=lambda pair: pair[0])
-    return sign, server if sign else UNKNOWN
+    surest = Sign.NONE, UNKNOWN
+    for port_sign, server in _candidates(seen.upstream, gateways):
+        if (sign := max(server.sign_in(seen), port_sign)) > surest[0]:
+            surest = sign, server
+    return surest
+
+
+@functools.lru_cache(maxsize=32)
+def _candidates(url: str, gateways: bool) -> list[tuple[Sign, Server]]:
+    """List the servers, or the gateways, each with what the address alone says of it."""
+    return [(_port_sign(each, url), each) for each in known_servers().values() if each.is_gateway == gateways]
 
 
 @functools.cache
@@ -56,7 +60,6 @@ def _known_errors() -> tuple[ErrorRow, ...]:
     return tuple(row for server in known_servers().values() for row in server.errors)
 
 
-@functools.lru_cache(maxsize=256)
 def _port_sign(server: Server, url: str) -> Sign:
     """Many programs listen on 8000 and 8080, so those say nothing."""
     own = (port for port in server.usual_ports if port not in (8000, 8080))

@@ -118,6 +118,8 @@ class ReopeningConnection:
     def _open(self) -> None:
         self.db = connect(self._path, create=True)
         self.db.execute("pragma temp_store = memory")  # or each savepoint copies the pages that it changes to a file
+        self.db.execute("pragma cache_size = -8192")  # KiB; an exchange touches about forty tables and indexes
+        self.db.execute("pragma wal_autocheckpoint = 4000")  # pages; each checkpoint waits for the disk twice
         self._file = _inode(self._path)
         self._side_files = {side: _inode(side) for side in (Path(f"{self._path}-{end}") for end in ("wal", "shm"))}
 

@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from tapbench.errors import TapbenchError
 from tapbench.store import bodies, packing, prompts
 from tapbench.wire.model import Message, ToolCall
+from tapbench.wire.spans import repeated_spans
 from tests.support.captures import capture
 from tests.support.upstream import Scripted, call, tool
 
@@ -94,3 +95,11 @@ def test_a_blob_written_by_the_first_release_still_unpacks():
         packing.unpack(bytes.fromhex("787d590f334ec3ebf18c54602650aa0500d2d00b89"))
         == b'{"role": "user", "content": "hello"}'
     )
+
+
+def test_a_message_that_opens_like_a_known_one_is_split_at_its_own_end():
+    opening = "word " * 100
+    messages = [{"content": opening}, {"content": opening, "name": "x"}, {"content": opening + "more"}, opening]
+    for _ in range(2):
+        body = json.dumps({"messages": [*messages, 10**200, 10**201]}).encode()
+        assert [json.loads(body[start:end]) for start, end in repeated_spans(body)] == [*messages, 10**200, 10**201]

@@ -8,7 +8,7 @@ from tapbench.wire.calls import call_key
 from tapbench.wire.convert import Unconvertible, to_chat
 from tapbench.wire.edit import Body
 from tapbench.wire.model import Message, ToolCall
-from tapbench.wire.offered_tools import tool_called
+from tapbench.wire.offered_tools import tool_called, tools_of
 from tapbench.wire.parse import parse_reply, parse_request
 from tapbench.wire.plain_tools import original_call
 from tests.wire.samples import encoded
@@ -232,3 +232,17 @@ def test_a_search_that_the_client_runs_becomes_a_function():
 def test_tools_that_only_the_server_could_find_are_all_offered():
     search = {"type": "tool_search_tool_regex_20251119", "name": "tool_search_tool_regex"}
     assert names(converted("messages", tools=[search, *DEFERRED[1:]])) == ["water", "prune"]
+
+
+def test_a_list_that_is_written_like_a_known_one_keeps_its_own_numbers():
+    def maximum_read_from(maximum):
+        entry = {"type": "function", "function": {"name": "count", "parameters": {"maximum": maximum}}}
+        return tools_of({"tools": [entry]})[0].parameters["maximum"]
+
+    assert [repr(maximum_read_from(each)) for each in (None, float("inf"), 1, 1.0, True)] == [
+        "None",
+        "inf",
+        "1",
+        "1.0",
+        "True",
+    ]
