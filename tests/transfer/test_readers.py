@@ -200,6 +200,8 @@ REFUSED = {
     "file is compressed. Unpack it": "PK\x03\x04\x14",
     "file holds mitmproxy's own flows.*hardump": "2521:9:websocket;0:~",
     "file keeps its bodies in other files.*embed": har(lambda reply: {"_file": "a.json"}),
+    "file, entry 1: 'POST.' is not an HTTP method": FILES["browser"].replace("POST", "POST."),
+    "file cannot be read: this is not JSON.*Correct it": '{"messages": [],}',
     "file holds no requests": '{"log": {"entries": []}}',
     "file holds 3 requests, and no saved call to a model": har(url="http://box/search"),
     "file is not one request's body": '{"messages": []}\n{"messages": []}\n',

@@ -21,6 +21,7 @@ _YAML_CASSETTE = re.compile(rb"""(\A|[\r\n])["']?(http_)?interactions["']? *:"""
 _MITMPROXY_FLOWS = re.compile(rb"\d+:\d+:[a-z_]+;")
 _FLOWS_TO_HAR = "Convert it with `mitmdump --no-server -r FILE --set hardump=out.har`, and import that."
 _EMBED_BODIES = 'Record it again with the content embedded: in Playwright, set the HAR\'s content to "embed".'
+_METHOD = re.compile(r"\s*[A-Za-z_-]*\s*")
 _HEAD_BYTES = 64 * 1024
 # The top-level keys by which Claude Code, Codex, Gemini CLI, Qwen Code, Hermes, opencode and pi mark their logs.
 _SESSION_KEYS = {"sessionId", "parentUuid", "leafUuid", "payload", "session_start", "info", "cwd"}
@@ -68,7 +69,7 @@ def _json_format(file: IO[bytes], name: str) -> Format:
             elif not path and event == "end_map":
                 break
     except (ijson.JSONError, UnicodeDecodeError) as error:
-        raise NoRequests(name, f"cannot be read: {_not_json(error)}") from None
+        raise NoRequests(name, f"cannot be read: {_not_json(error)}", "Correct it, or save it again.") from None
     if keys & _SESSION_KEYS or ("type" in keys and keys & {"messageId", "timestamp"}):
         raise NoRequests(name, "is an agent's own session log, which lacks the system prompt and tools that it sent")
     if "messages" in keys or {"model", "input"} <= keys:
@@ -88,7 +89,10 @@ def calls(file: IO[bytes], name: str, found: Format) -> Iterator[Call]:
     number = 1
     try:
         for entry in yaml_entries.items(file, _CASSETTE_KEYS) if found == "yaml" else _json_items(file, found):
-            yield read(entry)
+            call = read(entry)
+            if not _METHOD.fullmatch(call.method):  # it would be left out as no call to a model, and nobody told why
+                raise ValueError(f"{call.method[:20]!r} is not an HTTP method")
+            yield call
             number += 1
     except har.BodyElsewhere:
         raise NoRequests(name, "keeps its bodies in other files", _EMBED_BODIES) from None
