@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 import psutil
 
-from benchmarks import commands, known_delays, load, overhead, rig, sizes
+from benchmarks import commands, known_delays, load, overhead, rig, sizes, transfers
 from benchmarks.rig import Figure
 from benchmarks.traffic import Invalid, Server
 from tapbench.output.document import Table, as_text
@@ -26,6 +26,7 @@ _BENCHMARKS: dict[str, Callable[[Server], Iterator[Figure]]] = {
     "help": commands.help_text,
     "launch": commands.launch,
     "import": commands.import_check,
+    "transfer": transfers.import_and_scrub,
     "replay": commands.replay,
     "profile": known_delays.profile_parts,
 }

@@ -60,8 +60,8 @@ def recording(database: Path) -> Rows:
         yield f"recording against an empty database, {batch} a commit", figure, ratio <= _SLOWDOWN
 
 
-def _peak_mb(database: Path, *words: str) -> float:
-    """Of the command's own process. `getrusage` would count the memory of this one, from before the exec."""
+def peak_mb(database: Path, *words: str) -> float:
+    """Run a command, and return its peak memory. `getrusage` would count this process, from before the exec."""
     peak_kb = 0
     with scale_reads.started(database, *words) as process:
         os.set_blocking(process.stdout.fileno(), False)  # type: ignore[union-attr]
@@ -79,7 +79,7 @@ def _peak_mb(database: Path, *words: str) -> float:
 def memory(database: Path, url: str) -> Rows:
     for command, count in _STREAMED:
         flags = ("-o", os.devnull) if command == "export" else ("--to", url)
-        few, many = (_peak_mb(database, command, *flags, "--limit", str(n)) for n in (count, count * 10))
+        few, many = (peak_mb(database, command, *flags, "--limit", str(n)) for n in (count, count * 10))
         name = f"peak memory of {command}, {count:,} and {count * 10:,} exchanges"
         yield name, f"{few:.0f} and {many:.0f} MB", many <= few * _GROWTH
 
