@@ -15,6 +15,14 @@ from benchmarks.traffic import Invalid, Server
 
 _REPLAYED = 2000
 _LAUNCHES = 9
+_FIRST_CHECK = """
+from time import perf_counter
+start = perf_counter()
+from tapbench import check
+imported = perf_counter()
+check({"messages": [{"role": "user", "content": "Hi"}]}, {"choices": [{"message": {"content": "Hello"}}]})
+print(imported - start, perf_counter() - imported)
+"""
 
 
 def _seconds(arguments: Command) -> float:
@@ -52,9 +60,11 @@ def launch(direct: Server) -> Iterator[Figure]:
 
 
 def import_check(_: Server) -> Iterator[Figure]:
-    code = "import time; start = time.perf_counter(); from tapbench import check; print(time.perf_counter() - start)"
-    seconds = statistics.median(float(subprocess.check_output([sys.executable, "-c", code])) for _ in range(15))
-    yield Figure("from tapbench import check, median", f"{seconds:.3f} s", "under 0.3 s", seconds < 0.3)
+    """Time the import, and then the first call, which loads the rules."""
+    runs = [subprocess.check_output([sys.executable, "-c", _FIRST_CHECK]).split() for _ in range(15)]
+    imported, called = (statistics.median(map(float, each)) for each in zip(*runs, strict=True))
+    yield Figure("from tapbench import check, median", f"{imported:.3f} s", "under 0.3 s", imported < 0.3)
+    yield Figure("its first call, which loads the rules, median", f"{called:.3f} s")
 
 
 def replay(direct: Server) -> Iterator[Figure]:

@@ -4,11 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from typing import Any, TypeAlias
 
-from tapbench.assess import findings_of
-from tapbench.diagnose.observation import Finding, Observation
-from tapbench.servers.recognising import fingerprint_in
-from tapbench.wire.dialects import DIALECTS
-from tapbench.wire.parse import dialect_of, parse_reply, parse_request
+from tapbench.diagnose.finding import Finding
 
 __all__ = ["Finding", "check"]
 
@@ -29,6 +25,13 @@ def check(
 
     Raise ValueError if `path` is not that of a model's API, or `request` is not a JSON object.
     """
+    # The rules load at the first call, so that a test run which collects this import and never checks does not wait.
+    from tapbench.assess import findings_of
+    from tapbench.diagnose.observation import Observation
+    from tapbench.servers.recognising import fingerprint_in
+    from tapbench.wire.dialects import DIALECTS
+    from tapbench.wire.parse import dialect_of, parse_reply, parse_request
+
     if (dialect := dialect_of("POST", path)) is None:
         known = ", ".join(spec.path for spec in DIALECTS.values())
         raise ValueError(f"{path!r} is not the path of a model's API. Give one of {known}.")

@@ -83,7 +83,9 @@ def test_importing_tapbench_loads_nothing_and_checking_loads_no_database_or_netw
     code = f"""
 import sys, tapbench
 print([name for name in sys.modules if name.startswith("tapbench.")])
+from tapbench import Finding, check
+print("tapbench.assess" in sys.modules)
 tapbench.check({REQUEST!r}, {body(calls=[call("weather", {"city": 1})])!r})
 print(sorted({{"sqlite3", "httpx", "asyncio", "click", "datasette"}} & sys.modules.keys()))
 """
-    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\n[]\n"
+    assert subprocess.run([sys.executable, "-c", code], capture_output=True, text=True).stdout == "[]\nFalse\n[]\n"

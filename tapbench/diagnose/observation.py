@@ -10,6 +10,8 @@ from itertools import takewhile
 from typing import Literal, TypeAlias
 
 from tapbench.diagnose.cache_miss import Explained
+from tapbench.diagnose.finding import Finding as Finding
+from tapbench.diagnose.finding import Severity as Severity
 from tapbench.diagnose.habits import Habits
 from tapbench.diagnose.lookback import Comparison, Lookback
 from tapbench.diagnose.proof import Proof
@@ -17,7 +19,6 @@ from tapbench.diagnose.traits import Adviser, ErrorRow, ServerTraits
 from tapbench.wire.calls import broken_arguments
 from tapbench.wire.model import PROXY_ERROR, Outcome, Reply, Request, Tool, ToolCall
 
-Severity: TypeAlias = Literal["error", "warning", "note"]
 ConversationKind: TypeAlias = Literal["main", "subagent", "side"]
 Compaction: TypeAlias = Literal["summary", "resumed"]
 """The request for a summary of the history, and the first request in which a summary has replaced it."""
@@ -26,19 +27,6 @@ SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
 """Worst first."""
 EARLIER_LIMIT = 4
 """How many earlier exchanges of a conversation the rules can use."""
-
-
-@dataclass(frozen=True, slots=True)
-class Finding:
-    layer: int
-    code: str
-    severity: Severity
-    evidence: str
-    fix: str
-    inferred: bool = False
-    """The evidence points this way but does not prove it. The evidence says so too."""
-    cause: str = ""
-    """A short key, such as a tool's name. Findings with the same code and cause are repeats of one fault."""
 
 
 @dataclass(frozen=True, slots=True)
