@@ -11,12 +11,13 @@ import httpx
 from starlette.types import Receive, Scope, Send
 
 from tapbench.endpoint import Endpoint
+from tapbench.proxy import accepting
 from tapbench.proxy.asgi import NO_WEBSOCKET, RequestBody, TooLarge, refuse, wants_websocket
 from tapbench.proxy.page_host import PageHost
 from tapbench.proxy.route import end_to_end, route
 from tapbench.proxy.upload import LEFT_EARLY, Upload
 from tapbench.record.journal import Entry, Journal, Source
-from tapbench.transport import OpenReply, Transport, explain
+from tapbench.transport import OpenReply, Transport, explain, is_out_of_descriptors
 
 _POLLED_PATHS = frozenset({"/health", "/v1/health", "/metrics", "/slots"})
 _CHUNKED = (b"transfer-encoding", b"chunked")
@@ -45,6 +46,7 @@ class Relay:
         self._transport = transport
         self._max_body = max_body
         self._record_all = record_all
+        self._places_left = accepting.most_requests()
         self._page_host = PageHost(listening_on)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -83,14 +85,22 @@ class Relay:
             await refuse(send, entry, 404, "unreachable", message)
         elif wants_websocket(method, headers):
             await refuse(send, entry, 426, "complete", NO_WEBSOCKET)
+        elif not self._places_left:
+            if upload:
+                await upload.record_rest()
+            await refuse(send, entry, 503, "unreachable", accepting.too_many_requests())
         else:
             target = endpoint.path_for(routed.path) + (f"?{query}" if query else "")
             chunked = [_CHUNKED] if any(name == b"transfer-encoding" for name, _ in headers) else []
             content = upload.pieces() if upload else body.held
             host = self._page_host.to_pass_on(headers, scope["server"][1])
             request = self._transport.open(endpoint, method, target, host + end_to_end(headers) + chunked, content)
-            with _cancelled_if_client_leaves(entry, upload.client_left if upload else receive) as watcher:
-                await _forward(endpoint, request, upload, entry, watcher, send, self._on_unreachable)
+            self._places_left -= 1
+            try:
+                with _cancelled_if_client_leaves(entry, upload.client_left if upload else receive) as watcher:
+                    await _forward(endpoint, request, upload, entry, watcher, send, self._on_unreachable)
+            finally:
+                self._places_left += 1
 
 
 @contextlib.contextmanager
@@ -131,11 +141,12 @@ async def _forward(
         return
     except httpx.TransportError as error:
         connected = not isinstance(error, httpx.ConnectError)
-        if on_unreachable and not connected:
+        status = 503 if is_out_of_descriptors(error) else 502
+        if on_unreachable and not connected and status == 502:
             on_unreachable()
         if upload:
             await upload.record_rest()
-        await refuse(send, entry, 502, "upstream-cut" if connected else "unreachable", explain(endpoint, error))
+        await refuse(send, entry, status, "upstream-cut" if connected else "unreachable", explain(endpoint, error))
         return
     try:
         entry.reply(reply.status, reply.headers)

@@ -1,6 +1,6 @@
 """Writes the journal. This is on the traffic's path, so it never raises, never syncs and never waits for the recorder.
 
-What cannot be written is counted, reported through `warn`, and noted in the journal once there is room again.
+What cannot be written is reported through `warn`, and counted by `losses.py`.
 """
 
 import contextlib
@@ -16,12 +16,12 @@ import orjson
 
 from tapbench.errors import TapbenchError
 from tapbench.files import open_private, reason
-from tapbench.output.text import counted, size
+from tapbench.output.text import size
 from tapbench.record import locks, redact, segments
 from tapbench.record.body_meter import BodyMeter
 from tapbench.record.key_echoes import MaskedFrames, key_among
+from tapbench.record.losses import Losses
 from tapbench.record.segments import FrameKind
-from tapbench.store.database import timestamp
 from tapbench.wire import limits
 from tapbench.wire.model import Outcome
 from tapbench.wire.parse import is_generation
@@ -148,7 +148,7 @@ class Entry:
             self._segment.write(segments.frame(kind, self._uid, ms, payload))
         except OSError as error:
             self._segment = None
-            self._journal._count_unrecorded(f"the journal cannot be written: {reason(error)}")
+            self._journal.losses.count(f"the journal cannot be written: {reason(error)}")
         else:
             self._journal._used += len(payload)
 
@@ -159,14 +159,12 @@ class Journal:
     def __init__(self, database: Path, warn: Callable[[str], None], limit: int = DEFAULT_LIMIT) -> None:
         self.folder = segments.folder_of(database)
         self.writer = secrets.token_hex(4)
-        self.unrecorded = 0
-        self._warn = warn
+        self.losses = Losses(self.folder, warn)
         self._limit = limit
         self._crowded_at = limit * 3 // 4
         self._used = sum(segments.sizes(self.folder).values())
         self._current: _Segment | None = None
         self._serial = 0
-        self._gap, self._gap_reason = 0, ""
         self.pass_key: Callable[[str, RawHeaders], None] | None = None
         """Set it to let the recorder probe the upstreams. It gets the URL and headers of each accepted POST."""
         self.keys: set[str] = set()
@@ -239,24 +237,25 @@ class Journal:
         with contextlib.suppress(OSError):
             waiting = segments.sizes(self.folder)
             self._used = sum(waiting.values())
+            self.losses.save()
             if self._used < self._limit:
-                self._note_gap()
+                self.losses.end_if_room(self._open_segment)
             if len(waiting) < _MAX_WAITING or self._used >= self._limit:  # few files if the recorder has stalled
                 self._release_segment()
 
     def close(self) -> None:
         self.flush()
-        self._note_gap()
+        self.losses.save()
         self._release_segment()
 
     def _segment_for_entry(self) -> _Segment | None:
         if self._used >= self._limit:
-            self._count_unrecorded(f"the journal is at its limit of {size(self._limit)}")
+            self.losses.count(f"the journal is at its limit of {size(self._limit)}")
             return None
         try:
             segment = self._open_segment()
         except OSError as error:
-            self._count_unrecorded(f"the journal cannot be written: {reason(error)}")
+            self.losses.count(f"the journal cannot be written: {reason(error)}")
             return None
         segment.users += 1
         return segment
@@ -274,18 +273,3 @@ class Journal:
         if self._current is not None:
             self._current.release()
             self._current = None
-
-    def _count_unrecorded(self, why: str) -> None:
-        if not self._gap:
-            self._gap_reason = why
-            self._warn(f"{why}. Traffic still flows, but is not being recorded.")
-        self._gap += 1
-        self.unrecorded += 1
-
-    def _note_gap(self) -> None:
-        if self._gap:
-            with contextlib.suppress(OSError):
-                note = orjson.dumps((timestamp(), self._gap, self._gap_reason))
-                self._open_segment().write(segments.frame(FrameKind.GAP, secrets.token_bytes(16), 0, note))
-                self._warn(f"the journal has room again; {counted(self._gap, 'exchange')} went unrecorded.")
-                self._gap = 0

@@ -51,8 +51,8 @@ def recording(
             yield journal
     finally:
         stored = _stop_recorder(child, database)
-        if journal.unrecorded:
-            warn(f"{counted(journal.unrecorded, 'exchange')} could not be recorded.")
+        if journal.losses.total:
+            warn(f"{counted(journal.losses.total, 'exchange')} could not be recorded.")
     if not stored:
         raise TapbenchError(f"some traffic is not stored yet. It is safe in {journal.folder} until the next start.")
 

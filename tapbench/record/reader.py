@@ -9,8 +9,9 @@ import zlib
 from collections.abc import Iterator
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import BinaryIO, TypeAlias
+from typing import Annotated, BinaryIO, TypeAlias
 
+import msgspec
 import orjson
 
 from tapbench.record import locks, segments
@@ -22,6 +23,10 @@ from tapbench.wire.model import Json, Outcome
 _BATCH_BYTES = 2 * 2**20
 _ABANDONED_S = 60
 _SENT_FIELDS = [each.name for each in fields(Sent) if each.name not in ("uid", "started_at", "body", "not_kept")]
+_Seconds = Annotated[float, msgspec.Meta(ge=0, lt=2**35)]
+_Count = Annotated[int, msgspec.Meta(ge=0, lt=2**40)]
+_NONSENSE = (LookupError, TypeError, ValueError, msgspec.ValidationError)
+_Headers = list[tuple[str, str]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -45,6 +50,18 @@ class Gap:
 
 
 Event: TypeAlias = Began | Ended | Gap
+
+
+class _CheckedFields(msgspec.Struct):
+    """The fields of a request that are used even where the exchange cannot be parsed or stored."""
+
+    at: _Seconds
+    client: str
+    upstream: str
+    upstream_url: str
+    method: str
+    path: str
+    headers: _Headers
 
 
 @dataclass(slots=True)
@@ -139,7 +156,7 @@ class JournalReader:
             cursor.damaged, cursor.offset = first_line != MAGIC, len(MAGIC)
         try:
             yield from self._read_frames(file, size, cursor, final)
-        except (LookupError, TypeError, ValueError):  # a frame that passes its checksum, and makes no sense
+        except _NONSENSE:  # in a frame that passes its checksum
             cursor.damaged = True
         if final and (cursor.damaged or self._bytes_left > 0):
             yield from _finish_segment(cursor, Path(file.name))
@@ -181,7 +198,8 @@ def _events(cursor: _Cursor, kind: int, uid: bytes, ms: float, payload: bytes) -
     if kind == FrameKind.REQUEST:
         line, _, body = payload.partition(b"\n")
         metadata = orjson.loads(line)
-        sent = Sent(uid.hex(), timestamp(metadata["at"]), body=body, **{name: metadata[name] for name in _SENT_FIELDS})
+        at = timestamp(msgspec.convert(metadata, _CheckedFields).at)
+        sent = Sent(uid.hex(), at, body=body, **{name: metadata[name] for name in _SENT_FIELDS})
         in_pieces = metadata.get("in_pieces")
         cursor.open[uid] = _OpenExchange(sent, metadata["quiet"], metadata["probe"], [] if in_pieces else None)
         if not (metadata["quiet"] or in_pieces):
@@ -194,13 +212,14 @@ def _events(cursor: _Cursor, kind: int, uid: bytes, ms: float, payload: bytes) -
         if not cursor.open[uid].quiet:
             yield Began(cursor.open[uid].sent)
     elif kind == FrameKind.REPLY:
-        cursor.open[uid].status, cursor.open[uid].headers, *_ = orjson.loads(payload)
+        status, headers, *_ = orjson.loads(payload)
+        msgspec.convert((status, headers), tuple[_Count, _Headers])
+        cursor.open[uid].status, cursor.open[uid].headers = status, headers
     elif kind == FrameKind.END:
         outcome, error, *more = orjson.loads(payload)
         yield from cursor.open.pop(uid).ended(outcome, ms, error, _not_kept(more[0]) if more else None)
     elif kind == FrameKind.GAP:
-        noted_at, count, reason, *_ = orjson.loads(payload)
-        yield Gap(uid.hex(), noted_at, count, reason)
+        yield Gap(uid.hex(), *msgspec.convert(orjson.loads(payload)[:3], tuple[str, _Count, str]))
 
 
 def _not_kept(item: Json) -> BodyNotKept | None:

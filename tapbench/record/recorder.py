@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import os
 import sqlite3
 import threading
@@ -11,13 +12,13 @@ from pathlib import Path
 
 from tapbench.errors import TapbenchError
 from tapbench.files import open_private
-from tapbench.record import ingest, locks, segments
+from tapbench.record import ingest, leaving, locks, losses, segments
 from tapbench.record.crash_marker import CrashMarker
 from tapbench.record.ingest import Parsed
 from tapbench.record.prober import Prober
 from tapbench.record.reader import Ended, Event, Gap, JournalReader
-from tapbench.store import bodies, exchanges
-from tapbench.store.database import ReopeningConnection, is_storage_error, writing
+from tapbench.store import bodies, exchanges, gaps
+from tapbench.store.database import ReopeningConnection, is_storage_error, timestamp, writing
 from tapbench.wire.exchange import Received
 
 _IDLE_S = 0.1
@@ -37,6 +38,7 @@ class Recorder:
         self._file = stack.enter_context(contextlib.closing(ReopeningConnection(database)))
         self._crash_marker = stack.enter_context(contextlib.closing(CrashMarker(folder)))
         self._reader = JournalReader(folder)
+        self._marking_wait = functools.partial(locks.holding, database, leaving.AWAITING_WRITE_LOCK)
         self._warn = warn
         self._prober = prober
         self._open: dict[str, Parsed] = {}
@@ -46,6 +48,7 @@ class Recorder:
 
     def step(self) -> bool:
         """Store one batch, and return whether none is left. After an error, the next step retries the batch."""
+        self._store_losses()
         retrying = bool(self._batch)
         if not retrying:
             self._batch = self._parse_and_probe(self._reader.read())
@@ -57,7 +60,7 @@ class Recorder:
         if self._batch:
             with contextlib.ExitStack() as transaction:
                 with self._prober.noticing_delay() if self._prober else contextlib.nullcontext():
-                    transaction.enter_context(writing(self._file.db))
+                    transaction.enter_context(writing(self._file.db, self._marking_wait))
                 self._store(self._batch)
         if self._was_replaced():
             return False
@@ -66,6 +69,16 @@ class Recorder:
         if self._reader.caught_up and not (self._orphans_ended or self._found_newer_segment):
             self._end_orphans()
         return self._reader.caught_up and not retrying
+
+    def _store_losses(self) -> None:
+        """Move the notes of losses into `gaps`, in a transaction so small that a nearly full disk still takes it."""
+        if notes := losses.notes_in(self._folder):
+            self._was_replaced()
+            with writing(self._file.db, self._marking_wait):
+                for note in notes.values():
+                    gaps.add(self._file.db, note.uid, timestamp(note.began_ms / 1000), note.exchanges, note.reason)
+            for path in notes:
+                path.unlink(missing_ok=True)
 
     def _was_replaced(self) -> bool:
         if replaced := self._file.reopen_if_replaced():
@@ -111,7 +124,7 @@ class Recorder:
                     mark(item.sent.uid)
                     self._store_exchange(item)
                 else:
-                    exchanges.add_gap(self._file.db, item.uid, item.noted_at, item.exchanges, item.reason)
+                    gaps.add(self._file.db, item.uid, item.noted_at, item.exchanges, item.reason)
                     if not item.exchanges:
                         self._warn(item.reason)
 
@@ -130,7 +143,7 @@ class Recorder:
             file.writelines((sent.body, b"\n", item.received.body if item.received else b""))
         if item.received:
             why = f"the database refuses an exchange ({error}); its bodies are kept in {path}"
-            exchanges.add_gap(self._file.db, sent.uid, sent.started_at, 1, why)
+            gaps.add(self._file.db, sent.uid, sent.started_at, 1, why)
             self._warn(why)
 
     def _end_orphans(self) -> None:

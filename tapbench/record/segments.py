@@ -33,7 +33,7 @@ class FrameKind(enum.IntEnum):
     REPLY = 2  # JSON: the status and the headers
     CHUNK = 3
     END = 4  # JSON: the outcome, the error and, if the reply was not kept, its size, its hash and the reason
-    GAP = 5  # JSON: when, how many exchanges went unrecorded, and why
+    GAP = 5  # JSON: when, how many exchanges went unrecorded, and why. Only 0.1.0 writes it
     REQUEST_PIECE = 6  # more of the body, after a REQUEST that says "in_pieces"
     REQUEST_END = 7  # JSON: null or, if that body was not kept, its size, its hash and the reason
 

@@ -22,7 +22,7 @@ from tapbench.runs.started.server import ServerFailed, StartedServer
 from tapbench.runs.started.variants import from_settings
 from tapbench.runs.usage import with_usage
 from tapbench.store import runs
-from tapbench.store.database import Db, path_of
+from tapbench.store.database import Db, path_of, writing
 from tapbench.store.runs import Contender, Result, Run, ServerStart, Task, TrialStatus
 from tapbench.transport import Transport
 from tapbench.wire.exchange import HeaderPairs
@@ -203,7 +203,8 @@ class Runner:
         memory: dict[str, Any],
         held: contextlib.AsyncExitStack,
     ) -> Result:
-        trial_id = runs.begin_trial(self.db, self.run.id, task, contender, repeat)
+        with writing(self.db):
+            trial_id = runs.begin_trial(self.db, self.run.id, task, contender, repeat)
         attempt = Attempt(self, trial_id, task, contender, memory, held)
         warm_up = contender.name not in self._warmed_up
         result = Result("interrupted")
@@ -220,7 +221,8 @@ class Runner:
             self.internal_error = self.internal_error or {f"trial {trial_id}": why}
         finally:
             del self._running[trial_id]
-            runs.end_trial(self.db, trial_id, result)
+            with writing(self.db):
+                runs.end_trial(self.db, trial_id, result)
         if result.status == "done":
             self._warmed_up.add(contender.name)
         await self._abandon_if_dead(contender.name, result)

@@ -244,11 +244,6 @@ def running(db: Db) -> dict[str, int]:
     return dict(db.execute("select uid, id from exchanges where end_order is null"))
 
 
-def add_gap(db: Db, uid: str, noted_at: str, count: int, reason: str) -> None:
-    sql = "insert or ignore into gaps (uid, noted_at, exchanges, reason) values (?, ?, ?, ?)"
-    db.execute(sql, (uid, noted_at, count, reason))
-
-
 def get(db: Db, exchange_id: int) -> Exchange:
     row = db.execute(f"select {_COLUMNS} from exchanges where id = ?", (exchange_id,)).fetchone()
     if row is None:

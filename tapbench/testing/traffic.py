@@ -49,7 +49,7 @@ class Traffic:
                     if not self._reader.open_uids() or time.monotonic() > deadline:
                         break
                     time.sleep(0.005)
-        if self._journal.unrecorded:
+        if self._journal.losses.total:
             raise TapbenchError(" ".join(("some of the test's traffic is missing.", *self._problems)))
         return sorted(self._ended, key=lambda each: each.sent.uid)
 

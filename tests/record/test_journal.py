@@ -3,9 +3,9 @@ import json
 
 import pytest
 
-from tapbench.record import segments
+from tapbench.record import losses, segments
 from tapbench.record.journal import Journal, Source
-from tapbench.record.reader import Began, Ended, Gap, JournalReader
+from tapbench.record.reader import Began, Ended, JournalReader
 from tapbench.record.segments import FrameKind
 from tests.support.upstream import chat_reply
 
@@ -114,8 +114,8 @@ def test_at_the_limit_exchanges_are_counted_and_recording_resumes_with_room(jour
     reader.release()
     journal.tend()
     answer(begin(journal, "kept"))
-    gap, *events = reader.read()
-    assert (type(gap), gap.exchanges, outcomes(events)) == (Gap, 2, ["complete"])
+    [note] = losses.notes_in(journal.folder).values()
+    assert (note.exchanges, outcomes(reader.read())) == (2, ["complete"])
     assert warnings == [
         "the journal is at its limit of 9.8 KiB. Traffic still flows, but is not being recorded.",
         "the journal has room again; 2 exchanges went unrecorded.",

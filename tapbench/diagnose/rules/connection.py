@@ -67,7 +67,10 @@ def stream_cut(seen: Observation, request: Request) -> Iterator[Symptom]:
 def upstream_error(seen: Observation, request: Request) -> Iterator[Symptom]:
     """Any other failure of a generation request: an error status, no connection, or a reply that cannot be read."""
     reply, status = seen.reply, seen.status
-    if seen.outcome == "unreachable":
+    if seen.outcome == "unreachable" and status == 503:
+        evidence = because("tapbench refused the request", seen.failure)
+        yield Symptom(evidence, "Send less at once, or give tapbench more open files: `ulimit -Hn`.", "no descriptors")
+    elif seen.outcome == "unreachable":
         evidence = because("The request reached no server", seen.failure)
         yield Symptom(evidence, "Start the server, or correct its address.", "unreachable")
     elif seen.outcome == "too-large" and seen.answered_by_proxy:

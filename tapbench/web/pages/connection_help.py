@@ -55,7 +55,7 @@ def connection_help(db: Db, first: int, proxy_url: str | None) -> ConnectionHelp
 
 
 def _mistake(db: Db, exchange: Exchange) -> str:
-    if exchange.outcome == "unreachable":
+    if exchange.outcome == "unreachable" and exchange.status != 503:
         advice = "Correct the name after /u/." if exchange.status == 404 else "Start the server, or correct --upstream."
         return f"It reached no server: {with_full_stop(exchange.error or 'no connection')} {advice}"
     path = exchange.path
