@@ -23,7 +23,8 @@ def check(
     A body is bytes, text or parsed JSON. A streamed reply is its whole text, or the list of its parsed events. `path`
     says which API it is. Findings that need earlier turns or a probe of the server cannot come from here.
 
-    Raise ValueError if `path` is not that of a model's API, or `request` is not a JSON object.
+    Raise ValueError if `path` is not that of a model's API, `request` is not a JSON object, or a body is past one of
+    tapbench's limits.
     """
     # The rules load at the first call, so that a test run which collects this import and never checks does not wait.
     from tapbench.assess import findings_of
@@ -41,6 +42,8 @@ def check(
     except ValueError as error:
         raise ValueError(f"the request cannot be read: {error}") from None
     answer = parse_reply(dialect, [received], status=status)
+    if answer.past_limit:
+        raise ValueError(f"the reply cannot be read to its end: {answer.unreadable}")
     seen = Observation(parsed, answer, status, request_bytes=len(sent), fingerprint=fingerprint_in(received))
     return findings_of(seen)
 

@@ -58,12 +58,10 @@ def command(
       tapbench show 12 --prompt
       tapbench show 12 --raw request > request.json
     """
-    import sys
 
     from tapbench.describe.curl import curl_for
     from tapbench.describe.exchange import exchange_report
     from tapbench.diagnose.known_codes import muted
-    from tapbench.output.text import safe
     from tapbench.store import bodies
     from tapbench.store.database import opened, reading
 
@@ -86,9 +84,7 @@ def command(
         raise UsageError("--prompt cannot be combined with --raw, --curl or --budget.")
     with opened(database) as db:
         if raw:
-            body = (bodies.load_sent if raw == "request" else bodies.load_received)(db, exchange_id).body
-            # On a terminal, control characters in the body would take effect.
-            click.echo(safe(body.decode(errors="replace")) if sys.stdout.isatty() else body, nl=sys.stdout.isatty())
+            _print_raw(db, exchange_id, raw)
         elif scrub:
             from tapbench.transfer.scrub import NOTICE, collecting, summary, whole_request
 
@@ -112,6 +108,19 @@ def command(
             emit(form, rendered, prompt_page(rendered))
         else:
             emit(form, *exchange_report(db, exchange_id, muted(config), full=full))
+
+
+def _print_raw(db: "Db", exchange_id: int, side: str) -> None:
+    """Print a body's bytes. If they are not all that crossed the wire, fail after printing what there is."""
+    from tapbench.output.text import safe
+    from tapbench.store import bodies
+
+    stored = (bodies.load_sent if side == "request" else bodies.load_received)(db, exchange_id)
+    body = stored.body
+    # On a terminal, control characters in the body would take effect.
+    click.echo(safe(body.decode(errors="replace")) if sys.stdout.isatty() else body, nl=sys.stdout.isatty())
+    if stored.not_kept:
+        raise TapbenchError(f"the {side} of exchange {exchange_id} is not recorded whole: {stored.not_kept}.")
 
 
 def _session_id(db: "Db", given: str, exchange_id: int | None) -> int:

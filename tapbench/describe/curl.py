@@ -20,8 +20,10 @@ def curl_for(sent: Sent) -> str:
     notes = [f"{quote(name)} (set $API_KEY)" for name in keys] + [f"{quote(name)} (left out)" for name in left_out]
     if MASK in sent.query:
         notes.append(f"a part of the URL (replace {MASK})")
-    masked = f"Masked when recorded: {', '.join(dict.fromkeys(notes))}."
-    return f": {shlex.quote(masked)}\n{_command(sent)}" if notes else _command(sent)
+    remarks = [f"Masked when recorded: {', '.join(dict.fromkeys(notes))}."] if notes else []
+    if sent.not_kept:
+        remarks.append(safe(f"Set $BODY_FILE to a file that holds the body: {sent.not_kept}."))
+    return "".join(f": {shlex.quote(remark)}\n" for remark in remarks) + _command(sent)
 
 
 def _command(sent: Sent) -> str:
@@ -35,6 +37,8 @@ def _command(sent: Sent) -> str:
             words.append(f'-H "{name}: {KEY_HEADERS[name]}"')
         elif name not in _SET_BY_CURL and not is_hidden(value) and _is_printable(value):
             words.append(f"-H {shlex.quote(f'{name}: {value}')}")
+    if sent.not_kept:  # curl would add a file's name to a URL that ends in a slash, but not that of its standard input
+        return " \\\n  ".join((*words, '-T - < "${BODY_FILE:?}"'))
     if not body:
         return " \\\n  ".join(words)
     text = body.decode(errors="replace")

@@ -13,6 +13,7 @@ from tapbench.servers.base import Snapshot
 from tapbench.store import cache_misses, exchanges, findings, prompts, snapshots
 from tapbench.store.database import Db
 from tapbench.store.exchanges import Exchange
+from tapbench.wire.exchange import BodyNotKept
 from tapbench.wire.model import Json, Message
 
 _FOLD_AT = 600
@@ -42,7 +43,7 @@ def exchange_report(db: Db, exchange_id: int, mute: Collection[str], *, full: bo
     if exchange.content or exchange.reasoning or exchange.calls:
         reply = Message("assistant", exchange.content or "", exchange.reasoning or "", exchange.calls)
         blocks += [Heading("Reply"), message_text(reply, full=True)]
-    elif exchange.response_bytes:
+    elif exchange.response_bytes and not exchange.response_sha256:
         blocks.append(f"For the reply's bytes: {pasteable('show', exchange.id, '--raw', 'response')}")
     about_server = {"server": server, "server_name": exchange.server, "cache_miss": miss}
     return asdict(exchange) | about_server | {"findings": found, "messages": messages, "tools": tools}, blocks
@@ -62,6 +63,8 @@ def _summary_rows(e: Exchange, server: Snapshot | None) -> Iterator[tuple[str, s
     )
     yield "outcome", state(e) or "complete, HTTP 200"
     yield "size", f"{size(e.request_bytes)} sent" + (f", {size(e.response_bytes)} back" if e.response_bytes else "")
+    yield "request", _not_kept(e.request_bytes, e.request_sha256, e.request_not_kept)
+    yield "reply", _not_kept(e.response_bytes or 0, e.response_sha256, e.response_not_kept)
     if e.latency_ms is not None:
         first = f", first token after {duration(e.ttft_ms)}" if e.ttft_ms is not None else ""
         yield "latency", duration(e.latency_ms) + first
@@ -78,6 +81,10 @@ def _summary_rows(e: Exchange, server: Snapshot | None) -> Iterator[tuple[str, s
         cached = f" ({number(e.cached_tokens)} cached)" if e.cached_tokens else ""
         yield "tokens", f"{number(e.prompt_tokens)} in{cached}, {number(e.completion_tokens)} out"
         yield "finish", e.finish_reason
+
+
+def _not_kept(count: int, sha256: str | None, reason: str | None) -> str | None:
+    return reason and str(BodyNotKept(count, sha256, reason))
 
 
 def message_text(message: Message, full: bool) -> str:

@@ -50,8 +50,11 @@ def log_failed_rule(code: str, error: Exception) -> None:
 def judge(observation: Observation, on_error: ErrorHandler = log_failed_rule) -> list[Diagnosis]:
     """Return the findings of an exchange, lowest layer first and one for each code and cause.
 
-    A rule that raises does not stop the others: `on_error` gets its code and the exception.
+    A rule that raises does not stop the others: `on_error` gets its code and the exception. A reply that was
+    not parsed to its end has no findings, since it would pass for one that the server had cut.
     """
+    if observation.reply.past_limit:
+        return []
     observation, request = with_miss(observation, on_error), observation.request or Request("chat")
     found: dict[tuple[str, str], Diagnosis] = {}
     for rule in RULES.values():

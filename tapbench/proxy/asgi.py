@@ -12,6 +12,7 @@ from tapbench.wire.model import PROXY_ERROR, Outcome
 from tapbench.wire.parse import is_generation
 
 DEFAULT_MAX_BODY = 128 * 2**20
+"""The limit on a generation's request where --max-body is not given. It is low enough for each to be kept exactly."""
 NO_WEBSOCKET = "a WebSocket cannot be recorded, so it is not passed on. Send the request over HTTP."
 """The reason that goes with a 426. On that status Codex uses HTTP at once, and on any other it tries again."""
 
@@ -36,7 +37,7 @@ class RequestBody:
         self.size = 0
         self.whole = False
 
-    async def hold(self, most: float) -> bool:
+    async def hold(self, most: int) -> bool:
         """Read the body into `held`, until it ends or the client leaves. Stop and return False if it is over `most`."""
         if self.declared > self._limit:
             raise TooLarge(int(self._limit))
@@ -63,13 +64,6 @@ class RequestBody:
         self._left = message["type"] != "http.request"
         self.whole = not (self._left or message.get("more_body"))
         return piece
-
-
-async def read_body(headers: Headers, receive: Receive, limit: int) -> tuple[bytes, bool]:
-    """Return the body and whether it is complete. Raise TooLarge as soon as it is known to exceed the limit."""
-    body = RequestBody("", "", headers, receive, limit)
-    await body.hold(math.inf)
-    return body.held, body.whole
 
 
 def wants_websocket(method: str, headers: Headers) -> bool:

@@ -5,6 +5,7 @@ what is recorded; the nearest capture is printed only in the terminal.
 """
 
 import asyncio
+import hashlib
 import sqlite3
 import time
 from collections.abc import Callable, Collection
@@ -15,14 +16,15 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from tapbench.errors import TapbenchError
 from tapbench.output.text import counted, one_line, safe
-from tapbench.proxy.asgi import DEFAULT_MAX_BODY, NO_WEBSOCKET, TooLarge, read_body, wants_websocket
+from tapbench.proxy.asgi import NO_WEBSOCKET, RequestBody, TooLarge, wants_websocket
 from tapbench.proxy.known_hosts import is_known_host
 from tapbench.proxy.playback_recording import Leniency, Matched, Recording, Unmatched
 from tapbench.proxy.route import end_to_end, route
 from tapbench.record.redact import is_hidden
 from tapbench.store.playback import bare_path
 from tapbench.store.selection import Selection
-from tapbench.wire.exchange import Received, header
+from tapbench.wire import limits
+from tapbench.wire.exchange import Received, hash_as_body, header
 
 _DIFFERENCES_SHOWN = 8
 _EVERYTHING = Selection()
@@ -37,7 +39,7 @@ class Playback:
         *,
         paced: bool = False,
         hosts: Collection[str] = (),
-        max_body: int = DEFAULT_MAX_BODY,
+        max_body: int | None = None,
         log: Callable[[str], None] = lambda text: None,
         leniency: Leniency = _AGENTS_OWN,
     ) -> None:
@@ -70,21 +72,43 @@ class Playback:
         if method == "GET" and bare_path(routed.path) == "/health":  # the proxy records only the checks that fail
             return JSONResponse({"status": "ok"})
         try:
-            body, whole = await read_body(scope["headers"], receive, self._max_body)
-            if not whole:
+            forms = await _as_recorded(RequestBody(method, routed.path, scope["headers"], receive, self._max_body))
+            if not forms:
                 return None
             query = scope["query_string"].decode("latin-1")
-            found = await asyncio.to_thread(self._recording.answer, routed, method, query, headers, body)
+            for body in forms:
+                found = await asyncio.to_thread(self._recording.answer, routed, method, query, headers, body)
+                if isinstance(found, Matched):
+                    break
         except TooLarge as error:
             return _error(413, "too_large", str(error))
         except (TapbenchError, sqlite3.Error) as error:
             self._log(f"failed  {label}: {safe(str(error))}")
             return _error(500, "recording_unreadable", "the recording cannot be read. Playback's terminal says why.")
+        if isinstance(found, Matched) and found.received.not_kept:
+            self._log(f"miss  {label}: of the reply of #{found.exchange_id}, {safe(str(found.received.not_kept))}")
+            return _error(404, "not_recorded", "the reply to this request was too large to be recorded whole.")
         if isinstance(found, Matched):
             self._log(f"#{found.exchange_id}  {label}  HTTP {found.received.status}")
             return found.received
         self._log(f"miss  {label}: {_explain_miss(found)}")
         return _error(404, "not_recorded", "no recorded request matches. Playback's terminal shows the nearest one.")
+
+
+async def _as_recorded(body: RequestBody) -> list[bytes]:
+    """Read a body, and return the forms in which it may be recorded: its hash, its bytes, or both.
+
+    Return none if the client left.
+    """
+    if await body.hold(limits.LARGE_BODY_BYTES):
+        return [body.held] if body.whole else []
+    digest, pieces = hashlib.sha256(), []
+    while (piece := await body.next_piece()) is not None:
+        digest.update(piece)
+        pieces.append(piece)
+        if max(body.size, body.declared) > limits.KEPT_GENERATION_REQUEST_BYTES:
+            pieces.clear()
+    return [hash_as_body(digest.hexdigest()), *([b"".join(pieces)] if pieces else [])] if body.whole else []
 
 
 async def _play(received: Received, started: float | None, send: Send) -> None:

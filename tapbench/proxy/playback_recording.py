@@ -117,7 +117,7 @@ class Recording:
 
 def _recorded(db: Db, exchange_id: int) -> ComparableRequest:
     sent = bodies.load_sent(db, exchange_id)
-    return ComparableRequest.of(sent.method, sent.path, sent.query, sent.headers, sent.body)
+    return ComparableRequest.of(sent.method, sent.path, sent.query, sent.headers, sent.body_or_hash)
 
 
 def _distance(miss: Unmatched) -> tuple[int, int]:

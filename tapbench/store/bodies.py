@@ -129,6 +129,6 @@ def _bundle(about: Json, parts: Sequence[bytes | memoryview]) -> bytes:
 
 
 def _unbundle(blob: bytes) -> tuple[Json, list[bytes]]:
-    line, _, data = unpack(blob).partition(b"\n")
-    about, sizes = orjson.loads(line)
-    return about, [data[start:end] for start, end in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
+    data = unpack(blob)
+    about, sizes = orjson.loads(data[: (first := data.index(b"\n") + 1)])
+    return about, [data[start:end] for start, end in itertools.pairwise(itertools.accumulate(sizes, initial=first))]

@@ -89,4 +89,4 @@ def _words(body: bytes) -> str:
         text = jsontext.dumps(jsontext.loads_clean(body))
     except ValueError:
         return hashlib.sha256(body).hexdigest()
-    return " ".join(sorted(set(re.findall(r"[^\W\d]{2,}", text))))
+    return " ".join(sorted({word[0] for word in re.finditer(r"[^\W\d]{2,}", text)}))

@@ -71,8 +71,8 @@ class _Writer:
             "past_faults": faults.past_in_exchange(self.db, exchange_id) or None,
         }
         described: Object = scrub.value(row) if self.scrubbed else row
-        described["request"] |= format.body_fields(sent.body)
-        described["response"] |= format.body_fields(received.body)
+        described["request"] |= format.body_fields(sent.body, sent.not_kept)
+        described["response"] |= format.body_fields(received.body, received.not_kept)
         return described
 
     def row(self, kind: str, stored: Object) -> Object | None:

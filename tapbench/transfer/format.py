@@ -8,6 +8,7 @@ import base64
 import re
 import sys
 from collections.abc import Callable, Mapping
+from dataclasses import asdict
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal, get_args
 
@@ -19,6 +20,7 @@ from tapbench.diagnose.proof import Proof
 from tapbench.store.ratings import Choice
 from tapbench.store.runs import RunStatus, TrialStatus
 from tapbench.validation import FieldTypes, Text, Texts, check_fields
+from tapbench.wire.exchange import BodyNotKept
 from tapbench.wire.model import Json, Outcome
 from tapbench.wire.shapes import Object
 
@@ -43,6 +45,7 @@ def utc_time(text: str) -> str:
 
 
 _Uid = Annotated[str, Meta(pattern=r"\A\w{1,128}\Z", description="a uid")]
+_Sha256 = Annotated[str, Meta(pattern=r"\A[0-9a-f]{64}\Z", description="a SHA-256 in hex")]
 _Time = Annotated[str, Meta(description="a time such as 2026-06-10T09:30:00.000Z"), utc_time]
 _Whole = Annotated[int, Meta(gt=-(2**63), le=2**63 - 1, description="a whole number")]
 _Size = Annotated[int, Meta(ge=0, le=2**63 - 1, description="a whole number, zero or more")]
@@ -52,7 +55,7 @@ _Flag = Annotated[bool | Annotated[float, Meta(ge=0, le=1, multiple_of=1)], Meta
 _Object = Annotated[Object, Meta(description="an object")]
 _Headers = Annotated[list[tuple[str, str]], Meta(description="a list of [name, value]")]
 _Ended = Literal[tuple(outcome for outcome in get_args(Outcome) if outcome != "running")]  # type: ignore[valid-type]
-_BODY = {"body": Text | None, "body_base64": Text | None}
+_BODY = {"body": Text | None, "body_base64": Text | None, "not_kept": _Object | None}
 _RATING = {"rater": Text, "blind": _Flag, "rated_at": _Time, "note": Text | None}
 
 
@@ -135,6 +138,7 @@ PARTS: Mapping[str, FieldTypes] = {
         "chunks": Annotated[list[tuple[_Size, _Number | None]], Meta(description="a list of [bytes, milliseconds]")],
         **_BODY,
     },
+    "body that was not kept": {"size": _Size, "sha256": _Sha256 | None, "reason": Text},
     "probe": {
         "snapshot": _Object,
         "same_prompt_without_tools": _Flag | None,
@@ -168,11 +172,16 @@ def checked(given: Object, name: str) -> Object:
     return dict.fromkeys(types) | known | times
 
 
-def body_fields(body: bytes) -> Object:
+def body_fields(body: bytes, not_kept: BodyNotKept | None) -> Object:
+    missing = {"not_kept": asdict(not_kept)} if not_kept else {}
     try:
-        return {"body": body.decode()}
+        return {"body": body.decode(), **missing}
     except UnicodeDecodeError:
-        return {"body_base64": base64.b64encode(body).decode()}
+        return {"body_base64": base64.b64encode(body).decode(), **missing}
+
+
+def not_kept_of(part: Object) -> BodyNotKept | None:
+    return None if part["not_kept"] is None else BodyNotKept(**checked(part["not_kept"], "body that was not kept"))
 
 
 def body_of(part: Object) -> bytes:

@@ -66,6 +66,9 @@ def _remarks(sent: Sent, received: Received) -> Iterator[str]:
     """Say what the format's own fields cannot."""
     if received.outcome != "complete" or received.error:
         yield f"{(received.error or received.outcome).rstrip('.')}."
+    for side, not_kept in (("request", sent.not_kept), ("response", received.not_kept)):
+        if not_kept:
+            yield f"The {side} is not recorded whole: {not_kept}."
     if sent.writer == UNDATED:
         yield "The start is unknown: startedDateTime is a stand-in."
     if received.latency_ms is None:
@@ -76,7 +79,7 @@ def _request(sent: Sent) -> Object:
     body, headers = _decoded([sent.body], sent.headers), sent.headers
     if body != sent.body:  # a reader takes a request's text as it stands
         headers = [pair for pair in headers if pair[0] not in ("content-encoding", "content-length")]
-    return _shared_fields(headers, len(sent.body)) | present(
+    return _shared_fields(headers, sent.size) | present(
         method=sent.method,
         url=(sent.upstream_url or "http://localhost") + sent.path + (f"?{sent.query}" if sent.query else ""),
         queryString=_named(parse_qsl(sent.query, keep_blank_values=True)),
@@ -86,7 +89,7 @@ def _request(sent: Sent) -> Object:
 
 def _response(received: Received) -> Object:
     body = _decoded(received.chunks, received.headers)
-    return _shared_fields(received.headers, len(received.body)) | {
+    return _shared_fields(received.headers, received.size) | {
         "status": received.status or 0,
         "statusText": responses.get(received.status or 0, ""),
         "content": {"size": len(body), "_charset": "utf-8"}

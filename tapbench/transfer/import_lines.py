@@ -44,7 +44,7 @@ def numbered_rows(file: IO[bytes], name: str) -> Iterator[tuple[int, Object]]:
 
 def _row(line: bytes) -> Object:
     try:
-        row = jsontext.loads(line.decode())
+        row = jsontext.loads_any_size(line.decode())
     except ValueError as error:
         cause = "UTF-8 text" if isinstance(error, UnicodeDecodeError) else f"JSON ({getattr(error, 'msg', error)})"
         raise ValueError(

@@ -90,7 +90,8 @@ def _exchange(row: Object) -> Object:
     request, received = checked(row.pop("request"), "request"), _received(checked(row.pop("response"), "response"))
     prepared = {name: row.pop(name) for name in _PLACE} | {"probed": _probed(row.pop("probe"))}
     prepared["past_faults"] = [checked(each, "past fault") for each in row.pop("past_faults") or ()]
-    sent = Sent(**row, trial_id=None, headers=request["headers"], body=format.body_of(request))
+    body, not_kept = format.body_of(request), format.not_kept_of(request)
+    sent = Sent(**row, trial_id=None, headers=request["headers"], body=body, not_kept=not_kept)
     return prepared | {"sent": redact.sent(sent), "received": redact.received(received)}  # they wait in a file
 
 
@@ -100,7 +101,8 @@ def _received(response: Object) -> Received:
         raise ValueError(f"the response's chunks add up to {sum(sizes):,} bytes, and its body has {len(body):,}")
     chunks = [body[start:end] for start, end in itertools.pairwise(itertools.accumulate(sizes, initial=0))]
     plain = {name: response[name] for name in ("outcome", "status", "headers", "latency_ms", "error")}
-    return Received(**plain, chunks=chunks, chunk_ms=[ms for _, ms in response["chunks"]])
+    chunk_ms = [ms for _, ms in response["chunks"]]
+    return Received(**plain, chunks=chunks, chunk_ms=chunk_ms, not_kept=format.not_kept_of(response))
 
 
 def _probed(given: Object | None) -> Probed | None:

@@ -44,7 +44,7 @@ def summary(found: Iterable[Secret]) -> str:
 def value(data: Json) -> Json:
     text = jsontext.dumps(data)
     edits = _masks(sensitive.merged(sensitive.json_spans(text)))
-    return jsontext.loads(sensitive.edited(text, edits)) if edits else data
+    return jsontext.loads_any_size(sensitive.edited(text, edits)) if edits else data
 
 
 def whole_request(request: Sent) -> Sent:

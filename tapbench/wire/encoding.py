@@ -1,7 +1,7 @@
 """Decompresses bodies according to their Content-Encoding.
 
 Chunks are decoded one at a time, so each decoded byte can be traced to its network chunk. A cut stream
-yields what came. No layer may expand past MAX_DECODED_BYTES. A codec is imported when it is first needed.
+yields what came. No layer may expand past the limit. A codec is imported when it is first needed.
 """
 
 import sys
@@ -10,7 +10,9 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-MAX_DECODED_BYTES = 128 * 1024 * 1024
+from tapbench.wire import limits
+from tapbench.wire.limits import PastLimit
+
 _SUPPORTED = {"gzip", "x-gzip", "deflate", "br", "zstd"}
 _MAX_LAYERS = 4
 _OUTPUT_STEP = 1024 * 1024
@@ -25,13 +27,15 @@ class Decoded:
     problem: str | None = None
     whole: bool = True
     """The compressed data reached its own end."""
+    past_limit: bool = False
 
 
 def decode(body: bytes, content_encoding: str | None) -> bytes:
     """Decompress a whole body. Raise ValueError if it is damaged, incomplete or too large."""
     decoded = decode_chunks([body], content_encoding)
     if decoded.problem or not decoded.whole:
-        raise ValueError(decoded.problem or f"the {content_encoding} data ends early")
+        failure = PastLimit if decoded.past_limit else ValueError
+        raise failure(decoded.problem or f"the {content_encoding} data ends early")
     return b"".join(decoded.chunks)
 
 
@@ -43,7 +47,8 @@ def decode_chunks(chunks: Sequence[bytes], content_encoding: str | None) -> Deco
     decoded = Decoded(chunks)
     for name in reversed(layers):
         inner = _decompress(name, decoded.chunks)
-        decoded = Decoded(inner.chunks, decoded.problem or inner.problem, decoded.whole and inner.whole)
+        cause = decoded if decoded.problem else inner
+        decoded = Decoded(inner.chunks, cause.problem, decoded.whole and inner.whole, cause.past_limit)
     return decoded
 
 
@@ -54,7 +59,7 @@ def _decompress(name: str, chunks: Sequence[bytes]) -> Decoded:
     codec = _decompressor(name, head)
     done: list[bytes] = []
     pieces: list[bytes] = []
-    room = MAX_DECODED_BYTES
+    room = limits.PARSED_BYTES
     try:
         for chunk in chunks:
             for start in range(0, len(chunk), _INPUT_STEP):
@@ -62,10 +67,11 @@ def _decompress(name: str, chunks: Sequence[bytes]) -> Decoded:
                     pieces.append(piece[:room])
                     room -= len(piece)
                     if room < 0:
-                        problem = f"the {name} data expands past {MAX_DECODED_BYTES >> 20} MiB"
-                        return Decoded([*done, b"".join(pieces)], problem, whole=False)
+                        raise PastLimit(f"the {name} data expands past {limits.PARSED_BYTES >> 20} MiB")
             done.append(b"".join(pieces))
             pieces.clear()
+    except PastLimit as error:
+        return Decoded([*done, b"".join(pieces)], str(error), whole=False, past_limit=True)
     except codec.error as error:
         return Decoded([*done, b"".join(pieces)], f"the {name} data is damaged: {error}", whole=False)
     return Decoded(done, whole=codec.ended)
@@ -78,7 +84,7 @@ class _MultiMember:
         self.error = error
         self.ended = False
         self._start = start
-        self._member = start()
+        self._member, self._members = start(), 1
 
     def feed(self, data: bytes) -> Iterator[bytes]:
         """Yield the output for this input, in pieces of bounded size."""
@@ -87,7 +93,8 @@ class _MultiMember:
                 data = data.lstrip(b"\0")
                 if not data:
                     return
-                self._member = self._start()
+                self._member, self._members = self._start(), self._members + 1
+                limits.check(self._members, limits.COMPRESSED_MEMBERS, "compressed members")
             piece = self._member.decompress(data, _OUTPUT_STEP)
             self.ended = self._member.eof
             yield piece

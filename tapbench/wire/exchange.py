@@ -20,6 +20,11 @@ def header(headers: HeaderPairs, name: str) -> str | None:
     return ", ".join(value for key, value in headers if key == name) or None
 
 
+def hash_as_body(sha256: str) -> bytes:
+    """Return what stands for a body of which only the hash was kept, where requests are compared."""
+    return f"sha256:{sha256}".encode()
+
+
 @dataclass(frozen=True, slots=True)
 class BodyNotKept:
     """What is known of a body that was relayed, and is not recorded whole."""
@@ -61,7 +66,7 @@ class Sent:
     @property
     def body_or_hash(self) -> bytes:
         """What tells this body from others."""
-        return f"sha256:{self.not_kept.sha256}".encode() if self.not_kept and self.not_kept.sha256 else self.body
+        return hash_as_body(self.not_kept.sha256) if self.not_kept and self.not_kept.sha256 else self.body
 
     @property
     def dialect(self) -> Dialect | None:
@@ -102,7 +107,12 @@ class Received:
             return None
         content_type, encoding = header(self.headers, "content-type"), header(self.headers, "content-encoding")
         return parse_reply(
-            dialect, self.chunks, status=self.status, content_type=content_type, content_encoding=encoding
+            dialect,
+            self.chunks,
+            status=self.status,
+            content_type=content_type,
+            content_encoding=encoding,
+            only_start=(cut.reason if self.outcome == "running" else str(cut)) if (cut := self.not_kept) else None,
         )
 
     def ttft_ms(self, reply: Reply | None) -> float | None:

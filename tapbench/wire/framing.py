@@ -7,8 +7,10 @@ where it ends, which tells the chunk that completed it.
 import io
 import re
 from collections.abc import Iterator
+from itertools import islice
 from typing import NamedTuple
 
+from tapbench.wire import limits
 from tapbench.wire.jsontext import loads_or_none
 from tapbench.wire.model import Json
 
@@ -76,12 +78,13 @@ def _dispatch(name: bytes, lines: list[tuple[bytes, int]], last_byte: int) -> It
 
 
 def _lines(body: bytes) -> Iterator[tuple[bytes, int]]:
-    """Yield each line without its ending, and the offset at which that ending begins."""
-    source = io.BytesIO(_BARE_CR.sub(b"\n", body) if b"\r" in body else body)
+    """Yield each line without its ending, and the offset of that ending. Raise PastLimit after too many."""
+    source = io.BytesIO(_BARE_CR.sub(b"\n", body, limits.LINES + 1) if b"\r" in body else body)
     offset = source.seek(len(BOM) if body.startswith(BOM) else 0)
     last = len(body) - 1
-    for raw in source:
+    for raw in islice(source, limits.LINES):
         line = raw.rstrip(b"\r\n")
         end = offset + len(line)
         yield line, end if end < last else last
         offset += len(raw)
+    limits.check(limits.LINES + len(source.read(1)), limits.LINES, "lines")

@@ -1,7 +1,8 @@
 """Reads and writes JSON, as fast as orjson and as tolerantly as the servers do.
 
 orjson refuses a BOM, NaN, lone surrogates and bad UTF-8, and rounds integers past 64 bits silently. Such
-input goes to the slower standard library. Reading raises only ValueError; writing takes whatever was read.
+input goes to the slower standard library. Reading raises only ValueError, which is a PastLimit for a text that
+is too large or too deep; writing takes whatever was read.
 """
 
 import json
@@ -11,13 +12,16 @@ from dataclasses import dataclass
 
 import orjson
 
+from tapbench.wire import limits
+from tapbench.wire.limits import PastLimit
 from tapbench.wire.model import Json
 
 # Translating and searching is ten times as fast as a regular expression. -2**63 has 19 digits.
 _DIGITS_TO_ZERO = bytes.maketrans(b"123456789", b"000000000")
 _LONG_NUMBER = b"0" * 19
 _SURROGATE = re.compile("[\ud800-\udfff]")
-_TOO_DEEP = "the JSON is nested too deeply"
+_TOO_DEEP = f"the JSON is nested too deeply: tapbench's limit is about {limits.NESTING:,} levels"
+_COUNTING_STEP = 2**20
 
 
 @dataclass(frozen=True, slots=True)
@@ -30,6 +34,11 @@ class Verbatim:
 def loads(data: bytes | str) -> Json:
     """Parse JSON. Lone surrogates are kept, since the other half may be in the next event."""
     return _load(data)[0]
+
+
+def loads_any_size(data: bytes | str) -> Json:
+    """Parse JSON that tapbench wrote around a body, which may itself be past the limits."""
+    return _load(data, limited=False)[0]
 
 
 def loads_or_none(data: bytes) -> Json:
@@ -54,6 +63,8 @@ def loads_strict(text: str) -> Json:
 
 def loads_verbatim(data: bytes | str) -> Json:
     """Parse JSON, keeping as a `Verbatim` each number that would not be written back the same."""
+    if len(data) > limits.JSON_VALUES:
+        _check_large(data.encode("utf-8", "surrogatepass") if isinstance(data, str) else data)
     return _load_with_stdlib(data, _VERBATIM_DECODER)
 
 
@@ -90,18 +101,34 @@ def clean_all(value: Json) -> Json:
     return root[0]
 
 
-def _load(data: bytes | str) -> tuple[Json, bool]:
+def _load(data: bytes | str, *, limited: bool = True) -> tuple[Json, bool]:
     """Return the value, and whether it is known to be free of lone surrogates."""
     raw = data.encode("utf-8", "surrogatepass") if isinstance(data, str) else data
+    if len(raw) > limits.JSON_VALUES and limited:
+        _check_large(raw)
     try:
         value = orjson.loads(raw)
     except orjson.JSONDecodeError as error:
         if "depth" in error.msg or "recursion" in error.msg:
-            raise ValueError(_TOO_DEEP) from None
+            raise PastLimit(_TOO_DEEP) from None
         return _load_with_stdlib(data, _DECODER), False
     if _LONG_NUMBER in raw.translate(_DIGITS_TO_ZERO):
         value = _load_with_stdlib(data, _DECODER)
     return value, True
+
+
+def _check_large(raw: bytes) -> None:
+    """Count the values without building them, which takes up to 30 times the text's size."""
+    limits.check_size(len(raw))
+    values, in_string, start = 0, 0, 0
+    while start < len(raw):
+        part = raw[start : start + _COUNTING_STEP].replace(b"\\\\", b"")
+        start += _COUNTING_STEP + part.endswith(b"\\")
+        stretches = part.replace(b'\\"', b"").split(b'"')
+        outside = b"".join(stretches[in_string::2])
+        in_string = (in_string + len(stretches) - 1) % 2
+        values += sum(map(outside.count, (b",", b"[", b"{")))
+        limits.check(values, limits.JSON_VALUES, "JSON values")
 
 
 def _load_with_stdlib(data: bytes | str, decoder: json.JSONDecoder) -> Json:
@@ -109,7 +136,7 @@ def _load_with_stdlib(data: bytes | str, decoder: json.JSONDecoder) -> Json:
     try:
         return decoder.decode(text.removeprefix("\ufeff"))
     except RecursionError:
-        raise ValueError(_TOO_DEEP) from None
+        raise PastLimit(_TOO_DEEP) from None
 
 
 def _exact_float(text: str) -> float | Verbatim:

@@ -19,25 +19,35 @@ LARGE_BODY_BYTES = 8 * _MIB
 
 # What is parsed.
 PARSED_BYTES = 64 * _MIB
-"""Of one body, after decompression."""
-RUNNING_REPLY_BYTES = 16 * _MIB
-"""Of a reply that is still running, which its page parses again each second."""
+"""Of one body, as it was sent and after each layer of decompression."""
+PARSED_START_BYTES = 16 * _MIB
+"""Of a reply that is past a limit of size, or is still running, so that its page parses it again each second."""
+COMPRESSED_MEMBERS = 200_000
+"""The separately compressed parts of one body."""
 EVENTS = 500_000
+LINES = 4 * EVENTS
 JSON_VALUES = 2_000_000
 """In one JSON text: a body, an event or a call's arguments."""
-NESTING = 1024
-"""The levels of arrays and objects in one JSON text. It is orjson's own limit, and Python's is about the same."""
+NESTING = 1_000
+"""The levels in one JSON text, roughly. The parsers set it: orjson takes 1,024, and Python a few under 1,000."""
 MESSAGES = 20_000
 PARTS = 100_000
 """The text, image and other parts of all a request's messages."""
 TOOLS = 5_000
 CALLS_IN_REQUEST = 20_000
-CALLS_IN_REPLY = 2_000
+CALLS_IN_REPLY = 1_000
 
 
 class PastLimit(ValueError):
     """A body is not parsed, or not parsed further, because it has too much of something."""
 
-    def __init__(self, limit: int, things: str) -> None:
-        amount = f"{limit // _MIB} MiB" if things == "bytes" and not limit % _MIB else f"{limit:,} {things}"
-        super().__init__(f"it is past tapbench's limit of {amount}")
+
+def check(count: int, limit: int, things: str) -> None:
+    """Raise PastLimit if there are more of these things than the limit allows."""
+    if count > limit:
+        raise PastLimit(f"it has over {limit:,} {things}, which is tapbench's limit")
+
+
+def check_size(size: int) -> None:
+    if size > PARSED_BYTES:
+        raise PastLimit(f"it is over {PARSED_BYTES // _MIB} MiB, which is tapbench's limit")

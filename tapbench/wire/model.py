@@ -186,6 +186,8 @@ class Reply:
     """A sentence for each way in which the calls break their dialect's rules."""
     unreadable: str | None = None
     """Why the body, or a part of it, could not be parsed."""
+    past_limit: bool = False
+    """Parsing stopped at one of tapbench's own limits, which `unreadable` names. Nothing is known of the rest."""
     interlude: Interlude | None = None
     """It holds a summary of the history, or asks leave to run a tool. Either may stand in place of an answer."""
 

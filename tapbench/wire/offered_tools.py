@@ -6,10 +6,12 @@ does so with `additional_tools` and `tool_search_output` items, and the Messages
 """
 
 import functools
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from typing import NamedTuple
 
+from tapbench.wire import limits
 from tapbench.wire.jsontext import dumps, loads
 from tapbench.wire.model import DEFAULT_NAMESPACE, Json, Tool, ToolCall
 from tapbench.wire.request_fields import defines_tools, definition_of, kind_of, tool_name
@@ -26,6 +28,33 @@ class SentTool(NamedTuple):
     """Its definition as it was sent."""
 
 
+class _Offer:
+    """The tools so far. Each change takes constant time, however many there are."""
+
+    def __init__(self) -> None:
+        self.found: list[SentTool] = []
+        self._places: dict[str, int] = {}
+        self._deferred: dict[str, list[int]] = defaultdict(list)
+
+    def add(self, sent: SentTool) -> None:
+        self._places.setdefault(sent.tool.full_name, len(self.found))
+        if sent.tool.deferred:
+            self._deferred[sent.tool.name].append(len(self.found))
+        self.found.append(sent)
+        limits.check(len(self.found), limits.TOOLS, "tools")
+
+    def define(self, sent: SentTool) -> None:
+        """Add a tool that the history defines. It replaces an earlier definition, in that one's place."""
+        if (place := self._places.get(sent.tool.full_name)) is None:
+            self.add(_loaded(sent))
+        else:
+            self.found[place] = _loaded(sent)
+
+    def load(self, name: str) -> None:
+        for place in self._deferred.pop(name, ()):
+            self.found[place] = _loaded(self.found[place])
+
+
 def tools_of(body: Object) -> tuple[Tool, ...]:
     """Return the tools that are on offer. Most requests bring the same list as the last, which is read only once."""
     is_changed = any(map(defines_tools, as_list(body.get("input")))) or any(_tool_changes(body))
@@ -39,15 +68,21 @@ def tools_of(body: Object) -> tuple[Tool, ...]:
 @functools.lru_cache(maxsize=4)
 def _tools_in_list(listed: str) -> tuple[Json, tuple[Tool, ...]]:
     entries = loads(listed)
-    return entries, tuple(sent.tool for sent in _read_list(entries, "tools"))
+    return entries, tuple(sent.tool for sent in sent_tools({"tools": entries}))
 
 
 def sent_tools(body: Object) -> list[SentTool]:
     """List the tools that are on offer at the end of the request's history."""
-    found = [sent for key in ("tools", "functions") for sent in _read_list(body.get(key), key)]
+    offer = _Offer()
+    for key in ("tools", "functions"):
+        for sent in _read_list(body.get(key), key):
+            offer.add(sent)
     for position, item in enumerate(as_list(body.get("input"))):
         if defines_tools(item):
-            found = _after_item(found, item, position)
+            # Codex lists all of its tools in a first item, where they open the prompt as a top-level list does.
+            take = offer.add if position == 0 and kind_of(item) == "additional_tools" else offer.define
+            for sent in _read_list(item["tools"], f"input.{position}.tools"):
+                take(sent)
     withdrawn: set[str] = set()
     for place, block in _tool_changes(body):
         named = as_object(block.get("tool"))
@@ -57,11 +92,11 @@ def sent_tools(body: Object) -> list[SentTool]:
             continue
         if definition := as_object(named.get("definition")):
             name = tool_name(definition)
-            found = _defining(found, [SentTool(read_tool(definition, place=f"{place}.tool.definition"), definition)])
+            offer.define(SentTool(read_tool(definition, place=f"{place}.tool.definition"), definition))
         if kind_of(block) == "tool_addition":
             withdrawn.discard(name)
-        found = [_loaded(sent) if sent.tool.name == name and sent.tool.deferred else sent for sent in found]
-    return [sent for sent in found if not (sent.tool.name and sent.tool.name in withdrawn)]
+        offer.load(name)
+    return [sent for sent in offer.found if not (sent.tool.name and sent.tool.name in withdrawn)]
 
 
 def read_tool(entry: Object, namespace: str | None = None, place: str = "") -> Tool:
@@ -102,18 +137,6 @@ def _read_list(entries: Json, place: str, namespace: str | None = None) -> Itera
             yield from _read_list(entry.get("tools"), f"{place}.{position}.tools", as_text(entry.get("name")))
         else:
             yield SentTool(read_tool(entry, namespace or None, f"{place}.{position}"), entry)
-
-
-def _after_item(found: list[SentTool], item: Object, position: int) -> list[SentTool]:
-    added = list(_read_list(item["tools"], f"input.{position}.tools"))
-    # Codex lists all of its tools in a first item, where they open the prompt as a top-level list does.
-    return found + added if position == 0 and kind_of(item) == "additional_tools" else _defining(found, added)
-
-
-def _defining(found: list[SentTool], added: list[SentTool]) -> list[SentTool]:
-    """Add tools that the history defines. Each replaces an earlier definition, in that one's place."""
-    new = {sent.tool.full_name: _loaded(sent) for sent in added}
-    return [new.pop(sent.tool.full_name, sent) for sent in found] + list(new.values())
 
 
 def _loaded(sent: SentTool) -> SentTool:

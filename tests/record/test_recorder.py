@@ -160,7 +160,7 @@ def test_deep_json_and_a_compression_bomb_are_relayed_and_kept(database, upstrea
             assert b"".join(reply.iter_raw()) == bomb
         proxy.chat("after")
     nested, expanded, after = rows(database, "select parse_error, content from exchanges order by id")
-    assert ("deep" in nested[0], "128 MiB" in expanded[0], after) == (True, True, (None, "after"))
+    assert ("deep" in nested[0], "64 MiB" in expanded[0], after) == (True, True, (None, "after"))
     assert tapbench("show", 1, "--raw", "request", "--db", database, text=False).stdout == deep
     assert tapbench("show", 2, "--raw", "response", "--db", database, text=False).stdout == bomb
 

@@ -3,7 +3,7 @@ import zlib
 
 import pytest
 
-from tapbench.wire import encoding
+from tapbench.wire import limits
 from tapbench.wire.encoding import decode
 from tapbench.wire.parse import parse_reply, parse_request
 from tests.wire.samples import EVENTS, framed
@@ -43,7 +43,7 @@ def test_a_body_that_cannot_be_decoded_says_why(body, name, cause):
 
 @pytest.mark.parametrize("name", ["gzip", "deflate", "br", "zstd"])
 def test_expansion_stops_at_the_limit(name, monkeypatch):
-    monkeypatch.setattr(encoding, "MAX_DECODED_BYTES", 1024 * 1024)
+    monkeypatch.setattr(limits, "PARSED_BYTES", 1024 * 1024)
     reply = parse_reply("chat", [COMPRESS[name](b" " * 3_000_000)], content_encoding=name)
     assert reply.unreadable == f"the {name} data expands past 1 MiB"
 

@@ -24,6 +24,7 @@ from tapbench.web.targets import offered
 from tapbench.web.visit import Visit
 from tapbench.wire.exchange import Received, Sent, header
 from tapbench.wire.model import Message, Request
+from tapbench.wire.parse import start_of
 
 _PREVIEW_BYTES = 16_384
 _MAX_MESSAGES = 600
@@ -89,6 +90,8 @@ def raw(visit: Visit) -> Response:
     if side == "curl":
         return Response.text(curl_for(bodies.load_sent(visit.db, visit.id)))
     stored = bodies.load_sent(visit.db, visit.id) if side == "request" else bodies.load_received(visit.db, visit.id)
+    if stored.not_kept and stored.not_kept.sha256:
+        return Response.text(f"The {side}'s bytes are not recorded: {stored.not_kept}.", status=404)
     if header(stored.headers, "content-encoding"):
         name = f'attachment; filename="exchange-{visit.id}-{side}.bin"'
         return Response(stored.body, headers={"content-disposition": name}, content_type="application/octet-stream")
@@ -98,7 +101,8 @@ def raw(visit: Visit) -> Response:
 def _preview(stored: Sent | Received) -> str:
     if encoding := header(stored.headers, "content-encoding"):
         return f"(compressed with {encoding})"
-    return stored.body[:_PREVIEW_BYTES].decode(errors="backslashreplace") + "…" * (len(stored.body) > _PREVIEW_BYTES)
+    start = stored.body if isinstance(stored, Sent) else b"".join(start_of(stored.chunks, _PREVIEW_BYTES))
+    return start[:_PREVIEW_BYTES].decode(errors="backslashreplace") + "…" * (stored.size > _PREVIEW_BYTES)
 
 
 def _stages(exchange: Exchange, messages: Sequence[Message], found: Sequence[Finding]) -> list[StageSummary]:
