@@ -121,7 +121,9 @@ def proxy(*, port: int, ui_port: int) -> Decorator:
         _ui_address(ui_port),
         no_ui,
         click.option(
-            "--max-body", type=values.SIZE, default="128MiB", show_default=True, help="Larger requests get a 413."
+            "--max-body",
+            type=values.SIZE,
+            help="Larger requests get a 413. Default: 128MiB for a generation, and no limit for others.",
         ),
         click.option("--record-all", is_flag=True, help="Also record successful GETs of /health, /metrics and /slots."),
         click.option("--no-probe", is_flag=True, help="Do not ask the server about itself or to render prompts."),

@@ -50,7 +50,7 @@ def command(
     ui_host: str,
     ui_port: int,
     no_ui: bool,
-    max_body: int,
+    max_body: int | None,
     record_all: bool,
     no_probe: bool,
     database: Path,

@@ -58,7 +58,6 @@ def command(
       tapbench show 12 --prompt
       tapbench show 12 --raw request > request.json
     """
-
     from tapbench.describe.curl import curl_for
     from tapbench.describe.exchange import exchange_report
     from tapbench.diagnose.known_codes import muted
@@ -112,6 +111,8 @@ def command(
 
 def _print_raw(db: "Db", exchange_id: int, side: str) -> None:
     """Print a body's bytes. If they are not all that crossed the wire, fail after printing what there is."""
+    import sys
+
     from tapbench.output.text import safe
     from tapbench.store import bodies
 

@@ -31,7 +31,7 @@ class ProxyOptions(msgspec.Struct, frozen=True):
     host: str
     port: int
     ui: tuple[str, int] | None
-    max_body: int
+    max_body: int | None
     record_all: bool
     probe: bool
     ignore: tuple[str, ...] = ()

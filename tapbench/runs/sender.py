@@ -14,6 +14,7 @@ from tapbench.config import Target
 from tapbench.record.journal import Journal, Source
 from tapbench.record.key_echoes import masked_reply
 from tapbench.transport import Transport, explain
+from tapbench.wire import limits
 from tapbench.wire.dialects import DIALECTS
 from tapbench.wire.exchange import HeaderPairs, Received, header
 from tapbench.wire.model import Dialect, Outcome, Reply
@@ -21,7 +22,6 @@ from tapbench.wire.model import Dialect, Outcome, Reply
 _RETRY_PAUSES_S = (0.5, 1, 2)
 _BUSY_STATUSES = (429, 503, 529)  # 529 is Anthropic's "overloaded"
 _MAX_RETRY_AFTER_S = 120
-_MAX_REPLY_BYTES = 256 * 2**20
 _LEAST_SILENCE_S = 120
 _SLOWEST_READING_BYTES_PER_S = 40  # about 10 tokens a second
 _UNSTREAMED_WRITING_S = 180
@@ -106,8 +106,8 @@ class Sender:
                         chunk_ms.append(entry.elapsed_ms())
                         if silence_s:
                             limit.reschedule(asyncio.get_running_loop().time() + silence_s)
-                        if (size := size + len(chunk)) > _MAX_REPLY_BYTES:
-                            raise httpx.ReadError(f"the reply is longer than {_MAX_REPLY_BYTES >> 20} MiB")
+                        limits.check_size(size := size + len(chunk))
+                        limits.check(len(chunks), limits.KEPT_CHUNKS, "pieces")
             outcome = "complete"
         except TimeoutError:
             outcome, timed_out, silent_s = "client-left", True, silence_s or (None if chunks else self._timeout_s)
@@ -116,6 +116,8 @@ class Sender:
                 if silence_s
                 else f"no whole reply within {self._timeout_s:g} s"
             )
+        except limits.PastLimit as failure:
+            outcome, error = "client-left", f"the reply was not read to its end: {failure}"
         except httpx.TransportError as failure:
             outcome = "unreachable" if isinstance(failure, httpx.ConnectError) else "upstream-cut"
             error = explain(target.endpoint, failure)

@@ -20,7 +20,13 @@ _FLUSH_TIMEOUT_S = 2
 
 
 def serve_playback(
-    database: Path, config: Config, host: str, port: int, max_body: int, ui: UiAddress | None, ignore: Sequence[str]
+    database: Path,
+    config: Config,
+    host: str,
+    port: int,
+    max_body: int | None,
+    ui: UiAddress | None,
+    ignore: Sequence[str],
 ) -> None:
     with contextlib.ExitStack() as stack:
         stop = stack.enter_context(stop_signal())

@@ -14,7 +14,6 @@ from tapbench.diagnose.known_codes import muted
 from tapbench.endpoint import DEFAULT_UPSTREAMS, Endpoint
 from tapbench.errors import UsageError
 from tapbench.output.warning import warn
-from tapbench.proxy.asgi import DEFAULT_MAX_BODY
 from tapbench.proxy.listen import is_loopback, listen, run, serve_until, stop_signal, url_of
 from tapbench.proxy.relay import Relay
 from tapbench.record.journal import Journal
@@ -29,7 +28,7 @@ class ProxySettings:
     upstreams: Mapping[str, Endpoint]
     host: str = "127.0.0.1"
     port: int = 0
-    max_body: int = DEFAULT_MAX_BODY
+    max_body: int | None = None
     record_all: bool = False
     probe: bool = True
     falls_back: bool = False

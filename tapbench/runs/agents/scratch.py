@@ -19,7 +19,6 @@ from tapbench.agents.prepare import prepare, write_files
 from tapbench.agents.registry import agent_named
 from tapbench.config import Target
 from tapbench.errors import TapbenchError, UsageError
-from tapbench.proxy.asgi import DEFAULT_MAX_BODY
 from tapbench.proxy.listen import listen, serve_until, url_of
 from tapbench.proxy.relay import Relay
 from tapbench.runs.agents.command import run_program
@@ -100,7 +99,7 @@ async def _own_proxy(runner: Runner, target: Target) -> AsyncIterator[tuple[str,
     assert target.client
     key, stand_in = target.api_key(), f"sk-{secrets.token_hex(16)}"
     label = f"/t/{quote(target.client, safe='')}".encode()
-    relay = Relay({target.own_name: target.endpoint}, runner.journal, runner.transport, DEFAULT_MAX_BODY, False)
+    relay = Relay({target.own_name: target.endpoint}, runner.journal, runner.transport, None, False)
 
     def with_key(name: bytes, value: bytes) -> bytes:
         is_key = name in (b"authorization", b"x-api-key")

@@ -15,6 +15,7 @@ from tapbench.record import redact
 from tapbench.store.database import timestamp
 from tapbench.wire.encoding import decode
 from tapbench.wire.exchange import UNDATED, HeaderPairs, Received, Sent, header
+from tapbench.wire.limits import PastLimit
 
 # A recorder's filter may have put a placeholder in the server's place, as in <API_BASE>/chat/completions.
 _URL = re.compile(r"(?:(https?://[^/?#]*)|[^/?#]*(?://[^/?#]*)?)([^?#]*)\??([^#]*).*", re.IGNORECASE | re.DOTALL)
@@ -89,6 +90,8 @@ def _true_of(headers: HeaderPairs, body: bytes) -> HeaderPairs:
     stale: tuple[str, ...] = _ABOUT_TRANSPORT
     try:
         decode(body, header(headers, "content-encoding"))
+    except PastLimit:
+        pass  # it is compressed, and its row will say why it is not parsed
     except ValueError:
         stale += ("content-encoding",)
     return [pair for pair in headers if pair[0] not in stale]
