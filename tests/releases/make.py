@@ -13,6 +13,7 @@ import signal
 import sys
 import tempfile
 import threading
+from dataclasses import replace
 from pathlib import Path
 
 import httpx
@@ -79,7 +80,7 @@ def interrupt(server, words):
         return sum(seen.method == "POST" for seen in server.seen[before:])
 
     server.answer = lambda seen: (sent() < 2 or stopped.wait(60)) and observe.model(seen)
-    with Process(*words, "--db", observe.DB) as process:
+    with Process(*words) as process:
         wait_until(lambda: sent() == 2)
         assert process.stop(signal.SIGINT) == 1, process.output
     stopped.set()
@@ -92,11 +93,11 @@ def rate():
     )
     for rating in (("--winner", first, "--loser", second), ("--trial", first), ("--exchange", 1)):
         score = ("--score", 4) if len(rating) == 2 else ()
-        tapbench("rate", *rating, *score, "--note", "not a person's", "--rater", "script", "--db", observe.DB)
+        tapbench("rate", *rating, *score, "--note", "not a person's", "--rater", "script")
 
 
 def leave_a_journal():
-    """One whole exchange and one that never ended, neither of them stored yet."""
+    """Leave, not yet stored, a whole exchange, one that never ended, one sent in pieces and one too large to keep."""
     journal, source = Journal(observe.DB, print), Source("journalled", "local", "http://127.0.0.1:9")
     body = json.dumps({"messages": [{"role": "user", "content": "Still there?"}]}).encode()
     whole, _ = (journal.begin(source, "POST", "/v1/chat/completions", "", [], body) for _ in range(2))
@@ -104,6 +105,13 @@ def leave_a_journal():
     for chunk in chat_reply("Yes.", stream=True).chunks:
         whole.chunk(chunk)
     whole.end("complete")
+    for size in (6, 2**30):
+        upload = journal.begin(replace(source, client="uploader"), "PUT", "/file", "", [], b"", to_come=size)
+        for piece in (b"abc", b"def"):
+            upload.request_piece(piece)
+        upload.end_request()
+        upload.reply(204, [])
+        upload.end("complete")
     journal.close()
 
 
@@ -112,18 +120,16 @@ def make(folder):
     with Upstream(observe.model) as server:
         Path("tapbench.toml").write_text(CONFIG.replace("URL", server.url), encoding="utf-8")
         for words in RUNS:
-            tapbench(*words, "--db", observe.DB)
+            tapbench(*words)
             interrupt(server, words)
-        tapbench("ask", "Name a bird.", "--to", "agent", "--to", "small", "--db", observe.DB)
-        tapbench("verify", "--to", "small", "--db", observe.DB)
+        tapbench("ask", "Name a bird.", "--to", "agent", "--to", "small")
+        tapbench("verify", "--to", "small")
         interrupt(server, ("verify", 1, "--to", "small"))
     with opened(observe.DB) as db:
         timed_session(db, client="timed")
     rate()
-    tapbench("export", "-o", folder / "export.jsonl", "--db", observe.DB)
-    (folder / "captured.yaml").write_text(
-        tapbench("bench", "--from-conversation", 1, "--db", observe.DB).stdout, encoding="utf-8"
-    )
+    tapbench("export", "-o", folder / "export.jsonl")
+    (folder / "captured.yaml").write_text(tapbench("bench", "--from-conversation", 1).stdout, encoding="utf-8")
     known = {"url": server.url, "tables": observe.public_tables(), "bodies": observe.bodies()}
     (folder / "expected.json.gz").write_bytes(gzip.compress(json.dumps(known).encode(), mtime=0))
     rows(observe.DB, "vacuum")
@@ -164,7 +170,8 @@ if __name__ == "__main__":
     if kept.exists():
         sys.exit(f"{kept} exists. Raise the version, or remove the folder if that version is not released yet.")
     with tempfile.TemporaryDirectory() as scratch:
-        os.environ["XDG_CONFIG_HOME"] = scratch
+        # With --db, advice that is stored would name the file by its whole path.
+        os.environ.update(XDG_CONFIG_HOME=scratch, TAPBENCH_DB=str(observe.DB))
         made, making, using = (Path(tempfile.mkdtemp(dir=scratch)) for _ in range(3))
         with contextlib.chdir(making):
             url = make(made)

@@ -44,7 +44,7 @@ def test_the_database_opens_with_every_public_value_and_body(expected):
     assert (rows(DB, "pragma integrity_check"), rows(DB, "pragma foreign_key_check")) == ([("ok",)], [])
 
 
-def test_the_journal_is_stored_and_a_conversation_goes_on(expected, upstream):
+def test_the_journal_is_stored_and_a_conversation_goes_on(release, expected, upstream):
     earlier = json.loads(printed("show 2 --raw request"))
     more = [{"role": "assistant", "content": "It is -3 °C."}, {"role": "user", "content": "And tomorrow?"}]
     with Proxy(DB, upstream.url) as proxy:
@@ -52,6 +52,8 @@ def test_the_journal_is_stored_and_a_conversation_goes_on(expected, upstream):
     journalled = "select outcome, content from exchanges where client = 'journalled' order by id"
     assert rows(DB, journalled) == [("complete", "Yes."), ("interrupted", None)]
     assert rows(DB, "select conversation_id from exchanges where client = 'chat' and origin = 'proxy'") == [(1,)] * 3
+    uploads = rows(DB, "select request_bytes, request_not_kept is null from exchanges where client = 'uploader'")
+    assert sorted(uploads) == ([] if release == "0.1.0" else [(6, 0), (6, 1)])
 
 
 def test_the_export_is_imported_whole_and_is_known_to_its_own_database(expected, database):

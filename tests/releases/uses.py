@@ -143,6 +143,6 @@ def _fields(value, path):
     if isinstance(value, list):
         for item in value:
             yield from _fields(item, f"{path}[]")
-    elif isinstance(value, dict) and path != ".clients":  # `status` keys these by the clients of the last hours
+    elif isinstance(value, dict):
         for key, item in value.items():
             yield from _fields(item, f"{path}.{key}")
