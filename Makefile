@@ -4,7 +4,7 @@ BIN := .venv/bin
 PIP_INSTALL := pip install --quiet --disable-pip-version-check
 INSTALL := $(BIN)/python -m $(PIP_INSTALL) --constraint constraints.txt
 
-.PHONY: demo test test-fast test-newest-python test-newest-dependencies test-live test-vllm test-training test-agents test-all-agents bench bench-probes bench-misses bench-scale fuzz lint docs
+.PHONY: demo test test-fast test-newest-python test-newest-dependencies test-live test-vllm test-training test-agents test-all-agents bench bench-probes bench-misses bench-scale fuzz bench-migration lint docs
 
 demo: .venv/product
 	$(BIN)/tapbench demo $(ARGS)
@@ -79,6 +79,10 @@ fuzz: .venv/dev
 	$(INSTALL) atheris
 	for name in wire journal importers; do $(BIN)/python -m tests.fuzz $$name .venv/fuzz -max_total_time=$(SECONDS) || exit; done
 	! ls .venv/fuzz | grep -e -crash-
+
+# Linux only. It needs the repository's history, and 7 GB in the temporary folder.
+bench-migration: .venv/dev
+	$(BIN)/python -m benchmarks.migration $(ARGS)
 
 lint: .venv/dev
 	$(BIN)/ruff check .
