@@ -21,7 +21,7 @@ from tapbench.runs import state
 from tapbench.runs.sender import key_headers
 from tapbench.servers.asking import NoAnswer, NotReady
 from tapbench.servers.identifying import find_server
-from tapbench.store import full_disk, gaps, inventory, runs
+from tapbench.store import full_disk, inventory, runs
 from tapbench.store.database import opened_even_if_full
 from tapbench.store.inventory import Inventory
 from tapbench.transport import Transport
@@ -65,7 +65,8 @@ class Status:
 
 
 def status(database: Path, config_path: Path | None, targets: Sequence[Target]) -> Status:
-    journal_bytes = sum(segments.sizes(segments.folder_of(database)).values())
+    folder = segments.folder_of(database)
+    journal_bytes = sum(segments.sizes(folder).values())
     found = Status(
         database.absolute(),
         config_path,
@@ -75,16 +76,13 @@ def status(database: Path, config_path: Path | None, targets: Sequence[Target]) 
     )
     if not database.exists():
         return found
-    notes = losses.notes_in(segments.folder_of(database)).values()  # first, since they move into the database
     with opened_even_if_full(database) as db:
         latest = state.latest(db, _LATEST_RUNS)
-        lost = gaps.counts(db)
-        lost |= {note.uid: max(note.exchanges, lost.get(note.uid, 0)) for note in notes}
         return replace(
             found,
             database_bytes=database.stat().st_size,
-            holds=replace(inventory.inventory(db), unrecorded=sum(lost.values())),
-            loss_reasons=sorted({note.reason for note in notes}),
+            holds=replace(inventory.inventory(db), unrecorded=losses.lost_since(db, folder)),
+            loss_reasons=sorted({note.reason for note in losses.notes_in(folder).values()}),
             clients=inventory.clients(db),
             pairs_waiting=waiting(db, default_rater()),
             runs=[RunLine(r.id, r.kind, r.started_at, r.status, *runs.progress(db, r.id)) for r in latest],

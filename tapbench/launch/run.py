@@ -22,6 +22,7 @@ from tapbench.errors import UsageError
 from tapbench.launch.background import BackgroundProxy, Listening, ProxyOptions, ProxyOrder
 from tapbench.launch.foreground import Ending, run_in_foreground
 from tapbench.launch.summary import Recorded, read_recorded, silence_lines, summary_lines
+from tapbench.output.commands import pasteable
 from tapbench.output.text import counted, safe
 from tapbench.runs.agents.model_choice import ANY_MODEL, Choice, choose_model
 from tapbench.store import exchanges
@@ -84,8 +85,12 @@ def run_launch(launch: Launch, proxy: BackgroundProxy) -> Ending:
     recorded = read_recorded(launch.database, launch.config, listening.writer, started_at)
     if recorded.totals.generations:
         _say(summary_lines(recorded, elapsed_ms))
-    else:
+    elif is_whole and not recorded.lost:
         _say(silence_lines(agent, name, connection, ending.status, recorded.totals.other_requests))
+    if recorded.lost:
+        _say(
+            [f"tapbench: {counted(recorded.lost, 'exchange')} went unrecorded, and so unchecked: {pasteable('status')}"]
+        )
     if failure := _gate_failure(launch.fail_on, recorded, is_whole):
         _say([f"Error: {failure}"])
     return Ending(1) if failure and not ending.status else ending
@@ -139,7 +144,7 @@ def _gate_failure(fail_on: Severity | None, recorded: Recorded, is_whole: bool) 
         return None
     if count := at_least(recorded.causes, fail_on):
         return f"{counted(count, 'finding')} at or above --fail-on {fail_on}."
-    if not (is_whole and recorded.totals.generations):
+    if recorded.lost or not (is_whole and recorded.totals.generations):
         return "--fail-on cannot pass a run whose requests it has not seen."
     return None
 

@@ -16,6 +16,7 @@ from tapbench.output.text import counted, duration, number, percent
 from tapbench.profile.figures import Profile, profile_of
 from tapbench.profile.reading import read_activity
 from tapbench.profile.report import in_one_line
+from tapbench.record import losses, segments
 from tapbench.store.database import opened_even_if_full
 from tapbench.store.selection import Selection
 from tapbench.store.totals import Totals, totals
@@ -31,13 +32,16 @@ class Recorded:
     totals: Totals
     causes: Sequence[CauseWithFaults]
     profile: Profile
+    lost: int
+    """The exchanges that could not be recorded meanwhile. Some may be another proxy's."""
 
 
 def read_recorded(database: Path, config: Config, writer: str, since: str) -> Recorded:
     """Read what one launch recorded, and nothing of any other proxy on the same database."""
     own = Selection(writer=writer, since=since)
     with opened_even_if_full(database) as db:
-        return Recorded(totals(db, own), causes_with_faults(db, own, muted(config)), profile_of(read_activity(db, own)))
+        causes, profile = causes_with_faults(db, own, muted(config)), profile_of(read_activity(db, own))
+        return Recorded(totals(db, own), causes, profile, losses.lost_since(db, segments.folder_of(database), since))
 
 
 def summary_lines(recorded: Recorded, elapsed_ms: float) -> Iterator[str]:

@@ -80,6 +80,8 @@ async def refuse(send: Send, entry: Entry, status: int, outcome: Outcome, messag
     headers = [(b"content-type", b"application/json"), (b"content-length", b"%d" % len(body))]
     if status == 426:  # RFC 9110 has it name the protocol to use
         headers += [(b"upgrade", b"HTTP/1.1"), (b"connection", b"upgrade")]
+    if status == 503:  # closing frees a descriptor for a client that waits
+        headers += [(b"retry-after", b"1"), (b"connection", b"close")]
     entry.reply(status, headers)
     entry.chunk(body)
     entry.end(outcome, message)

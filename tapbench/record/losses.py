@@ -19,6 +19,8 @@ from urllib.parse import quote, unquote
 
 from tapbench.files import open_private
 from tapbench.output.text import counted
+from tapbench.store import gaps
+from tapbench.store.database import Db, timestamp
 
 _NAME = re.compile(r"([0-9a-f]{32})\+(\d{1,13})\+(\d{1,12})\+([\w%.~-]*)\.lost", re.ASCII)
 _LONGEST_REASON = 160  # a file's name may have 255 bytes
@@ -34,6 +36,10 @@ class LossNote:
     reason: str
 
     @property
+    def noted_at(self) -> str:
+        return timestamp(self.began_ms / 1000)
+
+    @property
     def file_name(self) -> str:
         return f"{self.uid}+{self.began_ms}+{self.exchanges}+{quote(self.reason, safe='')[:_LONGEST_REASON]}.lost"
 
@@ -44,6 +50,13 @@ def notes_in(folder: Path) -> dict[Path, LossNote]:
         names = filter(None, map(_NAME.fullmatch, os.listdir(folder)))  # noqa: PTH208
         return {folder / name[0]: LossNote(name[1], int(name[2]), int(name[3]), unquote(name[4])) for name in names}
     return {}
+
+
+def lost_since(db: Db, folder: Path, since: str = "") -> int:
+    """Count the lost exchanges, whether or not they have reached `gaps`."""
+    notes = [note for note in notes_in(folder).values() if note.noted_at >= since]  # first, since they move there
+    stored = gaps.counts(db, since)
+    return sum((stored | {note.uid: max(note.exchanges, stored.get(note.uid, 0)) for note in notes}).values())
 
 
 class Losses:

@@ -62,15 +62,16 @@ def prune(database: Path, before: str, confirm: Confirm, warn: Callable[[str], N
         last = removal.last_id(db)
         kept = removal.protect_from_prune(db, before, journal_copies.start_times(database))
         traffic = [ClientTotals(*row) for row in removal.old_by_client(db, before, last)]
-        if not traffic:
+        if traffic:
+            confirm(Plan({"exchange": sum(each.exchanges for each in traffic)}, traffic, kept))
+        elif not removal.has_space_to_give_back(db):  # as after a prune on a full disk
             return Removed({})
-        confirm(Plan({"exchange": sum(each.exchanges for each in traffic)}, traffic, kept))
         size_before = _size(database)
         with writing(db):
             removal.protect_from_prune(db, before, ())  # something may have been rated while the user was deciding
             removal.choose_old(db, before, last)
-            rows = _remove(db)
-        problems = [f"the space is not given back yet: {problem}" for problem in _compact(db)]
+            rows = _remove(db) if traffic else {}
+        problems = [f"the space is not given back yet: {problem} Then prune again." for problem in _compact(db)]
     return Removed(rows, max(0, size_before - _size(database)), problems=problems)
 
 

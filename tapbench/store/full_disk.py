@@ -9,27 +9,32 @@ from tapbench.errors import TapbenchError
 from tapbench.output.text import size
 
 _SCRAP_BYTES = 64 * 1024  # merely opening a database takes 32 KiB, for its -shm file
-_LEAST_ADVISED_BYTES = 2**20
+_SPARE_BYTES = 2**20
 
 
 class DiskFull(TapbenchError):
     def __init__(self, database: Path) -> None:
-        database = database.resolve()
-        needed = max(_LEAST_ADVISED_BYTES, 2 * database.stat().st_size if database.exists() else 0)
         super().__init__(
-            f"the disk that holds {database} is full. Even `prune` needs room, up to {size(needed)}: free that much. "
-            f"Or stop tapbench, move {database.name}* to another disk, and name it there with --db."
+            f"the disk that holds {database.resolve()} is full. Free up to {size(_room_needed(database))} on it, which "
+            f"`prune` needs too. Or stop tapbench, move {database.resolve().name}* to another disk, and use --db."
         )
 
 
 def raise_if_disk_full(database: Path, error: sqlite3.Error) -> None:
-    """Raise DiskFull if that is the error's cause. SQLite often calls it only a "disk I/O error"."""
+    """Raise DiskFull if that is the error's cause. SQLite may call it a "disk I/O error", or mean another disk."""
     code = getattr(error, "sqlite_errorcode", 0) & 0xFF
-    if code == sqlite3.SQLITE_FULL or (code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN) and is_full(database)):
+    if code == sqlite3.SQLITE_FULL and is_full(database, _room_needed(database)):
+        raise DiskFull(database) from None
+    if code in (sqlite3.SQLITE_IOERR, sqlite3.SQLITE_CANTOPEN) and is_full(database):
         raise DiskFull(database) from None
 
 
-def is_full(database: Path) -> bool:
+def is_full(database: Path, needed: int = _SCRAP_BYTES) -> bool:
     with contextlib.suppress(OSError):
-        return shutil.disk_usage(database.resolve().parent).free < _SCRAP_BYTES
+        return shutil.disk_usage(database.resolve().parent).free < needed
     return False
+
+
+def _room_needed(database: Path) -> int:
+    """Return what rewriting the file takes: one copy to build, and one in the write-ahead log."""
+    return _SPARE_BYTES + (2 * database.stat().st_size if database.exists() else 0)

@@ -12,6 +12,6 @@ def add(db: Db, uid: str, noted_at: str, count: int, reason: str) -> None:
     )
 
 
-def counts(db: Db) -> dict[str, int]:
-    """Return how many exchanges each gap has, by its uid."""
-    return dict(db.execute("select uid, exchanges from gaps"))
+def counts(db: Db, since: str) -> dict[str, int]:
+    """Return how many exchanges each gap from that time on has, by its uid."""
+    return dict(db.execute("select uid, exchanges from gaps where noted_at >= ?", (since,)))

@@ -235,6 +235,12 @@ def relinked(db: Db) -> list[int]:
     return [exchange_id for (exchange_id,) in db.execute("select id from relinked")]
 
 
+def has_space_to_give_back(db: Db) -> bool:
+    """Return whether a twentieth or more of the file is free pages."""
+    sql = "select 20 * freelist_count >= page_count from pragma_freelist_count, pragma_page_count"
+    return bool(db.execute(sql).fetchone()[0])
+
+
 def compact(db: Db) -> None:
     """Rebuild the search indexes and then the whole file, since both keep deleted text until it is overwritten."""
     for index in SEARCH_INDEXES:

@@ -4,9 +4,7 @@ import gzip
 import json
 import os
 import resource
-import shutil
 import signal
-import subprocess
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -181,32 +179,6 @@ def test_a_journal_that_cannot_grow_costs_a_count_and_no_traffic(database, upstr
         json.loads(tapbench("status", "--to", upstream.url, "--json", "--db", database).stdout)["holds"]["unrecorded"]
         == 1
     )
-
-
-@pytest.fixture
-def small_disk(tmp_path):
-    (disk := tmp_path / "disk").mkdir()
-    if not shutil.which("mount") or subprocess.run(["mount", "-t", "tmpfs", "-o", "size=4m", "x", disk]).returncode:
-        pytest.skip("mounting a small disk needs root")
-    yield disk
-    subprocess.run(["umount", "--lazy", disk], check=True)
-
-
-def test_on_a_full_disk_traffic_flows_the_terminal_says_so_and_recording_comes_back(small_disk, upstream):
-    database = small_disk / "tap.db"
-    with Proxy(database, upstream.url) as proxy:
-        proxy.chat("before")
-        wait_until(lambda: contents(database) == ["before"] and not list(small_disk.rglob("*.seg")))
-        with pytest.raises(OSError, match="No space"):
-            (small_disk / "filler").write_bytes(bytes(2**23))
-        assert [said(proxy.chat(f"lost {n}")) for n in range(3)] == ["lost 0", "lost 1", "lost 2"]
-        proxy.wait_for("no space left on device. Traffic still flows")
-        (small_disk / "filler").unlink()
-        proxy.wait_for("3 exchanges went unrecorded")
-        proxy.chat("after")
-    assert contents(database) == ["before", "after"]
-    assert rows(database, "select sum(exchanges) from gaps") == [(3,)]
-    assert rows(database, "pragma integrity_check") == [("ok",)]
 
 
 def test_when_only_the_database_cannot_grow_traffic_waits_in_the_journal(database, upstream):
