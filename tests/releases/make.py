@@ -170,7 +170,6 @@ if __name__ == "__main__":
     if kept.exists():
         sys.exit(f"{kept} exists. Raise the version, or remove the folder if that version is not released yet.")
     with tempfile.TemporaryDirectory() as scratch:
-        # With --db, advice that is stored would name the file by its whole path.
         os.environ.update(XDG_CONFIG_HOME=scratch, TAPBENCH_DB=str(observe.DB))
         made, making, using = (Path(tempfile.mkdtemp(dir=scratch)) for _ in range(3))
         with contextlib.chdir(making):

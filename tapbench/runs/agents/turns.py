@@ -5,7 +5,6 @@ import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 
-from tapbench.output.commands import pasteable
 from tapbench.runs.agents import traffic
 from tapbench.runs.agents.command import run_command
 from tapbench.runs.agents.scratch import CannotStart, ScratchAgent, scratch_agent
@@ -64,7 +63,8 @@ async def send_turn(attempt: Attempt, session: AgentSession, text: str) -> Agent
             result = dataclasses.replace(result, status="error", answer=None, error=error)
         return AgentTurn(result, why_incomplete="the agent made no model call.")
     if not calls:
-        advice = f"Point the agent at the proxy's /t/{target.client}/v1, with `{pasteable('serve')}` running."
+        # This is stored and exported, so it names no file.
+        advice = f"Point the agent at the proxy's /t/{target.client}/v1, with `serve` running on this database."
         return AgentTurn(result, why_incomplete=f"no traffic arrived under the label {target.client}. {advice}")
     served = [call for call in calls if (call.status or 0) // 100 == 2]
     if result.status == "done" and not served:  # what the agent said is then its error message
