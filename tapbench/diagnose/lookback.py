@@ -44,7 +44,7 @@ class Lookback:
 
 
 @dataclass(frozen=True, slots=True)
-class Comparison:
+class PromptComparison:
     """How a server renders a request, against how it renders the earlier one that the request only adds to."""
 
     earlier_tokens: int

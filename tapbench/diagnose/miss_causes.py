@@ -11,7 +11,7 @@ from tapbench.diagnose.cache_miss import Explained, MissCause, lost_tokens
 from tapbench.diagnose.cache_remedies import KeepBothLoaded, KeepMorePrompts, KeepReasoning, RewindCache, SteadySetting
 from tapbench.diagnose.differences import PrefixChange, first_difference, setting_change
 from tapbench.diagnose.excerpts import quote
-from tapbench.diagnose.lookback import Comparison, Lookback
+from tapbench.diagnose.lookback import Lookback, PromptComparison
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.prompt_parts import items_as_sent
 from tapbench.diagnose.registry import Fix
@@ -114,7 +114,7 @@ def _changed_setting(old: dict[str, Json], new: dict[str, Json]) -> PrefixChange
 
 
 def _lost_by_server(
-    seen: Observation, request: Request, back: Lookback, compared: Comparison | None
+    seen: Observation, request: Request, back: Lookback, compared: PromptComparison | None
 ) -> Explained | None:
     """Find what the server did that emptied the cache, or moved the prompt's start."""
     if reload := reload_of(seen, request):
@@ -133,7 +133,7 @@ def _lost_by_server(
     return None
 
 
-def _rendering_change(request: Request, back: Lookback, rendered: Comparison | None) -> PrefixChange | None:
+def _rendering_change(request: Request, back: Lookback, rendered: PromptComparison | None) -> PrefixChange | None:
     """Find a setting, or else a habit of the template, that changes the prompt of a request which only grew."""
     if rendered and rendered.common == rendered.length:
         return None
@@ -167,7 +167,9 @@ def _template_habit(request: Request, back: Lookback) -> tuple[str | None, Fix]:
     return None, _STEADY_TEMPLATE
 
 
-def _without_change(seen: Observation, request: Request, back: Lookback, rendered: Comparison | None) -> Explained:
+def _without_change(
+    seen: Observation, request: Request, back: Lookback, rendered: PromptComparison | None
+) -> Explained:
     """Explain a miss for which no difference can be shown."""
     usage, same = seen.reply.usage, "The request only grew" + (", and so did the rendered prompt." if rendered else ".")
     if seen.server.hosted:

@@ -13,7 +13,7 @@ from tapbench.diagnose.cache_miss import Explained
 from tapbench.diagnose.finding import Finding as Finding
 from tapbench.diagnose.finding import Severity as Severity
 from tapbench.diagnose.habits import Habits
-from tapbench.diagnose.lookback import Comparison, Lookback
+from tapbench.diagnose.lookback import Lookback, PromptComparison
 from tapbench.diagnose.proof import Proof
 from tapbench.diagnose.traits import Adviser, ErrorRow, ServerTraits
 from tapbench.wire.calls import broken_arguments
@@ -50,7 +50,7 @@ class ServerFacts:
     slots: int | None = None
     renderer: str | None = None
     proof: Proof | None = None
-    comparison: Comparison | None = None
+    comparison: PromptComparison | None = None
 
     @property
     def tools_tokens(self) -> int | None:

@@ -49,7 +49,12 @@ def _serve(order: ProxyOrder, stop: threading.Event, announce: Callable[[Listeni
 
             leniency = Leniency([*map(re.compile, options.ignore)])
             playback = Playback(
-                order.database, hosts=[options.host], max_body=options.max_body, log=_unless_matched, leniency=leniency
+                order.database,
+                hosts=[options.host],
+                max_body=options.max_body,
+                log=warn,
+                log_matches=False,
+                leniency=leniency,
             )
         if options.ui:
             browse = stack.enter_context(
@@ -61,12 +66,6 @@ def _serve(order: ProxyOrder, stop: threading.Event, announce: Callable[[Listeni
             run_relay(settings, journal, listener, stop)
         else:
             run(serve_until(playback, listener, stop))
-
-
-def _unless_matched(line: str) -> None:
-    """Keep playback's lines about requests that it could not answer. A match starts with the exchange's number."""
-    if not line.startswith("#"):
-        warn(line)
 
 
 def _outlive_launch(pipe: IO[bytes], folder: Path, stop: threading.Event) -> None:

@@ -41,6 +41,7 @@ class Playback:
         hosts: Collection[str] = (),
         max_body: int | None = None,
         log: Callable[[str], None] = lambda text: None,
+        log_matches: bool = True,
         leniency: Leniency = _AGENTS_OWN,
     ) -> None:
         """Open the recording. `paced` keeps each chunk's timing, and `hosts` are more Host names to accept."""
@@ -49,6 +50,7 @@ class Playback:
         self._hosts = hosts
         self._max_body = max_body
         self._log = log
+        self._log_matches = log_matches
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         started = time.monotonic()
@@ -89,7 +91,8 @@ class Playback:
             self._log(f"miss  {label}: of the reply of #{found.exchange_id}, {safe(str(found.received.not_kept))}")
             return _error(404, "not_recorded", "the reply to this request was too large to be recorded whole.")
         if isinstance(found, Matched):
-            self._log(f"#{found.exchange_id}  {label}  HTTP {found.received.status}")
+            if self._log_matches:
+                self._log(f"#{found.exchange_id}  {label}  HTTP {found.received.status}")
             return found.received
         self._log(f"miss  {label}: {_explain_miss(found)}")
         return _error(404, "not_recorded", "no recorded request matches. Playback's terminal shows the nearest one.")

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 
 from tapbench.diagnose.cache_miss import lost_tokens
 from tapbench.diagnose.differences import common_length, extends_items
-from tapbench.diagnose.lookback import Comparison
+from tapbench.diagnose.lookback import PromptComparison
 from tapbench.record.ingest import Parsed
 from tapbench.servers.asking import NoAnswer
 from tapbench.servers.base import Running
@@ -36,7 +36,9 @@ class PromptPairs:
     def __init__(self) -> None:
         self._kept: list[_Answered] = []
 
-    async def compare(self, running: Running, parsed: Parsed, probed: Probed, timeout_s: float) -> Comparison | None:
+    async def compare(
+        self, running: Running, parsed: Parsed, probed: Probed, timeout_s: float
+    ) -> PromptComparison | None:
         """Keep an answered request and, if it missed the cache, compare its prompt with its predecessor's."""
         sent, request, usage = parsed.sent, parsed.request, parsed.reply and parsed.reply.usage
         if not (request and usage and usage.prompt_tokens and usage.cached_tokens is not None):
@@ -70,18 +72,18 @@ def _only_adds(before: _Answered, now: _Answered) -> bool:
     )
 
 
-async def _compare(before: _Answered, now: _Answered) -> Comparison | None:
+async def _compare(before: _Answered, now: _Answered) -> PromptComparison | None:
     running, server = now.running, now.running.server
     # Rendering a request with other options would load the model with those, or change how long it stays.
     loads = [(server.load_key(each.request), server.idle_limit(each.request)) for each in (before, now)]
     if loads[0] != loads[1] or not running.ready:
         return None
     if before.running.ready and (before.running.snapshot, before.running.state) != (running.snapshot, running.state):
-        return Comparison(before.tokens, server_changed=True)
+        return PromptComparison(before.tokens, server_changed=True)
     now.prompt = now.prompt or await prompt_text(running, now.request, now.tokens)
     old = now.prompt and (before.prompt or await prompt_text(running, before.request, before.tokens))
     if not (old and now.prompt):
         return None
     common = common_length(old, now.prompt)
     was, is_now = (text[max(0, common - _BEFORE) : common + _AFTER] for text in (old, now.prompt))
-    return Comparison(before.tokens, False, len(old), common, *((was, is_now) if common < len(old) else ()))
+    return PromptComparison(before.tokens, False, len(old), common, *((was, is_now) if common < len(old) else ()))

@@ -6,7 +6,7 @@ from typing import Any
 
 import msgspec
 
-from tapbench.diagnose.lookback import Comparison
+from tapbench.diagnose.lookback import PromptComparison
 from tapbench.diagnose.observation import ServerFacts
 from tapbench.diagnose.proof import Proof
 from tapbench.servers.base import Snapshot
@@ -29,7 +29,7 @@ class Probed:
     """The rendered prompt, if this very request was rendered."""
     imported: bool = False
     """It came from a file, so nothing shows that its server's address is one of the user's."""
-    comparison: Comparison | None = None
+    comparison: PromptComparison | None = None
 
     @property
     def facts(self) -> ServerFacts:
@@ -76,7 +76,7 @@ def of_exchange(db: Db, exchange_id: int) -> Probed | None:
         Snapshot(**{name: values[name] for name in _SNAPSHOT}),
         **{name: values[name] for name in _FIGURES},
         proof=row["proof"] and msgspec.json.decode(row["proof"], type=Proof),
-        comparison=row["comparison"] and msgspec.json.decode(row["comparison"], type=Comparison),
+        comparison=row["comparison"] and msgspec.json.decode(row["comparison"], type=PromptComparison),
         prompt=prompt_in(row["prompt"]),
         imported=bool(row["imported"]),
     )

@@ -66,9 +66,8 @@ class _Outcome:
         self._misses: list[str] = []
 
     def note(self, line: str) -> None:
-        """Keep a line of playback's, unless it is about a match, which starts with the exchange's number."""
-        if not line.startswith("#"):
-            self._misses.append(line)
+        """Keep playback's line about a request that it could not answer."""
+        self._misses.append(line)
 
     def fail_on_misses(self) -> None:
         misses, self._misses = list(dict.fromkeys(self._misses)), []
@@ -118,7 +117,7 @@ def _playing(
     with opened(database, create=True) as db:
         for exchange in read_tape(file):
             store_exchange(db, exchange)
-    app = Playback(database, log=log, leniency=Leniency(ignored, masked_as_on_tape))
+    app = Playback(database, log=log, log_matches=False, leniency=Leniency(ignored, masked_as_on_tape))
     return in_background(functools.partial(serve_until, app))
 
 

@@ -14,7 +14,7 @@ from typing import Annotated, Any, Literal, get_args
 
 from msgspec import Meta
 
-from tapbench.diagnose.lookback import Comparison
+from tapbench.diagnose.lookback import PromptComparison
 from tapbench.diagnose.observation import Compaction, ConversationKind
 from tapbench.diagnose.proof import Proof
 from tapbench.store.ratings import Choice
@@ -144,7 +144,7 @@ PARTS: Mapping[str, FieldTypes] = {
         "same_prompt_without_tools": _Flag | None,
         **_all(_Whole | None, "tokens_with_tools tokens_without_tools system_tokens training_context"),
         "proof": Proof | None,
-        "comparison": Comparison | None,
+        "comparison": PromptComparison | None,
         "prompt": Text | None,
     },
     "snapshot": {

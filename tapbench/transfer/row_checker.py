@@ -4,7 +4,7 @@ import itertools
 
 import msgspec
 
-from tapbench.diagnose.lookback import Comparison
+from tapbench.diagnose.lookback import PromptComparison
 from tapbench.diagnose.proof import Proof
 from tapbench.record import redact
 from tapbench.servers.base import Snapshot
@@ -110,7 +110,7 @@ def _probed(given: Object | None) -> Probed | None:
         return None
     probe = checked(given, "probe")
     snapshot, proof = probe.pop("snapshot"), msgspec.convert(probe.pop("proof"), Proof | None)
-    probe["comparison"] = msgspec.convert(probe["comparison"], Comparison | None)
+    probe["comparison"] = msgspec.convert(probe["comparison"], PromptComparison | None)
     # An export from 0.1.0 names no server, since only a llama-server had snapshots.
     return Probed(
         Snapshot(**checked({"server": "llama-server"} | snapshot, "snapshot")), proof=proof, imported=True, **probe
