@@ -11,9 +11,9 @@ from tapbench.record import ingest
 from tapbench.store import bodies
 from tapbench.store.selection import Selection
 from tapbench.transfer.otlp import TraceSender
-from tapbench.wire.exchange import Received
+from tapbench.wire.exchange import UNDATED, Received
 from tests.support.captures import capture
-from tests.support.product import Process, wait_until
+from tests.support.product import Process, tapbench, wait_until
 from tests.support.recordings import TOOLS, converse, user
 from tests.support.upstream import Scripted, call, chat_reply
 
@@ -91,6 +91,18 @@ def test_a_damaged_body_is_named_and_holds_up_no_trace(db, send, capsys):
     db.execute("update requests set rest = x'00' where exchange_id = 1")
     assert send() == 2
     assert "request of exchange 1 is damaged" in capsys.readouterr().err
+
+
+def test_traces_that_met_damage_are_sent_and_the_command_exits_1(db, database, receiver):
+    converse(db, "one", "two")
+    db.execute("update requests set rest = x'00' where exchange_id = 1")
+    assert "Sent 2 exchanges" in tapbench("export", "--otlp", receiver.url, "--db", database, status=1).stderr
+
+
+def test_the_spans_of_an_undated_exchange_are_marked(db, receiver, send):
+    capture(db, {"messages": [user("hi")]}, writer=UNDATED)
+    send()
+    assert [attributes(span)["tapbench.undated"] for span in spans(receiver)] == [True, True]
 
 
 def test_a_conversation_is_one_trace_whose_ids_are_the_same_for_each_receiver(db, receiver, send):
