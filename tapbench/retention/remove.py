@@ -84,7 +84,7 @@ def forget(
     if not (search or filtered):
         raise UsageError("say what to forget, for example with --id N, --conversation N or --containing TEXT.")
     with opened(database) as db:
-        asked_at, by_text = timestamp(), search and TextChoice(db, database, selection, search)
+        asked_at, by_text = timestamp(), TextChoice(db, database, selection, search) if search else None
         journal_copies.drain(database, warn)
         _choose(db, selection, by_text)
         if is_confirmed := bool(removal.counts(db)):
