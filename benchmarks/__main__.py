@@ -10,7 +10,7 @@ from pathlib import Path
 import click
 import psutil
 
-from benchmarks import commands, known_delays, load, overhead, rig, sizes, transfers
+from benchmarks import commands, known_delays, large_bodies, load, overhead, rig, sizes, transfers
 from benchmarks.rig import Figure
 from benchmarks.traffic import Invalid, Server
 from tapbench.output.document import Table, as_text
@@ -22,6 +22,7 @@ _BENCHMARKS: dict[str, Callable[[Server], Iterator[Figure]]] = {
     "memory": load.memory,
     "streams": load.open_streams,
     "slow-client": load.slow_client,
+    "upload": large_bodies.upload,
     "growth": sizes.growth,
     "help": commands.help_text,
     "launch": commands.launch,

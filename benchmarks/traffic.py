@@ -102,7 +102,10 @@ def _request(mode: str) -> Sequence[bytes]:
 
 async def read_message(reader: asyncio.StreamReader) -> tuple[bytes, bytes, float]:
     """An HTTP message's head in lower case, its body, and when the first of that came."""
-    head = (await reader.readuntil(b"\r\n\r\n")).lower()
+    return await read_after_head(reader, (await reader.readuntil(b"\r\n\r\n")).lower())
+
+
+async def read_after_head(reader: asyncio.StreamReader, head: bytes) -> tuple[bytes, bytes, float]:
     if b"transfer-encoding: chunked" not in head:
         length = int(head.split(b"content-length:")[1].split(b"\r\n")[0]) if b"content-length:" in head else 0
         return head, await reader.readexactly(length), time.perf_counter()
