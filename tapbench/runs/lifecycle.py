@@ -99,6 +99,8 @@ class ClaimedRun:
             with journal_upkeep(journal):
                 runner = Runner(db, runs.get(db, self.id), transport, journal, options)
                 work = asyncio.ensure_future(self.kind.complete(runner))
+                # A second Ctrl-C is raised inside it, and asyncio would print that as an error that nobody took.
+                work.add_done_callback(lambda task: task.cancelled() or task.exception())
                 try:
                     while not work.done():
                         if options.stop.is_set():

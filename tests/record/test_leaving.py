@@ -2,12 +2,13 @@
 
 import signal
 import sqlite3
+import threading
 
 import pytest
 
 from tapbench.store import write_lock
 from tapbench.store.database import opened, writing
-from tests.support.product import Process, Proxy, rows
+from tests.support.product import Process, Proxy, rows, wait_until
 from tests.support.stand_ins import CHATS, greeting, listing
 
 WAITING = r"waiting for another process, which holds the write lock on \S+tap.db\."
@@ -30,6 +31,19 @@ def test_serve_and_launch_say_what_they_wait_for_and_leave_a_journal_that_the_ne
     with Proxy(database, upstream.url):
         pass
     assert rows(database, "select content from exchanges") == [("Hello to you",)] * 2
+
+
+def test_a_run_leaves_at_the_second_ctrl_c_too(db, database, upstream):
+    locked = threading.Event()
+    upstream.answer = lambda seen: locked.wait(60) and greeting(seen)
+    with Process("ask", "hi", "--to", upstream.url, "--db", database) as run:
+        wait_until(lambda: upstream.seen)
+        db.execute("begin immediate")
+        run.process.send_signal(signal.SIGINT)
+        run.wait_for(WAITING)
+        assert run.stop(signal.SIGINT) == 1
+    locked.set()
+    assert run.output.splitlines()[-1].startswith("Error: run 1 was interrupted. Go on with: tapbench ask --resume 1")
 
 
 def test_any_other_writer_says_what_it_waits_for_and_keeps_its_timeout(db, database, monkeypatch, capfd):
