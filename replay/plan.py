@@ -25,6 +25,7 @@ class ReplaySettings(TypedDict, total=False):
     selection: dict[str, Json]
     follow: bool
     include_refused: bool
+    left_out: int
 
 
 class FollowSpec(TypedDict):
@@ -56,7 +57,7 @@ def choose(db: Db, selection: Selection, repeats: int, follow: bool, include_ref
         wanted = captures.narrowed(wanted, f"id not in ({','.join(map(str, left_out))})")
     chosen = _openings(db, wanted) if follow else selected_ids(db, wanted)
     if left_out and not chosen:
-        raise NotFound(f"nothing to replay: {_why_left_out(left_out)}")
+        raise NotFound(f"nothing to replay: {why_left_out(left_out)}")
     if not chosen:
         hint = "" if selection.origins or selection.runs else " Without --origin or --run, only proxied ones count."
         raise NotFound(f"nothing to replay: no captured generation request matches.{hint}")
@@ -77,14 +78,14 @@ def contenders(
 
 
 def warnings(db: Db, work: Work, changes: edits.Edits) -> list[str]:
-    """Name what was left out, and the globs that match no tool in the captures, which are likely to be mistyped."""
+    """Name the globs that match no tool in the captures, which are likely to be mistyped."""
     tools, globs = stored.tool_names(db, work.exchange_ids), (*changes.keep_tools, *changes.drop_tools)
     unmatched = [glob for glob in globs if not any(fnmatchcase(tool, glob) for tool in tools)]
-    left_out = [_why_left_out(work.left_out)] if work.left_out else []
-    return left_out + [f"{glob!r} matches no tool in these captures." for glob in unmatched]
+    return [f"{glob!r} matches no tool in these captures." for glob in unmatched]
 
 
-def _why_left_out(ids: Sequence[int]) -> str:
+def why_left_out(ids: Sequence[int]) -> str:
+    """Say which captures are not sent, since the server did not accept them from a web page."""
     latest = ("…, " if len(ids) > _IDS_SHOWN else "") + ", ".join(f"#{each}" for each in ids[-_IDS_SHOWN:])
     return (
         f"left out {counted(len(ids), 'request')} that a web page sent and the server refused or never answered "
@@ -100,6 +101,8 @@ def request(db: Db, work: Work, contenders: Sequence[Contender]) -> RunRequest:
     settings = ReplaySettings(selection=filters, follow=work.follow)
     if work.include_refused:
         settings["include_refused"] = True
+    if work.left_out:
+        settings["left_out"] = len(work.left_out)
     return NewRun(list(_tasks(db, work)), contenders, work.repeats, settings)
 
 

@@ -18,7 +18,7 @@ _ORIGINAL = "(original)"
 
 
 def blocks(report: ReplayReport) -> list[Block]:
-    sections = (_agreement, _variants, _baseline, _verdicts, _journeys, _disagreements, _findings, _speed)
+    sections = (_left_out, _agreement, _variants, _baseline, _verdicts, _journeys, _disagreements, _findings, _speed)
     return [Heading(_title(report)), *(block for section in sections for block in section(report))]
 
 
@@ -42,6 +42,11 @@ def _title(report: ReplayReport) -> str:
     what = counted(report.conversations, "conversation")
     what = f"{what} followed" if report.follow else f"{counted(report.tasks, 'request')} from {what}"
     return f"Replay, run {report.run_id}: {what}" + (f", {report.repeats} times each" if report.repeats > 1 else "")
+
+
+def _left_out(report: ReplayReport) -> Iterator[Block]:
+    if report.left_out:
+        yield f"Left out: {counted(report.left_out, 'request')} that a web page sent and the server did not accept."
 
 
 def _agreement(report: ReplayReport) -> Iterator[Block]:

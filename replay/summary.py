@@ -9,7 +9,7 @@ from replay.baseline import is_baseline
 from replay.edits import Edits
 from replay.figures import FindingChange, Sides, Speed
 from replay.follow import FollowDetail, follow_detail
-from replay.plan import KIND, follows
+from replay.plan import KIND, ReplaySettings, follows
 from replay.switching import SwitchAnswer, can_switch
 from replay.verdicts import VERDICTS
 from tapbench.runs import state
@@ -102,6 +102,8 @@ class ReplayReport(state.RunHeader):
     disagreements: tuple[Disagreement, ...]
     journeys: tuple[Journey, ...]
     variants: tuple[VariantFigures, ...]
+    left_out: int = 0
+    """The requests that matched, and that the server had not accepted from a web page."""
 
 
 def build(db: Db, run_id: int, mute: Collection[str] = ()) -> ReplayReport:
@@ -122,6 +124,7 @@ def build(db: Db, run_id: int, mute: Collection[str] = ()) -> ReplayReport:
     return ReplayReport(
         **state.header_fields(run),
         follow=follows(run),
+        left_out=runs.typed(run.settings, ReplaySettings).get("left_out", 0),
         tasks=each // run.repeats,
         conversations=len(runs.units(db, run_id)),
         repeats=run.repeats,

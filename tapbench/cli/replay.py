@@ -82,6 +82,8 @@ def command(selection: "Selection", form: str, database: Path, config: "Config",
         earlier = flags["resume"] or flags["add_to"]
         how = (flags["repeat"], flags["follow"], flags["include_refused"])
         work = plan.of_run(db, earlier) if earlier else plan.choose(db, selection, *how)
+        if work.left_out:
+            click.echo(f"Warning: {plan.why_left_out(work.left_out)}", err=True)
         for warning in plan.warnings(db, work, changes):
             click.echo(f"Warning: {warning}", err=True)
         contenders = plan.contenders(db, config, work, targets, changes, flags["baseline"])

@@ -4,6 +4,7 @@ import pytest
 from click.testing import CliRunner
 
 from replay import plan
+from replay.edits import Edits
 from tapbench.cli import main
 from tapbench.errors import NotFound
 from tapbench.store.selection import Selection
@@ -57,8 +58,10 @@ def test_a_followed_conversation_goes_without_the_turn_that_a_page_added(db):
 def test_replay_says_what_it_left_out_and_sends_it_when_asked(db, database, upstream):
     asked(db, "an agent's")
     asked(db, "a page's", json_reply({}, 403), PAGE)
-    said = run(database, "replay", "--to", upstream.url).stderr
-    assert "left out 1 request that a web page sent and the server refused or never answered (#2)" in said
+    done = run(database, "replay", "--to", upstream.url)
+    assert "Left out: 1 request that a web page sent and the server did not accept." in done.stdout
+    assert plan.warnings(db, plan.choose(db, Selection(), 1, False), Edits()) == []  # the UI refuses on a warning
+    assert "left out 1 request that a web page sent and the server refused or never answered (#2)" in done.stderr
     with pytest.raises(NotFound, match="add --include-refused"):
         plan.choose(db, Selection(ids=(2,)), 1, False)
     run(database, "replay", "--to", upstream.url, "--id", 2, "--include-refused")
