@@ -69,7 +69,7 @@ def rater_blocks(raters: Sequence[RaterResult], agreed: Sequence[RaterAgreement]
     for each in agreed:
         both = " and ".join(each.raters)
         if each.agreement:
-            yield f"{both} agree in {format_counted_rate(each.agreement)} of the pairs that both voted on."
+            yield f"On the pairs that both voted on, {both} agree in {format_counted_rate(each.agreement)}."
         else:
             yield f"{both} have voted on no pair in common."
 

@@ -25,6 +25,8 @@ class Figures(NamedTuple):
     """None unless the reply came whole and was no error."""
     previous_id: int | None
     undated: bool
+    proxied: bool
+    """False for what tapbench sent itself, in a run."""
 
 
 def window(db: Db) -> tuple[int, int]:
@@ -39,7 +41,7 @@ def figures(db: Db, first: int) -> list[Figures]:
     rows = db.execute(
         f"""select id, started_at, client, system_chars, tools_count, tool_calls_count, prompt_tokens, cached_tokens,
                   ttft_ms, iif(outcome = 'complete' and status < 300, latency_ms, null), previous_id,
-                  writer = '{UNDATED}'
+                  writer = '{UNDATED}', origin = 'proxy'
            from exchanges where id >= ? and messages_count is not null""",
         (first,),
     )

@@ -123,7 +123,7 @@ def test_back_gives_the_next_pair_an_empty_form_and_undo_takes_back_the_latest_v
 def test_the_rater_is_shown_remembered_and_changed_on_every_page(site, page):
     run = site.run(2)
     page.goto(f"{site.url}/-/overview?rater=Zoë Ng")
-    for path in ("/-/runs", "/-/report", "/tap/votes", "/-/run/99999", f"/-/rate?run={run}"):
+    for path in ("/-/runs", "/-/report", "/tap/votes", "/-/run/99999", "/nowhere", f"/-/rate?run={run}"):
         page.goto(site.url + path)
         expect(page.get_by_label("Rating as")).to_have_value("Zoë Ng")
     press(page, "a")
@@ -362,3 +362,10 @@ def test_with_no_settings_the_proxys_upstream_is_the_target(database, page):
         page.get_by_role("button", name="Ask").click()
         page.wait_for_url("**/-/run/*")
         expect(page.locator(".card")).to_contain_text("Hello.")
+
+
+def test_a_failure_page_shows_a_command_as_code_and_an_unknown_address_is_no_missing_database(site, page):
+    page.goto(f"{site.url}/-/run/99999")
+    assert (page.inner_text("main code").startswith("tapbench "), "`" in page.inner_text("main")) == (True, False)
+    assert page.goto(f"{site.url}/nowhere").status == 404
+    expect(page.locator("#main")).to_have_text("Not found There is no page at this address.")

@@ -7,6 +7,8 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
+from tapbench.store.database import opened
+from tests.support.captures import capture
 from tests.support.product import Proxy, rows, tapbench, wait_until
 from tests.support.upstream import Upstream, call, chat_reply, json_reply, tool
 
@@ -107,3 +109,17 @@ def test_the_helps_commands_work_as_printed(proxy, page):
     assert f"{proxy.url}/t/openai/v1" in tapbench(*connect[1:]).stdout
     proxy.sent += 1
     assert "walrus" in subprocess.run(check, capture_output=True, text=True, env={"PATH": "/usr/bin:/bin"}).stdout
+
+
+def test_a_run_turns_no_layer_green_and_stands_after_the_agents(proxy, page):
+    proxy.chat("Hi", "quiet")
+    wait_until_recorded(proxy)
+    request = {"messages": [{"role": "user", "content": "Call"}], "tools": TOOLS}
+    with opened(proxy.path) as db:
+        for started_at in ("2020-01-02T12:00:00.000Z", "2020-01-03T12:00:00.000Z"):
+            reply = chat_reply(None, [call("weather", {"city": "Oslo"})])
+            capture(db, request, reply, client="tapbench-bench", origin="bench", started_at=started_at)
+    proxy.sent += 2
+    assert layers(proxy, page)[1:] == [("unseen", "this client sent no tools")] * 4
+    assert page.locator("table").first.locator("td:first-child").all_inner_texts() == ["quiet", "tapbench-bench"]
+    expect(page.locator("main")).to_contain_text("the latest 3 exchanges, since 2020-01-0")

@@ -21,6 +21,7 @@ class Coverage:
 
 
 def coverage(db: Db, by_client: Mapping[str, Sequence[Figures]]) -> dict[Stage, Coverage]:
+    """Judge each stage by the traffic that came through the proxy. A run opens no fault, so it clears no stage."""
     reasons = {client: _untested(db, rows) for client, rows in by_client.items()}
     return {stage: _coverage(stage, reasons) for stage in STAGES}
 
@@ -46,7 +47,7 @@ def _untested(db: Db, rows: Sequence[Figures]) -> dict[Stage, str]:
 
 def _coverage(stage: Stage, reasons: Mapping[str, Mapping[Stage, str]]) -> Coverage:
     if not reasons:
-        return Coverage(False, "no request for a reply has come" if stage == CONNECTION else "no request has come")
+        return Coverage(False, f"no agent has {'asked for a reply' if stage == CONNECTION else 'sent a request'}")
     missing = {client: own[stage] for client, own in reasons.items() if stage in own}
     if len(reasons) == 1:
         return Coverage(not missing, "".join(f"this client {reason}" for reason in missing.values()))

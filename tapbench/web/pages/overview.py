@@ -51,15 +51,16 @@ def page(visit: Visit) -> Response:
     by_client: dict[str, list[Figures]] = defaultdict(list)
     for row in figures:
         by_client[row.client].append(row)
-    busiest = sorted(by_client, key=lambda name: -len(by_client[name]))
+    agents = {name: own for name, rows in by_client.items() if (own := [row for row in rows if row.proxied])}
+    busiest = sorted(by_client, key=lambda name: (name not in agents, -len(by_client[name])))
     latest = [exchanges.get(db, exchange_id) for exchange_id in overview.latest_ids(db, _LATEST_EXCHANGES)]
     oldest, dated = exchanges.get(db, first) if count else None, [row for row in figures if not row.undated]
     return visit.page(
         "overview.html",
         help=connection_help(db, first, visit.site.proxy_url),
-        coverage=coverage(db, by_client),
+        coverage=coverage(db, agents),
         count=count,
-        oldest=oldest,
+        since=min((row.started_at for row in (*dated, oldest) if row and not row.undated), default=None),
         unrecorded=overview.unrecorded(db, oldest.started_at if oldest else ""),
         faults=fault_list(db, muted),
         clients=[_client(name, by_client[name], faulty_ids) for name in busiest[:_MAX_CLIENTS]],

@@ -4,6 +4,9 @@
 {
   const form = document.querySelector("form.rater");
   const field = form.elements.rater;
+  const remembered = /(?:^|; )tapbench_rater=([^;]+)/.exec(document.cookie);
+  // Datasette makes an error page without the request, and so without the cookie.
+  if (remembered && document.body.matches(".error-page")) field.defaultValue = decodeURIComponent(remembered[1]);
   let rater = field.defaultValue;
 
   // The server has remembered `?rater=`. Left in the address, it would come back with Back, or travel in a copied link.
