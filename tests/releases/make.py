@@ -42,7 +42,7 @@ telegram = {allowed_chats = [1], token_env = "BOT_TOKEN", url = "URL"}
 start = ["no-such-server", "--port", "{port}", "-ctk", "{kv}"]
 vary = {kv = ["f16", "q4_0"]}
 env = {THREADS = "1"}
-cwd = "."
+cwd = "/"
 """
 RUNS = (
     ("replay", "--to", "small", "--to", "large", "--set", "temperature=0"),
@@ -148,7 +148,9 @@ def make(folder):
 def record_with_the_fixture(folder):
     """Keep a test with its recording. They are zipped, so that pytest does not collect the test."""
     (example := Path("example")).mkdir()
-    run_example(example, [sys.executable, "-B", "-m", "pytest", "-p", "no:cacheprovider"])
+    run_example(example, [sys.executable, "-m", "pytest", "-p", "no:cacheprovider"])
+    shutil.rmtree(example / "__pycache__", ignore_errors=True)
+    refuse_own_paths(example, Path.cwd(), observe.PROJECT)
     shutil.make_archive(folder / "fixture", "zip", example)
 
 

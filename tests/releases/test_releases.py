@@ -17,7 +17,7 @@ from tests.releases.observe import DB, printed
 from tests.support.product import Proxy, rows, tapbench
 
 RELEASES = sorted(path.parent for path in Path(__file__).parent.glob(f"*/{DB}"))
-JUDGED_AGAIN = {"findings": ("evidence", "fix")}
+JUDGED_AGAIN = {"findings": ("evidence", "fix"), "cache_misses": ("cause", "inferred", "evidence", "fix")}
 """The columns that an import fills by today's rules."""
 
 
