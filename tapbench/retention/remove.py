@@ -175,9 +175,7 @@ def _compact(db: Db) -> list[str]:
         if removal.empty_wal(db):
             return []
     except sqlite3.OperationalError as error:
-        return [
-            f"the file cannot be rewritten ({error}). That takes free space of twice its size, and no other writer."
-        ]
+        return [f"the file cannot be rewritten ({error}). That takes up to 3 times its size free, and no other writer."]
     return ["another program is reading the old pages. Let it finish, or close it."]
 
 

@@ -36,5 +36,5 @@ def is_full(database: Path, needed: int = _SCRAP_BYTES) -> bool:
 
 
 def _room_needed(database: Path) -> int:
-    """Return what rewriting the file takes: one copy to build, and one in the write-ahead log."""
-    return _SPARE_BYTES + (2 * database.stat().st_size if database.exists() else 0)
+    """Return what rewriting the file takes at most: new search indexes, a copy to build, and one in the log."""
+    return _SPARE_BYTES + (3 * database.stat().st_size if database.exists() else 0)
