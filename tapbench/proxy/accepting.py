@@ -1,6 +1,7 @@
 """Accepts no more connections than there are descriptors for. The rest wait in the listener's queue.
 
 The event loop's own server accepts until it runs out, and then resets clients, with no descriptor left for the journal.
+But it takes a third less CPU for a connection, so it is used where the limit is too high to be reached.
 """
 
 import asyncio
@@ -12,8 +13,10 @@ from typing import Any
 
 from tapbench import descriptors
 
+BACKLOG = 2048
 _SET_ASIDE = 48  # for the journal's open segments, the pipes to the children, and the event loop
 _FOR_REFUSALS = 16
+_OUT_OF_REACH = 10_000
 _PAUSE_S = 0.005
 _IDLE_S, _NEVER_USED_S = 1, 10
 
@@ -35,6 +38,9 @@ async def accept_forever(
 ) -> None:
     """Give each new connection to a protocol of uvicorn's, which keeps `connections` up to date."""
     loop, most = asyncio.get_running_loop(), most_requests() + _FOR_REFUSALS
+    if descriptors.limit() >= _OUT_OF_REACH:
+        with contextlib.closing(await loop.create_server(new_protocol, sock=listener, backlog=BACKLOG)):
+            await loop.create_future()
     idle_since: dict[Any, tuple[object, float]] = {}
     listener.setblocking(False)
     while True:

@@ -19,7 +19,7 @@ from uvicorn.protocols.http import h11_impl
 from tapbench import descriptors
 from tapbench.errors import TapbenchError
 from tapbench.files import reason
-from tapbench.proxy.accepting import accept_forever
+from tapbench.proxy.accepting import BACKLOG, accept_forever
 from tapbench.proxy.client_connection import ClientConnection
 from tapbench.store.write_lock import second_ctrl_c
 
@@ -41,7 +41,7 @@ def listen(host: str, port: int, port_flag: str) -> socket.socket:
             if os.name == "posix":  # on Windows this option would let two servers share the port
                 listener.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
             listener.bind(address)
-            listener.listen(2048)
+            listener.listen(BACKLOG)
             on_failure.pop_all()
     except (OSError, UnicodeError) as error:
         cause = reason(error) if isinstance(error, OSError) else "that is not a valid host name"

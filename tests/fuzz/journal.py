@@ -68,7 +68,7 @@ def harness(folder):
         elif mode == 2:
             rest = _segment_of(_changed(frames, rest))
         after = secrets.token_bytes(16)
-        (journal.folder / "0-a.seg").write_bytes(rest)
+        (journal.folder / f"0-{after.hex()}.seg").write_bytes(rest)
         (journal.folder / "1-a.seg").write_bytes(MAGIC + segments.frame(_GAP[0], after, 0, _GAP[1]))
         while not recorder.step():
             pass
