@@ -30,7 +30,8 @@ test-newest-dependencies:
 	$(PYTHON) -m venv --clear $(NEWEST)/dependencies
 	$(NEWEST)/dependencies/bin/python -m $(PIP_INSTALL) --editable '.[dev]'
 	@echo "Not as in constraints.txt:"
-	@$(NEWEST)/dependencies/bin/python -m pip freeze --exclude-editable | grep -ivxFf constraints.txt || echo "nothing"
+	@$(NEWEST)/dependencies/bin/python -m pip freeze --exclude-editable \
+		| awk -F == '{ gsub(/[._]/, "-", $$1); print $$1 "==" $$2 }' | grep -ivxFf constraints.txt || echo "nothing"
 	$(NEWEST)/dependencies/bin/pytest -q --numprocesses auto $(ARGS)
 
 test-live: .venv/dev
