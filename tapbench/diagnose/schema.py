@@ -14,6 +14,7 @@ from typing import Any, TypeAlias
 
 from tapbench.diagnose.excerpts import clip
 from tapbench.diagnose.patterns import compile_linear, from_ecma
+from tapbench.wire import limits
 from tapbench.wire.model import Json
 from tapbench.wire.shapes import as_object
 
@@ -48,6 +49,7 @@ class _Allowance:
     left: float
     dates: bool
     skipped: int = 0
+    depth: int = 0
 
 
 class _AllowanceSpent(Exception):
@@ -125,7 +127,10 @@ def _guarded(name: str, check: _Keyword) -> _Keyword:
         if not _can_check(name, value, instance):
             allowance.skipped += 1
             return
+        if allowance.depth >= limits.SCHEMA_LEVELS:
+            raise _AllowanceSpent  # jsonschema's Rust part turns a RecursionError into a panic, which is no Exception
         skipped = allowance.skipped
+        allowance.depth += 1
         try:
             for error in check(validator, value, instance, schema) or ():
                 # Capped, so that one fault in a huge value is still reported.
@@ -136,6 +141,8 @@ def _guarded(name: str, check: _Keyword) -> _Keyword:
             raise
         except Exception:  # noqa: BLE001 (a malformed schema can cause any exception)
             allowance.skipped += 1
+        finally:
+            allowance.depth -= 1
 
     return keyword
 

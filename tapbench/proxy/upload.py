@@ -53,7 +53,7 @@ class Upload:
     async def wait_until_sent(self) -> None:
         """Wait for the rest of the body to reach a server that accepted it before it had all come."""
         size = -1
-        while size != self._body.size and not self._stopped.is_set():
+        while size != self._body.size and not (self._stopped.is_set() or self._was_not_asked_for()):
             size = self._body.size
             with contextlib.suppress(TimeoutError):
                 await asyncio.wait_for(self._stopped.wait(), _PAUSE_S)

@@ -36,6 +36,8 @@ PARTS = 100_000
 TOOLS = 5_000
 CALLS_IN_REQUEST = 20_000
 CALLS_IN_REPLY = 1_000
+SCHEMA_LEVELS = 100
+"""How deep a call's arguments are checked against their schema."""
 
 
 class PastLimit(ValueError):

@@ -130,3 +130,11 @@ def test_a_remote_reference_is_not_fetched():
         server.setblocking(False)
         with pytest.raises(BlockingIOError):
             server.accept()
+
+
+@pytest.mark.parametrize(("levels", "found"), [(90, 1), (110, 0), (400, 0)])
+def test_arguments_are_checked_to_a_hundred_levels_and_no_depth_breaks_the_check(levels, found):
+    schema, arguments = {"type": "string"}, 1
+    for _ in range(levels):
+        schema, arguments = {"type": "object", "properties": {"a": schema}}, {"a": arguments}
+    assert len(violations(arguments, schema)) == found
