@@ -31,7 +31,7 @@ test-newest-dependencies:
 	$(NEWEST)/dependencies/bin/python -m $(PIP_INSTALL) --editable '.[dev]'
 	@echo "Not as in constraints.txt:"
 	@$(NEWEST)/dependencies/bin/python -m pip freeze --exclude-editable \
-		| awk -F == '{ gsub(/[._]/, "-", $$1); print $$1 "==" $$2 }' | grep -ivxFf constraints.txt || echo "nothing"
+		| awk -F '==| ' '{ gsub(/[._]/, "-", $$1); pin = tolower($$1) "==" $$2 } NR == FNR { pinned[pin]; next } !(pin in pinned) { print pin }' constraints.txt -
 	$(NEWEST)/dependencies/bin/pytest -q --numprocesses auto $(ARGS)
 
 test-live: .venv/dev
