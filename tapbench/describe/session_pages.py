@@ -86,7 +86,9 @@ def branch_of(db: Db, member: Member, ids: list[int], span: range, mute: Collect
     earlier: tuple[Tool, ...] = ()
     for index, turn in enumerate(turns_of(requests, messages), first):
         exchange = turn.exchange
-        tools = earlier if exchange.messages_count is None else lists[exchange.tool_list_id]
+        tools = lists[exchange.tool_list_id]
+        if exchange.messages_count is None or (exchange.compaction == "summary" and not tools):
+            tools = earlier
         if index in span:
             placed.append(PlacedTurn(turn, index + 1, tools, earlier, findings.of_exchange(db, exchange.id, mute)))
         earlier = tools

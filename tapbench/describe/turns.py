@@ -61,8 +61,13 @@ def turns_of(requests: Sequence[tuple[Exchange, Sequence[int]]], messages: Mappi
     turns: list[ShownTurn] = []
     seen: set[str] = {""}
     previous: Sequence[int] = ()
+    summarized: Sequence[int] = ()
     for exchange, ids in requests:
         added, removed = ([messages[i] for i in found if i in messages] for found in difference(previous, ids))
+        if exchange.compaction == "resumed":
+            # Some agents ask for the summary without the history, and then go on with parts of it.
+            known = (Counter(previous) | Counter(summarized)).elements()
+            added = [messages[i] for i in difference(known, ids)[0] if i in messages]
         new = [m for m in added if m.role != "system" and not (m.role == "assistant" and _text_and_calls(m) <= seen)]
         before, now = ([messages[i] for i in each if i in messages] for each in (previous, ids))
         rewritten = rewritten_messages(before, now) if removed and not exchange.compaction else []
@@ -80,6 +85,7 @@ def turns_of(requests: Sequence[tuple[Exchange, Sequence[int]]], messages: Mappi
         turns.append(ShownTurn(exchange, system, shown, dropped, rewritten, repeated, shown_reply))
         seen.update(*(_text_and_calls(m) for m in (*new, reply) if m and m.role == "assistant"))
         previous = ids or previous
+        summarized = summarized if exchange.compaction == "summary" else previous
     attach_results([entry for turn in turns for entry in (*turn.added, turn.reply) if entry])
     return turns
 

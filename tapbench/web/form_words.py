@@ -11,6 +11,7 @@ _REWORDINGS = (
     (r"^a tag cannot be empty\.", "A category needs a name."),
     (r"^bad --set (.*): give KEY=JSON", r"In “Set fields”, \1 must be KEY=JSON"),
     (r"^bad --set", "In “Set fields”,"),
+    (r"Quote a string: '(.*)'", r"Quote a string: \1"),  # a form needs no shell quotes
     (
         r"^nothing to replay:.*",
         "No recorded request matches. Check “Only these clients”, or record some traffic first.",

@@ -120,6 +120,14 @@ def test_back_gives_the_next_pair_an_empty_form_and_undo_takes_back_the_latest_v
     expect(page.get_by_label("B: ux")).to_have_value("2")
 
 
+def test_a_vote_can_still_be_undone_once_the_rubric_is_open(site, page):
+    run = site.run(2)
+    page.goto(f"{site.url}/-/rate?run={run}&rater=hasty")
+    for key in "aru":
+        press(page, key)
+    assert site.votes(run) == []
+
+
 def test_the_rater_is_shown_remembered_and_changed_on_every_page(site, page):
     run = site.run(2)
     page.goto(f"{site.url}/-/overview?rater=Zoë Ng")
@@ -284,6 +292,7 @@ def test_a_replay_with_a_baseline_and_edits_opens_with_the_answer_and_links_each
     form.get_by_label("Set fields").fill("temperature=warm")
     form.get_by_role("button", name="Replay").click()
     expect(form.locator(".problem")).to_contain_text("In “Set fields”, 'temperature=warm': the value is not JSON.")
+    expect(form.locator(".problem")).to_contain_text('Quote a string: temperature="text"')
     form.get_by_label("Set fields").fill("temperature=0\nseed=7\n")
     form.get_by_label("Another system message").fill("Be brief.")
     form.get_by_label("Drop these tools").fill("clock")

@@ -128,6 +128,25 @@ def test_a_sub_agent_and_a_side_call_stand_where_they_began(site, page):
     expect(page.locator(".branch.side .message.user")).to_contain_text("Name this")
 
 
+def test_what_an_agent_keeps_over_a_compaction_is_not_said_again(site, page):
+    calls, tools = [call("look", {}, "c1")], [tool("look")]
+    opening = [{"role": "system", "content": "Be kind."}, user("Keep me")]
+    history = [*opening, said(None, calls), {"role": "tool", "tool_call_id": "c1", "content": "forty-three"}]
+    first = capture(site.db, {"messages": opening, "tools": tools}, chat_reply(None, calls), client="compacts")
+    capture(site.db, {"messages": history, "tools": tools}, client="compacts")
+    conversation = exchanges.get(site.db, first).conversation_id
+    for step, request in (
+        ("summary", {"messages": [user("Sum it up")]}),
+        ("resumed", {"messages": [*history, user("Go on")], "tools": tools}),
+    ):
+        sql = "update exchanges set compaction = ?, conversation_id = ? where id = ?"
+        site.db.execute(sql, (step, conversation, capture(site.db, request, client=step)))
+    page.goto(session_of(site, first))
+    text = page.text_content("#transcript")
+    shown = ("Be kind.", "Keep me", "forty-three", "1 tool,", "Go on", "Changed tools")
+    assert [text.count(each) for each in shown] == [1, 1, 1, 1, 1, 0]
+
+
 def test_a_long_session_is_read_page_by_page_with_each_message_once(site, page):
     history = []
     for at in range(102):
