@@ -19,7 +19,10 @@ _UNKNOWN = re.compile(
     r"|unknown (?:param|field|arg|name)|unexpected (?:keyword|field|param)|extra (?:inputs|fields)"
     r"|additional propert|can only be|only allowed"
 )
-_INVALID = re.compile(r"invalid|unsupported|\b(?:must|should|cannot|can't)\b|\brange\b|expected|less than|greater than")
+_INVALID = re.compile(
+    r"invalid|unsupported|\b(?:must|should|cannot|can't)\b|\brange\b|expected|less than|greater than"
+    r"|tokens is too large"
+)
 _NO_THINKING = re.compile(
     r"(?:not|n't) support (?:thinking|reasoning)\b|(?:thinking|reasoning) (?:is )?not (?:supported|enabled)"
 )

@@ -15,7 +15,11 @@ from tapbench.diagnose.traits import ErrorRow, Meaning
 from tapbench.wire.shapes import as_text
 
 _READ_CHARS = 1500
-_NO_SUCH_MODEL: ErrorRow = ("no-model", r"^(the )?model \S{1,200} (not found|does not exist)")
+_FIRST_ROWS: tuple[ErrorRow, ...] = (
+    ("no-model", r"^(the )?model \S{1,200} (not found|does not exist)"),
+    ("no-backend", r"^[\w :-]{0,60}failed to start command '"),
+)
+"""These quote a model's name or a command line, in which another row could find its words."""
 _TELLING_ROWS: tuple[ErrorRow, ...] = (
     ("invalid-call", r"parameters for tool \S+ did not match schema"),
     ("wrong-choice", r"tool.choice is \w+, but (the )?model (did not call|called) a tool"),
@@ -83,11 +87,12 @@ _BROADER |= dict.fromkeys(("call-output", "input-item", "reasoning-item"), "refu
 _NOT_ABOUT_THE_BODY = frozenset({401, 402, 403, 408, 429})
 _CONTEXT = (
     r"(?:context (?:size|length|window)(?: is| of)?(?: only)?|maximum model length of|n_ctx|tokens >"
-    r"|max_model_len|max_total_tokens|limit: \d+ \+ \d+ >|max_new_tokens. must be <)\W{1,3}(\d{3,9})\b"
+    r"|max_model_len|max_total_tokens|limit: \d+ \+ \d+ >|max_new_tokens. must be <|\d\.this model supports at most)"
+    r"\W{1,3}(\d{3,9})\b"
 )
 _PROMPT = (
     r"(?:request \(|keep the first|resulted in|request has|too long:|n_keep(?::| \()|prompt \(length|you passed"
-    r"|prompt contains|input length \(|context limit:|\. given:"
+    r"|prompt contains|^prompt length|input length \(|context limit:|\. given:"
     r"|[(:](?= ?\d+ (?:in the|tokens from the input) messages))"
     r" ?(\d{3,9})\b(?! (?:input )?characters)"
 )
@@ -135,7 +140,7 @@ def failure_of(seen: Observation) -> ServerFailure | None:
 
 @lru_cache(maxsize=16)
 def _classify(text: str, known: tuple[ErrorRow, ...]) -> Meaning:
-    rows = (_NO_SUCH_MODEL, *sorted((*known, *_TELLING_ROWS), key=_turn_of), *_LOOSE_ROWS)
+    rows = (*_FIRST_ROWS, *sorted((*known, *_TELLING_ROWS), key=_turn_of), *_LOOSE_ROWS)
     return next((meaning for meaning, pattern in rows if re.search(pattern, text)), "unknown")
 
 

@@ -9,6 +9,7 @@ from tapbench.diagnose.advice import Advice, Flag
 from tapbench.diagnose.observation import Observation
 from tapbench.servers.asking import Asker, listed_models
 from tapbench.servers.base import Running, Server, Sign, Snapshot
+from tapbench.wire.model import Request
 
 _OWN_FORMAT = (Flag(("--chat_format",), "NAME", remove=True),)
 _CALLS = "--chat_format chatml-function-calling"
@@ -43,15 +44,25 @@ class LlamaCppPython(Server):
                     f"Restart llama-cpp-python with {wanted}.", (Flag(self.context_flags, str(size)),) if size else ()
                 )
             case remedies.ToolTemplate() | remedies.CallParser() | remedies.TurnToolsOn():
-                return Advice(
-                    f'Run llama-cpp-python with {_CALLS}, and send tool_choice "auto" and a system message: '
-                    "without them that format shows no tools.",
-                    _CALLING_FORMAT,
-                    fields={} if seen.request and "tool_choice" in seen.request.settings else {"tool_choice": "auto"},
-                )
+                return _calling_format(seen.request)
             case remedies.OtherTemplate(that=that):
                 return Advice(f"Restart llama-cpp-python with a --chat_format that {that}.", _OWN_FORMAT)
         return None
+
+
+def _calling_format(request: Request | None) -> Advice:
+    """Advise the chat format that parses calls, unless the reply is streamed, for which that format raises an error."""
+    if request and request.stream and not isinstance(request.settings.get("tool_choice"), dict):
+        return Advice(
+            f"llama-cpp-python's {_CALLS} parses calls, but fails on one in a streamed reply. "
+            "Serve the same GGUF with llama-server, or use that format and have the framework turn streaming off."
+        )
+    return Advice(
+        f'Run llama-cpp-python with {_CALLS}, and send tool_choice "auto" and a system message: '
+        "without them that format shows no tools.",
+        _CALLING_FORMAT,
+        fields={} if request and "tool_choice" in request.settings else {"tool_choice": "auto"},
+    )
 
 
 SERVER = LlamaCppPython()

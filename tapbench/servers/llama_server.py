@@ -103,6 +103,8 @@ class LlamaServer(Server):
         context, slots = number_after(_CONTEXT, command), number_after(("-np", "--parallel"), command)
         if context and slots and {"-kvu", "--kv-unified"}.isdisjoint(command.split()):
             context //= slots
+        if context and (per_slot := number_after(("--kv-unified-per-slot",), command)):
+            context = min(context, per_slot)
         return Snapshot(context=context, slots=slots, server=self.name)
 
     def skips_tool(self, form: str, request: Request) -> bool:

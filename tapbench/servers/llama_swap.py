@@ -22,7 +22,11 @@ class LlamaSwap(Server):
     name = title = "llama-swap"
     is_gateway = True
     asking_order = 15
-    errors = (("no-backend", r"unable to start process|upstream command exited|process can not proxyrequest"),)
+    errors = (
+        ("no-backend", r"unable to start process|upstream command exited|process can not proxyrequest"),
+        ("no-backend", r"unspecific error: (health check timed out|failed to start command)|\] process is not ready"),
+        ("no-model", r"no (router|peer found|local server found) for requested model"),
+    )
 
     def sign_in(self, seen: Observation) -> Sign:
         return Sign.NAME if "loading_banner" in seen.reply.timings.raw else super().sign_in(seen)
@@ -51,7 +55,7 @@ class LlamaSwap(Server):
                 "proxy address, and raise healthCheckTimeout if it is only slow to load."
             )
         if isinstance(remedy, cache_remedies.KeepLoaded):
-            return Advice("Raise or remove the model's ttl in llama-swap's config.")
+            return Advice("In llama-swap's config, raise the model's ttl, or set it to 0 for no limit.")
         if isinstance(remedy, cache_remedies.KeepBothLoaded):
             return Advice(f"{remedy.general_words()} In llama-swap's config, put them in a group with swap: false.")
         advice = seen.server.advise(remedy, seen)

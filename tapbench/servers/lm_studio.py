@@ -73,7 +73,10 @@ class LmStudio(Server):
             case remedies.CallParser():
                 return Advice("Update LM Studio's runtime, and reset the model's Prompt Template to its own.")
             case remedies.ReasoningParser():
-                return Advice("In LM Studio, set the model's Reasoning Section Parsing to its own think tags.")
+                return Advice(
+                    "In LM Studio, set the model's Reasoning Section Parsing to its own think tags. If its Developer "
+                    "settings have a switch that separates reasoning_content in API responses, turn that on."
+                )
         return None
 
 

@@ -28,6 +28,7 @@ _PARSERS = {
     "deepseek_v31": "deepseekv31",
     "deepseek_v32": "deepseekv32",
     "deepseek_v4": "deepseekv4",
+    "deepseek_v41": "deepseekv41",
     "kimi_k2": "kimi_k2",
     "kimi_k3": "kimi_k3",
     "minimax_m2": "minimax-m2",
@@ -48,6 +49,8 @@ class Sglang(Server):
     context_flags = ("--context-length",)
     draft_fields = ("spec_num_proposed_drafts", "spec_num_correct_drafts")
     counts_tokens = True
+    # The most that it names is its context. OpenAI has the same words, with a space between, for a limit on output.
+    errors = (("overflow", r"max_completion_tokens is too large: \d+\.this model"),)
 
     def sign_in(self, seen: Observation) -> Sign:
         """Older vLLMs wrote their errors in the same flat shape."""

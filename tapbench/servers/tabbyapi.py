@@ -37,9 +37,14 @@ class TabbyApi(Server):
     def advise(self, remedy: remedies.Remedy, seen: Observation) -> Advice | None:
         match remedy:
             case remedies.MoreContext(size=size):
-                return Advice(f"Set max_seq_len {f'to {size} or more' if size else 'higher'} in TabbyAPI's config.")
+                return Advice(
+                    f"Set max_seq_len and cache_size {f'to {size} or more' if size else 'higher'} in TabbyAPI's "
+                    "config: the smaller of the two is the context."
+                )
             case remedies.CallParser() | remedies.TurnToolsOn():
                 return Advice("Set tool_format for this model in TabbyAPI's config: without it, calls stay text.")
+            case remedies.ReasoningParser():
+                return Advice("Set reasoning: true in TabbyAPI's config, with the model's own reasoning tokens.")
         return None
 
 
