@@ -28,13 +28,15 @@ from tapbench.wire.model import Request
 
 _MODEL_VARIABLES = (
     "ANTHROPIC_MODEL",
+    "ANTHROPIC_DEFAULT_FABLE_MODEL",
     "ANTHROPIC_DEFAULT_OPUS_MODEL",
     "ANTHROPIC_DEFAULT_SONNET_MODEL",
     "ANTHROPIC_DEFAULT_HAIKU_MODEL",
     "ANTHROPIC_SMALL_FAST_MODEL",
     "CLAUDE_CODE_SUBAGENT_MODEL",
 )
-_CLOUDS_OFF = dict.fromkeys(("CLAUDE_CODE_USE_BEDROCK", "CLAUDE_CODE_USE_VERTEX", "CLAUDE_CODE_USE_FOUNDRY"), "0")
+_CLOUDS = ("BEDROCK", "VERTEX", "FOUNDRY", "MANTLE", "ANTHROPIC_AWS", "ANTHROPIC_GOOGLE_CLOUD")
+_CLOUDS_OFF = {f"CLAUDE_CODE_USE_{cloud}": "0" for cloud in _CLOUDS}  # each has an address of its own, past the proxy
 _QUIET = dict.fromkeys(("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_TELEMETRY", "DISABLE_AUTOUPDATER"), "1")
 _KINDS: Mapping[str, RequestKind] = {"main": "main", "subagent": "subagent", "compaction": "compaction"}
 _ASKS_FOR_SUMMARY = "create a detailed summary of the conversation"
@@ -72,9 +74,8 @@ class ClaudeCode(Agent):
     setting_names: ClassVar[Mapping[AgentSetting, str]] = {
         "context": "CLAUDE_CODE_MAX_CONTEXT_TOKENS",
         "output-limit": "CLAUDE_CODE_MAX_OUTPUT_TOKENS",
-        "timeout": "API_TIMEOUT_MS",
+        "timeout": "API_TIMEOUT_MS and CLAUDE_STREAM_IDLE_TIMEOUT_MS, with API_FORCE_IDLE_TIMEOUT=0",
         "compaction": "CLAUDE_AUTOCOMPACT_PCT_OVERRIDE",
-        "thinking-off": "MAX_THINKING_TOKENS=0",
         "all-tools": "ENABLE_TOOL_SEARCH=false",
         "fewer-tools": "--tools",
         "stable-prompt": "CLAUDE_CODE_ATTRIBUTION_HEADER=0",

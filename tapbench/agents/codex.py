@@ -55,7 +55,6 @@ class Codex(Agent):
         "context": "model_context_window in ~/.codex/config.toml",
         "timeout": "stream_idle_timeout_ms of the model provider in ~/.codex/config.toml",
         "compaction": "model_auto_compact_token_limit in ~/.codex/config.toml",
-        "thinking-off": 'model_reasoning_effort = "none" in ~/.codex/config.toml',
         "fewer-tools": "enabled_tools of each MCP server in ~/.codex/config.toml",
     }
 

@@ -54,7 +54,6 @@ class Hermes(Agent):
         "output-limit": "model.max_tokens in ~/.hermes/config.yaml",
         "timeout": "HERMES_STREAM_READ_TIMEOUT and HERMES_LOCAL_STREAM_STALE_TIMEOUT",
         "compaction": "compression.threshold in ~/.hermes/config.yaml",
-        "thinking-off": "agent.reasoning_effort: none in ~/.hermes/config.yaml",
         "all-tools": "tools.tool_search.enabled: off in ~/.hermes/config.yaml",
         "fewer-tools": "--toolsets",
     }

@@ -27,7 +27,7 @@ Headers: TypeAlias = Mapping[str, str]
 """A request's headers, by their names in lower case."""
 RequestKind: TypeAlias = Literal["main", "subagent", "side", "compaction"]
 AgentSetting: TypeAlias = Literal[
-    "context", "output-limit", "timeout", "compaction", "thinking-off", "all-tools", "fewer-tools", "stable-prompt"
+    "context", "output-limit", "timeout", "compaction", "all-tools", "fewer-tools", "stable-prompt"
 ]
 """Things that a fix may ask of an agent. `all-tools` turns tool search off, and `compaction` is its threshold."""
 

@@ -60,8 +60,7 @@ class OpenClaw(Agent):
     setting_names: ClassVar[Mapping[AgentSetting, str]] = {
         "context": "contextWindow of the model in openclaw.json",
         "output-limit": "maxTokens of the model in openclaw.json",
-        "timeout": "timeoutSeconds of the provider in openclaw.json",
-        "thinking-off": "--thinking off",
+        "timeout": "timeoutSeconds of the provider in openclaw.json, and agents.defaults.timeoutSeconds if it is lower",
         "all-tools": "tools.toolSearch: false in openclaw.json",
         "fewer-tools": "tools.deny in openclaw.json",
     }

@@ -49,7 +49,7 @@ class Opencode(Agent):
     setting_names: ClassVar[Mapping[AgentSetting, str]] = {
         "context": "limit.context of the model in opencode.json",
         "output-limit": "limit.output of the model in opencode.json",
-        "timeout": "options.timeout of the provider in opencode.json",
+        "timeout": "headerTimeout, chunkTimeout and any timeout in the provider's options in opencode.json",
         "compaction": "compaction.reserved in opencode.json",
         "fewer-tools": "tools in opencode.json",
     }

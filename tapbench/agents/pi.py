@@ -45,7 +45,6 @@ class Pi(Agent):
         "output-limit": "maxTokens of the model in ~/.pi/agent/models.json",
         "timeout": "httpIdleTimeoutMs in ~/.pi/agent/settings.json",
         "compaction": "compaction.reserveTokens in ~/.pi/agent/settings.json",
-        "thinking-off": "--thinking off",
         "fewer-tools": "--tools",
     }
 

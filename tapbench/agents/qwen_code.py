@@ -47,7 +47,7 @@ class QwenCode(Agent):
     setting_names: ClassVar[Mapping[AgentSetting, str]] = {
         "context": "generationConfig.contextWindowSize of the model in ~/.qwen/settings.json",
         "output-limit": "QWEN_CODE_MAX_OUTPUT_TOKENS",
-        "timeout": "QWEN_CODE_API_TIMEOUT_MS",
+        "timeout": "QWEN_CODE_API_TIMEOUT_MS, QWEN_STREAM_IDLE_TIMEOUT_MS and QWEN_STREAM_MAX_LIFETIME_MS",
         "fewer-tools": "--exclude-tools",
     }
 

@@ -9,6 +9,8 @@ from tapbench.agents.interface import Connection, Surroundings
 from tapbench.agents.prepare import prepare, write_files
 from tapbench.agents.registry import agent_named, known_agents
 from tapbench.agents.writing import take_option
+from tapbench.diagnose.cache_remedies import LongerTimeout
+from tapbench.diagnose.observation import Observation
 from tapbench.errors import UsageError
 
 URL = "http://127.0.0.1:7/t/x"
@@ -136,3 +138,30 @@ def test_an_administrators_settings_stay_in_force(prepared, tmp_path, name, vari
 def test_an_option_is_taken_out_in_either_spelling_but_not_after_two_dashes():
     arguments = ["-m", "a", "run", "--model=b", "--", "-m", "c"]
     assert take_option(arguments, ["--model", "-m"]) == ("b", ["run", "--", "-m", "c"])
+
+
+@pytest.mark.parametrize(
+    ("variable", "value"),
+    [
+        ("CLAUDE_CODE_USE_BEDROCK", "0"),
+        ("CLAUDE_CODE_USE_MANTLE", "0"),
+        ("CLAUDE_CODE_USE_ANTHROPIC_AWS", "0"),
+        ("CLAUDE_CODE_USE_ANTHROPIC_GOOGLE_CLOUD", "0"),
+        ("ANTHROPIC_DEFAULT_FABLE_MODEL", "org/m:8b"),
+    ],
+)
+def test_no_cloud_or_model_of_the_users_own_takes_claude_past_the_proxy(prepared, variable, value):
+    assert prepared("claude", variables={variable: "1"}).environment[variable] == value
+
+
+@pytest.mark.parametrize(
+    ("name", "setting"),
+    [
+        ("claude", "CLAUDE_STREAM_IDLE_TIMEOUT_MS"),
+        ("opencode", "headerTimeout, chunkTimeout"),
+        ("qwen", "QWEN_STREAM_IDLE_TIMEOUT_MS"),
+        ("openclaw", "agents.defaults.timeoutSeconds"),
+    ],
+)
+def test_the_fix_for_a_timeout_names_the_limit_that_ends_a_silent_stream(name, setting):
+    assert setting in agent_named(name).advise(LongerTimeout(), Observation(None)).words
