@@ -19,6 +19,7 @@ from tapbench.store.full_disk import DiskFull, raise_if_disk_full
 Db: TypeAlias = sqlite3.Connection
 
 _BUSY_S = 30
+_OLDEST_SQLITE = (3, 35)  # for RETURNING and MATERIALIZED
 _STATEMENT_ERRORS = (sqlite3.SQLITE_ERROR, sqlite3.SQLITE_TOOBIG, sqlite3.SQLITE_CONSTRAINT, sqlite3.SQLITE_MISMATCH)
 
 
@@ -34,6 +35,7 @@ def connect(path: Path, *, create: bool = False, in_a_hurry: bool = False, alone
     With `in_a_hurry` a long migration is left to another process, so the schema may be any release's.
     With `alone` no other connection can open it meanwhile.
     """
+    _require_recent_sqlite()
     if create:
         _create_privately(path)
     elif not path.is_file():
@@ -57,6 +59,15 @@ def connect(path: Path, *, create: bool = False, in_a_hurry: bool = False, alone
         raise_if_disk_full(path, error)
         raise TapbenchError(f"cannot open the database {path}: {error}.") from None
     return db
+
+
+def _require_recent_sqlite() -> None:
+    if sqlite3.sqlite_version_info < _OLDEST_SQLITE:
+        found, needed = (".".join(map(str, each)) for each in (sqlite3.sqlite_version_info, _OLDEST_SQLITE))
+        raise TapbenchError(
+            f"this Python has SQLite {found}, and tapbench needs {needed} or later. "
+            "Install tapbench with a Python that brings its own SQLite, such as uv's or conda's."
+        )
 
 
 def opened(path: Path, *, create: bool = False, in_a_hurry: bool = False) -> contextlib.AbstractContextManager[Db]:

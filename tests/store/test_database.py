@@ -91,3 +91,10 @@ def test_a_restored_backup_does_not_let_a_reader_hold_up_the_recorder(db, tmp_pa
     db.execute("vacuum into ?", (str(backup := tmp_path / "backup.db"),))
     connect(backup, create=True).close()
     assert rows(backup, "pragma journal_mode") == [("wal",)]
+
+
+def test_an_sqlite_that_is_too_old_is_named_before_a_database_is_made(tmp_path, monkeypatch):
+    monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
+    with pytest.raises(TapbenchError, match=r"has SQLite 3\.34\.1, and tapbench needs 3\.35 or later"):
+        connect(tmp_path / "new.db", create=True)
+    assert not (tmp_path / "new.db").exists()
