@@ -43,3 +43,7 @@ def test_every_package_that_the_source_imports_is_declared():
 
 def test_uvicorn_is_capped_since_private_parts_of_it_are_used():
     assert "<" in {each.operator for each in DECLARED["uvicorn"].specifier}
+
+
+def test_psutil_is_recent_enough_to_have_net_connections_on_a_process():
+    assert not DECLARED["psutil"].specifier.contains("5.9.8")
