@@ -50,14 +50,14 @@ def log_failed_rule(code: str, error: Exception) -> None:
 def judge(observation: Observation, on_error: ErrorHandler = log_failed_rule) -> list[Diagnosis]:
     """Return the findings of an exchange, lowest layer first and one for each code and cause.
 
-    A rule that raises does not stop the others: `on_error` gets its code and the exception. A reply that was
-    not parsed to its end has no findings, since it would pass for one that the server had cut.
+    A rule that raises does not stop the others: `on_error` gets its code and the exception. Few rules run on a
+    reply that was not parsed to its end, since it would pass for one that the server had cut.
     """
-    if observation.reply.past_limit:
-        return []
     observation, request = with_miss(observation, on_error), observation.request or Request("chat")
     found: dict[tuple[str, str], Diagnosis] = {}
     for rule in RULES.values():
+        if observation.reply.past_limit and Trait.SHOWN_BY_START not in rule.traits:
+            continue
         try:
             for symptom in islice(rule.detect(observation, request), _SYMPTOMS_PER_RULE):
                 found.setdefault((rule.code, symptom.cause), _diagnosis(rule, symptom, observation))

@@ -28,6 +28,7 @@ class Trait(Enum):
     ABOUT_EARLIER_CALLS = auto()  # It judges the calls in the history, which another model may have made.
     COMPARES_REQUESTS = auto()  # It needs the earlier requests, so no single one shows it.
     NEEDS_CONTEXT_SIZE = auto()  # Many servers do not give that size, so its absence proves nothing.
+    SHOWN_BY_START = auto()  # The start of a reply shows it, so it holds for one that was parsed only in part.
     AGENT_CURES = auto()  # No change to a server helps. This goes without saying for layer 4.
 
 

@@ -1,8 +1,10 @@
 """What the recorder, the commands, the pages and playback do with a body that is not recorded whole."""
 
+import asyncio
 import contextlib
 import hashlib
 import io
+import itertools
 import json
 import re
 
@@ -11,19 +13,22 @@ from click.testing import CliRunner
 
 from replay import captures
 from tapbench.cli.show import command as show_command
+from tapbench.config import Target
 from tapbench.errors import TapbenchError
 from tapbench.record.journal import Journal, Source
 from tapbench.record.recorder import Recorder
 from tapbench.record.running_reply import received_so_far
+from tapbench.runs.sender import Sender
 from tapbench.store import bodies
 from tapbench.store.selection import Selection
 from tapbench.transfer.exporting import export
+from tapbench.transport import Transport
 from tapbench.wire import limits
 from tapbench.wire.exchange import BodyNotKept
 from tests.proxy.test_playback import playing
 from tests.support.product import rows, tapbench
 from tests.support.ui import Ui
-from tests.support.upstream import call, chat_reply, tool
+from tests.support.upstream import Scripted, Upstream, call, chat_reply, tool
 
 BLOB = bytes(range(256)) * 16
 HASH = hashlib.sha256(BLOB).hexdigest()
@@ -93,6 +98,35 @@ def test_the_rows_give_the_true_sizes_and_the_reasons_and_blame_nobody(recorded)
         (None, f"request: {ONLY_HASH}", "hello"),
     ]
     assert rows(recorded, "select code from findings") == []
+
+
+def test_an_endless_loop_is_still_named_and_nothing_else_is(database, journal, monkeypatch):
+    monkeypatch.setattr(limits, "KEPT_GENERATION_REPLY_BYTES", 100_000)
+    monkeypatch.setattr(limits, "LARGE_BODY_BYTES", 100_000)
+    relay(journal, "POST", CHAT, ASK, [TOKEN * 100] * 30)
+    record(database)
+    assert rows(database, "select code, evidence like '%until tapbench stopped parsing it.%' from findings") == [
+        ("repetition-loop", 1)
+    ]
+
+
+def test_arguments_past_a_limit_are_not_called_broken(database, journal, monkeypatch):
+    request = json.dumps({"messages": [{"role": "user", "content": "hi"}], "tools": [tool("f")]}).encode()
+    monkeypatch.setattr(limits, "KEPT_GENERATION_REPLY_BYTES", 100_000)
+    relay(journal, "POST", CHAT, request, chat_reply(None, [call("f", "[" * 2000 + "]" * 2000)]).chunks)
+    record(database)
+    assert rows(database, "select tool_calls_count, (select count(*) from findings) from exchanges") == [(1, 0)]
+
+
+def test_a_run_stops_reading_an_endless_reply_and_says_why(journal, monkeypatch):
+    async def ask(url):
+        async with Transport() as transport:
+            return await Sender(journal, transport, 30).send(Target("up", url), Source("test", "up", url), "chat", ASK)
+
+    monkeypatch.setattr(limits, "PARSED_BYTES", 2**20)
+    with Upstream(lambda seen: Scripted(itertools.repeat(TOKEN * 1000))) as upstream:
+        answer = asyncio.run(ask(upstream.url))
+    assert answer.failure == "the reply was not read to its end: it is over 1 MiB, which is tapbench's limit"
 
 
 def test_a_call_is_not_judged_against_a_request_that_was_past_a_limit(database, journal, monkeypatch):

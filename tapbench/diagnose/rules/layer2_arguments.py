@@ -15,6 +15,7 @@ from tapbench.diagnose.schema import Violation, violations
 from tapbench.diagnose.server_errors import failure_of
 from tapbench.wire.calls import arguments_of, broken_arguments
 from tapbench.wire.jsontext import dumps
+from tapbench.wire.limits import PastLimit
 from tapbench.wire.model import Request, Tool, ToolCall
 from tapbench.wire.offered_tools import tool_called
 
@@ -35,10 +36,18 @@ def bad_arguments(seen: Observation, request: Request) -> Iterator[Symptom]:
     """A call's arguments are not JSON: cut off, glued together, mixed with markup, or badly written."""
     if not seen.answered:
         return
-    for call in filter(broken_arguments, seen.reply.calls):
+    for call in filter(_is_not_json, seen.reply.calls):
         reason, fix = _why_broken(seen, request, call)
         evidence = f"The arguments of {clip(call.full_name or 'a call', 80)} are not JSON{reason}"
         yield Symptom(f"{evidence}: {quote(call.arguments)}.", fix, call.full_name)
+
+
+def _is_not_json(call: ToolCall) -> bool:
+    try:
+        arguments_of(call)
+    except ValueError as error:
+        return not isinstance(error, PastLimit)  # what tapbench does not parse may well be JSON
+    return False
 
 
 def _why_broken(seen: Observation, request: Request, call: ToolCall) -> tuple[str, Fix]:

@@ -25,7 +25,14 @@ _MODEL_CARD = (
 )
 
 
-@rule("repetition-loop", 2, "error", Trait.EXPLAINS_FAILURE, expected="The reply ends without repeating itself.")
+@rule(
+    "repetition-loop",
+    2,
+    "error",
+    Trait.EXPLAINS_FAILURE,
+    Trait.SHOWN_BY_START,
+    expected="The reply ends without repeating itself.",
+)
 def repetition_loop(seen: Observation, request: Request) -> Iterator[Symptom]:
     """The text, the reasoning or a call ends in a long cycle, at a limit or where it was broken off. The finding names
     the sampling setting; one repeated character points to the backend."""
@@ -39,12 +46,13 @@ def repetition_loop(seen: Observation, request: Request) -> Iterator[Symptom]:
     if not (cycle := closing_cycle(text)):
         return
     is_all_of_it = _is_one_token(cycle) and cycle.chars >= max(_SHORTEST_WHOLE_REPLY, len(text) - 2)
+    until = "the limit" if at_limit else "tapbench stopped parsing it" if reply.past_limit else "it was broken off"
     if is_all_of_it or cycle.chars >= (_SHORTEST_AT_LIMIT if at_limit else _SHORTEST_BROKEN_OFF):
         sampling = ", ".join(f"{name} {value}" for name, value in sampling_of(request).items())
         cause, why, fix = _cause_of(cycle, request)
         yield Symptom(
             f"The {where} ends in “{clip(cycle.unit, 120)}”, repeated {counted(cycle.repeats, 'time')} or more, until "
-            f"{'the limit' if at_limit else 'it was broken off'}. "
+            f"{until}. "
             f"The request {f'has {sampling}' if sampling else 'leaves sampling to the server'}.{why}",
             fix,
             cause,

@@ -1,5 +1,6 @@
 """OpenAI's chat completions, as llama-server, vLLM, Ollama, LM Studio and OpenRouter speak it."""
 
+from tapbench.wire import limits
 from tapbench.wire.dialect_spec import DialectSpec
 from tapbench.wire.draft import CallDraft, ReplyReader, arguments_text
 from tapbench.wire.error_bodies import reported_error
@@ -140,6 +141,8 @@ class ChatReader(ReplyReader):
         self.add_text(text or as_text(message.get("refusal")), reasoning_of(message) or thought)
         entries = as_objects(message.get("tool_calls"))
         for entry in entries or _function_call_of(message):
+            if len(self.calls) > limits.CALLS_IN_REPLY:
+                break
             call_id, name, arguments, is_custom = _call_fields(entry)
             call: CallDraft | None
             if is_whole:

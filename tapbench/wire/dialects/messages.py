@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
+from tapbench.wire import limits
 from tapbench.wire.dialect_spec import ChatConversion, DialectSpec
 from tapbench.wire.draft import CallDraft, ReplyReader, arguments_text
 from tapbench.wire.model import Json, Message, ToolCall, Usage
@@ -95,6 +96,8 @@ class MessagesReader(ReplyReader):
         self.note_envelope(message)
         self.add_text(as_text(message.get("content")))
         for block in as_list(message.get("content")):
+            if len(self.calls) > limits.CALLS_IN_REPLY:
+                break
             self._read_block(block)
         self._note_stop(message)
 

@@ -2,6 +2,7 @@
 
 from dataclasses import replace
 
+from tapbench.wire import limits
 from tapbench.wire.dialect_spec import ChatConversion, DialectSpec
 from tapbench.wire.dialects.chat import read_messages, reasoning_of
 from tapbench.wire.draft import CallDraft, ReplyReader
@@ -29,7 +30,7 @@ class OllamaReader(ReplyReader):
         self.note_envelope(event)
         message = as_object(event.get("message"))
         self.add_text(content_of(message.get("content")).text, reasoning_of(message))
-        for entry in as_objects(message.get("tool_calls")):
+        for entry in as_objects(message.get("tool_calls"))[: limits.CALLS_IN_REPLY + 1]:
             function = definition_of(entry)
             call = CallDraft(as_id(entry.get("id")), as_text(function.get("name")), needs_id=False)
             if function.get("arguments") is not None:  # Go writes an empty map as null

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import groupby
 
+from tapbench.wire import limits
 from tapbench.wire.dialect_spec import ChatConversion, DialectSpec
 from tapbench.wire.draft import CallDraft, ReplyReader
 from tapbench.wire.error_bodies import reported_error
@@ -195,7 +196,9 @@ class ResponsesReader(ReplyReader):
             self.finished = True
             reason = as_text(as_object(response.get("incomplete_details")).get("reason"))
             self.finish_reason = reason or as_text(response.get("status")) or ending
-            self._closing = [self._note_output(_parse_item(fields)) for fields in as_objects(response.get("output"))]
+            items = as_objects(response.get("output"))
+            limits.check(len(items), limits.PARTS, "items")
+            self._closing = [self._note_output(_parse_item(fields)) for fields in items]
 
     def _read_item(self, event: Object, *, is_done: bool) -> None:
         fields = as_object(event.get("item"))
