@@ -168,6 +168,7 @@ def refuse_own_paths(folder, *paths):
 
 
 if __name__ == "__main__":
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # a background job, and all it starts, would ignore it
     kept = Path(__file__).with_name(observe.RELEASE)
     if kept.exists():
         sys.exit(f"{kept} exists. Raise the version, or remove the folder if that version is not released yet.")
