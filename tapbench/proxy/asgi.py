@@ -32,7 +32,7 @@ class RequestBody:
         self._receive = receive
         self._limit = max_body or (DEFAULT_MAX_BODY if is_generation(method, path) else math.inf)
         self._left = False
-        self.declared = next((int(value) for name, value in headers if name == b"content-length"), 0)
+        self.declared = int(dict(headers).get(b"content-length", 0))
         self.held = b""
         self.size = 0
         self.whole = False

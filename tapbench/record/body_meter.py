@@ -13,11 +13,14 @@ class BodyMeter:
 
     __slots__ = ("_hash", "_limit", "_pieces", "_refusal", "_size")
 
-    def __init__(self, limit: int, *, hashed: bool, declared: int = 0) -> None:
-        """`declared` is the body's announced length. One that is over the limit is refused from its first byte."""
+    def __init__(self, limit: int, *, hashed: bool, declared: int = 0, passed: tuple[int, int] = (0, 0)) -> None:
+        """`declared` is the body's announced length. One that is over the limit is refused from its first byte.
+
+        `passed` is the bytes and the pieces that were kept before this meter was made.
+        """
         self._limit = limit
         self._hash = hashlib.sha256() if hashed else None
-        self._size = self._pieces = 0
+        self._size, self._pieces = passed
         self._refusal = self._too_long() if declared > limit else None
 
     def admit(self, piece: bytes, journal_is_crowded: bool) -> bool:

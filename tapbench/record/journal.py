@@ -95,7 +95,9 @@ class Entry:
         self.is_generation = generation
         self._request: BodyMeter | None = None
         """Set while a body that comes in pieces has not ended."""
-        self._reply = BodyMeter(limits.KEPT_GENERATION_REPLY_BYTES, hashed=False)
+        self._reply: BodyMeter | None = None
+        """A generation gets one only once its reply could pass a limit, so that a token costs no more than a sum."""
+        self._reply_bytes = self._reply_pieces = 0
         self._on_accepted: Callable[[], None] | None = None
         self._masked: MaskedFrames | None = None
 
@@ -121,13 +123,21 @@ class Entry:
         self._write(FrameKind.REPLY, orjson.dumps((status, redact.headers(headers))))
 
     def chunk(self, data: bytes) -> None:
+        if self._reply is None:
+            if (total := self._reply_bytes + len(data)) <= self._journal._unmetered_bytes:
+                self._reply_bytes, self._reply_pieces = total, self._reply_pieces + 1
+                self._write(FrameKind.CHUNK, data)
+                return
+            passed = self._reply_bytes, self._reply_pieces
+            self._reply = BodyMeter(limits.KEPT_GENERATION_REPLY_BYTES, hashed=False, passed=passed)
         if self._reply.admit(data, self._journal._used > self._journal._crowded_at):
             self._write(FrameKind.CHUNK, data)
 
     def end(self, outcome: Outcome, error: str | None = None) -> None:
         """Write how the exchange ended. Later calls do nothing."""
-        self.end_request(whole=False)
-        not_kept = self._reply.not_kept()
+        if self._request:
+            self.end_request(whole=False)
+        not_kept = self._reply.not_kept() if self._reply else None
         self._write(FrameKind.END, orjson.dumps((outcome, error, astuple(not_kept)) if not_kept else (outcome, error)))
         if self._segment is not None:
             self._segment.release()
@@ -162,6 +172,7 @@ class Journal:
         self.losses = Losses(self.folder, warn)
         self._limit = limit
         self._crowded_at = limit * 3 // 4
+        self._unmetered_bytes = min(limits.KEPT_CHUNKS, limits.LARGE_BODY_BYTES)  # no piece is under a byte
         self._used = sum(segments.sizes(self.folder).values())
         self._current: _Segment | None = None
         self._serial = 0

@@ -203,9 +203,10 @@ def test_a_running_reply_is_read_only_up_to_the_limit(database, journal, monkeyp
     assert reply.unreadable == "it is over 100 bytes and still running"
 
 
-def test_a_stream_of_too_many_pieces_is_kept_only_in_part(database, db, journal, monkeypatch):
+def test_a_stream_of_too_many_pieces_is_kept_only_in_part(database, db, monkeypatch):
     monkeypatch.setattr(limits, "KEPT_CHUNKS", 3)
-    relay(journal, "POST", CHAT, ASK, [b"\n"] * 10)
+    with contextlib.closing(Journal(database, pytest.fail)) as journal:
+        relay(journal, "POST", CHAT, ASK, [b"\n"] * 10)
     record(database)
     received = bodies.load_received(db, 1)
     assert (received.body, received.not_kept) == (b"\n\n\n", BodyNotKept(10, None, "it came in over 3 pieces"))
