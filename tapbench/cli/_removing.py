@@ -1,6 +1,8 @@
 """What `prune` and `forget` share: showing what would be removed, asking, and printing what was removed."""
 
+import contextlib
 import sys
+from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
 import click
@@ -9,7 +11,7 @@ from tapbench.cli._printing import emit
 from tapbench.errors import TapbenchError, UsageError
 
 if TYPE_CHECKING:
-    from tapbench.retention.remove import Plan, Removed
+    from tapbench.retention.remove import Confirm, Plan, Removed
 
 yes = click.option("--yes", "-y", is_flag=True, help="Do not ask.")
 
@@ -18,7 +20,22 @@ def at_terminal() -> bool:
     return sys.stdin is not None and sys.stdin.isatty()
 
 
-def confirm(plan: "Plan", *, yes: bool, form: str) -> None:
+@contextlib.contextmanager
+def confirming(*, yes: bool, form: str) -> Iterator["Confirm"]:
+    """Yield the function that asks the user. Before and after the question, long work says what it is doing."""
+    from tapbench.output.progress import working
+
+    with working("Looking for what to remove") as now_doing:
+
+        def confirm(plan: "Plan") -> None:
+            now_doing(None)
+            _ask(plan, yes=yes, form=form)
+            now_doing("Removing it, and rewriting the database's file")
+
+        yield confirm
+
+
+def _ask(plan: "Plan", *, yes: bool, form: str) -> None:
     from tapbench.output.document import as_text
     from tapbench.retention.remove import plan_blocks
 

@@ -129,7 +129,7 @@ def execute(
             signal.signal(number, lambda *_: signal.raise_signal(signal.SIGINT))
     again = f"Go on with: {pasteable(run.kind.name, '--resume', run.id)}"
     try:
-        with progress(f"run {run.id}", at_most=at_most) as show:
+        with progress(f"run {run.id}", "requests" if at_most else "trials", at_most=at_most) as show:
 
             def on_waiting(waiting: Waiting | None) -> None:
                 if waiting:

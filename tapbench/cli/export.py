@@ -92,6 +92,7 @@ def _send_traces(database: Path, selection: "Selection", url: str, follow: bool,
     import signal
     import threading
 
+    from tapbench.output.progress import working
     from tapbench.output.text import counted
     from tapbench.output.warning import warn
     from tapbench.transfer.otlp import TraceSender
@@ -102,6 +103,7 @@ def _send_traces(database: Path, selection: "Selection", url: str, follow: bool,
             signal.signal(number, lambda *_: threading.Thread(target=stop.set).start())
         tracing.follow(database, stop, warn)
     else:
-        tracing.send(database)
+        with working(f"Sending to {tracing.url}"):
+            tracing.send(database)
     click.echo(f"Sent {counted(tracing.sent, 'exchange')} to {tracing.url}.", err=True)
     return not tracing.damaged

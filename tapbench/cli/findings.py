@@ -45,7 +45,7 @@ def command(
     from tapbench.describe.faults import causes_page, causes_with_faults
     from tapbench.describe.findings import at_least
     from tapbench.diagnose.known_codes import muted
-    from tapbench.output.progress import progress
+    from tapbench.output.progress import progress, working
     from tapbench.output.text import counted
     from tapbench.record import recheck as rechecking
     from tapbench.store import faults
@@ -60,11 +60,12 @@ def command(
                 dismissed = [faults.dismiss(db, fault_id) for fault_id in dismiss]
             click.echo("\n".join(f"Dismissed fault {fault.id}, {fault.code}." for fault in dismissed), err=True)
         if recheck:
-            with progress("recheck") as show:
+            with progress("recheck", "exchanges") as show:
                 done = rechecking.recheck(db, selection, show)
             click.echo(f"Rechecked {counted(done.exchanges, 'exchange')}.", err=True)
             problems += done.skipped
-        causes = causes_with_faults(db, selection, mute, only_open=only_open)
+        with working("Gathering the findings"):
+            causes = causes_with_faults(db, selection, mute, only_open=only_open)
         if not (causes or selected_ids(db, dataclasses.replace(selection, sample=None, limit=1))):
             click.echo("No exchange matches, so none was checked.", err=True)
     emit(form, causes, causes_page(causes, unfold=bool(selection.findings), only_open=only_open))

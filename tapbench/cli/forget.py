@@ -31,7 +31,6 @@ def command(containing: str | None, selection: "Selection", yes: bool, form: str
     Example:
       tapbench forget --containing hunter2
     """
-    import functools
     import sys
 
     from tapbench.files import decode_text
@@ -42,5 +41,6 @@ def command(containing: str | None, selection: "Selection", yes: bool, form: str
         containing = click.prompt("The text", hide_input=True, err=True)
     elif containing == "-":
         containing = decode_text(sys.stdin.buffer.read(), "standard input").strip("\n")
-    confirm = functools.partial(removing.confirm, yes=yes, form=form)
-    removing.print_removed(forget(database, selection, containing, confirm, warn), form)
+    with removing.confirming(yes=yes, form=form) as confirm:
+        removed = forget(database, selection, containing, confirm, warn)
+    removing.print_removed(removed, form)

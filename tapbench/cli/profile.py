@@ -25,11 +25,12 @@ def command(selection: "Selection", form: str, database: Path) -> None:
     Example:
       tapbench profile --session 12
     """
+    from tapbench.output.progress import working
     from tapbench.profile.figures import profile_of
     from tapbench.profile.reading import or_latest_session, read_activity
     from tapbench.profile.report import profile_page
     from tapbench.store.database import opened
 
-    with opened(database) as db:
+    with opened(database) as db, working("Adding up the times"):
         profile = profile_of(read_activity(db, or_latest_session(db, selection)))
     emit(form, profile, profile_page(profile))

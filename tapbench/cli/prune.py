@@ -23,11 +23,10 @@ def command(older_than: str, yes: bool, form: str, database: Path) -> None:
     Example:
       tapbench prune --older-than 30d
     """
-    import functools
-
     from tapbench.output.warning import warn
     from tapbench.retention.remove import prune
     from tapbench.store.selection import parse_time
 
-    confirm = functools.partial(removing.confirm, yes=yes, form=form)
-    removing.print_removed(prune(database, parse_time(older_than), confirm, warn), form)
+    with removing.confirming(yes=yes, form=form) as confirm:
+        removed = prune(database, parse_time(older_than), confirm, warn)
+    removing.print_removed(removed, form)

@@ -76,4 +76,7 @@ def command(
             problems = running.execute(run, config, timeout, at_most=True)
             found = report.build(db, run.id)
     emit(form, found, report.blocks(found))
+    if not problems and report.only_cures_are_left(found):
+        click.echo("A cure was found. Until you apply it the fault stays open, so the exit status is 1.", err=True)
+        raise click.exceptions.Exit(1)
     running.fail_if_any(problems or filter(None, [report.problem(found)]))

@@ -106,13 +106,23 @@ def causes_page(causes: Sequence[CauseWithFaults], *, unfold: bool = False, only
     for cause in (cause for cause in causes if unfold or not cause.is_past):
         when = "undated" if cause.undated else f"last at {local_time(cause.last_at)}"
         where = f"{', '.join(cause.clients)} -> {cause.upstream}, {when}"
-        lines = [f"{tally(cause)}; {where}", *fault_lines(cause), explanation(cause)]
+        lines = [explanation(cause), f"{tally(cause)}; {where}", *fault_lines(cause)]
         blocks += [Heading(named(cause)), "\n".join(lines)]
     if any(cause.is_open for cause in causes):
         blocks.append(f"After a change to the server, check it with: {pasteable('verify')}")
-    elif only_open or (past and not blocks):
-        blocks.append("No fault is open.")
-    return [*blocks, *_past_blocks(past)] or ["No findings."]
+    opening = _open_in_one_line(causes) if causes or only_open else "No findings."
+    return [opening, *blocks, *_past_blocks(past)]
+
+
+def _open_in_one_line(causes: Sequence[CauseWithFaults]) -> str:
+    """Say how many faults are open, and which comes first."""
+    opened = [cause for cause in causes for fault in cause.faults if fault.state == "open"]
+    if len(opened) > 1:
+        return f"{len(opened):,} faults are open. Start with {opened[0].code}."
+    if opened:
+        return f"1 fault is open: {opened[0].code}."
+    in_runs = " The findings below came from tapbench's own requests." * any(not cause.faults for cause in causes)
+    return f"No fault is open.{in_runs}"
 
 
 def _past_blocks(past: Sequence[CauseWithFaults]) -> Iterator[Block]:

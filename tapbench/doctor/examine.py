@@ -2,6 +2,7 @@
 
 import asyncio
 import contextlib
+from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 
@@ -11,6 +12,7 @@ from tapbench.doctor.agent_fit import judge_fit
 from tapbench.doctor.context import context_check, default_model, described, with_limits
 from tapbench.doctor.examination import Examination, ExaminedServer
 from tapbench.doctor.report import ApiReport, DoctorReport, api_report
+from tapbench.output.progress import working
 from tapbench.record.journal import Journal
 from tapbench.record.probes import Address
 from tapbench.record.process import journal_upkeep, recording
@@ -35,18 +37,21 @@ def examine(database: Path, target: Target, *, context: int | None = None, timeo
             with journal_upkeep(journal):
                 address = Address(transport, endpoint, key_headers(target), min(timeout_s, _PROBE_S))
                 model = target.model or await default_model(address)
-                return await _examine(
-                    ExaminedServer(target, Sender(journal, transport, timeout_s), address, model), context
-                )
+                examined = ExaminedServer(target, Sender(journal, transport, timeout_s), address, model)
+                with working("Waiting for the server's first answer") as now_doing:
+                    return await _examine(examined, context, now_doing)
 
     with recording(database) as journal:
         return asyncio.run(main(journal))
 
 
-async def _examine(examined: ExaminedServer, wanted_context: int | None) -> DoctorReport:
+async def _examine(
+    examined: ExaminedServer, wanted_context: int | None, now_doing: Callable[[str], None]
+) -> DoctorReport:
     main = Examination(examined, _MAIN_API)
     answers, ok, limits = await main.check_server(), False, main.plain
     if answers:
+        now_doing(f"Checking tool calls on {DIALECTS[_MAIN_API].path}")
         # Many servers know their context only once the model is loaded.
         running = await described(examined.address, examined.model, main.plain.server_name)
         main.examined = examined = replace(examined, running=running)
@@ -57,12 +62,14 @@ async def _examine(examined: ExaminedServer, wanted_context: int | None) -> Doct
     goes_on = lacks_route or all(checked.status != "failed" for checked in main.checks if checked.layer is None)
     examinations, apis = {_MAIN_API: main}, {_MAIN_API: api_report(_MAIN_API, ok, main.checks)}
     for name in _other_apis(examined) if goes_on else ():
+        now_doing(f"Checking tool calls on {DIALECTS[name].path}")
         examinations[name] = Examination(examined, name, like=main)
         apis[name] = await _check_api(examinations[name], name)
     if lacks_route and all(api.status == "not offered" for name, api in apis.items() if name != _MAIN_API):
         apis, goes_on = {_MAIN_API: apis[_MAIN_API]}, False  # A wrong path or model gets a 404 on every route too.
     agents = []
     for agent in known_agents().values() if goes_on else ():
+        now_doing(f"Checking a request in the form that {agent.title} sends")
         api = apis.get(agent.api) or ApiReport(agent.api, DIALECTS[agent.api].path, "not offered")
         own_request = await examinations[agent.api].ask_as(agent) if api.status == "works" else None
         agents.append(judge_fit(agent, api, own_request, examined.context, limits))

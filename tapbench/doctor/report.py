@@ -1,4 +1,4 @@
-"""What the doctor found: a line for each check, of which at most one failed, and then each API and each agent."""
+"""What the doctor found: its verdict, a line for each check (at most one fails), and each API and agent."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,6 +23,14 @@ CHECKS: dict[CheckName, tuple[int | None, str]] = {
     "call": (2, "the model calls"),
     "parse": (3, "the server parses"),
     "result": (4, "a result can be sent back"),
+}
+_FAILURES: dict[CheckName, str] = {
+    "server": "the server did not answer a plain request",
+    "context": "the context is too small",
+    "tools": "the tools do not reach the model",
+    "call": "the model is shown the tool, and makes no usable call",
+    "parse": "the server does not turn what the model writes into a usable call",
+    "result": "a tool's result cannot be sent back to the model",
 }
 
 
@@ -84,13 +92,14 @@ def api_report(api: Dialect, ok: bool, checks: Sequence[Check]) -> ApiReport:
 def report_page(report: DoctorReport) -> list[Block]:
     blocks: list[Block] = [
         Heading(report.url + (f", model {report.model}" if report.model else "")),
+        with_pasteable_commands("\n".join((_verdict(report), *_further_fixes(report)))),
         "\n".join(map(_line, report.checks)),
     ]
     if report.warnings:
         blocks.append("\n".join(("Also seen:", *map(finding_lines, report.warnings))))
     if report.agents:
         blocks += ["\n".join(map(_api_line, report.apis)), "\n".join(("Agents:", *map(_agent_line, report.agents)))]
-    return [*blocks, with_pasteable_commands("\n".join((_verdict(report), *_further_fixes(report))))]
+    return blocks
 
 
 def _api_line(api: ApiReport) -> str:
@@ -134,5 +143,7 @@ def _verdict(report: DoctorReport) -> str:
         everywhere = all(api.status != "failed" for api in report.apis)
         return f"Tool calling works on this server{'' if everywhere else ', but not on every API'}."
     fixes = [f"Fix: {checked.fix}" for checked in checks if checked.fix]
-    blamed = any(checked.status == "failed" for checked in checks)
-    return "\n".join(fixes if blamed else ("Tool calling did not work, but the evidence blames no one layer.", *fixes))
+    blamed = next((checked for checked in checks if checked.status == "failed"), None)
+    why = f": {_FAILURES[blamed.name]}" if blamed else ", but the evidence blames no one layer"
+    opening = "Tool calling was not checked" if blamed and blamed.layer is None else "Tool calling did not work"
+    return "\n".join((f"{opening}{why}.", *fixes))

@@ -23,6 +23,7 @@ from tapbench.launch.background import BackgroundProxy, Listening, ProxyOptions,
 from tapbench.launch.foreground import Ending, run_in_foreground
 from tapbench.launch.summary import Recorded, read_recorded, silence_lines, summary_lines
 from tapbench.output.commands import pasteable
+from tapbench.output.progress import working
 from tapbench.output.text import counted, safe
 from tapbench.runs.agents.model_choice import ANY_MODEL, Choice, choose_model
 from tapbench.store import exchanges
@@ -118,10 +119,13 @@ def _choose(launch: Launch, targets: Sequence[Target], client: str, model: str |
             recorded = exchanges.get(db, latest[0]).model if latest else None
         return Choice(Target("the recording"), model or recorded or ANY_MODEL, launch.context)
 
-    def on_load(name: str) -> None:
-        _say([f"tapbench: loading {name}, since the server knows its context only then. --context skips this."])
+    with working("tapbench: asking the server for its models") as now_doing:
 
-    return choose_model(targets[0] if targets else None, model, launch.context, key, on_load)
+        def on_load(name: str) -> None:
+            _say([f"tapbench: loading {name}, since the server knows its context only then. --context skips this."])
+            now_doing(f"tapbench: still loading {name}")
+
+        return choose_model(targets[0] if targets else None, model, launch.context, key, on_load)
 
 
 def _url_of(target: Target) -> str:

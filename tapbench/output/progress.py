@@ -2,8 +2,9 @@
 
 import contextlib
 import sys
+import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Protocol
 
 from tapbench.output.text import duration, safe
@@ -29,13 +30,45 @@ def say(line: str) -> None:
 
 
 @contextlib.contextmanager
-def progress(label: str, *, at_most: bool = False) -> Iterator[ShowProgress]:
+def working(doing: str | None = None) -> Iterator[Callable[[str | None], None]]:
+    """Say what is being done for as long as it takes, for work that has no total. Quick work prints nothing.
+
+    Yield a function to call with what is being done now, or with None for silence, as while the user is asked.
+    """
+    since, ended = time.monotonic(), threading.Event()
+
+    def now_doing(text: str | None) -> None:
+        nonlocal doing, since
+        if doing is None:
+            since = time.monotonic()
+        doing = text
+
+    def report() -> None:
+        pause_s = _LONG_WAIT_S
+        while not ended.wait(pause_s):
+            if (text := doing) and (spent_s := time.monotonic() - since) >= _LONG_WAIT_S:
+                pause_s = _LINE_EVERY_S
+                with contextlib.suppress(OSError):
+                    say(f"{text} ({duration(spent_s * 1000)} so far)")
+
+    reporter = threading.Thread(target=report, daemon=True)
+    reporter.start()
+    try:
+        yield now_doing
+    finally:
+        ended.set()
+        reporter.join()
+
+
+@contextlib.contextmanager
+def progress(label: str, things: str, *, at_most: bool = False) -> Iterator[ShowProgress]:
     """Show progress, and yield a function to call with how many are finished and out of how many.
 
-    With `at_most` the total is a limit that the work seldom reaches, so the time left is not known.
+    `things` names what is counted, in the plural. With `at_most` the total is a limit that the work seldom
+    reaches, so the time left is not known.
     """
     if not sys.stderr.isatty():
-        yield _ProgressLines(label, at_most)
+        yield _ProgressLines(label, things, at_most)
         return
     from rich import progress as bars
     from rich.console import Console
@@ -43,7 +76,8 @@ def progress(label: str, *, at_most: bool = False) -> Iterator[ShowProgress]:
     columns = (
         bars.TextColumn(label, markup=False),
         bars.BarColumn(),
-        bars.MofNCompleteColumn(separator=" of at most " if at_most else "/"),
+        bars.MofNCompleteColumn(separator=" of at most " if at_most else " of "),
+        bars.TextColumn(things, markup=False),
         bars.TimeElapsedColumn(),
         *(() if at_most else (bars.TimeRemainingColumn(), "left")),
         bars.TextColumn("{task.description}", markup=False),
@@ -69,8 +103,8 @@ class _ProgressBar:
 
 
 class _ProgressLines:
-    def __init__(self, label: str, at_most: bool) -> None:
-        self._label, self._at_most = label, at_most
+    def __init__(self, label: str, things: str, at_most: bool) -> None:
+        self._label, self._things, self._at_most = label, things, at_most
         self._started = self._shown = time.monotonic()
         self._first: int | None = None
         self._count = label
@@ -78,7 +112,7 @@ class _ProgressLines:
 
     def __call__(self, finished: int, total: int) -> None:
         now = time.monotonic()
-        self._count = f"{self._label}: {finished} of {'at most ' if self._at_most else ''}{total}"
+        self._count = f"{self._label}: {finished:,} of {'at most ' if self._at_most else ''}{total:,} {self._things}"
         if self._first is None:
             self._first = finished
             say(self._count)

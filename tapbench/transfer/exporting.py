@@ -11,7 +11,8 @@ from typing import BinaryIO, Literal, TypeAlias
 
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.files import reason
-from tapbench.output.text import tally
+from tapbench.output.progress import working
+from tapbench.output.text import counted, tally
 from tapbench.record import segments
 from tapbench.store.database import Db, opened, reading
 from tapbench.store.selection import Selection
@@ -23,6 +24,7 @@ from tapbench.wire import jsontext
 Form: TypeAlias = Literal["jsonl", "html", "har", "sft", "dpo"]
 
 _TRAINING = {"sft": ("conversation", training.sft), "dpo": ("pair", training.dpo)}
+_FRAME = ("header", "end")
 _MOST_LISTED = 20
 _SQLITE = b"SQLite format 3\0"
 
@@ -40,12 +42,14 @@ class Exported:
 def export(database: Path, selection: Selection, out: BinaryIO, form: Form, *, scrubbed: bool = False) -> Exported:
     written: Counter[str] = Counter()
     omissions = Omissions()
-    with opened(database) as db, reading(db):
+    with opened(database) as db, reading(db), working("Exporting") as now_doing:
         for kind, text in _pieces(db, selection, omissions, form, scrubbed):
             out.write(text.encode())
             written[kind] += 1
+            if kind not in _FRAME:
+                now_doing(f"Exporting: {counted(written[kind], kind)} written")
     out.flush()
-    counts = {kind: n for kind, n in written.items() if kind not in ("header", "end")}
+    counts = {kind: n for kind, n in written.items() if kind not in _FRAME}
     return Exported(counts, dict(omissions.left_out), tuple(sorted(omissions.damaged)))
 
 

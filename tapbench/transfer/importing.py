@@ -17,7 +17,7 @@ from typing import IO
 
 from tapbench.errors import TapbenchError, UsageError
 from tapbench.files import reason
-from tapbench.output.progress import progress
+from tapbench.output.progress import progress, working
 from tapbench.output.text import counted, tally
 from tapbench.store.database import Db, opened, writing
 from tapbench.transfer import import_lines
@@ -88,7 +88,7 @@ class _CheckedRows:
         paths: Sequence[Path | None] = files_in(folder) if folder else [path]
         sizes = [each.stat().st_size if each else 0 for each in paths]
         done, megabytes = 0, sum(sizes) // 10**6
-        with _progress_if(megabytes >= _MANY_MEGABYTES, "Reading megabytes") as show:
+        with _progress_if(megabytes >= _MANY_MEGABYTES, "Reading", "MB") as show:
             for each, size in zip(paths, sizes, strict=True):
                 name = str(each or "standard input")
                 try:
@@ -145,7 +145,7 @@ class _CheckedRows:
 
 def _store(db: Db, rows: _CheckedRows) -> tuple[Counter[str], Counter[str]]:
     merger, added, known, done, total = Merger(db), Counter[str](), Counter[str](), 0, len(rows.offsets)
-    with _progress_if(total >= _MANY_ROWS, "Storing rows") as show:
+    with _progress_if(total >= _MANY_ROWS, "Storing", "rows") as show:
         while done < total:
             time.sleep(_PAUSE_S if done else 0)
             show(done, total)
@@ -165,5 +165,12 @@ def _store(db: Db, rows: _CheckedRows) -> tuple[Counter[str], Counter[str]]:
     return added, known
 
 
-def _progress_if(is_large: bool, label: str) -> contextlib.AbstractContextManager[Callable[[int, int], None]]:
-    return progress(label) if is_large else contextlib.nullcontext(lambda finished, total: None)
+@contextlib.contextmanager
+def _progress_if(is_large: bool, label: str, things: str) -> Iterator[Callable[[int, int], None]]:
+    """Count large work. The rest may still be slow, as from a pipe or a compressed file, and then says so."""
+    if is_large:
+        with progress(label, things) as show:
+            yield show
+    else:
+        with working(label):
+            yield lambda finished, total: None

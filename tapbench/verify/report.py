@@ -1,6 +1,6 @@
 """The report of a run of `verify`, built from its stored trials."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
@@ -14,6 +14,8 @@ from tapbench.store.runs import Trial
 from tapbench.verify.cures import SearchEnding, Worked, search_lines, searches_of, worked_lines
 from tapbench.verify.outcomes import Sample, Verdict, conclude, stored_sample
 from tapbench.verify.stored import FAULT_UNIT, HEALTHY_UNIT, Case, cases_of
+
+_VERDICTS: dict[Verdict, str] = {"fixed": "fixed", "still-there": "still there", "unclear": "undecided"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -108,7 +110,29 @@ def _result(case: Case, trials: Sequence[Trial], server_failure: str | None) -> 
     return FaultResult(*names, sent_to, fault.is_own_upstream, result, why, requests, *words)
 
 
+def answer(report: VerifyReport) -> str:
+    """Say in a line or two what is fixed, what has a cure, and whether anything new broke."""
+    if not report.faults:
+        return "No fault is open."
+    if len(report.faults) == 1:
+        [only] = report.faults
+        elsewhere = f" on {only.sent_to}" if only.sent_to and not only.is_own_upstream else ""
+        sentences = [f"Fault {only.id}, {only.code}, is {_VERDICTS[only.result]}{elsewhere}."]
+    else:
+        counts = Counter(each.result for each in report.faults)
+        parts = [f"{n} {'is' if n == 1 else 'are'} {words}" for key, words in _VERDICTS.items() if (n := counts[key])]
+        sentences = [f"Of {len(report.faults)} faults, {', '.join(parts)}."]
+    for each in report.faults:
+        if each.worked:
+            steps = [*each.worked.changes, *(edit.words.removesuffix(".") for edit in each.worked.edits)]
+            sentences.append(f"A cure for fault {each.id} was found: {'; '.join(steps)}.")
+    if report.newly_broken:
+        sentences.append(f"Something new broke: {', '.join(map(_named, report.newly_broken))}.")
+    return "\n".join(sentences)
+
+
 def blocks(report: VerifyReport) -> Iterator[Block]:
+    yield answer(report)
     for each in report.faults:
         yield Heading(f"fault {each.id}, {_named(each)}: {each.result.replace('-', ' ')}")
         lines = [f"{each.client} -> {each.sent_to or each.upstream}. {each.why}"]
@@ -126,19 +150,26 @@ def blocks(report: VerifyReport) -> Iterator[Block]:
         yield Heading(f"newly broken, {new.severity}: {_named(new)}")
         explained = with_pasteable_commands(f"{new.evidence}\nFix: {new.fix}", new.exchange_id)
         yield f"It came for the request of #{new.exchange_id}, which {was}.\n{explained}"
-    if any(each.worked for each in report.faults):
-        yield f"A fault stays open until your own server is fixed. Make the change, and then run: {pasteable('verify')}"
-    if not report.faults:
-        yield "No fault is open."
-    elif not report.newly_broken and report.healthy_requests:
+    if not report.newly_broken and report.healthy_requests:
         yield f"Nothing new broke in {counted(report.healthy_requests, 'healthy request')}."
+    cures = [each.worked for each in report.faults if each.worked]
+    if any(not cure.edits for cure in cures):
+        yield f"Next, make the change on your own server, and then run: {pasteable('verify')}"
+    if any(cure.edits for cure in cures):  # verify would send the recorded request, which lacks the change
+        yield f"Next, make the change to the request in your agent, run it again, and see: {pasteable('findings')}"
+
+
+def only_cures_are_left(report: VerifyReport) -> bool:
+    """Say whether the command fails for no other reason than that the cures it found have yet to be applied."""
+    left = [each for each in report.faults if each.sent_to and each.result != "fixed"]
+    return bool(left) and all(each.worked for each in left) and not report.newly_broken
 
 
 def problem(report: VerifyReport) -> str | None:
     """Say why the command fails. A fault that cannot be sent fails it only if no other could be."""
     tried = [each for each in report.faults if each.sent_to] or report.faults
-    left = sum(each.result != "fixed" for each in tried)
-    parts = [f"{left} of {counted(len(tried), 'fault')} not shown to be fixed"] if left else []
+    counts = Counter(each.result for each in tried if each.result != "fixed")
+    parts = [f"{counted(n, 'fault is', 'faults are')} {_VERDICTS[result]}" for result, n in counts.items()]
     parts += [f"{counted(len(report.newly_broken), 'new fault')}"] if report.newly_broken else []
     return f"{'; '.join(parts)}." if parts else None
 

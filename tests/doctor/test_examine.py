@@ -94,9 +94,10 @@ def test_a_sound_server_passes_in_four_recorded_requests(database, tmp_path, mon
 def test_dropped_tools_are_proved_and_later_layers_are_not_checked(database):
     with FakeLlama("chatml") as server:
         lines = tapbench("doctor", server.url, "--db", database, status=1).stdout.splitlines()
-    assert lines[4].startswith("FAILED       layer 1: tools reach the prompt     tools-dropped: ")
-    assert [line[:20] for line in lines[5:8]] == [f"not checked  layer {n}" for n in (2, 3, 4)]
-    assert lines[-1].startswith("Fix: Restart llama-server")
+    assert lines[2] == "Tool calling did not work: the tools do not reach the model."
+    assert lines[3].startswith("Fix: Restart llama-server")
+    assert lines[7].startswith("FAILED       layer 1: tools reach the prompt     tools-dropped: ")
+    assert [line[:20] for line in lines[8:11]] == [f"not checked  layer {n}" for n in (2, 3, 4)]
     assert rows(database, "select code, inferred from findings") == [("tools-dropped", 0)]
 
 

@@ -59,11 +59,11 @@ def test_the_limit_on_silence_allows_for_the_prompt_and_for_an_unstreamed_answer
 
 
 def test_progress_says_whom_a_long_wait_is_for_but_not_at_every_look(capsys):
-    with progress.progress("run 1") as show:
+    with progress.progress("run 1", "trials") as show:
         show(0, 8)
         for seconds in (1, 6, 7):
             show.waiting_for("qwen", seconds)
-    assert capsys.readouterr().err == "run 1: 0 of 8\nrun 1: 0 of 8, waiting for qwen, 6 s so far\n"
+    assert capsys.readouterr().err == "run 1: 0 of 8 trials\nrun 1: 0 of 8 trials, waiting for qwen, 6 s so far\n"
 
 
 def test_retry_errors_sends_only_the_failed_trials_again(database, upstream, tmp_path):

@@ -196,7 +196,7 @@ def test_a_folder_is_read_to_any_depth_and_its_other_files_are_named(database, t
 def test_a_large_import_shows_its_progress(load, monkeypatch, capsys):
     monkeypatch.setattr("tapbench.transfer.importing._MANY_ROWS", 2)
     load(FILES["browser"])
-    assert capsys.readouterr().err == "Storing rows: 0 of 2\n"
+    assert capsys.readouterr().err == "Storing: 0 of 2 rows\n"
 
 
 BOMB = "interactions:\n- - &a0 [xxxxxxxx]\n" + "".join(f"  - &a{n + 1} [{f'*a{n},' * 9}]\n" for n in range(12))

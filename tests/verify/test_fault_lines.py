@@ -15,6 +15,7 @@ def test_findings_folds_a_dismissed_fault_away_and_only_open_leaves_it_out_of_th
     unparsed(db)
     capture(db, asking(), chat_reply("Done.<|im_end|>"), client="quiet")
     done = tapbench("findings", "--db", database, "--dismiss", 1, "--fail-on", "error", status=1)
+    assert done.stdout.startswith("1 fault is open: template-leak.\n")
     assert [line for line in done.stdout.splitlines() if line.startswith(("==", "Fault"))] == [
         "== warning: template-leak (layer 3), <|im_end|>",
         "Fault 2 is open.",

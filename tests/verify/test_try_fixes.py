@@ -11,6 +11,7 @@ from tapbench.diagnose.judge import Diagnosis
 from tapbench.diagnose.observation import Observation
 from tapbench.diagnose.remedies import CallParser, MoreContext, OtherTemplate
 from tapbench.servers import server_named
+from tapbench.verify import report as verify_report
 from tapbench.verify.changes import FlagChange, RequestEdit, changed_target, combined, offered_by
 from tapbench.verify.search import CureSearch, Tried
 from tests.support.flagged_server import FlaggedLlama
@@ -50,6 +51,9 @@ def test_a_cure_that_uncovers_the_next_fault_goes_on_and_each_fault_gets_only_wh
     assert "Cured, and that uncovers unparsed-tool-call." in done.stderr
     assert rows(database, "select distinct state from faults") == [("open",)]
     page = tapbench("report", "--run", 1, "--db", database).stdout
+    assert page.startswith("Of 2 faults, 2 are still there.\nA cure for fault ")
+    assert page.endswith(f"on your own server, and then run: tapbench verify --db {database}\n")
+    assert done.stderr.endswith("A cure was found. Until you apply it the fault stays open, so the exit status is 1.\n")
     assert '"--port", "{port}", "--chat-template", "fine", "-c", "1024"]\n' in page
     assert '--port "$PORT" --chat-template fine -c 1024\n' in page
 
@@ -58,6 +62,7 @@ def test_it_says_when_nothing_worked_and_when_it_ran_out_of_tries(database):
     record(database, LONG)
     done = try_fixes(database, ["-c", "256", "--most", "256"])
     assert "out of memory" in done.stderr
+    assert done.stderr.endswith("Error: 1 fault is still there.\n")
     assert "Nothing worked: no remedy cured it, in " in done.stdout
     done = try_fixes(database, ["-c", "256", "--skip-chat-parsing"], "--max-tries", 1)
     assert "(found in 1 try; --max-tries 1 was reached, so a smaller or a better one may exist)" in done.stdout
@@ -96,6 +101,8 @@ def test_the_tool_that_the_server_refuses_is_dropped_and_named(db, database, ups
     [edit] = edits_that_worked(db, database, upstream, answer, {"messages": "Hi", "tools": [tool("odd"), tool("ok")]})
     assert (edit["remedy"], edit["words"]) == ("drop-tool", "Turn the tool odd off.")
     assert upstream.seen[-1].json["tools"] == [tool("ok")]
+    *_, next_step = verify_report.blocks(verify_report.build(db, 1))
+    assert next_step.startswith("Next, make the change to the request in your agent, run it again")
 
 
 def test_for_a_server_that_it_does_not_start_it_says_what_it_would_need(db, database):

@@ -99,6 +99,7 @@ def test_what_broke_in_the_same_clients_healthy_requests_is_named(db, upstream):
     found = verify(db)
     assert [(each.code, each.exchange_id) for each in found.newly_broken] == [("unknown-tool", healthy)]
     assert (results(found), report.problem(found), len(upstream.seen)) == ([("fixed", 3)], "1 new fault.", 4)
+    assert report.answer(found) == "Fault 1, unparsed-tool-call, is fixed.\nSomething new broke: unknown-tool (lookup)."
 
 
 def test_a_fault_that_only_the_agent_can_cure_is_not_sent(db, upstream):
@@ -117,7 +118,7 @@ def test_a_wrong_base_url_is_not_called_fixed_because_the_usual_path_works(db, u
 def test_imported_traffic_goes_only_to_a_target_that_was_given(db, upstream):
     exchanges.mark_imported(db, *unparsed(db, upstream_url=upstream.url))
     found = verify(db)
-    assert (results(found), report.problem(found)) == ([("unclear", 0)], "1 of 1 fault not shown to be fixed.")
+    assert (results(found), report.problem(found)) == ([("unclear", 0)], "1 fault is undecided.")
     with Upstream(lambda seen: CALL) as other:
         assert results(verify(db, to=other.url)) == [("fixed", 3)]
     assert (upstream.seen, upstream.probed, states(db)) == ([], [], OPEN)

@@ -119,7 +119,7 @@ def test_a_behaviour_that_does_not_reproduce_is_a_failure(db, database, upstream
     planted(db)
     done = tapbench("ablate", 1, "--to", f"t={upstream.url}", "--says", "never", "--db", database, status=1)
     assert "the behaviour does not reproduce on t: it appeared in 0 of 10 replies." in done.stderr
-    assert "run 1: 0 of at most 200\n" in done.stderr
+    assert "run 1: 0 of at most 200 requests\n" in done.stderr
     assert "curl" not in done.stdout
 
 
