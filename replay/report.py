@@ -11,15 +11,25 @@ from tapbench.output.text import UNKNOWN, counted, dollars, duration, number, on
 from tapbench.runs.started.comparison import variant_blocks
 from tapbench.runs.wording import first_rows, format_counted_rate
 
-__all__ = ["ReplayReport", "blocks", "build", "shortfalls"]
+__all__ = ["CAN_SWITCH", "ReplayReport", "blocks", "build", "shortfalls"]
 
+CAN_SWITCH = "Can I switch?"
+_ANSWERS = {"yes": "Yes", "no": "No", "unknown": "Not known yet"}
 _LISTED = 20
 _ORIGINAL = "(original)"
 
 
 def blocks(report: ReplayReport) -> list[Block]:
     sections = (_left_out, _agreement, _variants, _baseline, _verdicts, _journeys, _disagreements, _findings, _speed)
-    return [Heading(_title(report)), *(block for section in sections for block in section(report))]
+    details = (block for section in sections for block in section(report))
+    return [*_can_switch(report), Heading(_title(report)), *details]
+
+
+def _can_switch(report: ReplayReport) -> Iterator[Block]:
+    answers = [(c.name, c.can_switch) for c in report.contenders if c.can_switch]
+    if answers:
+        yield Heading(CAN_SWITCH)
+        yield "\n".join(f"To {name}: {_ANSWERS[found.answer]}. {found.why}" for name, found in answers)
 
 
 def shortfalls(report: ReplayReport, minimum: float, names: Sequence[str] = ()) -> list[str]:

@@ -35,6 +35,15 @@ class _LazyGroup(click.Group):
         module = self._modules().get(cmd_name)
         return importlib.import_module(f"{__name__}.{module}").command if module else None
 
+    def resolve_command(
+        self, ctx: click.Context, args: list[str]
+    ) -> tuple[str | None, click.Command | None, list[str]]:
+        if not (ctx.resilient_parsing or args[0] in self._modules() or args[0].startswith("-")):
+            from tapbench.validation import suggestion
+
+            ctx.fail(f"No such command {args[0]!r}.{suggestion(args[0], self._modules())}")
+        return super().resolve_command(ctx, args)
+
     def format_commands(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
         commands = {name: found for name in self.list_commands(ctx) if (found := self.get_command(ctx, name))}
         width = max(map(len, commands))

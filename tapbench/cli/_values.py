@@ -48,6 +48,13 @@ class _Id(_Integer):
         return super().convert(str(value).strip().removeprefix("#"), param, ctx)
 
 
+class _FaultId(_Id):
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> int:
+        if re.search("[a-zA-Z]", str(value)):
+            self.fail(f"{value!r} is not a fault's number, which `findings` prints as in 'Fault 1'.", param, ctx)
+        return super().convert(value, param, ctx)
+
+
 class _Number(click.ParamType):  # type: ignore[type-arg]
     """A number in a range. click.FloatRange accepts `nan`, with which a threshold would never fail."""
 
@@ -124,6 +131,7 @@ def _ratings(_context: click.Context) -> Iterable[str]:
 
 
 ID = _Id("id", 1, 2**63 - 1)
+FAULT = _FaultId("fault", 1, 2**63 - 1)
 COUNT = _Integer("n", 1, 2**31)
 CONCURRENCY = _Integer("n", 1, 256)
 SCORE = _Integer("n", 1, 5)

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @selection
 @click.option("--recheck", is_flag=True, help="First parse and judge the stored exchanges again.")
 @click.option("--open", "only_open", is_flag=True, help="Only the findings of open faults.")
-@click.option("--dismiss", type=values.ID, multiple=True, metavar="FAULT", help="Dismiss a fault. Can be repeated.")
+@click.option("--dismiss", type=values.FAULT, multiple=True, help="Dismiss a fault. Can be repeated.")
 @options.fail_on
 @options.output_format()
 @options.database

@@ -25,7 +25,8 @@ def command(to: tuple[str, ...], form: str, database: Path, config: "Config") ->
     Example:
       tapbench status --to http://127.0.0.1:8080
     """
+    from tapbench.diagnose.known_codes import muted
     from tapbench.doctor.status import status, status_page
 
-    found = status(database, config.path, config.targets_for(to or list(config.targets)))
+    found = status(database, config.path, config.targets_for(to or list(config.targets)), muted(config))
     emit(form, found, status_page(found))

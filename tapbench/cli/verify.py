@@ -16,7 +16,7 @@ _ALLOWED_WITH_RESUME = {"--resume", "--timeout", "--format", "--json", "--db", "
 
 
 @click.command("verify")
-@click.argument("fault_ids", metavar="[FAULT]...", type=values.ID, nargs=-1)
+@click.argument("fault_ids", metavar="[FAULT]...", type=values.FAULT, nargs=-1)
 @running.to_one
 @running.model
 @click.option("--try-fixes", is_flag=True, help="Try each fault's remedies, and print the smallest change that works.")

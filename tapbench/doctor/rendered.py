@@ -5,6 +5,7 @@ import contextlib
 from collections import defaultdict
 from collections.abc import Mapping
 from dataclasses import dataclass
+from http import HTTPStatus
 from typing import Literal
 
 from tapbench.config import Target
@@ -125,6 +126,8 @@ def _why_none(db: Db, parsed: Parsed, running: Running | None, asked: bool) -> s
     title = server_named(running.snapshot.server).title
     if not running.ready:
         return f"It was not rendered at the time, and asking {title} now could load or wake the model."
+    if parsed.received and (status := parsed.received.status or 0) >= HTTPStatus.BAD_REQUEST:
+        return f"{title} refused the request (HTTP {status}), and does not render it now. Without --prompt you see why."
     return f"There is no route by which {title} renders this request."
 
 

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shutil
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
@@ -21,7 +21,7 @@ from tapbench.runs import state
 from tapbench.runs.sender import key_headers
 from tapbench.servers.asking import NoAnswer, NotReady
 from tapbench.servers.identifying import find_server
-from tapbench.store import full_disk, inventory, runs
+from tapbench.store import faults, full_disk, inventory, runs
 from tapbench.store.database import opened_even_if_full
 from tapbench.store.inventory import Inventory
 from tapbench.transport import Transport
@@ -62,9 +62,10 @@ class Status:
     runs: Sequence[RunLine] = ()
     loss_reasons: Sequence[str] = ()
     """Why exchanges were lost, for the losses that have yet to reach `gaps`. `holds` counts those too."""
+    open_faults: int = 0
 
 
-def status(database: Path, config_path: Path | None, targets: Sequence[Target]) -> Status:
+def status(database: Path, config_path: Path | None, targets: Sequence[Target], mute: Collection[str] = ()) -> Status:
     folder = segments.folder_of(database)
     journal_bytes = sum(segments.sizes(folder).values())
     found = Status(
@@ -83,6 +84,7 @@ def status(database: Path, config_path: Path | None, targets: Sequence[Target]) 
             database_bytes=database.stat().st_size,
             holds=replace(inventory.inventory(db), unrecorded=losses.lost_since(db, folder)),
             loss_reasons=sorted({note.reason for note in losses.notes_in(folder).values()}),
+            open_faults=sum(fault.state == "open" for fault in faults.listed(db, mute)),
             clients=inventory.clients(db),
             pairs_waiting=waiting(db, default_rater()),
             runs=[RunLine(r.id, r.kind, r.started_at, r.status, *runs.progress(db, r.id)) for r in latest],
@@ -126,7 +128,19 @@ async def _check(transport: Transport, target: Target) -> TargetCheck:
     return TargetCheck(target.name, True, f"{root} {serves}" + (f" ({about})" if about else ""))
 
 
+def _answer(found: Status) -> str:
+    """Say whether the targets answer, and whether any fault is open."""
+    silent = [target.name for target in found.targets if not target.answers]
+    targets = f"No answer from {one_line(', '.join(silent))}." if silent else "Every target answers."
+    if not found.holds.exchanges:
+        return f"{targets} Nothing is stored yet."
+    if not found.open_faults:
+        return f"{targets} No fault is open."
+    return f"{targets} {counted(found.open_faults, 'fault is', 'faults are')} open: {pasteable('findings')}"
+
+
 def status_page(found: Status) -> Iterator[Block]:
+    yield _answer(found)
     yield "\n".join(f"{label:10}{value}" for label, value in _summary_rows(found))
     if found.runs:
         rows = [

@@ -21,6 +21,8 @@ class Activity:
     misses: Mapping[int, CacheMiss] = field(default_factory=dict)
     calls: Mapping[int, Sequence[SizedCall]] = field(default_factory=dict)
     tool_lists: Mapping[int, Sequence[Tool]] = field(default_factory=dict)
+    lost: Mapping[int, frozenset[str]] = field(default_factory=dict)
+    """For a request, the `PromptPart.key` of each part that is known not to have reached the prompt."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -50,7 +52,7 @@ def profile_of(activity: Activity) -> Profile:
     pricing, costs = savings.Pricing(stretches, counted), tool_use.call_costs(requests, activity.calls)
     possible = itertools.chain(
         savings.from_misses(misses, pricing),
-        savings.from_unused_tools(requests, activity.tool_lists, {cost.name for cost in costs}, pricing),
+        savings.from_unused_tools(requests, activity.tool_lists, activity.lost, {cost.name for cost in costs}, pricing),
         savings.from_large_results(costs, pricing),
         savings.from_waits(requests, pricing),
     )

@@ -15,6 +15,7 @@ def read_activity(db: Db, selection: Selection) -> Activity:
         cache_misses.of_exchanges(db, [request.id for request in requests]),
         timings.sized_calls(db, {r.id: following.get(r.id) for r in requests if r.tool_calls_count}),
         {each: prompts.load_tools(db, each) for each in {request.tool_list_id for request in requests} if each},
+        timings.lost_parts(db, [request.id for request in requests if request.tool_list_id]),
     )
 
 

@@ -30,6 +30,11 @@ _WHY_NOT_SPLIT: dict[Part, str] = {
     "unsplit": "A reply that fails, or comes in one piece without the server's timings, cannot be split.",
     "filtered-out": "The filter leaves out some turns, so the time around them is not split.",
 }
+_MAY_HIDE: dict[Part, tuple[Part, ...]] = {
+    "before-first-token": ("waiting", "reading"),
+    "unsplit": ("waiting", "reading", "thinking", "answering"),
+}
+"""The parts that may lie within one that is not split, so that a 0 for them would be no measurement."""
 
 
 def time_of(part: PartTime) -> str:
@@ -67,7 +72,13 @@ def in_one_line(profile: Profile) -> str:
 def profile_page(profile: Profile) -> list[Block]:
     if not profile.requests:
         return [answer(profile)]
-    rows = [[part.label, time_of(part), percent(part.share), _bar(part.share)] for part in profile.parts]
+    hidden = {inner for part in profile.parts for inner in _MAY_HIDE.get(part.part, ())}
+    rows = [
+        [part.label, time_of(part), percent(part.share), _bar(part.share)]
+        if part.ms or part.part not in hidden
+        else [part.label, "not known", "", ""]
+        for part in profile.parts
+    ]
     table = Table(["part", "time", "share", ""], [*rows, ["in all", duration(profile.wall_ms), "", ""]])
     return [answer(profile), table, *remarks(profile), *changes(profile), *details(profile)]
 

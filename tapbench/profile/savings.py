@@ -1,6 +1,7 @@
 """The changes that would save the most time. Each is priced alone, at the speed of the requests that it shortens."""
 
 import bisect
+import functools
 import itertools
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -9,6 +10,7 @@ from typing import Literal
 
 from tapbench.agents.registry import agent_named
 from tapbench.diagnose.cache_miss import CacheMiss
+from tapbench.diagnose.prompt_parts import PromptPart
 from tapbench.diagnose.tokens import CHARS_PER_TOKEN
 from tapbench.output.text import counted, duration, number, one_line
 from tapbench.profile.parts import Stretch, reading_ms
@@ -87,22 +89,32 @@ def from_misses(misses: Mapping[int, CacheMiss], pricing: Pricing) -> Iterator[S
 
 
 def from_unused_tools(
-    requests: Sequence[TimedRequest], tool_lists: Mapping[int, Sequence[Tool]], called: set[str], pricing: Pricing
+    requests: Sequence[TimedRequest],
+    tool_lists: Mapping[int, Sequence[Tool]],
+    lost: Mapping[int, frozenset[str]],
+    called: set[str],
+    pricing: Pricing,
 ) -> Iterator[Saving]:
-    """Price the tools that were never called, in those requests only that did not have them in the cache."""
-    sent = {at: [tool for tool in tools if not tool.deferred] for at, tools in tool_lists.items()}
-    # A tool that the server runs itself leaves no call.
-    unused = {
-        at: {t.full_name: t.chars for t in tools if t.full_name not in called and t.kind in ("function", "custom")}
-        for at, tools in sent.items()
-    }
-    all_tokens = {at: sum(tool.chars for tool in tools) / CHARS_PER_TOKEN for at, tools in sent.items()}
+    """Price the tools that were never called, where they reached the prompt and were not in the cache."""
+
+    @functools.cache
+    def in_prompt(tool_list_id: int, lost_parts: frozenset[str]) -> tuple[dict[str, int], float]:
+        """Return the characters of each unused tool in the prompt, and the tokens of all the tools in it."""
+        listed = enumerate(tool_lists[tool_list_id])
+        tools = [tool for at, tool in listed if not tool.deferred and PromptPart("tool", at).key not in lost_parts]
+        # A tool that the server runs itself leaves no call.
+        unused = {t.full_name: t.chars for t in tools if t.full_name not in called and t.kind in ("function", "custom")}
+        return unused, sum(tool.chars for tool in tools) / CHARS_PER_TOKEN
+
     reads: list[tuple[TimedRequest, float]] = []
     sizes: dict[str, int] = {}
     for request in requests:
-        if (at := request.tool_list_id) and unused[at] and _read_its_tools(request, all_tokens[at]):
-            reads.append((request, min(sum(unused[at].values()) / CHARS_PER_TOKEN, request.prompt_tokens or 0)))
-            sizes |= unused[at]
+        if not request.tool_list_id:
+            continue
+        unused, all_tokens = in_prompt(request.tool_list_id, lost.get(request.id, frozenset()))
+        if unused and _read_its_tools(request, all_tokens):
+            reads.append((request, min(sum(unused.values()) / CHARS_PER_TOKEN, request.prompt_tokens or 0)))
+            sizes |= unused
     if not reads:
         return
     example, most = max(reads, key=lambda read: read[1])

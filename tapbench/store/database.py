@@ -39,7 +39,7 @@ def connect(path: Path, *, create: bool = False, in_a_hurry: bool = False, alone
     if create:
         _create_privately(path)
     elif not path.is_file():
-        advice = f"Record some traffic with `{pasteable('serve')}`, or give --db."
+        advice = f"Record some traffic with `{pasteable('launch')} -- AGENT` or `serve`, or give --db."
         raise TapbenchError(f"there is no database at {path}. {advice}")
     try:
         with contextlib.ExitStack() as on_failure:

@@ -1,11 +1,14 @@
 """The times and sizes of a selection of exchanges, read without their bodies."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
+import msgspec
+
 from tapbench.diagnose.observation import Compaction, ConversationKind
+from tapbench.diagnose.proof import Proof
 from tapbench.store.database import Db, json_list
 from tapbench.store.selection import Selection, condition, pinned_to_ids, reporting_bad_where
 from tapbench.wire.exchange import UNDATED
@@ -101,6 +104,17 @@ def timed_requests(db: Db, selection: Selection) -> list[TimedRequest]:
         left join conversations c on c.id = conversation_id order by 2, 1"""
     with reporting_bad_where(selection):
         return [TimedRequest(*row) for row in db.execute(sql, values)]
+
+
+def lost_parts(db: Db, exchange_ids: Collection[int]) -> dict[int, frozenset[str]]:
+    """Map exchanges to the parts of their request that the server showed not to be in the prompt."""
+    rows = db.execute(
+        """select exchange_id, proof from probes
+           where exchange_id in (select value from json_each(?)) and proof is not null""",
+        (json_list(exchange_ids),),
+    )
+    proofs = ((exchange_id, msgspec.json.decode(proof, type=Proof)) for exchange_id, proof in rows)
+    return {exchange_id: frozenset(lost) for exchange_id, proof in proofs if (lost := proof.dropped + proof.cut)}
 
 
 def sized_calls(db: Db, next_ids: Mapping[int, int | None]) -> dict[int, list[SizedCall]]:

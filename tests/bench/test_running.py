@@ -3,9 +3,12 @@
 import json
 import socket
 import threading
+from types import SimpleNamespace
 
 import pytest
 
+from tapbench.bench.report.layout import answer
+from tapbench.runs.stats import Rate
 from tests.bench.model import outcomes, playing
 from tests.bench.scripts import RIGHT, WRONG
 from tests.support.product import Proxy, rows, tapbench
@@ -83,7 +86,17 @@ def test_pass_hat_k_falls_with_k_for_a_task_that_passes_half_the_time(database, 
     assert standing["pass_hat_k"] == pytest.approx({"1": 5 / 6, "2": 13 / 18, "3": 2 / 3, "4": 2 / 3})
     page = tapbench("bench", "--resume", 1, "--format", "markdown", "--db", database).stdout
     assert "| mine/alone  | 2/4" in page
+    assert page.split("\n\n")[1].endswith(" passed 10 of 12 trials.")
     assert len(upstream.seen) == 16
+
+
+@pytest.mark.parametrize(
+    ("low", "ending"), [(0.7, "b is clearly ahead."), (0.5, "None is clearly ahead: the intervals overlap.")]
+)
+def test_the_report_calls_a_contender_ahead_only_if_the_intervals_are_apart(low, ending):
+    a = SimpleNamespace(name="a", pass_rate=Rate(0.4, 0.2, 0.6, 8, 20, 20))
+    b = SimpleNamespace(name="b", pass_rate=Rate(0.9, low, 1, 18, 20, 20))
+    assert answer([a, b]).splitlines() == ["b passed 18 of 20 trials.", "a passed 8 of 20 trials.", ending]
 
 
 def test_a_timeout_and_a_server_error_are_no_wrong_answers(database, mine):

@@ -8,6 +8,7 @@ import pytest
 from ruamel.yaml import YAML
 
 from tests.support.captures import capture
+from tests.support.faulty import unparsed
 from tests.support.histories import whole_session
 from tests.support.product import Process, tapbench
 from tests.support.upstream import call, chat_reply, json_reply, tool
@@ -116,8 +117,15 @@ def test_status_says_what_is_stored_and_which_targets_answer(db, database, upstr
         "keyless": False,
         "agent": False,
     }
+    assert page.startswith("No answer from locked, down, keyless, agent. No fault is open.\n")
     for part in ("qwen", "HTTP 401", "cannot reach", "$NOT_SET", "no-such-program is not on PATH"):
         assert part in page
+
+
+def test_status_leads_with_the_open_faults(db, database, upstream):
+    unparsed(db)
+    first = tapbench("status", "--to", upstream.url, "--db", database).stdout.splitlines()[0]
+    assert first == f"Every target answers. 1 fault is open: tapbench findings --db {database}"
 
 
 def test_status_works_before_there_is_a_database(database, upstream):

@@ -1,14 +1,23 @@
 import json
+from dataclasses import replace
 
 import pytest
 
 from tapbench.diagnose.cache_miss import CacheMiss
+from tapbench.diagnose.proof import Proof
 from tapbench.profile.figures import Activity, profile_of
-from tapbench.profile.report import answer
+from tapbench.profile.reading import read_activity
+from tapbench.profile.report import answer, profile_page
 from tapbench.profile.speeds import DraftUse, SpeedAtDepth, TokenRate
 from tapbench.profile.tool_use import ToolUse
+from tapbench.servers.base import Snapshot
+from tapbench.store import snapshots
+from tapbench.store.selection import Selection
+from tapbench.store.snapshots import Probed
 from tapbench.store.timings import SizedCall, TimedRequest
 from tapbench.wire.model import Tool
+from tests.support.captures import capture
+from tests.support.upstream import tool
 
 
 def turn(id, prompt_tokens, cached_tokens, **fields):
@@ -51,6 +60,22 @@ def test_tools_that_are_never_called_cost_only_where_they_were_not_cached():
 
 def test_tools_that_never_reached_the_prompt_cost_nothing():
     assert savings(turn(1, 300, 0, tool_list_id=1), tool_lists={1: [Tool("deploy", chars=4000)]}) == []
+
+
+def test_tools_that_the_server_was_shown_to_drop_cost_nothing_even_in_a_long_prompt(db):
+    tools = [tool(name) | {"function": {"name": name, "description": "word " * 800}} for name in ("kept", "dropped")]
+    exchange_id = capture(db, {"messages": [{"role": "user", "content": "Hi"}], "tools": tools})
+    snapshots.save(db, exchange_id, Probed(Snapshot(), proof=Proof(dropped=("tool 1.0",))))
+    activity = read_activity(db, Selection())
+    request = turn(exchange_id, 5000, 0, tool_list_id=activity.requests[0].tool_list_id)
+    [saving] = profile_of(replace(activity, requests=[request])).savings
+    assert saving.problem.startswith("1 tool was sent and never called here: kept. ")
+
+
+def test_a_part_that_may_lie_in_time_that_is_not_split_is_not_shown_as_zero():
+    request = TimedRequest(1, 0, 9000, stream=True, ttft_ms=8000, completion_tokens=10)
+    times = {label: time for label, time, *_ in profile_page(profile_of(Activity([request])))[1].rows}
+    assert (times["reading new prompt"], times["answering"], times["side calls"]) == ("not known", "1.0 s", "0 ms")
 
 
 def test_a_large_result_is_priced_by_what_it_has_beyond_the_limit():

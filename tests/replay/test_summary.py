@@ -35,6 +35,14 @@ def test_findings_go_away_only_where_the_contender_answered_and_could_have_had_t
     assert [(each["successes"], each["trials"]) for each in valid] == [(1, 3), (1, 4)]
 
 
+def test_the_report_opens_with_whether_one_can_switch(db, upstream, cli):
+    capture(db, ask("one"), chat_reply(calls=[GOOD]))
+    upstream.answer = lambda seen: chat_reply(calls=[GOOD])
+    heading, _, answer = cli("--to", f"new={upstream.url}").stdout.splitlines()[:3]
+    assert heading == "== Can I switch?"
+    assert answer.startswith("To new: Not known yet. It agrees with the original in 1 of 1, but these are too few.")
+
+
 def test_a_followed_conversation_is_held_against_all_the_captures_that_it_covers(db, upstream, cli):
     capture(db, ask("chat"))
     capture(db, ask("chat", "hello", "more"), chat_reply("Bye.<|im_end|>"))

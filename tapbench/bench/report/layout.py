@@ -25,6 +25,7 @@ def blocks(report: BenchReport) -> list[Block]:
     tries, cap = counted(report.repeats, "try", "tries"), counted(report.max_turns, "turn")
     page: list[Block] = [
         Heading(f"Run {report.run_id}: {', '.join(report.batteries)}"),
+        answer(report.contenders),
         _scores(report.contenders, report.repeats),
         f"{tries} at each task, with a cap of {cap}. A 95% interval counts each conversation once.",
         *report.notes,
@@ -43,6 +44,18 @@ def blocks(report: BenchReport) -> list[Block]:
     if findings := [(s.name, code, str(count)) for s in report.contenders for code, count in s.findings.items()]:
         page += [Heading("Findings"), Table(("contender", "finding", "trials"), findings)]
     return page
+
+
+def answer(contenders: Sequence[BenchFigures]) -> str:
+    """Say how many trials each contender passed, the best first, and whether the intervals set the best apart."""
+    rated = sorted(((c.name, c.pass_rate) for c in contenders if c.pass_rate), key=lambda each: -each[1].value)
+    lines = [f"{name} passed {rate.successes:,.0f} of {counted(rate.trials, 'trial')}." for name, rate in rated]
+    lines += [f"{c.name} has no trial that could be scored." for c in contenders if not c.pass_rate]
+    if len(rated) > 1:
+        (name, best), others = rated[0], [rate for _, rate in rated[1:]]
+        is_apart = all(best.low > other.high for other in others)
+        lines.append(f"{name} is clearly ahead." if is_apart else "None is clearly ahead: the intervals overlap.")
+    return "\n".join(lines)
 
 
 def _section(title: str, table: Table) -> list[Block]:

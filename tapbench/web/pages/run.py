@@ -9,6 +9,7 @@ from pathlib import Path
 
 from datasette import Response
 
+from replay.report import CAN_SWITCH
 from replay.summary import Disagreement
 from tapbench import kinds
 from tapbench.bench.loading import bundled_names
@@ -107,10 +108,10 @@ def _rubric_tables(db: Db, run_id: int) -> list[Table]:
 
 
 def _without_own_tables(blocks: Iterable[Block]) -> list[Block]:
-    """Drop a bench's grid and a replay's differences from the terminal's report, since the page has its own."""
+    """Drop a bench's grid and a replay's answer and differences from the terminal's report: the page has its own."""
     kept, skipping = [], False
     for block in blocks:
-        skipping = block.text in (GRID, "Differences") if isinstance(block, Heading) else skipping
+        skipping = block.text in (GRID, CAN_SWITCH, "Differences") if isinstance(block, Heading) else skipping
         if not skipping:
             kept.append(block)
     return kept
