@@ -27,6 +27,15 @@ def decode_text(data: bytes, source: str) -> str:
     return text.replace("\r\n", "\n").replace("\r", "\n")
 
 
+def is_missing(path: Path) -> bool:
+    """Return whether nothing is at the path. Since Python 3.14, `Path.exists` also hides a denied or too long one."""
+    try:
+        path.stat()
+    except (FileNotFoundError, NotADirectoryError):
+        return True
+    return False
+
+
 def read_text(path: Path) -> str:
     try:
         return decode_text(path.read_bytes(), str(path))

@@ -10,6 +10,7 @@ from pathlib import Path
 from tapbench.config import Target
 from tapbench.discovery import default_upstream
 from tapbench.errors import UsageError
+from tapbench.files import is_missing
 from tapbench.output.commands import pasteable
 from tapbench.output.document import Block, Table
 from tapbench.output.text import counted, number, one_line, size
@@ -75,7 +76,7 @@ def status(database: Path, config_path: Path | None, targets: Sequence[Target], 
         locks.is_held(database, "recorder"),
         journal_bytes,
     )
-    if not database.exists():
+    if is_missing(database):
         return found
     with opened_even_if_full(database) as db:
         latest = state.latest(db, _LATEST_RUNS)

@@ -11,7 +11,7 @@ from typing import Any, TypeAlias
 import orjson
 
 from tapbench.errors import TapbenchError
-from tapbench.files import open_private, reason
+from tapbench.files import is_missing, open_private, reason
 from tapbench.output.commands import pasteable
 from tapbench.store import migrating, write_lock
 from tapbench.store.full_disk import DiskFull, raise_if_disk_full
@@ -38,7 +38,7 @@ def connect(path: Path, *, create: bool = False, in_a_hurry: bool = False, alone
     _require_recent_sqlite()
     if create:
         _create_privately(path)
-    elif not path.is_file():
+    elif is_missing(path) or not path.is_file():
         advice = f"Record some traffic with `{pasteable('launch')} -- AGENT` or `serve`, or give --db."
         raise TapbenchError(f"there is no database at {path}. {advice}")
     try:

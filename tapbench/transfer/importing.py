@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import IO
 
 from tapbench.errors import TapbenchError, UsageError
-from tapbench.files import reason
+from tapbench.files import is_missing, reason
 from tapbench.output.progress import progress, working
 from tapbench.output.text import counted, tally
 from tapbench.store.database import Db, opened, writing
@@ -49,7 +49,7 @@ class Imported:
 
 def import_file(database: Path, path: Path | None) -> Imported:
     """Add a file, or a folder of files, to the database. A `path` of None means standard input."""
-    if path and not path.exists():
+    if path and is_missing(path):
         raise UsageError(f"cannot read {path}: no such file or directory.")
     scratch = database.resolve().parent
     try:
