@@ -6,9 +6,18 @@ from typing import Self
 
 from tapbench.diagnose.chances import ALWAYS_NEEDED, NEEDED_WITH_TOOLS, Feature, combined, features_of
 from tapbench.diagnose.judge import RULES
-from tapbench.diagnose.observation import Observation
+from tapbench.diagnose.observation import Finding, Observation
 
 _AS_LARGE_SHARE = 0.95
+_LIES_BEHIND = {("tools-dropped", ""): ("tool types", "tool search")}
+
+
+def lies_behind(code: str, cause: str, later: Finding) -> bool:
+    """Say whether a later finding for the same request has a cause that shows only once this one is over.
+
+    A template that drops every tool hides that the server also skips some types of tool.
+    """
+    return later.code == code and later.cause in _LIES_BEHIND.get((code, cause), ())
 
 
 @dataclass(frozen=True, slots=True)

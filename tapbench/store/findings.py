@@ -12,7 +12,7 @@ import orjson
 
 from tapbench.diagnose.observation import EARLIER_LIMIT, SEVERITIES, EarlierExchange, Finding, Prefix, Severity
 from tapbench.store import exchanges, prompts, transcript
-from tapbench.store.database import Db, insert, update
+from tapbench.store.database import Db, insert, json_list, update
 from tapbench.store.selection import Selection, condition_in_id_order, pinned_to_ids, reporting_bad_where
 from tapbench.wire.exchange import UNDATED
 from tapbench.wire.model import Request, full_name
@@ -53,6 +53,14 @@ def save(db: Db, exchange_id: int, found: Sequence[Finding]) -> None:
         else:
             insert(db, "findings", asdict(finding) | {"exchange_id": exchange_id})
     db.executemany("delete from findings where id = ?", [(gone,) for gone in old.values()])
+
+
+def latest_in_trials(db: Db, trial_ids: Collection[int], code: str, cause: str) -> int | None:
+    """Return the id of these trials' latest exchange that has this finding."""
+    sql = """select max(e.id) from exchanges e join findings f on f.exchange_id = e.id
+             where e.trial_id in (select value from json_each(?)) and f.code = ? and f.cause = ?"""
+    exchange_id: int | None = db.execute(sql, (json_list(trial_ids), code, cause)).fetchone()[0]
+    return exchange_id
 
 
 def of_exchange(db: Db, exchange_id: int, mute: Collection[str] = ()) -> list[Finding]:

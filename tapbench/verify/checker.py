@@ -8,7 +8,7 @@ from replay import edits
 from replay.captures import Capture, Unsendable
 from tapbench.assess import diagnoses_of
 from tapbench.diagnose.chances import Feature, features_of
-from tapbench.diagnose.counting_clean import Occasion, Watched
+from tapbench.diagnose.counting_clean import Occasion, Watched, lies_behind
 from tapbench.diagnose.known_codes import muted
 from tapbench.diagnose.observation import Finding, Observation
 from tapbench.output.text import with_full_stop
@@ -150,7 +150,8 @@ def _came(
     if any(each.code == fault.code and each.cause in causes for each in found):
         return True, None
     features = features_of(original.seen) & (features_of(seen) | Feature.CONTEXT_KNOWN | Feature.PROMPT_CHECKED)
-    watched, occasion = Watched(fault.code, fault.cause, features, 0), Occasion.of(seen, [f.code for f in found])
+    codes = [each.code for each in found if not lies_behind(fault.code, fault.cause, each)]
+    watched, occasion = Watched(fault.code, fault.cause, features, 0), Occasion.of(seen, codes)
     if watched.is_absent_from(occasion):
         return False, None
     if not seen.answered:

@@ -80,7 +80,7 @@ def search_lines(fault_id: int, search: SearchEnding, worked: Worked | None) -> 
     elif search.tries:
         yield f"Nothing worked: no remedy cured it, in {tries}."
     else:
-        yield "Nothing worked: it has no remedy that could be tried here."
+        yield "Nothing was tried: tapbench cannot apply this fix here, so apply it yourself."
     if search.needs_start:
         example = pasteable("verify", fault_id, "--try-fixes", "--to", "NAME")
         yield f"To try changes to the server's command line, give a target a `start` and run: {example}"

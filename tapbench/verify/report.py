@@ -8,14 +8,14 @@ from tapbench.diagnose.observation import Severity
 from tapbench.output.commands import pasteable, with_pasteable_commands
 from tapbench.output.document import Block, Heading
 from tapbench.output.text import counted
-from tapbench.store import runs
+from tapbench.store import findings, runs
 from tapbench.store.database import Db
 from tapbench.store.runs import Trial
 from tapbench.verify.cures import SearchEnding, Worked, search_lines, searches_of, worked_lines
 from tapbench.verify.outcomes import Sample, Verdict, conclude, stored_sample
 from tapbench.verify.stored import FAULT_UNIT, HEALTHY_UNIT, Case, cases_of
 
-_VERDICTS: dict[Verdict, str] = {"fixed": "fixed", "still-there": "still there", "unclear": "undecided"}
+_VERDICTS: dict[Verdict, str] = {"fixed": "fixed", "still-there": "still there", "unclear": "unclear"}
 
 
 @dataclass(frozen=True, slots=True)
@@ -37,6 +37,8 @@ class FaultResult:
     worked: Worked | None = None
     """What cured it, with --try-fixes."""
     search: SearchEnding | None = None
+    shown_in: int | None = None
+    """The exchange of this run in which it came again."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -49,6 +51,8 @@ class NewlyBroken:
     exchange_id: int | None
     """The recorded exchange whose request got it."""
     was_healthy: bool
+    shown_in: int | None = None
+    """The exchange of this run in which it came."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,7 +89,12 @@ def build(db: Db, run_id: int) -> VerifyReport:
     results = [replace(r, worked=s.worked, search=s.search) if (s := searches.get(r.id)) else r for r in results]
     again = {(each.code, each.cause) for each in results if each.result == "still-there"}
     healthy = sum(t.task.unit.startswith(HEALTHY_UNIT) and t.result.status in ("done", "error") for t in trials)
-    newly_broken = [each for key, each in broken.items() if key not in again]
+
+    def shown_in(each: FaultResult | NewlyBroken, among: Sequence[Trial]) -> int | None:
+        return findings.latest_in_trials(db, [trial.id for trial in among], each.code, each.cause)
+
+    results = [replace(r, shown_in=shown_in(r, by_contender[r.sent_to])) if r.sent_to else r for r in results]
+    newly_broken = [replace(each, shown_in=shown_in(each, trials)) for key, each in broken.items() if key not in again]
     return VerifyReport(run_id, results, newly_broken, healthy, searches[None].worked if None in searches else None)
 
 
@@ -125,19 +134,20 @@ def answer(report: VerifyReport) -> str:
     for each in report.faults:
         if each.worked:
             steps = [*each.worked.changes, *(edit.words.removesuffix(".") for edit in each.worked.edits)]
-            sentences.append(f"A cure for fault {each.id} was found: {'; '.join(steps)}.")
+            left = " Another fault then shows." if each.worked.uncovered else ""
+            sentences.append(f"A cure for fault {each.id} was found: {'; '.join(steps)}.{left}")
     if report.newly_broken:
-        sentences.append(f"Something new broke: {', '.join(map(_named, report.newly_broken))}.")
+        sentences.append(f"New since the fault was recorded: {', '.join(map(_named, report.newly_broken))}.")
     return "\n".join(sentences)
 
 
 def blocks(report: VerifyReport) -> Iterator[Block]:
     yield answer(report)
     for each in report.faults:
-        yield Heading(f"fault {each.id}, {_named(each)}: {each.result.replace('-', ' ')}")
+        yield Heading(f"fault {each.id}, {_named(each)}: {_VERDICTS[each.result]}")
         lines = [f"{each.client} -> {each.sent_to or each.upstream}. {each.why}"]
         if each.evidence:
-            lines.append(with_pasteable_commands(f"{each.evidence}\nFix: {each.fix}"))
+            lines.append(with_pasteable_commands(f"{each.evidence}\nFix: {each.fix}", each.shown_in))
         if each.result == "fixed" and not each.is_own_upstream:
             lines.append(f"Its state has not changed, since that is not its own upstream, {each.upstream}.")
         yield "\n".join(lines)
@@ -148,7 +158,7 @@ def blocks(report: VerifyReport) -> Iterator[Block]:
     for new in report.newly_broken:
         was = "was healthy" if new.was_healthy else "did not have it"
         yield Heading(f"newly broken, {new.severity}: {_named(new)}")
-        explained = with_pasteable_commands(f"{new.evidence}\nFix: {new.fix}", new.exchange_id)
+        explained = with_pasteable_commands(f"{new.evidence}\nFix: {new.fix}", new.shown_in)
         yield f"It came for the request of #{new.exchange_id}, which {was}.\n{explained}"
     if not report.newly_broken and report.healthy_requests:
         yield f"Nothing new broke in {counted(report.healthy_requests, 'healthy request')}."

@@ -110,7 +110,7 @@ def test_for_a_server_that_it_does_not_start_it_says_what_it_would_need(db, data
         with Proxy(database, server.url) as proxy:
             proxy.chat(LONG)
         said = tapbench("verify", "--try-fixes", "--db", database, status=1).stdout
-    assert "Nothing worked: it has no remedy that could be tried here." in said
+    assert "Nothing was tried: tapbench cannot apply this fix here, so apply it yourself." in said
     assert f"give a target a `start` and run: tapbench verify 1 --try-fixes --to NAME --db {database}" in said
 
 

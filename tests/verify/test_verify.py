@@ -91,6 +91,27 @@ def test_a_server_that_is_down_is_named_and_the_run_can_be_resumed(db):
     assert states(db) == FIXED
 
 
+class SkipsOtherTypes(FakeLlama):
+    def prompt(self, body):
+        return super().prompt(body | {"tools": [each for each in body.get("tools", ()) if each["type"] == "function"]})
+
+
+def test_a_template_is_fixed_although_the_server_then_skips_some_types_of_tool(database, db):
+    tools = [tool("weather", city="string"), {"type": "custom", "custom": {"name": "patch", "description": "Edit it."}}]
+    with SkipsOtherTypes("chatml") as server:
+        with Proxy(database, server.url) as proxy:
+            proxy.chat("Weather in Paris?", tools=tools)
+        before = tapbench("verify", "--db", database, status=1).stdout
+        server.template = "tools"
+        after = tapbench("verify", "--db", database, status=1).stdout
+    assert after.splitlines()[:2] == [
+        "Fault 1, tools-dropped, is fixed.",
+        "New since the fault was recorded: tools-dropped (tool types).",
+    ]
+    # Each points to the exchange that shows it now, and not to the recorded one.
+    assert ("`tapbench show 2 --prompt" in before, "`tapbench show 5 --prompt" in after) == (True, True)
+
+
 def test_what_broke_in_the_same_clients_healthy_requests_is_named(db, upstream):
     unparsed(db, 2, upstream_url=upstream.url)
     [healthy] = parsed(db, upstream_url=upstream.url)
@@ -99,7 +120,10 @@ def test_what_broke_in_the_same_clients_healthy_requests_is_named(db, upstream):
     found = verify(db)
     assert [(each.code, each.exchange_id) for each in found.newly_broken] == [("unknown-tool", healthy)]
     assert (results(found), report.problem(found), len(upstream.seen)) == ([("fixed", 3)], "1 new fault.", 4)
-    assert report.answer(found) == "Fault 1, unparsed-tool-call, is fixed.\nSomething new broke: unknown-tool (lookup)."
+    assert (
+        report.answer(found)
+        == "Fault 1, unparsed-tool-call, is fixed.\nNew since the fault was recorded: unknown-tool (lookup)."
+    )
 
 
 def test_a_fault_that_only_the_agent_can_cure_is_not_sent(db, upstream):
@@ -118,7 +142,7 @@ def test_a_wrong_base_url_is_not_called_fixed_because_the_usual_path_works(db, u
 def test_imported_traffic_goes_only_to_a_target_that_was_given(db, upstream):
     exchanges.mark_imported(db, *unparsed(db, upstream_url=upstream.url))
     found = verify(db)
-    assert (results(found), report.problem(found)) == ([("unclear", 0)], "1 fault is undecided.")
+    assert (results(found), report.problem(found)) == ([("unclear", 0)], "1 fault is unclear.")
     with Upstream(lambda seen: CALL) as other:
         assert results(verify(db, to=other.url)) == [("fixed", 3)]
     assert (upstream.seen, upstream.probed, states(db)) == ([], [], OPEN)
