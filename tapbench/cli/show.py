@@ -76,7 +76,7 @@ def command(
         emit(form, shown, session_page(shown, full=full))
         return
     if exchange_id is None:
-        raise UsageError("give an exchange's ID, or --session.")
+        raise UsageError("give an exchange's ID, or --session. `log` lists both.")
     if sum((bool(raw), curl, form == "json" or budget)) > 1:
         raise UsageError("--raw and --curl cannot be combined with each other, --budget or --json.")
     if prompt and (raw or curl or budget):

@@ -3,7 +3,7 @@
 import dataclasses
 import json
 import shlex
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 from tapbench.output.commands import pasteable
@@ -69,12 +69,12 @@ def searches_of(db: Db, run_id: int) -> dict[int | None, Searched]:
     return {searched.fault_id: searched for searched in found}
 
 
-def search_lines(fault_id: int, search: SearchEnding, worked: Worked | None) -> Iterator[str]:
+def search_lines(fault_id: int, code: str, search: SearchEnding, worked: Worked | None) -> Iterator[str]:
     tries = counted(search.tries, "try", "tries")
     if worked:
         early = f"; {search.stopped}, so a smaller or a better one may exist" if search.stopped else ""
         yield f"This change cured it (found in {tries}{early}):"
-        yield from worked_lines(worked)
+        yield from worked_lines(worked, code)
     elif search.stopped:
         yield f"Nothing worked in {tries}, and then {search.stopped}."
     elif search.tries:
@@ -86,7 +86,7 @@ def search_lines(fault_id: int, search: SearchEnding, worked: Worked | None) -> 
         yield f"To try changes to the server's command line, give a target a `start` and run: {example}"
 
 
-def worked_lines(worked: Worked) -> Iterator[str]:
+def worked_lines(worked: Worked, code: str | None = None) -> Iterator[str]:
     if worked.changes:
         yield f"  On the server: {', '.join(worked.changes)}. In tapbench.toml:"
         yield f"    start = {json.dumps(worked.start, ensure_ascii=False)}"
@@ -102,7 +102,11 @@ def worked_lines(worked: Worked) -> Iterator[str]:
                     f"    no {name}" if value is None else f"    {json.dumps({name: value}, ensure_ascii=False)[1:-1]}"
                 )
     if worked.uncovered:
-        yield f"  It uncovers {', '.join(worked.uncovered)}, which nothing cured."
+        yield f"  It uncovers {uncovered_in_words(worked.uncovered, code)}, which nothing cured."
+
+
+def uncovered_in_words(uncovered: Iterable[str], cured_code: str | None) -> str:
+    return ", ".join(f"{code} with another cause" if code == cured_code else code for code in sorted(uncovered))
 
 
 def _shell_word(word: str) -> str:

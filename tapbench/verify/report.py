@@ -152,7 +152,7 @@ def blocks(report: VerifyReport) -> Iterator[Block]:
             lines.append(f"Its state has not changed, since that is not its own upstream, {each.upstream}.")
         yield "\n".join(lines)
         if each.search:
-            yield "\n".join(search_lines(each.id, each.search, each.worked))
+            yield "\n".join(search_lines(each.id, each.code, each.search, each.worked))
     if report.worked_for_all:
         yield from (Heading("The cures together"), "\n".join(worked_lines(report.worked_for_all)))
     for new in report.newly_broken:

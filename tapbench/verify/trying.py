@@ -124,7 +124,8 @@ class _Trier:
             self._raise_if_spent()
         uncovered = _uncovered(samples, before)
         if is_cured:
-            self._say(f"  Cured, and that uncovers {', '.join(sorted(uncovered))}." if uncovered else "  Cured.")
+            left = cures.uncovered_in_words(uncovered, case.fault.code)
+            self._say(f"  Cured, and that uncovers {left}." if left else "  Cured.")
         else:
             self._say(f"  Not cured. {conclusion.why}")
         return Tried(is_cured, uncovered, self._offers(case, changes, samples, uncovered if is_cured else ()))

@@ -70,7 +70,7 @@ def test_a_full_transcript_has_the_agents_own_text_and_any_has_findings_and_no_e
     [
         ("--session 9", 1, "there is no session 9."),
         ("--session", 1, "no session has come through the proxy yet."),
-        ("", 2, "give an exchange's ID, or --session."),
+        ("", 2, "give an exchange's ID, or --session. `log` lists both."),
         ("1 --session 1", 2, "give an exchange's ID or a session's, and not both."),
         ("--session 1 --curl", 2, "--session cannot be combined with --curl."),
     ],

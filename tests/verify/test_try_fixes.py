@@ -13,6 +13,7 @@ from tapbench.diagnose.remedies import CallParser, MoreContext, OtherTemplate
 from tapbench.servers import server_named
 from tapbench.verify import report as verify_report
 from tapbench.verify.changes import FlagChange, RequestEdit, changed_target, combined, offered_by
+from tapbench.verify.cures import Worked, worked_lines
 from tapbench.verify.search import CureSearch, Tried
 from tests.support.flagged_server import FlaggedLlama
 from tests.support.product import Proxy, rows, tapbench
@@ -67,6 +68,13 @@ def test_it_says_when_nothing_worked_and_when_it_ran_out_of_tries(database):
     done = try_fixes(database, ["-c", "256", "--skip-chat-parsing"], "--max-tries", 1)
     assert "(found in 1 try; --max-tries 1 was reached, so a smaller or a better one may exist)" in done.stdout
     assert "It uncovers unparsed-tool-call, which nothing cured." in done.stdout
+
+
+def test_a_cure_is_not_said_to_uncover_the_very_fault_that_it_cured():
+    worked = Worked(None, [], {}, [], ["tools-dropped", "prompt-bloat"])
+    assert list(worked_lines(worked, "tools-dropped")) == [
+        "  It uncovers prompt-bloat, tools-dropped with another cause, which nothing cured."
+    ]
 
 
 def edits_that_worked(db, database, upstream, answer, *requests):
