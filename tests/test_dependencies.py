@@ -4,6 +4,7 @@ import tomllib
 from importlib.metadata import packages_distributions
 from pathlib import Path
 
+import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
@@ -45,5 +46,12 @@ def test_uvicorn_is_capped_since_private_parts_of_it_are_used():
     assert "<" in {each.operator for each in DECLARED["uvicorn"].specifier}
 
 
-def test_psutil_is_recent_enough_to_have_net_connections_on_a_process():
-    assert not DECLARED["psutil"].specifier.contains("5.9.8")
+@pytest.mark.parametrize(
+    ("name", "version"),
+    [
+        ("psutil", "5.9.8"),  # it has no Process.net_connections
+        ("msgspec", "0.20.0"),  # its ValidationError is no ValueError
+    ],
+)
+def test_a_version_that_lacks_what_the_source_uses_is_ruled_out(name, version):
+    assert not DECLARED[name].specifier.contains(version)
