@@ -120,9 +120,10 @@ def from_unused_tools(
     example, most = max(reads, key=lambda read: read[1])
     names = [one_line(name, 40) for name in sorted(sizes, key=lambda name: -sizes[name])]
     more = f" and {len(names) - _MOST_NAMES:,} more" if len(names) > _MOST_NAMES else ""
+    bound = "up to " if any(tokens < most for _, tokens in reads) else ""
     problem = (
         f"{counted(len(names), 'tool was', 'tools were')} sent and never called here: {', '.join(names[:_MOST_NAMES])}"
-        f"{more}. That is ~{number(most)} tokens, read {counted(len(reads), 'time')}."
+        f"{more}. That is {bound}~{number(most)} tokens, read {counted(len(reads), 'time')}."
     )
     agent = agent_named(example.client)
     setting = agent.setting_names.get("fewer-tools")

@@ -119,3 +119,10 @@ def test_calls_made_together_share_their_time_and_an_unanswered_one_has_none():
         ToolUse("read", 1, 49_000, True, 100),
         ToolUse("stop", 1, None, False, None),
     ]
+
+
+def test_unused_tools_of_lists_that_differ_are_given_as_an_upper_bound():
+    lists = {1: [Tool("deploy", chars=4000)], 2: [Tool("deploy", chars=4000), Tool("mail", chars=4000)]}
+    requests = [turn(at, 5000, 0, tool_list_id=at) for at in (1, 2)]
+    [saving] = profile_of(Activity(requests, tool_lists=lists)).savings
+    assert saving.problem.endswith("That is up to ~2,000 tokens, read 2 times.")
