@@ -223,9 +223,9 @@ def _more_context(remedy: remedies.MoreContext, seen: Observation) -> Advice:
         return Advice(f"{limit} Use a model with a longer context, or send less.")
     size = remedy.size and min(remedy.size, trained or remedy.size)
     to = f"to {size} or more" if size else "higher"
-    falls_short = trained and (remedy.at_least or 0) >= trained
-    too_few = " That is all the model was trained on, and still too little: also send less, or use another model."
-    note = too_few if falls_short else ""
+    may_fall_short = trained and (remedy.at_least or 0) >= trained
+    too_few = " That is all the model was trained on. If it is too little, send less or use another model."
+    note = too_few if may_fall_short else ""
     if seen.request and seen.request.requested_context:
         options = as_object(seen.request.settings.get("options")) | {"num_ctx": size}
         return Advice(
