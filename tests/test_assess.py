@@ -108,6 +108,11 @@ def test_a_need_past_the_models_own_length_is_said_to_be_out_of_reach(server):
     assert "trained on" not in fixes(server, [remedies.MoreContext(5000)], context=4096, training_context=8192)
 
 
+def test_a_need_that_may_be_an_estimate_does_not_rule_out_the_largest_context():
+    fix = fixes("ollama", [remedies.MoreContext(8500)], context=4096, training_context=8192)
+    assert fix.endswith("That is all the model was trained on. If it is too little, send less or use another model.")
+
+
 def test_sglang_gets_none_of_vllms_flags_or_parser_names():
     assert not re.search("vLLM|--max-model-len|--enable-|hermes|content-format", fixes("sglang"))
     assert "--context-length 16384 or more" in fixes("sglang")
