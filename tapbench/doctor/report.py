@@ -92,13 +92,15 @@ def api_report(api: Dialect, ok: bool, checks: Sequence[Check]) -> ApiReport:
 def report_page(report: DoctorReport) -> list[Block]:
     blocks: list[Block] = [
         Heading(report.url + (f", model {report.model}" if report.model else "")),
-        with_pasteable_commands("\n".join((_verdict(report), *_further_fixes(report)))),
+        with_pasteable_commands(_verdict(report)),
         "\n".join(map(_line, report.checks)),
     ]
     if report.warnings:
         blocks.append("\n".join(("Also seen:", *map(finding_lines, report.warnings))))
     if report.agents:
         blocks += ["\n".join(map(_api_line, report.apis)), "\n".join(("Agents:", *map(_agent_line, report.agents)))]
+    if fixes := _further_fixes(report):
+        blocks.append(with_pasteable_commands("\n".join(fixes)))
     return blocks
 
 
@@ -141,7 +143,9 @@ def _verdict(report: DoctorReport) -> str:
     checks = report.checks
     if report.ok:
         everywhere = all(api.status != "failed" for api in report.apis)
-        return f"Tool calling works on this server{'' if everywhere else ', but not on every API'}."
+        ruled_out = ", ".join(fit.title for fit in report.agents if fit.works == "no")
+        agents = f" As it is, these agents would not work: {ruled_out}." if ruled_out else ""
+        return f"Tool calling works on this server{'' if everywhere else ', but not on every API'}.{agents}"
     fixes = [f"Fix: {checked.fix}" for checked in checks if checked.fix]
     blamed = next((checked for checked in checks if checked.status == "failed"), None)
     why = f": {_FAILURES[blamed.name]}" if blamed else ", but the evidence blames no one layer"

@@ -84,9 +84,11 @@ def test_a_fault_on_one_api_is_named_and_leaves_the_result_for_chat_alone(databa
     report = examine(database, Target("t", upstream.url))
     assert (report.ok, apis(report)[MESSAGES]) == (True, "failed")
     assert agents(report, "claude", "codex", "opencode") == ["no", "yes", "yes"]
-    _, verdict, *_, by_api, _ = report_page(report)
+    _, verdict, *_, by_api, _, fixes = report_page(report)
     assert "FAILED       /v1/messages                        layer 3: the server parses: unparsed-tool-call" in by_api
-    assert verdict.startswith("Tool calling works on this server, but not on every API.\nFix for /v1/messages: Update")
+    assert verdict.startswith("Tool calling works on this server, but not on every API. As it is, these agents")
+    assert ("Claude Code" in verdict, "Codex" in verdict) == (True, False)
+    assert fixes.startswith("Fix for /v1/messages: Update")
 
 
 def test_codex_is_ruled_out_by_a_refusal_of_its_own_form_of_request(database, upstream):
