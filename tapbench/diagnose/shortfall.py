@@ -58,7 +58,10 @@ def shortfall_of(seen: Observation, request: Request) -> Shortfall | None:
 
 def tools_expected(seen: Observation, request: Request) -> bool:
     """Tell whether the tools should be in the prompt. With `tool_choice: none`, a server may leave them out."""
-    return any(not tool.deferred for tool in request.tools) and request.tool_choice.mode != "none" and seen.answered
+    # A user who stops a rambling model gets no count of tokens, but the server's rendering needs none.
+    was_stopped = seen.outcome == "client-left" and seen.status == 200 and seen.reply.error is None
+    is_judged = seen.answered or (was_stopped and bool(seen.facts and seen.facts.same_prompt_without_tools))
+    return any(not tool.deferred for tool in request.tools) and request.tool_choice.mode != "none" and is_judged
 
 
 def tools_arrived(seen: Observation, count: int) -> bool:

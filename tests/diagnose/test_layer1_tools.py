@@ -85,6 +85,18 @@ def test_probes_prove_dropped_tools_whatever_the_count(talk, facts, proof):
     assert proof in finding.evidence
 
 
+@pytest.mark.parametrize(
+    ("facts", "codes"),
+    [
+        (ServerFacts(same_prompt_without_tools=True), ["tools-dropped"]),
+        (ServerFacts(same_prompt_without_tools=False), []),
+        (ServerFacts(supports_tools=False), []),
+    ],
+)
+def test_an_answer_that_the_user_stopped_shows_dropped_tools_only_by_the_rendering(streamed, facts, codes):
+    assert streamed.codes(Answer("Paris is known for", cut=True), outcome="client-left", facts=facts) == codes
+
+
 def test_a_rendered_prompt_outweighs_the_capability_flag(chat):
     assert chat.codes(facts=ServerFacts(supports_tools=False, same_prompt_without_tools=False)) == []
 

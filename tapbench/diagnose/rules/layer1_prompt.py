@@ -107,7 +107,7 @@ def _loses_messages(seen: Observation, request: Request) -> bool:
     expected="Each tool reaches the prompt, or the request is refused.",
 )
 def tools_dropped(seen: Observation, request: Request) -> Iterator[Symptom]:
-    """A reply succeeded, but some or all of the tools never reached the prompt. They are named. Not with
+    """The server took a request, but some or all of the tools never reached the prompt. They are named. Not with
     `tool_choice: none`, nor for deferred tools, nor where truncation explains it."""
     if not tools_expected(seen, request):
         return
