@@ -42,5 +42,6 @@ try:
     print(reply["content"])
     ask(messages=[{"role": "user", "content": "Give this a title."}])
 except HTTPError as error:
+    error.read()  # as SDKs do; one that left at the head could be gone before the server's words were recorded
     print(error)
 file.write_text(json.dumps(history), encoding="utf-8")

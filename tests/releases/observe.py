@@ -65,7 +65,6 @@ def bodies(database=DB):
 def surface():
     """List each flag, choice, route, finding code, SQL name and Python name, and the fields of the reports' --json."""
     found = {f"route {method} {pattern}" for method, pattern, _ in ROUTES} | {f"code {code}" for code in RULES}
-    found |= {*_sql_names(), *_python_names()}
     for name, command in commands().items():
         for parameter in command.params:
             flags = [flag for flag in parameter.opts if flag.startswith("-")] or ["ARGUMENT"]
@@ -75,7 +74,7 @@ def surface():
     for line in (*_REPORTING, *runs):
         value = json.loads(printed(f"{line} --json"))
         found |= {f"json {runs.get(line, line)}: {path}" for path in _paths(value, "")}
-    return found
+    return found | {*_sql_names(), *_python_names()}  # the commands above have migrated the database
 
 
 def _sql_names():
