@@ -1,33 +1,50 @@
 """uvicorn's connection to a client, made to write the same bytes with less work."""
 
 import asyncio
+import weakref
 from typing import Any, cast
 
 import h11
+from starlette.types import Scope
 from uvicorn.protocols.http.h11_impl import H11Protocol
 
 from tapbench.transport.request_bytes import as_chunk
 
 _LONGEST_HEAD = 2**20
+_IN_STATE = "tapbench.client"
 
 
 class ClientConnection(H11Protocol):
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
-        self.conn = _QuickChunks(h11.SERVER, _LONGEST_HEAD)
+        self.conn = self._framing = _QuickChunks(h11.SERVER, _LONGEST_HEAD)
+        self.app_state = {**self.app_state, _IN_STATE: weakref.ref(self)}  # the proxy seldom collects cycles
         super().connection_made(cast(asyncio.Transport, _HeadWithBody(transport)))
+
+    @staticmethod
+    def of(scope: Scope) -> "ClientConnection | None":
+        """Return the connection on which a request came, if it is still there."""
+        found = scope.get("state", {}).get(_IN_STATE)
+        return cast("ClientConnection | None", found and found())
+
+    def can_take_chunk(self) -> bool:
+        """Check that the reply goes in chunks, and that the client is there and keeps up."""
+        return self._framing.is_chunked and not (self.flow.write_paused or self.transport.is_closing())
+
+    def write_chunk(self, data: bytes) -> None:
+        self.transport.write(b"%x\r\n%b\r\n" % (len(data), data))
 
 
 class _QuickChunks(h11.Connection):
     """Frames the chunks of a reply itself. They change none of h11's states, which take a quarter of a token's time."""
 
-    _is_chunked = False
+    is_chunked = False
 
     def send(self, event: h11.Event) -> Any:
-        if self._is_chunked and type(event) is h11.Data:
+        if self.is_chunked and type(event) is h11.Data:
             return b"".join(as_chunk(event.data))
         written = super().send(event)
         is_head = type(event) is h11.Response and written is not None
-        self._is_chunked = is_head and b"\r\ntransfer-encoding: chunked\r\n" in cast(bytes, written).lower()
+        self.is_chunked = is_head and b"\r\ntransfer-encoding: chunked\r\n" in cast(bytes, written).lower()
         return written
 
 
@@ -40,6 +57,7 @@ class _HeadWithBody:
 
     def __init__(self, transport: asyncio.Transport) -> None:
         self._transport = transport
+        self.is_closing = transport.is_closing  # asked for each token, so it skips `__getattr__`
         self._head = b""
 
     def __getattr__(self, name: str) -> Any:

@@ -5,6 +5,7 @@ It is a plain ASGI callable, because Starlette's router redirects slashes and it
 
 import asyncio
 import contextlib
+import functools
 from collections.abc import Awaitable, Callable, Iterator, Mapping
 
 import httpx
@@ -13,6 +14,7 @@ from starlette.types import Receive, Scope, Send
 from tapbench.endpoint import Endpoint
 from tapbench.proxy import accepting
 from tapbench.proxy.asgi import NO_WEBSOCKET, RequestBody, TooLarge, refuse, wants_websocket
+from tapbench.proxy.client_connection import ClientConnection
 from tapbench.proxy.page_host import PageHost
 from tapbench.proxy.route import end_to_end, route
 from tapbench.proxy.upload import LEFT_EARLY, Upload
@@ -98,7 +100,8 @@ class Relay:
             self._places_left -= 1
             try:
                 with _cancelled_if_client_leaves(entry, upload.client_left if upload else receive) as watcher:
-                    await _forward(endpoint, request, upload, entry, watcher, send, self._on_unreachable)
+                    client = ClientConnection.of(scope)
+                    await _forward(endpoint, request, upload, entry, watcher, send, client, self._on_unreachable)
             finally:
                 self._places_left += 1
 
@@ -132,6 +135,7 @@ async def _forward(
     entry: Entry,
     watcher: asyncio.Task[None],
     send: Send,
+    client: ClientConnection | None,
     on_unreachable: Callable[[], None] | None,
 ) -> None:
     try:
@@ -152,6 +156,8 @@ async def _forward(
         entry.reply(reply.status, reply.headers)
         headers = end_to_end(reply.headers) + upload.own_headers() if upload else end_to_end(reply.headers)
         await send({"type": "http.response.start", "status": reply.status, "headers": headers})
+        if client:
+            reply.offer_body_to(functools.partial(_pass_on_at_once, entry, client))
         while chunk := await reply.read():
             entry.chunk(chunk)
             await send({"type": "http.response.body", "body": chunk, "more_body": True})
@@ -170,3 +176,11 @@ async def _forward(
         entry.end("too-large", str(error))
     finally:
         reply.close()
+
+
+def _pass_on_at_once(entry: Entry, client: ClientConnection, chunk: bytes) -> bool:
+    """Journal a chunk and write it to a client that keeps up, which costs less than waking the handler for it."""
+    if ready := client.can_take_chunk():
+        entry.chunk(chunk)
+        client.write_chunk(chunk)
+    return ready

@@ -4,7 +4,7 @@ import errno
 import functools
 import time
 from collections import defaultdict, deque
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Callable, Sequence
 from typing import Self, TypeAlias
 
 import httpx
@@ -34,9 +34,15 @@ class OpenReply(httpx.AsyncByteStream):
         self._connection: Connection | None = connection
         self._idle = idle
 
+    def offer_body_to(self, take: Callable[[bytes], bool]) -> None:
+        """While `read` waits, hand each piece to `take` without waking the reader. It returns False to decline one."""
+        assert self._connection
+        self._connection.shortcut = take
+
     def close(self) -> None:
         connection, self._connection = self._connection, None
         if connection and connection.reusable:
+            connection.shortcut = None
             self._idle.append((time.monotonic(), connection))
         elif connection:
             connection.close()

@@ -7,7 +7,7 @@ import os
 import re
 import socket
 import ssl
-from collections.abc import AsyncGenerator, AsyncIterator
+from collections.abc import AsyncGenerator, AsyncIterator, Callable
 from typing import cast
 
 import httpx
@@ -42,6 +42,8 @@ class Connection(asyncio.Protocol):
         self._upload: asyncio.Task[None] | None = None
         self._continued: asyncio.Event | None = None
         self._spare_socket: socket.socket | None = None
+        self.shortcut: Callable[[bytes], bool] | None = None
+        """It is offered the body that comes while `read` waits. What it takes, by returning True, is not read."""
 
     @property
     def reusable(self) -> bool:
@@ -151,6 +153,10 @@ class Connection(asyncio.Protocol):
             self.reply.feed(data)
         except InvalidReply:
             self._fail(httpx.RemoteProtocolError("its reply is not valid HTTP"))
+            return
+        body, is_awaited = self.reply.body, self._waiter is not None and not self._waiter.done()
+        if self.shortcut and is_awaited and body and not self.reply.complete and self.shortcut(b"".join(body)):
+            body.clear()
             return
         self._unread += len(data)
         if self._unread > _READ_AHEAD and not self._transport.is_closing():
