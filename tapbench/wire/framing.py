@@ -17,6 +17,7 @@ from tapbench.wire.model import Json
 BOM = b"\xef\xbb\xbf"
 _BARE_CR = re.compile(rb"\r(?!\n)")
 _SSE_START = re.compile(rb"(?:\xef\xbb\xbf)?+\s*+(?:data|event|id|retry|error)?:")
+_PLAIN_EVENT = re.compile(rb"(?:event: ([!-~]+)\n)?data: ([!-~][^\r\n]*+)\n\n")  # as nearly every server writes one
 _JSON_START = re.compile(rb"(?:\xef\xbb\xbf)?+\s*+[{\[]")
 
 
@@ -45,9 +46,18 @@ def json_lines(body: bytes) -> Iterator[Event]:
 
 def server_sent_events(body: bytes) -> Iterator[Event]:
     """Yield events by the WHATWG rules, but keep one that lacks its closing blank line."""
+    at = 0
+    if body.count(b"\n") < limits.LINES:
+        while plain := _PLAIN_EVENT.match(body, at):
+            at = plain.end()
+            yield Event(plain[1] or b"", plain[2], loads_or_none(plain[2]), at - 1)
+    yield from _events_line_by_line(body, at)
+
+
+def _events_line_by_line(body: bytes, start: int) -> Iterator[Event]:
     name = b""
     data: list[tuple[bytes, int]] = []
-    for line, last_byte in _lines(body):
+    for line, last_byte in _lines(body, start):
         field, _, value = line.partition(b":")
         if field == b"data":
             data.append((value.removeprefix(b" "), last_byte))
@@ -77,10 +87,10 @@ def _dispatch(name: bytes, lines: list[tuple[bytes, int]], last_byte: int) -> It
         yield Event(name, data, value, last_byte)
 
 
-def _lines(body: bytes) -> Iterator[tuple[bytes, int]]:
+def _lines(body: bytes, start: int = 0) -> Iterator[tuple[bytes, int]]:
     """Yield each line without its ending, and the offset of that ending. Raise PastLimit after too many."""
     source = io.BytesIO(_BARE_CR.sub(b"\n", body, limits.LINES + 1) if b"\r" in body else body)
-    offset = source.seek(len(BOM) if body.startswith(BOM) else 0)
+    offset = source.seek(len(BOM) if body.startswith(BOM) else start)
     last = len(body) - 1
     for raw in islice(source, limits.LINES):
         line = raw.rstrip(b"\r\n")

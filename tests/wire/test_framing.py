@@ -1,5 +1,8 @@
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
+from tapbench.wire import framing
 from tapbench.wire.parse import parse_reply
 from tests.wire.samples import delta, encoded, sse
 
@@ -44,3 +47,12 @@ def test_the_first_output_is_in_the_chunk_that_completes_its_event():
 def test_one_huge_event_in_tiny_chunks_is_read():
     [event] = sse(delta(content="x" * 10_000_000))
     assert len(parse_reply("chat", [event[at : at + 64] for at in range(0, len(event), 64)]).content) == 10_000_000
+
+
+LINES = [b"data: {}\n\n", b"event: a\ndata: 1\n\n", b"data: [DONE]\n\n", b"data: 2\n", b"data:  3\n\n", b"event: b\n"]
+
+
+@given(st.lists(st.sampled_from([*LINES, b"\n", b"\r", b": ping\n\n", b'{"error": 1}\n', b"data: \xc3\xa9"])))
+def test_plain_events_are_framed_as_any_others_are(pieces):
+    body = b"".join(pieces)
+    assert list(framing.server_sent_events(body)) == list(framing._events_line_by_line(body, 0))
