@@ -173,7 +173,10 @@ class Connection:
             self.writer.write(request)
             if read_when:
                 await read_when.wait()
-            head, body, began_at = await read_message(self.reader)
+            try:
+                head, body, began_at = await read_message(self.reader)
+            except (asyncio.IncompleteReadError, ConnectionError):
+                raise Invalid(f"the server on port {self.server.port} hung up; it may have crashed") from None
         if not head.startswith(b"http/1.1 200") or (_ANSWER.encode() if mode == "turn" else b"[DONE]") not in body:
             raise Invalid(f"a bad reply in the mode {mode}: {head[:40]!r} {body[:200]!r}")
         self.server.answered += 1
