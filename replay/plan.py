@@ -53,9 +53,11 @@ def choose(db: Db, selection: Selection, repeats: int, follow: bool, include_ref
     """Select the captures. With `follow`, a conversation is chosen if any of its exchanges is selected."""
     origins = selection.origins or (() if selection.runs else ("proxy",))
     wanted = dataclasses.replace(selection, origins=origins, generation=True)
-    if left_out := [] if include_refused else captures.refused_from_pages(db, wanted):
-        wanted = captures.narrowed(wanted, f"id not in ({','.join(map(str, left_out))})")
-    chosen = _openings(db, wanted) if follow else selected_ids(db, wanted)
+    pick = _openings if follow else selected_ids
+    chosen, left_out = pick(db, wanted), list[int]()
+    if not include_refused and _holds_refused(db, wanted, chosen, follow):
+        left_out = captures.refused_from_pages(db, wanted)
+        chosen = pick(db, captures.narrowed(wanted, f"id not in ({','.join(map(str, left_out))})"))
     if left_out and not chosen:
         raise NotFound(f"nothing to replay: {why_left_out(left_out)}")
     if not chosen:
@@ -126,6 +128,15 @@ def _tasks(db: Db, work: Work) -> Iterator[Task]:
         spec = FollowSpec(exchanges=followed) if follow else None
         prompt = stored.last_user_text(db, exchange_id)
         yield Task(unit if follow else key, unit, prompt, source_exchange_id=exchange_id, spec=spec)
+
+
+def _holds_refused(db: Db, wanted: Selection, chosen: Sequence[int], follow: bool) -> bool:
+    """Check whether a page's refused request is among the chosen, without reading a year's other failures."""
+    if wanted.limit or wanted.sample:
+        among = f"id in ({','.join(map(str, chosen))})"
+        among = f"conversation_id in (select conversation_id from exchanges where {among})" if follow else among
+        wanted = captures.narrowed(wanted, among)
+    return bool(captures.refused_from_pages(db, wanted))
 
 
 def _openings(db: Db, wanted: Selection) -> list[int]:
