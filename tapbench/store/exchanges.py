@@ -293,4 +293,5 @@ def recent_then_new(db: Db, selection: Selection) -> Iterator[Exchange]:
 def _exchange(db: Db, row: sqlite3.Row) -> Exchange:
     calls = calls_of(db, row["id"]) if row["tool_calls_count"] else ()
     columns = dict(zip(row.keys(), row, strict=True))  # `dict(row)` would search all the names for each one
-    return Exchange(**columns | {"undated": bool(columns["undated"])}, calls=calls)
+    columns["undated"] = bool(columns["undated"])
+    return Exchange(**columns, calls=calls)
